@@ -1,0 +1,43 @@
+"""An op's arguments and outputs in words, for docstrings and pages."""
+
+from __future__ import annotations
+
+from opspec.codegen import dtypes
+from opspec.codegen.model import Attr, Input, Output
+from opspec.codegen.python_text import literal
+
+
+def dtype_names(members: tuple[str, ...]) -> str:
+    """The dtypes, with whole groups named as groups."""
+    words, left = [], set(members)
+    for group, of_group in dtypes.GROUPS.items():
+        if left >= set(of_group):
+            words.append("any dtype" if group == "any" else f"any {group} dtype")
+            left -= set(of_group)
+    return dtypes.describe((*(name for name in members if name in left), *words))
+
+
+def input_form(tensor: Input) -> str:
+    if tensor.kind == "nested":
+        return "nested tuples of tensors"
+    noun = "tensor or variable" if tensor.kind == "variable" else "tensor"
+    if tensor.is_list:
+        return f"{noun}, or a list of them" if tensor.accepts_single else "list of tensors"
+    return noun
+
+
+def input_dtype(tensor: Input) -> str:
+    allowed = dtype_names(tensor.dtypes)
+    return f"{tensor.type_variable} ({allowed})" if tensor.type_variable else allowed
+
+
+def output_form(output: Output) -> str:
+    if output.loop:
+        return f"list of tensors, for {output.loop.variable} in {output.loop.over.source}"
+    return "nested tuples of tensors" if output.kind == "nested" else output.kind
+
+
+def default_source(argument: Input | Attr) -> str | None:
+    if isinstance(argument, Input):
+        return "None" if argument.optional else None
+    return None if argument.required else literal(argument.default)

@@ -1,0 +1,102 @@
+"""The typed tree of a rule-language expression, which lowering and the interpreter both walk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+
+class Stage(IntEnum):
+    """When an expression's value becomes known."""
+
+    STATIC = 0  # Attributes, dtypes and ranks: always at the call.
+    SHAPE = 1  # Dimensions: at the call, unless a graph leaves them open.
+    VALUES = 2  # Elements of tensors: at the call only in eager code.
+
+
+@dataclass(frozen=True, slots=True)
+class Type:
+    """A `tensor` is an input as a whole; an `array` is its elements, for elementwise use."""
+
+    kind: str
+    item: Type | None = None
+    optional: bool = False
+
+    def __str__(self) -> str:
+        name = {"array": "tensor"}.get(self.kind, self.kind)
+        text = f"{name} of {self.item}" if self.item else name
+        return f"{text} or None" if self.optional else text
+
+    def required(self) -> Type:
+        return replace(self, optional=False) if self.optional else self
+
+    def or_none(self, optional: bool = True) -> Type:
+        return replace(self, optional=True) if optional else self
+
+
+INT, FLOAT, BOOL, STR = Type("int"), Type("float"), Type("bool"), Type("str")
+DTYPE, NONE, NESTED, OBJECT = Type("dtype"), Type("None"), Type("nested"), Type("object")
+RUN = Type("list", INT)
+# The type of what has already been reported as wrong. It fits everywhere, so one mistake is one message.
+UNKNOWN = Type("unknown")
+
+
+class Expr(NamedTuple):
+    """One node. By `form`, `value` and `args` hold:
+
+    literal, dtype, name     the constant, the dtype's name, the name
+    list                     args: the items
+    binary, compare          the operator; args: both sides
+    and, or, not, negate     args: the operands
+    if                       args: condition, then, otherwise
+    index                    args: the list, the index
+    slice                    args: start, stop, step
+    part                     args: the list, a slice
+    subscript                args: the array, then an index, slice, None or ... for each axis
+    each                     the variable; args: the list, the item to compute
+    call, query              the function; args: its arguments
+    values                   args: a tensor, whose elements are meant
+    vector                   args: a list of numbers, laid along a tensor's last axis
+    known                    args: what must be known while tracing
+    """
+
+    form: str
+    type: Type
+    stage: Stage
+    value: Any = None
+    args: tuple[Expr, ...] = ()
+
+    def walk(self) -> Iterator[Expr]:
+        yield self
+        for arg in self.args:
+            yield from arg.walk()
+
+    def names(self) -> list[str]:
+        """The free names, in order of first use."""
+        if self.form == "name":
+            return [self.value]
+        found = [name for arg in self.args for name in arg.names()]
+        return [n for n in dict.fromkeys(found) if self.form != "each" or n != self.value]
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """What a name means. `guard` is the optional input without which the name is None."""
+
+    role: str
+    type: Type
+    stage: Stage = Stage.STATIC
+    guard: str | None = None
+
+
+@dataclass(frozen=True)
+class Query:
+    """A function that a family of ops adds to the rule language."""
+
+    name: str
+    takes: tuple[Type, ...]
+    returns: Type
+    reads_state: bool
+    doc: str

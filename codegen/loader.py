@@ -1,0 +1,101 @@
+"""Finds a project's specs, merges the fragments that they include, and checks them all."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from opspec.codegen.checker import check_spec
+from opspec.codegen.diagnostics import Diagnostic, FileErrors, Location, display_path, suggestion
+from opspec.codegen.formulas import name_problem
+from opspec.codegen.model import Op
+from opspec.codegen.records import Reader
+from opspec.codegen.yaml_nodes import Mapping, Node, read_yaml
+
+_SUFFIXES = (".yaml", ".yml")
+
+
+def load_specs(folder: Path) -> list[Op]:
+    """Every op under `folder`, by family and name. Raises FileErrors with every mistake."""
+    diagnostics: list[Diagnostic] = []
+    files = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in _SUFFIXES
+        and not any(p.startswith(".") for p in path.relative_to(folder).parts)
+    )
+    documents: dict[Path, Node | None] = {}
+    for path in files:
+        try:
+            documents[path] = read_yaml(path, diagnostics)
+        except FileErrors as error:
+            documents[path] = None
+            diagnostics += error.diagnostics
+    fragments: dict[Path, dict[str, Node | None]] = {}
+    for path, document in documents.items():
+        if path.name.startswith("_"):
+            fragments.setdefault(path.parent, {})[path.stem] = document
+    ops: dict[str, Op] = {}
+    for path, document in documents.items():
+        if document is None or path.name.startswith("_"):
+            continue
+        family = path.parent.name
+        if path.parent.parent != folder:
+            diagnostics.append(
+                Diagnostic(
+                    Location(path),
+                    f"a spec lives in a family's folder: move it to <family>/{path.name}",
+                )
+            )
+        elif problem := name_problem(family):
+            diagnostics.append(
+                Diagnostic(Location(path), f"the folder names the op's family, and {problem}")
+            )
+        merged = _with_fragments(document, fragments.get(path.parent, {}), Reader(diagnostics), ())
+        op = check_spec(merged, path, family, diagnostics) if merged else None
+        if op and op.name.lower() in ops:
+            other = display_path(ops[op.name.lower()].path)
+            diagnostics.append(
+                Diagnostic(document.location(), f"{other} defines {op.name!r} too; rename one")
+            )
+        elif op:
+            ops[op.name.lower()] = op
+    if not diagnostics and not ops:
+        diagnostics.append(
+            Diagnostic(Location(folder), "no specs here; write one as <family>/<op>.yaml")
+        )
+    if diagnostics:
+        raise FileErrors(diagnostics)
+    return list(ops.values())
+
+
+def _with_fragments(
+    document: Node, fragments: dict[str, Node | None], read: Reader, open_: tuple[str, ...]
+) -> Node | None:
+    """The document laid over what it includes; None if a fragment cannot be had."""
+    if not isinstance(document, Mapping) or "include" not in document.entries:
+        return document
+    merged: Node = replace(document, entries={})
+    for word in read.scalars(document.entries["include"][1]):
+        name = word.text.removesuffix(".yaml").removesuffix(".yml")
+        if name not in fragments:
+            hint = suggestion(name, fragments) or "; a fragment's file name starts with '_'"
+            read.note(word, f"no fragment {name!r} in this folder{hint}")
+        elif name in open_ or len(open_) == 3:
+            read.note(word, "fragments include each other, or more than 3 levels deep")
+        elif (fragment := fragments[name]) and not isinstance(fragment, Mapping):
+            read.note(fragment, "a fragment is a mapping with some of a spec's keys")
+        elif fragment and (expanded := _with_fragments(fragment, fragments, read, (*open_, name))):
+            merged = _overlay(merged, expanded)
+            continue
+        return None
+    return _overlay(merged, document)
+
+
+def _overlay(base: Node, top: Node) -> Node:
+    if not (isinstance(base, Mapping) and isinstance(top, Mapping)):
+        return top
+    entries = dict(base.entries)
+    for name, (key, value) in top.entries.items():
+        entries[name] = (key, _overlay(entries[name][1], value) if name in entries else value)
+    return replace(top, entries=entries)

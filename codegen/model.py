@@ -1,0 +1,271 @@
+"""What a spec means. Frozen, checked once when built, and ignorant of any target language.
+
+An op's checks are one ordered list of steps. Those that the compiler derives from dtypes and shape
+patterns are written in the same rule language as those in the spec, so that bindings, expected
+errors, generated cases and pages all read one thing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opspec.codegen.diagnostics import Location
+from opspec.codegen.expressions import Expr, Query, Stage, Symbol
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    """An expression with the text that it was written as."""
+
+    source: str
+    expr: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    variable: str
+    over: Formula
+
+
+@dataclass(frozen=True, slots=True)
+class Dimension:
+    """An item of a shape pattern: one size, or a run of them."""
+
+    size: Formula
+    is_run: bool
+
+    def __str__(self) -> str:
+        return self.size.source + "..." * self.is_run
+
+    @property
+    def name(self) -> str | None:
+        return self.size.expr.value if self.size.expr.form == "name" else None
+
+
+@dataclass(frozen=True)
+class ShapePattern:
+    """`dims`, or `otherwise` where there is a `condition` and it is false."""
+
+    dims: tuple[Dimension, ...]
+    condition: Formula | None = None
+    otherwise: tuple[Dimension, ...] = ()
+
+    def __str__(self) -> str:
+        first, *rest = (f"[{', '.join(map(str, dims))}]" for dims in self.branches)
+        return f"{first} if {self.condition.source} else {rest[0]}" if self.condition else first
+
+    @property
+    def branches(self) -> tuple[tuple[Dimension, ...], ...]:
+        return (self.dims, self.otherwise) if self.condition else (self.dims,)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What generated values keep to. No binding checks these."""
+
+    sorted: bool = False
+    splits_of: Formula | None = None
+    min: Formula | None = None
+    max: Formula | None = None
+    finite: bool = False
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    doc: str
+    kind: str  # tensor, variable or nested
+    dtypes: tuple[str, ...]
+    type_variable: str | None
+    shape: ShapePattern
+    optional: bool
+    is_list: bool
+    accepts_single: bool
+    min_count: int
+    count: Formula | None
+    each: tuple[str, ...]
+    hints: Hints
+
+
+@dataclass(frozen=True)
+class Attr:
+    name: str
+    doc: str
+    type: str
+    required: bool
+    default: Any
+    choices: tuple[Any, ...]
+    min: Formula | None
+    max: Formula | None
+    when: Formula | None
+
+    @property
+    def nullable(self) -> bool:
+        return not self.required and self.default is None
+
+    @property
+    def is_list(self) -> bool:
+        return self.type.startswith("list[")
+
+    @property
+    def item_type(self) -> str:
+        return self.type.removeprefix("list[").removesuffix("]")
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """`exact`; `rounded`, where zeros may change sign and subnormals flush; a sum of `terms`; or
+    `opaque`, for a result whose layout is the backend's own."""
+
+    kind: str
+    terms: Formula | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    doc: str
+    kind: str  # tensor, nested or bool
+    dtype: Formula | None
+    pattern: ShapePattern | None
+    shape: Expr | None
+    loop: Loop | None
+    accuracy: Accuracy
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """`template` has `{}` for each field and may have `{at}`; `source` has the fields written in."""
+
+    template: str
+    fields: tuple[Expr, ...]
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    id: str
+    error: str
+    require: Formula
+    message: Message
+    when: Formula | None = None
+    loop: Loop | None = None
+    compiled: str | None = None
+    doc: str = ""
+    derived: bool = True
+
+    @property
+    def on_values(self) -> bool:
+        return self.require.expr.stage == Stage.VALUES
+
+    @property
+    def mask(self) -> str | None:
+        """The keyword under which kernel and reference learn where the rule holds."""
+        return self.id.replace("-", "_") if self.compiled not in (None, "unspecified") else None
+
+    @property
+    def expressions(self) -> list[Expr]:
+        guards = [self.loop.over if self.loop else None, self.when, self.require]
+        return [guard.expr for guard in guards if guard] + list(self.message.fields)
+
+
+@dataclass(frozen=True, slots=True)
+class Convert:
+    """Turns an argument into the form that rules and kernels see. `rule` covers an attribute's type."""
+
+    argument: Input | Attr
+    rule: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Bind:
+    """Gives a name its value. One that `refines` repeats a dimension, which may settle an open size."""
+
+    name: str
+    value: Expr
+    refines: bool = False
+
+
+Step = Convert | Bind | Rule
+
+
+@dataclass(frozen=True)
+class Effects:
+    """An op that reads or changes its family's state. With `eager_only`, it cannot be traced, and
+    that text says what to do instead."""
+
+    doc: str
+    eager_only: str | None
+
+
+@dataclass(frozen=True)
+class Example:
+    doc: str
+    given: Mapping[str, Any]
+    gives: Mapping[str, Any] | None
+    raises: str | None
+    location: Location
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    family: str
+    path: Path
+    version: int
+    summary: str
+    doc: str
+    mirrors: Mapping[str, str]
+    departures: tuple[str, ...]
+    types: Mapping[str, tuple[str, ...]]
+    inputs: tuple[Input, ...]
+    attrs: tuple[Attr, ...]
+    positional: tuple[Input | Attr, ...]
+    keyword_only: tuple[Input | Attr, ...]
+    symbols: Mapping[str, Symbol]
+    lets: Mapping[str, Formula]
+    ranks: Mapping[str, Formula]
+    steps: tuple[Step, ...]
+    outputs: tuple[Output, ...]
+    data_dependent: tuple[str, ...]
+    gradient: tuple[str, ...]
+    effects: Effects | None
+    queries: Mapping[str, Query]
+    kernel_arguments: tuple[Formula, ...]
+    kernels: Mapping[str, str]
+    examples: tuple[Example, ...]
+
+    @cached_property
+    def arguments(self) -> Mapping[str, Input | Attr]:
+        return {argument.name: argument for argument in self.positional + self.keyword_only}
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(step for step in self.steps if isinstance(step, Rule))
+
+    @cached_property
+    def rule_errors(self) -> Mapping[str, str]:
+        """The error class of every rule by its id, in the order of checking."""
+        errors = {}
+        for step in self.steps:
+            if isinstance(step, Rule):
+                errors[step.id] = step.error
+            elif isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
+                is_dtype = step.argument.item_type == "dtype"
+                errors[step.rule] = "DTypeError" if is_dtype else "InvalidArgumentError"
+        return errors
+
+    def reads_state(self, expr: Expr) -> bool:
+        return any(
+            (node.form == "query" and self.queries[node.value].reads_state)
+            or (
+                node.form == "name"
+                and node.value in self.lets
+                and self.reads_state(self.lets[node.value].expr)
+            )
+            for node in expr.walk()
+        )

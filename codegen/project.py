@@ -1,0 +1,162 @@
+"""The project that a command acts on: its settings under `[tool.opspec]`, or the built-in ops."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opspec._backends import BUILT_IN, find_backend
+from opspec.backend import Backend
+from opspec.codegen.diagnostics import (
+    Diagnostic,
+    FileErrors,
+    Location,
+    UsageError,
+    read_text,
+    suggestion,
+)
+from opspec.codegen.loader import load_specs
+from opspec.codegen.model import Op
+
+FORMAT = 1
+_FOLDERS = ("specs", "generated", "golden", "limitations")
+_MODULES = ("package", "kernels", "references", "recorders")
+_MODULE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Project:
+    """`root` is None for the built-in ops outside a checkout, where nothing may be written."""
+
+    root: Path | None
+    name: str
+    specs: Path
+    generated: Path
+    golden: Path
+    limitations: Path
+    package: str
+    kernels: str
+    references: str
+    recorders: str
+    backends: tuple[Backend, ...]
+
+    @cached_property
+    def ops(self) -> dict[str, Op]:
+        return {op.name: op for op in load_specs(self.specs)}
+
+    @property
+    def import_paths(self) -> list[str]:
+        return [
+            str(path)
+            for path in ((self.root, self.root / "src") if self.root else ())
+            if path.is_dir()
+        ]
+
+    def select(self, names: list[str] | None) -> list[Op]:
+        for name in names or ():
+            if name not in self.ops:
+                raise UsageError(f"unknown op {name!r}{suggestion(name, self.ops)}")
+        return [op for op in self.ops.values() if not names or op.name in names]
+
+    def require_root(self, action: str) -> Path:
+        if self.root is None:
+            raise UsageError(
+                f"{action} needs a project: no pyproject.toml here or above has [tool.opspec]"
+            )
+        return self.root
+
+
+def built_in_project() -> Project:
+    import opspec.conformance
+
+    specs, conformance = Path(opspec.specs.__path__[0]), Path(opspec.conformance.__path__[0])
+    return Project(
+        root=None,
+        name="opspec",
+        specs=specs,
+        generated=specs.parent,
+        golden=conformance / "golden",
+        limitations=conformance / "limitations.yaml",
+        package="opspec",
+        kernels="opspec.runtimes",
+        references="opspec.conformance.references",
+        recorders="opspec.conformance.recorders",
+        backends=tuple(BUILT_IN.values()),
+    )
+
+
+def find_project(start: Path | None = None) -> Project:
+    start = start or Path.cwd()
+    for folder in (start, *start.parents):
+        path = folder / "pyproject.toml"
+        if not path.is_file() or "opspec" not in (text := read_text(path, 1 << 20)):
+            continue
+        try:
+            document = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            at = re.search(r"line (\d+), column (\d+)", str(error))
+            place = Location(path, int(at[1]), int(at[2])) if at else Location(path)
+            raise FileErrors.at(place, f"invalid TOML: {error}") from None
+        tools = document.get("tool")
+        if isinstance(tools, dict) and isinstance(tools.get("opspec"), dict):
+            return _read_settings(path, text, tools["opspec"])
+    return built_in_project()
+
+
+def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
+    problems = []
+
+    def note(key: str, message: str) -> None:
+        lines = text.split("\n")
+        start = next((n for n, line in enumerate(lines) if "tool.opspec" in line), 0)
+        number = next(
+            (n for n in range(start, len(lines)) if lines[n].split("=")[0].strip() == key), start
+        )
+        problems.append(
+            Diagnostic(Location(path, number + 1, 1, len(lines[number]), lines[number]), message)
+        )
+
+    known = ("format", "backends", *_FOLDERS, *_MODULES)
+    for key, value in settings.items():
+        if key not in known:
+            note(key, f"unknown key {key!r} in [tool.opspec]{suggestion(key, known)}")
+        elif key in _MODULES and not (isinstance(value, str) and _MODULE.fullmatch(value)):
+            note(key, f"{key} must be an import name, such as 'mylib.ops'")
+        elif key in _FOLDERS and not (isinstance(value, str) and value.isprintable()):
+            note(key, f"{key} must be a path")
+    if settings.get("format") != FORMAT:
+        note("format", f"this opspec reads settings with 'format = {FORMAT}'")
+    if "package" not in settings:
+        note("package", "[tool.opspec] needs 'package', the import name of the generated code")
+    names = settings.get("backends", list(BUILT_IN))
+    backends = []
+    for name in names if isinstance(names, list) and names else [None]:
+        if backend := isinstance(name, str) and find_backend(name):
+            backends.append(backend)
+        elif isinstance(name, str):
+            note(
+                "backends",
+                f"no installed package provides the backend {name!r}{suggestion(name, BUILT_IN)}",
+            )
+        else:
+            note("backends", "backends must be a list of names, such as ['numpy', 'jax']")
+    if problems:
+        raise FileErrors(problems)
+    root, package = path.parent, settings["package"]
+    return Project(
+        root=root,
+        name=package.split(".")[0],
+        specs=root / settings.get("specs", "specs"),
+        generated=root / settings.get("generated", package.replace(".", "/")),
+        golden=root / settings.get("golden", "golden"),
+        limitations=root / settings.get("limitations", "limitations.yaml"),
+        package=package,
+        kernels=settings.get("kernels", f"{package}.kernels"),
+        references=settings.get("references", f"{package}.references"),
+        recorders=settings.get("recorders", f"{package}.recorders"),
+        backends=tuple(backends),
+    )

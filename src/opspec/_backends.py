@@ -1,0 +1,92 @@
+"""The built-in backends, and those that other packages add through an entry point."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opspec.backend import Backend, Mode
+
+ENTRY_POINT_GROUP = "opspec.backends"
+
+# libtpu asks a cloud metadata server about its host unless it is told these.
+WITHOUT_TPU = {
+    "JAX_PLATFORMS": "cpu",
+    "TPU_SKIP_MDS_QUERY": "1",
+    "TPU_WORKER_HOSTNAMES": "localhost",
+    "TPU_ACCELERATOR_TYPE": "v5litepod-4",
+    "TPU_LOG_DIR": "disabled",
+}
+
+
+def install_command(extra: str) -> str:
+    return f"pip install 'opspec[{extra}]' (in a clone of opspec: pip install '.[{extra}]')"
+
+
+_JAX_EAGER = Mode("eager", narrows=True, effects=True, cost=2)
+_JIT = Mode("jit", "compiled", traces=True, static_outputs=True, narrows=True, effects=True, cost=2)
+_JIT_PURE = replace(_JIT, effects=False)
+_GRAPH = Mode("graph", "assert", traces=True, effects=True, cost=1)
+_GRAPH_PURE = replace(_GRAPH, effects=False)
+_XLA = Mode("xla", "compiled", traces=True, static_outputs=True, effects=True, cost=2)
+_XLA_PURE = replace(_XLA, effects=False)
+
+BUILT_IN = {
+    "numpy": Backend(
+        name="numpy",
+        title="NumPy",
+        requires="numpy",
+        install="pip install numpy",
+        support="opspec.runtimes.numpy.support",
+        adapter="opspec.runtimes.numpy._adapter:NumPyAdapter",
+    ),
+    "jax": Backend(
+        name="jax",
+        title="JAX",
+        requires="jax",
+        install=install_command("jax"),
+        support="opspec.runtimes.jax.support",
+        adapter="opspec.runtimes.jax._adapter:JaxAdapter",
+        exports=("asarray", "checked"),
+        modes=(
+            _JAX_EAGER,
+            _JIT,
+            replace(_JIT_PURE, name="vmap"),
+            replace(_JIT_PURE, name="checked", value_rules="raise"),
+            replace(_JIT_PURE, name="export"),
+            replace(_JIT_PURE, name="grad", gradient=True),
+            replace(_JAX_EAGER, name="eager-x64", narrows=False),
+            replace(_JIT, name="jit-x64", narrows=False),
+            replace(_JIT_PURE, name="grad-x64", narrows=False, gradient=True),
+        ),
+        environment={"cpu": WITHOUT_TPU, "gpu": {**WITHOUT_TPU, "JAX_PLATFORMS": "cuda"}},
+    ),
+    "tensorflow": Backend(
+        name="tensorflow",
+        title="TensorFlow",
+        requires="tensorflow",
+        install=install_command("tensorflow"),
+        support="opspec.runtimes.tensorflow.support",
+        adapter="opspec.runtimes.tensorflow._adapter:TensorFlowAdapter",
+        open_shapes=True,
+        modes=(
+            Mode("eager", effects=True),
+            _GRAPH,
+            replace(_GRAPH_PURE, name="graph-dynamic", open_shapes=True),
+            _XLA,
+            replace(_XLA_PURE, name="xla-dynamic", open_shapes=True),
+            replace(_GRAPH_PURE, name="data", cost=2),
+            Mode("grad", gradient=True),
+            replace(_GRAPH_PURE, name="graph-grad", open_shapes=True, gradient=True, cost=2),
+            replace(_XLA_PURE, name="xla-grad", gradient=True),
+        ),
+        environment={"cpu": {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "3"}},
+    ),
+}
+
+
+def find_backend(name: str) -> Backend | None:
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    from importlib.metadata import entry_points  # Slow to import, and most runs do not need it.
+
+    return next((point.load() for point in entry_points(group=ENTRY_POINT_GROUP, name=name)), None)

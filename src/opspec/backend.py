@@ -1,0 +1,115 @@
+"""The interface between opspec and an array framework.
+
+A `Backend` describes one framework without importing it. Its support module gives generated
+bindings their `Call`; its `Adapter` lets the conformance runner execute them.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+__all__ = ["Adapter", "Backend", "Mode", "Program"]
+
+
+@dataclass(frozen=True)
+class Mode:
+    """One way of running an op."""
+
+    name: str
+    #: What a broken rule on values does: raise the spec's class, raise the framework's own error
+    #: with the op and rule in it, or give the rule's compiled result.
+    value_rules: Literal["raise", "assert", "compiled"] = "raise"
+    #: The op is traced, and gets its tensors as arguments of the traced function.
+    traces: bool = False
+    #: Dimensions are unknown while tracing, so a rule on shapes raises the framework's own error.
+    open_shapes: bool = False
+    #: Output shapes must be known while tracing, so an op whose sizes the data decides cannot run.
+    static_outputs: bool = False
+    #: 64-bit dtypes become 32-bit ones.
+    narrows: bool = False
+    #: The mode also computes gradients.
+    gradient: bool = False
+    #: Ops with effects run in this mode.
+    effects: bool = False
+    #: What a new set of shapes and dtypes costs, from 0 (nothing) to 2 (a compilation).
+    cost: Literal[0, 1, 2] = 0
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    title: str
+    #: The module whose absence means that the backend is not installed, and how to install it.
+    requires: str
+    install: str
+    #: The module that bindings import `Call`, `Tensor`, `TensorLike` and `Size` from.
+    support: str
+    #: The `Adapter` class, as "module:Class".
+    adapter: str
+    modes: tuple[Mode, ...] = (Mode("eager", effects=True),)
+    #: A dimension may be unknown when a binding runs.
+    open_shapes: bool = False
+    #: Names in the support module that the package of bindings offers too.
+    exports: tuple[str, ...] = ()
+    #: Variables to set in the process that runs the suite, by device ("cpu", "gpu" or "tpu").
+    environment: Mapping[str, Mapping[str, str]] = field(default_factory=lambda: {"cpu": {}})
+
+
+@dataclass(frozen=True)
+class Program:
+    """A call of an op as a function of its tensors alone."""
+
+    function: Callable[..., Any]
+    #: The positions of the tensors to differentiate by, in a gradient mode.
+    differentiate: tuple[int, ...] = ()
+    #: The function's floating outputs that have a cotangent, as a flat list.
+    floating: Callable[[Any], list[Any]] = list
+    #: Each tensor's shape as tracing should see it; None for a dimension to leave open.
+    shapes: tuple[tuple[int | None, ...], ...] = ()
+
+
+class Adapter(ABC):
+    """Runs programs on one framework, in the process that the runner starts for it."""
+
+    def __init__(self, device: str, quick: bool) -> None:
+        """Raises RuntimeError if there is no such device. `quick` allows settings that compile faster."""
+        self.device = device
+
+    @abstractmethod
+    def versions(self) -> dict[str, str]:
+        """The versions of the packages in use, the framework's first."""
+
+    def device_name(self) -> str:
+        return self.device
+
+    def context(self, mode: Mode) -> AbstractContextManager[Any]:
+        """The framework's settings for a mode."""
+        return nullcontext()
+
+    @abstractmethod
+    def to_native(self, array: Any, mode: Mode, variable: bool) -> Any:
+        """A NumPy array as the framework's tensor, or as its variable where the mode has those."""
+
+    @abstractmethod
+    def to_numpy(self, tensor: Any) -> Any:
+        """A tensor or variable as a NumPy array. Raises TypeError for anything else."""
+
+    def prepare(self, program: Program, mode: Mode, tensors: Sequence[Any]) -> Callable[..., Any]:
+        """`program` as `mode` runs it, for tensors with the dtypes and shapes of `tensors`.
+
+        In a gradient mode the result takes a list of cotangents before the tensors, and returns the
+        outputs and a list of gradients.
+        """
+        return program.function
+
+    def script(self, mode: Mode) -> str:
+        """Python that prints what `call(*tensors)` gives in `mode`, for a script that repeats a failure."""
+        return "print(call(*tensors))"
+
+    def is_assertion(self, error: Exception) -> bool:
+        """Whether `error` is what the framework raises for a check that fails inside a graph."""
+        return False

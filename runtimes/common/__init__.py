@@ -1,0 +1,1 @@
+"""What every backend shares. Nothing here imports a framework other than NumPy."""

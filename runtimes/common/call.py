@@ -1,0 +1,278 @@
+"""One call of a binding: converts its arguments, applies its rules and runs its kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, ParamSpec, Self, TypeVar
+
+import numpy as np
+
+from opspec import errors
+from opspec.runtimes.common import literals
+from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.common.literals import Array, dtype_name
+from opspec.runtimes.common.rule_functions import RuleFunctions
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_PLAIN_TYPES = {"int": int, "size": int, "float": float, "bool": bool, "str": str}
+
+
+def rule_of(argument: str, suffix: str) -> str:
+    return f"{argument.partition('[')[0].replace('_', '-').lower()}-{suffix}"
+
+
+class BaseCall(RuleFunctions):
+    """Works on NumPy arrays. A backend overrides what its own tensors need."""
+
+    #: The dtypes of Python's numbers.
+    defaults: ClassVar[dict[type, str]] = {
+        bool: "bool",
+        int: "int64",
+        float: "float64",
+        complex: "complex128",
+    }
+    #: The framework's tensors and variables.
+    native: ClassVar[tuple[type, ...]] = ()
+
+    def __init__(self, op: str, name: str | None = None) -> None:
+        self.op = op
+        self.name = name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
+    @staticmethod
+    def result_class(named_tuple: type[_R]) -> type[_R]:
+        """Makes the class of an op's outputs known to the framework."""
+        return named_tuple
+
+    # What a backend overrides.
+
+    def from_native(self, name: str, value: Any, variable: bool) -> Any:
+        return value
+
+    def from_host(self, name: str, array: Array) -> Any:
+        return array
+
+    def stack(self, items: Sequence[Any]) -> Any:
+        """A nested list that holds the framework's tensors, as one tensor."""
+        return np.asarray(items)
+
+    def shards(self, value: Any) -> Sequence[Any] | None:
+        """The parts of one of the framework's partitioned variables."""
+        return None
+
+    def constant(self, value: Any) -> Any:
+        """One of the framework's tensors as a NumPy array, or None while it is being traced."""
+        return np.asarray(value)
+
+    def dtype(self, tensor: Any) -> str:
+        return dtype_name(tensor.dtype)
+
+    def shape(self, tensor: Any) -> Any:
+        return tensor.shape
+
+    def values(self, tensor: Any) -> Any:
+        """A tensor's elements for a rule: a NumPy array, or a Deferred while tracing."""
+        return tensor if tensor.dtype.kind in "biuc" else tensor.astype(np.float64)
+
+    def is_tracing(self) -> bool:
+        return False
+
+    def defer(
+        self, ok: Any, error: type[errors.OpError], rule: str, template: str, fields: Sequence[Any]
+    ) -> Any:
+        """Applies a rule that cannot raise now. Returns the mask for the kernel, if it needs one."""
+        raise self.error(error, rule, template, *fields)
+
+    def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return kernel(*args, **kwargs)
+
+    # Arguments.
+
+    def tensor(
+        self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
+    ) -> Any:
+        """An input. Python numbers take the dtype of `peers`, which share the input's type variable."""
+        if isinstance(value, self.native):
+            return self.from_native(name, value, variable)
+        if type(value) is not np.ndarray:
+            try:
+                types = literals.leaf_types(value)
+                if types <= set(literals.NUMBERS):
+                    value = literals.literal_array(
+                        value, self._peer_dtypes(peers), self.defaults, dtypes
+                    )
+                elif any(issubclass(type_, self.native) for type_ in types):
+                    return self.from_native(name, self.stack(value), False)
+                else:
+                    value = np.asarray(value)
+            except OverflowError:
+                raise self.error(
+                    errors.OutOfRangeError,
+                    rule_of(name, "fits"),
+                    "{} holds an integer that fits none of its dtypes",
+                    name,
+                ) from None
+            except (ValueError, TypeError):
+                raise self.error(
+                    errors.ShapeError,
+                    rule_of(name, "array"),
+                    "{} is not a tensor: its rows differ in length or kind",
+                    name,
+                ) from None
+        if not value.dtype.isnative:
+            value = value.astype(value.dtype.newbyteorder("="))
+        return self.from_host(name, value)
+
+    def _peer_dtypes(self, peers: Sequence[Any]) -> list[str]:
+        typed, implied = [], []
+        for peer in peers:
+            while isinstance(peer, list | tuple) and peer and not literals.is_literal(peer):
+                peer = peer[0]
+            if isinstance(peer, (np.ndarray, np.generic, *self.native)):
+                typed.append(self.dtype(peer))
+            else:
+                implied += [
+                    self.defaults[t] for t in (complex, float) if t in literals.leaf_types(peer)
+                ]
+        return typed + implied
+
+    def tensors(
+        self,
+        name: str,
+        value: Any,
+        dtypes: Sequence[str],
+        *peers: Any,
+        variable: bool = False,
+        or_single: bool = False,
+    ) -> Any:
+        """A list input, as a tuple. With `or_single`, a list of nothing but numbers is one tensor."""
+        items = value if isinstance(value, list | tuple) else self.shards(value)
+        if or_single and (
+            items is None or (isinstance(value, list) and value and literals.is_literal(value))
+        ):
+            try:
+                return (self.tensor(name, value, dtypes, *peers, variable=variable),)
+            except errors.ShapeError as error:
+                hint = "; to pass several tensors, make each an array" * isinstance(value, list)
+                raise errors.ShapeError(error.op, error.rule, error.message + hint) from None
+        if items is None:
+            message = "{} must be a list of tensors, not {}"
+            raise self.error(
+                errors.InvalidArgumentError,
+                rule_of(name, "list"),
+                message,
+                name,
+                type(value).__name__,
+            )
+        return tuple(
+            self.tensor(f"{name}[{i}]", item, dtypes, *peers, items, variable=variable)
+            for i, item in enumerate(items)
+        )
+
+    def nested(self, name: str, value: Any) -> Any:
+        """Nested tuples of tensors. A subclass of tuple is kept as it is, with whatever it carries."""
+        if type(value) in (list, tuple) and (not value or not literals.is_literal(value)):
+            return tuple(self.nested(name, item) for item in value)
+        return (
+            value
+            if isinstance(value, tuple)
+            else self.tensor(name, value, tuple(self.defaults.values()))
+        )
+
+    def attr(self, name: str, value: Any, type_: str) -> Any:
+        if type(value) is _PLAIN_TYPES.get(type_):
+            return value
+        given = value
+        try:
+            value = self._untensored(value)
+            if type_ == "object":
+                return value
+            if not type_.startswith("list["):
+                return self._scalar_attr(value, type_)
+            if isinstance(value, list | tuple | range) or np.ndim(value) == 1:
+                return tuple(
+                    self._scalar_attr(self._untensored(item), type_[5:-1]) for item in value
+                )
+        except (TypeError, OverflowError):
+            pass
+        error = errors.DTypeError if "dtype" in type_ else errors.InvalidArgumentError
+        traced = isinstance(given, self.native) and self.constant(given) is None
+        found = "a traced tensor; attributes must be static" if traced else repr(given)[:80]
+        raise self.error(
+            error, rule_of(name, "type"), "{} must be of type {}, not {}", name, type_, found
+        )
+
+    def _untensored(self, value: Any) -> Any:
+        if isinstance(value, self.native) and (value := self.constant(value)) is None:
+            raise TypeError
+        return value
+
+    def _scalar_attr(self, value: Any, type_: str) -> Any:
+        plain = literals.plain_attr(value, type_)
+        return self.narrow(plain) if type_ == "dtype" else plain
+
+    # Rules.
+
+    def error(
+        self, error: type[errors.OpError], rule: str, template: str, *fields: Any, at: str = ""
+    ) -> errors.OpError:
+        return error(self.op, rule, template.format(*fields, at=at))
+
+    def holds(self, ok: Any) -> bool:
+        """Whether a condition is known to hold everywhere."""
+        if isinstance(ok, np.ndarray):
+            return np.count_nonzero(ok) == ok.size
+        return not isinstance(ok, Deferred) and bool(ok)
+
+    def enforce(
+        self, ok: Any, error: type[errors.OpError], rule: str, template: str, *fields: Any
+    ) -> Any:
+        """Raises for the first place where `ok` is false, or hands the rule to traced code."""
+        if ok is not False and (isinstance(ok, Deferred) or self.is_tracing()):
+            return self.defer(ok, error, rule, template, fields)
+        place = np.unravel_index(np.argmin(ok), np.shape(ok))
+        at = f"[{', '.join(map(str, place))}]" if place else ""
+        raise self.error(
+            error,
+            rule,
+            template,
+            *(_element(field, np.shape(ok), place) for field in fields),
+            at=at,
+        )
+
+    def enforce_shape(
+        self, ok: Any, error: type[errors.OpError], rule: str, template: str, *fields: Any
+    ) -> None:
+        """As `enforce`, for a rule on dimensions that may be open."""
+        self.enforce(ok, error, rule, template, *fields)
+
+    def known(self, value: Any, names: str) -> Any:
+        """`value`, which decides a rank or a loop and so cannot be left open."""
+        if any(isinstance(item, Deferred) for item in self.leaves(value)):
+            raise self.error(
+                errors.ShapeError,
+                "known-shape",
+                "{} must be known while tracing; set that dimension",
+                names,
+            )
+        return value
+
+    def refuse_tracing(self, instead: str) -> None:
+        if self.is_tracing():
+            message = "this op has effects that traced code would have only once, while tracing; {}"
+            raise self.error(errors.FailedPreconditionError, "not-traced", message, instead)
+
+
+def _element(field: Any, shape: tuple[int, ...], place: tuple[Any, ...]) -> Any:
+    if not isinstance(field, np.ndarray | np.generic):
+        return field
+    try:
+        return np.broadcast_to(field, shape)[place].item()
+    except ValueError:
+        return field.tolist()

@@ -1,0 +1,18 @@
+"""Where an id lives in a table of several shards. Works on any framework's integer tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+def locate(
+    ids: Any, rows: Any, shards: int, strategy: str, maximum: Callable[[Any, Any], Any]
+) -> tuple[Any, Any]:
+    """The shard of each id, and its row there. The first `rows % shards` shards hold one more row."""
+    if strategy == "mod":
+        return ids % shards, ids // shards
+    short, long_shards = rows // shards, rows % shards
+    # Counted as if every shard were long, or every shard short; the later answer is the right one.
+    shard = maximum(ids // (short + 1), (ids - long_shards) // maximum(short, 1))
+    return shard, ids - shard * short - (long_shards - maximum(long_shards - shard, 0))

@@ -1,0 +1,138 @@
+"""The rule language's functions, on Python numbers, NumPy arrays and Deferred values alike."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opspec.runtimes.common.deferred import Deferred
+
+
+def _apply(function: str, plain: Callable[..., Any], *operands: Any) -> Any:
+    """`plain` for Python's numbers, and NumPy's or the framework's `function` for anything else."""
+    for operand in operands:
+        if isinstance(operand, Deferred):
+            return operand.apply(function, *operands)
+    if any(isinstance(operand, np.ndarray | np.generic) for operand in operands):
+        return getattr(np, function)(*operands)
+    return plain(*operands)
+
+
+def _aligned(first: tuple[Any, ...], second: tuple[Any, ...]) -> Iterator[tuple[Any, Any]]:
+    """Pairs of dimensions from the last to the first."""
+    return itertools.zip_longest(reversed(first), reversed(second), fillvalue=1)
+
+
+class RuleFunctions:
+    def narrow(self, dtype: str) -> str:
+        """The dtype that the framework uses when asked for `dtype`."""
+        return dtype
+
+    def both(self, first: Any, second: Callable[[], Any]) -> Any:
+        return first & second() if isinstance(first, Deferred) else first and second()
+
+    def either(self, first: Any, second: Callable[[], Any]) -> Any:
+        return first | second() if isinstance(first, Deferred) else first or second()
+
+    def choose(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        if isinstance(test, bool):
+            return then() if test else otherwise()
+        return _apply("where", np.where, test, then(), otherwise())
+
+    def same(self, first: Any, second: Any) -> Any:
+        if not (isinstance(first, tuple) and isinstance(second, tuple)):
+            return first is second or first == second
+        return len(first) == len(second) and self.all(tuple(map(self.same, first, second)))
+
+    def refine(self, first: Any, second: Any) -> Any:
+        """Of two equal dimensions or runs, the one that says more."""
+        if isinstance(first, tuple):
+            return tuple(map(self.refine, first, second))
+        return second if isinstance(first, Deferred) and not isinstance(second, Deferred) else first
+
+    def all(self, items: Any) -> Any:
+        if not isinstance(items, tuple):
+            return _apply("all", bool, items)
+        open_items = [item for item in items if item is not True]
+        return not any(item is False for item in open_items) and functools.reduce(
+            operator.and_, open_items, True
+        )
+
+    def any(self, items: Any) -> Any:
+        if not isinstance(items, tuple):
+            return _apply("any", bool, items)
+        return self.all(tuple(item ^ True for item in items)) ^ True
+
+    def sum(self, items: Any) -> Any:
+        return (
+            sum(items)
+            if isinstance(items, tuple)
+            else _apply("sum", lambda x: x, self.widen(items))
+        )
+
+    def prod(self, items: tuple[Any, ...]) -> Any:
+        return math.prod(items)
+
+    def minimum(self, first: Any, second: Any) -> Any:
+        return _apply("minimum", min, self.widen(first), self.widen(second))
+
+    def maximum(self, first: Any, second: Any) -> Any:
+        return _apply("maximum", max, self.widen(first), self.widen(second))
+
+    def min(self, items: tuple[Any, ...]) -> Any:
+        """0 for no items, as is `max`."""
+        return functools.reduce(self.minimum, items or (0,))
+
+    def max(self, items: tuple[Any, ...]) -> Any:
+        return functools.reduce(self.maximum, items or (0,))
+
+    def abs(self, number: Any) -> Any:
+        return _apply("abs", abs, number)
+
+    def isfinite(self, number: Any) -> Any:
+        return _apply("isfinite", math.isfinite, number)
+
+    def broadcastable(self, first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
+        return self.all(
+            tuple(self.any((a == b, a == 1, b == 1)) for a, b in _aligned(first, second))
+        )
+
+    def broadcast(self, first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+        def wider(a: Any, b: Any) -> Any:
+            a, b = (b, a) if isinstance(a, Deferred) else (a, b)
+            return self.choose(a == 1, lambda: b, lambda: a)
+
+        return tuple(itertools.starmap(wider, _aligned(first, second)))[::-1]
+
+    def vector(self, items: tuple[Any, ...]) -> Any:
+        if any(isinstance(item, Deferred) for item in items):
+            return _apply("stack", np.stack, *items)
+        return np.array(items, np.int64)
+
+    def widen(self, values: Any) -> Any:
+        if isinstance(values, Deferred):
+            return values.apply("widen", values)
+        is_narrow = isinstance(values, np.ndarray | np.generic) and values.dtype.kind in "biu"
+        return values.astype(np.int64) if is_narrow and values.dtype != np.uint64 else values
+
+    def position(self, values: Any, axis: int) -> Any:
+        if isinstance(values, Deferred):
+            return values.apply("position", values, axis)
+        return np.broadcast_to(np.indices(values.shape, sparse=True)[axis], values.shape)
+
+    def fits(self, values: Any, dtype: str) -> Any:
+        if np.can_cast(values.dtype, dtype):
+            return True
+        limits = np.iinfo(dtype)
+        return (values >= int(limits.min)) & (values <= int(limits.max))
+
+    def leaves(self, nested: Any) -> tuple[Any, ...]:
+        if not isinstance(nested, tuple):
+            return (nested,)
+        return tuple(leaf for item in nested for leaf in self.leaves(item))

@@ -1,0 +1,1 @@
+"""JAX kernels, one module a family."""

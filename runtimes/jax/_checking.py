@@ -1,0 +1,122 @@
+"""`checked`: compiled code that reports a broken rule after it has run.
+
+Checks are emitted only under `checked`. A dormant one would stop `jax.export` from serializing, and
+slow down the whole of the caller's function.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import checkify
+
+from opspec import errors
+from opspec.runtimes.common.deferred import Deferred
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+# Part of JAX's cache keys, so that a jitted function is traced apart with and without checks.
+checking = jax.make_user_context(False)  # type: ignore[no-untyped-call]
+_REPORT = re.compile("\x1e(.*?)\x1f(.*?)\x1f(.*?)\x1f(.*?)\x1e", re.DOTALL)
+
+
+def unfit_message(name: str, array: Any) -> str | None:
+    """What is wrong, if narrowing the host array as JAX does would change an integer in it."""
+    narrow = jax.dtypes.canonicalize_dtype(array.dtype) if array.dtype.kind in "iu" else array.dtype
+    if narrow == array.dtype or not array.size:
+        return None
+    limits = np.iinfo(narrow)
+    worst = next(
+        (int(v) for v in (array.max(), array.min()) if not limits.min <= v <= limits.max), None
+    )
+    return (
+        None
+        if worst is None
+        else f"{name} holds {worst}, which does not fit {narrow}; turn on jax_enable_x64"
+    )
+
+
+def asarray(values: Any) -> jax.Array:
+    """`jnp.asarray`, but it raises OutOfRangeError where that would wrap a 64-bit integer.
+
+    Use it on ids before they enter a jitted function, where they would wrap before an op saw them.
+    """
+    if isinstance(values, jax.Array):
+        return values
+    array = np.asarray(values)
+    if message := unfit_message("values", array):
+        raise errors.OutOfRangeError("asarray", "values-fits", message)
+    return jnp.asarray(array)
+
+
+def emit_check(
+    op: str, rule: str, error: type[errors.OpError], ok: Any, template: str, fields: Sequence[Any]
+) -> None:
+    if not ok.size:
+        return
+    place = jnp.unravel_index(jnp.argmin(ok), ok.shape)
+    shown = {f"at{axis}": index for axis, index in enumerate(place)}
+    at = "[" + ", ".join(f"\x01{key}\x02" for key in shown) + "]" if place else ""
+    texts = []
+    for field in fields:
+        if isinstance(field, Deferred | np.ndarray | np.generic):
+            values = jnp.asarray(field.tensor if isinstance(field, Deferred) else field)
+            aligned = values.ndim <= ok.ndim and all(
+                a in (1, b) for a, b in zip(values.shape[::-1], ok.shape[::-1], strict=False)
+            )
+            key = f"field{len(shown)}"
+            shown[key] = jnp.broadcast_to(values, ok.shape)[place] if aligned else values
+            field = f"\x01{key}\x02"
+        texts.append(field)
+    report = f"\x1e{error.__name__}\x1f{op}\x1f{rule}\x1f{template.format(*texts, at=at)}\x1e"
+    form = report.replace("{", "{{").replace("}", "}}").replace("\x01", "{").replace("\x02", "}")
+    checkify.check(ok.all(), form, **shown)
+
+
+def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Compiles `function`, and after each run raises the first rule that an op in it broke.
+
+    Arrays among the arguments are traced and everything else is static. Apply `checked` last,
+    outside `jax.jit`, `jax.vmap` and `jax.grad`.
+    """
+
+    @functools.partial(jax.jit, static_argnums=(1, 2))
+    def compiled(arrays: list[Any], static: tuple[Any, ...], structure: Any) -> Any:
+        def call(arrays: list[Any]) -> _R:
+            leaves = [
+                other[1] if other else array for array, other in zip(arrays, static, strict=True)
+            ]
+            args, kwargs = jax.tree.unflatten(structure, leaves)
+            return function(*args, **kwargs)
+
+        return checkify.checkify(call)(arrays)
+
+    @functools.wraps(function)
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        arrays = [asarray(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+        arrays = [array[...] if isinstance(array, jax.Ref) else array for array in arrays]
+        static = tuple(None if isinstance(a, jax.Array) else (type(a), a) for a in arrays)
+        with checking(True):
+            failure, result = compiled(
+                [None if other else a for a, other in zip(arrays, static, strict=True)],
+                static,
+                structure,
+            )
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(failure)):
+            raise TypeError(
+                "checked cannot raise inside traced code; apply it outside jit, vmap and scan"
+            )
+        if report := _REPORT.search(failure.get() or ""):
+            raise getattr(errors, report[1])(*report.groups()[1:])
+        failure.throw()
+        return result  # type: ignore[no-any-return]
+
+    return run

@@ -1,0 +1,61 @@
+"""Reading rows of a table, with zeros and no gradient for a bad id."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from opspec.runtimes.common.partitioning import locate
+
+
+def accumulator(dtype: Any) -> Any:
+    """The dtype that sums of `dtype` are kept in."""
+    return jnp.float32 if dtype in (jnp.float16, jnp.bfloat16) else dtype
+
+
+def along_rows(mask: jax.Array, rows: jax.Array) -> jax.Array:
+    """A mask over leading dimensions, shaped to broadcast over the rest of `rows`."""
+    return mask.reshape(mask.shape + (1,) * (rows.ndim - mask.ndim))
+
+
+def _fill(table: jax.Array, ids: jax.Array) -> jax.Array:
+    if table.size == 0:
+        return jnp.zeros(ids.shape + table.shape[1:], table.dtype)
+    return table.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+
+_take = jax.custom_jvp(_fill)
+
+
+@_take.defjvp
+def _take_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    # Transposed, this sums a row's gradients in the accumulator's precision and rounds once.
+    table, ids = primals
+    return _take(table, ids), _fill(tangents[0].astype(accumulator(table.dtype)), ids).astype(
+        table.dtype
+    )
+
+
+def take_rows(table: Any, ids: jax.Array, valid: jax.Array | None) -> jax.Array:
+    """`table` is an array or a Ref. Call this under jit, where reading a whole Ref copies nothing."""
+    take = _take if accumulator(table.dtype) != table.dtype else _fill
+    return take(table[...], ids if valid is None else jnp.where(valid, ids, -1))
+
+
+def take_sharded(
+    shards: Sequence[Any], ids: jax.Array, strategy: str, valid: jax.Array | None
+) -> jax.Array:
+    if len(shards) == 1:
+        return take_rows(shards[0], ids, valid)
+    owner, local = locate(
+        ids, sum(shard.shape[0] for shard in shards), len(shards), strategy, jnp.maximum
+    )
+    owner = owner if valid is None else jnp.where(valid, owner, -1)
+    found = take_rows(shards[0], local, owner == 0)
+    for number, shard in enumerate(shards[1:], 1):
+        here = owner == number
+        found = jnp.where(along_rows(here, found), take_rows(shard, local, here), found)
+    return found

@@ -1,0 +1,118 @@
+"""What JAX bindings import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, Self, SupportsIndex, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+from opspec import errors
+from opspec.runtimes.common.call import BaseCall, rule_of
+from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.common.literals import Array, dtype_name
+from opspec.runtimes.jax._checking import asarray, checked, checking, emit_check, unfit_message
+from opspec.runtimes.jax._traced import Traced
+
+__all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike", "asarray", "checked"]
+
+Tensor: TypeAlias = jax.Array
+TensorLike: TypeAlias = jax.typing.ArrayLike | jax.Ref | Sequence[Any]
+Size: TypeAlias = int | SupportsIndex
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
+
+
+def _on_device(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_on_device, value))
+    return jnp.asarray(value) if isinstance(value, np.ndarray) else value
+
+
+class Call(BaseCall):
+    """Host arrays stay on the host, and at their full width, until every rule has seen them."""
+
+    native = (jax.Array, jax.Ref)
+
+    _scope: Any = None
+    _has_traced_input = False
+    _has_host_input = False
+    _unfit: errors.OpError | None = None
+
+    def __enter__(self) -> Self:
+        if self.name is not None:
+            self._scope = jax.named_scope(self.name)
+            self._scope.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._scope is not None:
+            self._scope.__exit__(None, None, None)
+
+    @staticmethod
+    def result_class(named_tuple: type[_R]) -> type[_R]:
+        name = f"{named_tuple.__module__}.{named_tuple.__name__}"
+        return jax.export.register_namedtuple_serialization(named_tuple, serialized_name=name)
+
+    def from_native(self, name: str, value: Any, variable: bool) -> Any:
+        if not variable and isinstance(value, jax.Ref):
+            value = value[...]
+        if isinstance(value, jax.core.Tracer) and value.to_concrete_value() is None:
+            self._has_traced_input = True
+        return value
+
+    def from_host(self, name: str, array: Array) -> Any:
+        self._has_host_input = True
+        if self._unfit is None and (message := unfit_message(name, array)):
+            self._unfit = errors.OutOfRangeError(self.op, rule_of(name, "fits"), message)
+        return array
+
+    def stack(self, items: Sequence[Any]) -> Any:
+        return jnp.asarray(items)
+
+    def constant(self, value: Any) -> Any:
+        if isinstance(value, jax.Ref):
+            value = value[...]
+        if isinstance(value, jax.core.Tracer):
+            value = value.to_concrete_value()
+        return None if value is None else np.asarray(value)
+
+    def attr(self, name: str, value: Any, type_: str) -> Any:
+        if type_ == "size" and type(value) is not int and jax.export.is_symbolic_dim(value):
+            return value
+        return super().attr(name, value, type_)
+
+    def narrow(self, dtype: str) -> str:
+        return _NARROWED[dtype] if dtype in _NARROWED and not jax.enable_x64.value else dtype
+
+    def dtype(self, tensor: Any) -> str:
+        return self.narrow(dtype_name(tensor.dtype))
+
+    def values(self, tensor: Any) -> Any:
+        known = self.constant(tensor)
+        if known is not None:
+            return super().values(known)
+        tensor = jax.lax.stop_gradient(tensor[...])
+        return Traced(tensor.astype(np.float32) if "float16" in tensor.dtype.name else tensor)
+
+    def is_tracing(self) -> bool:
+        # Under jit even arithmetic on constants is staged.
+        return self._has_traced_input or isinstance(jax.lax.add(0, 0), jax.core.Tracer)
+
+    def defer(
+        self, ok: Any, error: type[errors.OpError], rule: str, template: str, fields: Sequence[Any]
+    ) -> Any:
+        mask = jnp.asarray(ok.tensor if isinstance(ok, Deferred) else ok)
+        if checking.value:
+            emit_check(self.op, rule, error, mask, template, fields)
+        return mask
+
+    def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if self._unfit:
+            raise self._unfit
+        return kernel(*(_on_device(args) if self._has_host_input else args), **kwargs)

@@ -1,0 +1,31 @@
+"""What NumPy bindings import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, SupportsIndex, TypeAlias, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+from numpy.typing import DTypeLike
+
+from opspec.runtimes.common.call import BaseCall
+
+__all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike"]
+
+Tensor: TypeAlias = npt.NDArray[Any]
+TensorLike: TypeAlias = npt.ArrayLike
+Size: TypeAlias = int | SupportsIndex
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+class Call(BaseCall):
+    def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        result: Any = kernel(*args, **kwargs)
+        if isinstance(result, np.generic):  # NumPy turns results of rank 0 into scalars.
+            result = np.asarray(result)
+        elif type(result) is tuple:
+            result = tuple(np.asarray(r) if isinstance(r, np.generic) else r for r in result)
+        return result  # type: ignore[no-any-return]

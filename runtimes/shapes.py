@@ -1,0 +1,124 @@
+"""What shape functions import: a `Call` on anything with a shape and a dtype."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opspec import errors
+from opspec.runtimes.common.call import BaseCall
+from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.common.literals import dtype_name
+
+__all__ = ["Call", "DTypeLike", "ShapeDtype", "Size", "TensorLike"]
+
+TensorLike: TypeAlias = Any
+DTypeLike: TypeAlias = Any
+Size: TypeAlias = Any
+
+
+class ShapeDtype(NamedTuple):
+    """A tensor without its values. A dimension that is not known is None."""
+
+    shape: tuple[int | None, ...]
+    dtype: np.dtype[Any]
+
+
+class _Unknown(Deferred):
+    dtype = "unknown"
+
+    def apply(self, function: str, *operands: Any) -> Deferred:
+        return self
+
+
+class _Described(NamedTuple):
+    sizes: tuple[Any, ...]
+    dtype_name: str
+
+
+def _size(dimension: Any) -> Any:
+    try:
+        return operator.index(dimension)
+    except (TypeError, ValueError):  # None, or a framework's symbolic dimension.
+        return _Unknown(None)
+
+
+def _is_described(value: Any) -> bool:
+    return hasattr(value, "shape") and hasattr(value, "dtype")
+
+
+class Call(BaseCall):
+    def tensor(
+        self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
+    ) -> Any:
+        if not _is_described(value):
+            value = super().tensor(name, value, dtypes, *peers)
+        if value.shape is None or getattr(value.shape, "rank", 0) is None:
+            raise self.error(errors.ShapeError, "known-shape", "the rank of {} must be known", name)
+        dtype = value.dtype
+        try:
+            known = dtype_name(np.dtype(getattr(dtype, "name", dtype)))
+        except TypeError:
+            known = (
+                dtype_name(dtype)
+                if isinstance(dtype, np.dtype)
+                else str(getattr(dtype, "name", dtype))
+            )
+        return _Described(tuple(map(_size, value.shape)), known)
+
+    def tensors(
+        self,
+        name: str,
+        value: Any,
+        dtypes: Sequence[str],
+        *peers: Any,
+        variable: bool = False,
+        or_single: bool = False,
+    ) -> Any:
+        value = [value] if or_single and _is_described(value) else value
+        return super().tensors(name, value, dtypes, *peers, or_single=or_single)
+
+    def nested(self, name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple) and not _is_described(value):
+            return tuple(self.nested(name, item) for item in value)
+        return self.tensor(name, value, tuple(self.defaults.values()))
+
+    def leaves(self, nested: Any) -> tuple[Any, ...]:
+        return (nested,) if isinstance(nested, _Described) else super().leaves(nested)
+
+    def _peer_dtypes(self, peers: Sequence[Any]) -> list[str]:
+        described = [self.tensor("", peer, ()) if _is_described(peer) else peer for peer in peers]
+        return [
+            p.dtype_name for p in described if isinstance(p, _Described)
+        ] or super()._peer_dtypes(peers)
+
+    def attr(self, name: str, value: Any, type_: str) -> Any:
+        if type_ == "size" and value is None:
+            return _Unknown(None)
+        return super().attr(
+            name,
+            np.asarray(value)
+            if hasattr(value, "__array__") and not isinstance(value, type | np.generic)
+            else value,
+            type_,
+        )
+
+    def dtype(self, tensor: Any) -> str:
+        return tensor.dtype_name if isinstance(tensor, _Described) else super().dtype(tensor)
+
+    def shape(self, tensor: Any) -> Any:
+        return tensor.sizes
+
+    def defer(self, *_: Any) -> None:
+        """A rule on a dimension that is not known is taken to hold."""
+
+    def open_size(self) -> Any:
+        return _Unknown(None)
+
+    def describe(self, shape: tuple[Any, ...], dtype: str) -> ShapeDtype:
+        return ShapeDtype(
+            tuple(None if isinstance(size, Deferred) else size for size in shape), np.dtype(dtype)
+        )

@@ -1,0 +1,1 @@
+"""TensorFlow kernels, one module a family."""

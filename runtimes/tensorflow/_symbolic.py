@@ -1,0 +1,143 @@
+"""Rules on the tensors and open dimensions of a TensorFlow graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from opspec.runtimes.common.deferred import Deferred
+
+
+def _position(values: Any, axis: int) -> Any:
+    axis %= values.shape.rank
+    along = tf.range(tf.shape(values, tf.int64)[axis])
+    return tf.broadcast_to(
+        tf.reshape(along, [-1] + [1] * (values.shape.rank - 1 - axis)), tf.shape(values)
+    )
+
+
+def _widen(values: Any) -> Any:
+    if values.dtype == tf.uint64:
+        values = tf.minimum(values, tf.constant(2**63 - 1, tf.uint64))
+    return values if values.dtype.is_floating else tf.cast(values, tf.int64)
+
+
+_STRUCTURAL: dict[str, Callable[..., Any]] = {
+    "position": _position,
+    "subscript": lambda x, key: x[key],
+    "widen": _widen,
+}
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(tf.math, name)
+        for name in ("add", "subtract", "multiply", "negative", "abs", "minimum", "maximum")
+    },
+    **{
+        name: getattr(tf.math, name)
+        for name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+    },
+    **{name: getattr(tf.math, name) for name in ("logical_and", "logical_or", "logical_xor")},
+    "true_divide": tf.math.truediv,
+    "floor_divide": tf.math.floordiv,
+    "mod": tf.math.floormod,
+    "isfinite": lambda x: tf.math.is_finite(tf.cast(x, tf.float64)),
+    "sum": tf.reduce_sum,
+    "all": tf.reduce_all,
+    "any": tf.reduce_any,
+    "stack": lambda *scalars: tf.stack(scalars),
+}
+
+
+def _one_dtype(operands: Sequence[Any], function: str) -> list[Any]:
+    """TensorFlow promotes nothing, so operands are brought to one dtype here."""
+    tensors = [
+        o.tensor if isinstance(o, Deferred) else o if isinstance(o, int | float) else tf.constant(o)
+        for o in operands
+    ]
+    dtypes = {t.dtype for t in tensors if tf.is_tensor(t)}
+    keeps_bool = function.startswith("logical") or function in (
+        "all",
+        "any",
+        "equal",
+        "not_equal",
+        "where",
+    )
+    if (
+        keeps_bool
+        and dtypes <= {tf.bool}
+        and all(tf.is_tensor(t) or isinstance(t, bool) for t in tensors)
+    ):
+        dtype = tf.bool
+    elif any(isinstance(t, float) for t in tensors) or any(d.is_floating for d in dtypes):
+        dtype = tf.float64
+    elif len(dtypes) == 1 and tf.bool not in dtypes:
+        (dtype,) = dtypes
+    else:
+        dtype = tf.int64
+    return [
+        tf.constant(np.array(t, dtype.as_numpy_dtype))
+        if not tf.is_tensor(t)
+        else _widen(t)
+        if dtype == tf.int64
+        else tf.cast(t, dtype)
+        for t in tensors
+    ]
+
+
+class Symbolic(Deferred):
+    @property
+    def dtype(self) -> str:
+        return str(self.tensor.dtype.name)
+
+    def apply(self, function: str, *operands: Any) -> Deferred:
+        if function in _STRUCTURAL:
+            return Symbolic(_STRUCTURAL[function](self.tensor, *operands[1:]))
+        if function == "where":
+            return Symbolic(
+                tf.where(*_one_dtype(operands[:1], function), *_one_dtype(operands[1:], function))
+            )
+        return Symbolic(_ELEMENTWISE[function](*_one_dtype(operands, function)))
+
+
+def assertion(ok: Any, text: Callable[..., str], fields: Sequence[Any]) -> Any:
+    """An op that fails where `ok` is false. `text(*fields, at=...)` gives its message."""
+    data = []
+
+    def hole(tensor: Any) -> str:
+        data.append(tensor)
+        return f"\0{len(data) - 1}\0"
+
+    # One more element, so that an empty mask has a first false place too.
+    first = tf.argmin(
+        tf.concat([tf.reshape(tf.cast(ok, tf.int32), [-1]), [0]], 0), output_type=tf.int32
+    )
+
+    def show(field: Any) -> Any:
+        if isinstance(field, tuple):
+            return f"({', '.join(str(show(item)) for item in field)})"
+        if not isinstance(field, Deferred):
+            return field
+        tensor = field.tensor
+        if tensor.shape.rank and tensor.shape.rank == ok.shape.rank:
+            flat = tf.concat([tf.reshape(tensor, [-1]), tf.zeros([1], tensor.dtype)], 0)
+            same = tf.size(tensor) == tf.size(ok)
+            tensor = (
+                tf.gather(flat, tf.where(same, first, 0))
+                if tensor.shape.is_compatible_with(ok.shape)
+                else tensor
+            )
+        return hole(tensor)
+
+    at = ""
+    if ok.shape.rank:
+        sizes = tf.maximum(tf.shape(ok), 1)
+        at = hole(first // tf.math.cumprod(sizes, exclusive=True, reverse=True) % sizes)
+    pieces = text(*map(show, fields), at=at).split("\0")
+    return tf.raw_ops.Assert(
+        condition=tf.reduce_all(ok),
+        data=[data[int(piece)] if n % 2 else piece for n, piece in enumerate(pieces) if piece],
+        summarize=16,
+    )

@@ -1,0 +1,194 @@
+"""What TensorFlow bindings import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, ClassVar, ParamSpec, Self, TypeAlias, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from opspec import errors
+from opspec.runtimes.common.call import BaseCall, rule_of
+from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.common.literals import Array
+from opspec.runtimes.tensorflow._symbolic import Symbolic, assertion
+
+__all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike"]
+
+Tensor: TypeAlias = tf.Tensor
+TensorLike: TypeAlias = tf.types.experimental.TensorLike
+DTypeLike: TypeAlias = tf.DType | np.typing.DTypeLike
+Size: TypeAlias = int | tf.Tensor
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def _for_kernel(value: Any) -> Any:
+    """An open size reaches a kernel as `tf.shape` gives it."""
+    if type(value) is tuple:
+        return tuple(map(_for_kernel, value))
+    if isinstance(value, Deferred):
+        return tf.cast(value.tensor, tf.int32) if value.tensor.dtype.is_integer else value.tensor
+    return value
+
+
+class Call(BaseCall):
+    defaults: ClassVar[dict[type, str]] = {
+        bool: "bool",
+        int: "int32",
+        float: "float32",
+        complex: "complex128",
+    }
+    native = (tf.Tensor, tf.Variable, tf.IndexedSlices, tf.RaggedTensor, tf.SparseTensor)
+
+    # The name scope, and the checks that every later op waits for. None in eager code.
+    _graph: ExitStack | None = None
+
+    def __enter__(self) -> Self:
+        if not tf.executing_eagerly():
+            self._graph = ExitStack()
+            self._graph.enter_context(tf.name_scope(self.name or self.op))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._graph is not None:
+            self._graph.close()
+
+    def tensor(
+        self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
+    ) -> Any:
+        if not isinstance(value, tf.Tensor):
+            if isinstance(getattr(value, "value", None), tf.Variable):  # A Keras variable.
+                value = value.value
+            elif hasattr(value, "__tf_tensor__") and not isinstance(value, tf.Variable):
+                value = tf.convert_to_tensor(value)
+        return super().tensor(name, value, dtypes, *peers, variable=variable)
+
+    def from_native(self, name: str, value: Any, variable: bool) -> Any:
+        if not isinstance(value, tf.Tensor):
+            if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
+                message = "{} must be a dense tensor, not a {}"
+                raise self.error(
+                    errors.ShapeError, rule_of(name, "array"), message, name, type(value).__name__
+                )
+            if not (variable and isinstance(value, tf.Variable)):
+                value = tf.convert_to_tensor(value)
+        if self._graph is not None and value.shape.rank is None:
+            message = "the rank of {} must be known while tracing; set it with tf.ensure_shape"
+            raise self.error(errors.ShapeError, "known-shape", message, name)
+        return value
+
+    def from_host(self, name: str, array: Array) -> Any:
+        try:
+            return (
+                tf.constant(array)
+                if array.dtype.kind in "biufc" or array.dtype == "bfloat16"
+                else array
+            )
+        except (TypeError, ValueError):  # The rule on its dtype will refuse it.
+            return array
+
+    def stack(self, items: Sequence[Any]) -> Any:
+        try:
+            return tf.convert_to_tensor(items)
+        except tf.errors.InvalidArgumentError as error:
+            raise ValueError from error
+
+    def shards(self, value: Any) -> Sequence[Any] | None:
+        if isinstance(value, tf.Tensor):
+            return None
+        # TensorFlow exports neither class of partitioned variable.
+        if hasattr(value, "_get_partitions"):
+            return list(value)
+        parts = getattr(value, "variables", None)
+        return parts if isinstance(parts, list | tuple) and hasattr(value, "shape") else None
+
+    def constant(self, value: Any) -> Any:
+        known = (
+            value.numpy()
+            if self._graph is None and hasattr(value, "numpy")
+            else tf.get_static_value(value)
+        )
+        return None if known is None else np.asarray(known)
+
+    def attr(self, name: str, value: Any, type_: str) -> Any:
+        is_tensor = type_ == "size" and isinstance(value, tf.Tensor | tf.Variable)
+        if (
+            is_tensor
+            and value.shape.rank == 0
+            and value.dtype.is_integer
+            and self.constant(value) is None
+        ):
+            return Symbolic(tf.cast(value, tf.int64))
+        return super().attr(name, value, type_)
+
+    def dtype(self, tensor: Any) -> str:
+        return super().dtype(tensor) if isinstance(tensor, np.ndarray) else str(tensor.dtype.name)
+
+    def shape(self, tensor: Any) -> Any:
+        declared = tensor.shape
+        if declared.rank is not None and None not in (sizes := tuple(declared)):
+            return sizes
+        at_run_time = tf.shape(tensor, tf.int64)
+        if self._graph is None:  # A variable that may change its shape.
+            return tuple(at_run_time.numpy().tolist())
+        return tuple(
+            Symbolic(at_run_time[axis]) if size is None else size for axis, size in enumerate(sizes)
+        )
+
+    def values(self, tensor: Any) -> Any:
+        if self._graph is None:
+            return super().values(np.asarray(tensor))
+        dtype = tensor.dtype
+        wide = (
+            tf.float64
+            if dtype.is_floating
+            else tf.int64
+            if dtype.is_integer and dtype != tf.uint64
+            else dtype
+        )
+        return Symbolic(tf.stop_gradient(tf.cast(tensor, wide)))
+
+    def is_tracing(self) -> bool:
+        return self._graph is not None
+
+    def defer(
+        self, ok: Any, error: type[errors.OpError], rule: str, template: str, fields: Sequence[Any]
+    ) -> Any:
+        mask = ok.tensor if isinstance(ok, Deferred) else tf.constant(ok)
+        self._wait_for(
+            assertion(
+                mask,
+                lambda *shown, at: str(self.error(error, rule, template, *shown, at=at)),
+                fields,
+            )
+        )
+        return mask
+
+    def enforce_shape(
+        self, ok: Any, error: type[errors.OpError], rule: str, template: str, *fields: Any
+    ) -> None:
+        self.enforce(ok, error, rule, template, *fields)
+        # XLA drops assertions, but it knows every shape and refuses this one if the rule is broken.
+        self._wait_for(tf.ensure_shape(tf.zeros([tf.cast(ok.tensor, tf.int32)]), [1], name=rule))
+
+    def _wait_for(self, check: Any) -> None:
+        if self._graph is not None:
+            self._graph.enter_context(tf.control_dependencies([check]))
+
+    def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return kernel(*(args if self._graph is None else _for_kernel(args)), **kwargs)
+
+    def open_size(self) -> Any:
+        return Symbolic(None)
+
+    def shaped(self, tensor: Any, shape: tuple[Any, ...]) -> Any:
+        """An output, with all that the spec knows of its shape."""
+        if self._graph is None:
+            return tensor
+        return tf.ensure_shape(
+            tensor, [None if isinstance(size, Deferred) else size for size in shape]
+        )

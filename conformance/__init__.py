@@ -1,0 +1,1 @@
+"""The conformance suite: cases, references, golden vectors and the runner. Not a public API."""

@@ -1,0 +1,33 @@
+"""The calls that make up a case of an op with state.
+
+The reference module of a family with state has:
+
+- `State`, a class with a method for each op that has effects and for each query that reads the
+  state. Its `observations()` gives calls that show all of the state and change none of it.
+- `scenario(rng, op)`, which gives one sequence of calls that exercises the op of that name.
+
+Each backend's kernel module has `state()`, which locks and yields the state, and `reset_state()`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """Stands in a call's arguments for the result of the call at this position in the sequence."""
+
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """`context` is a name and its arguments. The call is made inside the context manager of that name,
+    which `State` and each backend's kernel module both have."""
+
+    op: str
+    arguments: Mapping[str, Any]
+    context: tuple[Any, ...] = ()

@@ -1,0 +1,1 @@
+"""Writes cases from a spec alone. Nothing here knows an op by name."""

@@ -1,0 +1,254 @@
+"""What a case must give: errors, dtypes and shapes from the model, and values from the reference."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opspec.codegen import dtypes
+from opspec.codegen.model import Op
+from opspec.codegen.project import Project
+from opspec.conformance.cases import Case
+from opspec.conformance.interpreter import Evaluator, Verdict, interpret
+from opspec.conformance.tensors import (
+    Array,
+    accumulator,
+    arrays_in,
+    cast,
+    dtype_of,
+    exact,
+    float_limits,
+    is_inexact,
+    map_arrays,
+    narrow_dtype,
+)
+
+
+class ReferenceFault(Exception):
+    """The reference is missing, raises, or contradicts the spec."""
+
+
+class Reference:
+    """A function named after the op in its family's module. It takes any of the op's names."""
+
+    def __init__(self, project: Project, op: Op) -> None:
+        self.op = op
+        self.module_name = f"{project.references}.{op.family}"
+
+    @cached_property
+    def module(self) -> Any:
+        try:
+            return importlib.import_module(self.module_name)
+        except Exception as error:
+            raise ReferenceFault(
+                f"cannot import {self.module_name}: {type(error).__name__}: {error}"
+            ) from error
+
+    def function(self, name: str) -> Callable[..., Any]:
+        if not hasattr(self.module, name):
+            raise ReferenceFault(f"{self.module_name} has no function {name}")
+        return getattr(self.module, name)  # type: ignore[no-any-return]
+
+    def evaluator(self, narrows: bool = False) -> Evaluator:
+        return Evaluator(narrows, self.function)
+
+    def call(self, names: Mapping[str, Any], suffix: str = "") -> list[Any]:
+        """The outputs, for names whose tensors are already exact."""
+        function = self.function(self.op.name + suffix)
+        wanted = _parameters(function)
+        if unknown := [name for name in wanted if name not in names]:
+            raise ReferenceFault(
+                f"the reference takes {unknown[0]!r}, which is none of: {', '.join(names)}"
+            )
+        try:
+            with np.errstate(all="ignore"):
+                result = function(**{name: map_arrays(np.copy, names[name]) for name in wanted})
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            raise ReferenceFault(
+                f"the reference raises {type(error).__name__}: {error} ({frame.filename}:{frame.lineno})"
+            ) from error
+        count = len(self.op.outputs)
+        if count > 1 and not (isinstance(result, tuple) and len(result) == count):
+            raise ReferenceFault(f"the reference must return a tuple of {count} outputs")
+        return list(result) if count > 1 else [result] * count
+
+    def flat(self, outputs: list[Any]) -> list[Array]:
+        """The tensors among the outputs."""
+        pairs = zip(self.op.outputs, outputs, strict=True)
+        return [
+            np.asarray(t)
+            for o, value in pairs
+            if o.kind == "tensor"
+            for t in (value if o.loop else [value])
+        ]
+
+
+_PARAMETERS: dict[Any, list[str]] = {}
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    key = getattr(function, "__func__", function)
+    if key not in _PARAMETERS:
+        _PARAMETERS[key] = list(inspect.signature(function).parameters)
+    return _PARAMETERS[key]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One output tensor. `values` is None where they are unspecified; `terms` is None where exact."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...]
+    values: Array | None
+    terms: float | None
+
+
+class Expectation:
+    """One case on a backend with 64-bit dtypes, or with `narrows` on one without."""
+
+    def __init__(self, case: Case, reference: Reference, narrows: bool) -> None:
+        self.case, self.reference, self.narrows = case, reference, narrows
+        self.arguments = (
+            map_arrays(_narrowed, dict(case.arguments)) if narrows else dict(case.arguments)
+        )
+        self.verdict: Verdict = interpret(case.op, self.arguments, reference.evaluator(narrows))
+        #: The first input with an integer that the backend cannot hold.
+        self.unfit = next(
+            (
+                n
+                for n, v in self.arguments.items()
+                if narrows and any(dtype_of(a) in dtypes.NARROWED for a in arrays_in(v))
+            ),
+            None,
+        )
+
+    @classmethod
+    def of(cls, case: Case, reference: Reference, narrows: bool) -> Expectation:
+        if narrows not in case.memo:
+            case.memo[narrows] = cls(case, reference, narrows)
+        return case.memo[narrows]  # type: ignore[no-any-return]
+
+    @property
+    def specified(self) -> bool:
+        return all(broken.compiled != "unspecified" for broken in self.verdict.broken)
+
+    def exact_names(self) -> dict[str, Any]:
+        inputs = {
+            tensor.name: map_arrays(exact, self.verdict.names[tensor.name])
+            for tensor in self.case.op.inputs
+        }
+        lets = {
+            n: self.verdict.value(f.expr)
+            for n, f in self.case.op.lets.items()
+            if n not in self.verdict.names
+            and n in _parameters(self.reference.function(self.case.op.name))
+        }
+        return self.verdict.names | lets | inputs
+
+    @cached_property
+    def results(self) -> list[Any]:
+        return self.reference.call(self.exact_names())
+
+    @cached_property
+    def wanted(self) -> list[Wanted]:
+        """Every output tensor, in order."""
+        op, wanted = self.case.op, []
+        for position, output in enumerate(op.outputs):
+            if output.kind != "tensor":
+                continue
+            described = self.verdict.describe(output, op)
+            values: list[Any] = [None] * len(described)
+            if self.specified and output.accuracy.kind != "opaque":
+                values = list(self.results[position]) if output.loop else [self.results[position]]
+                if len(values) != len(described):
+                    raise ReferenceFault(
+                        f"the reference gives {len(values)} tensors as {output.name}, but the spec says {len(described)}"
+                    )
+            for number, ((dtype, shape, names), value) in enumerate(
+                zip(described, values, strict=True)
+            ):
+                name = f"{output.name}[{number}]" if output.loop else output.name
+                array = None if value is None else np.asarray(value)
+                if array is not None and not shape_matches(array.shape, shape):
+                    raise ReferenceFault(
+                        f"the reference gives {name} the shape {array.shape}, but the spec says {shape}"
+                    )
+                terms = output.accuracy.terms
+                count = self.verdict.evaluator.evaluate(terms.expr, names) if terms else 0
+                exactly = output.accuracy.kind == "exact" or not is_inexact(dtype)
+                wanted.append(
+                    Wanted(
+                        name,
+                        dtype,
+                        shape if array is None else array.shape,
+                        array,
+                        None if exactly else count,
+                    )
+                )
+        return wanted
+
+    @cached_property
+    def bounds(self) -> list[Array]:
+        """How far each output may lie from the reference before it is rounded to its dtype.
+
+        That is terms x epsilon x magnitude. The magnitude is what the reference gives for the absolute
+        values of the inputs, which for a sum is the sum of its terms' sizes; or what the family's
+        `<op>_magnitude` gives, for an op where that would be too small.
+        """
+        op, names = self.case.op, self.exact_names()
+        if not any(wanted.terms for wanted in self.wanted):
+            magnitudes = [np.zeros(())] * len(self.wanted)
+        elif hasattr(self.reference.module, f"{op.name}_magnitude"):
+            magnitudes = self.reference.flat(self.reference.call(names, "_magnitude"))
+        else:
+            sizes = {t.name: map_arrays(_sizes, names[t.name]) for t in op.inputs}
+            magnitudes = self.reference.flat(self.reference.call(names | sizes))
+        return [
+            error_bound(wanted, magnitude)
+            for wanted, magnitude in zip(self.wanted, magnitudes, strict=True)
+        ]
+
+
+def error_bound(wanted: Wanted, magnitude: Array) -> Array:
+    if wanted.terms is None or wanted.values is None:
+        return np.zeros(())
+    limits = float_limits(accumulator(wanted.dtype))
+    with np.errstate(all="ignore"):
+        size = np.fmax(_finite_size(magnitude), _finite_size(wanted.values))
+        return np.asarray(
+            wanted.terms * float(limits.eps) * size
+            + (wanted.terms + 1) * float(limits.smallest_normal)
+        )
+
+
+def _finite_size(values: Array) -> Array:
+    wide = cast(values, "complex128")
+    return np.hypot(*(np.where(np.isfinite(part), part, 0) for part in (wide.real, wide.imag)))
+
+
+def _sizes(array: Array) -> Array:
+    return array if array.dtype == object else _finite_size(array).astype(array.dtype)
+
+
+def _narrowed(array: Array) -> Array:
+    """As a backend without 64-bit dtypes holds the array; unchanged if its integers do not fit."""
+    dtype = narrow_dtype(dtype_of(array))
+    if dtype == dtype_of(array):
+        return array
+    narrow = cast(array, dtype)
+    return narrow if is_inexact(dtype) or (narrow == array).all() else array
+
+
+def shape_matches(shape: tuple[Any, ...], pattern: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(pattern) and all(
+        size in (None, found) for found, size in zip(shape, pattern, strict=True)
+    )

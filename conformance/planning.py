@@ -1,0 +1,191 @@
+"""Chooses which of an op's cases each mode of a backend runs.
+
+A new signature costs a compilation and new values cost next to nothing, so cases are taken by whole
+signatures, and a mode that compiles takes few: those that add most to what is already covered.
+"""
+
+from __future__ import annotations
+
+import collections
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from opspec.backend import Backend, Mode
+from opspec.codegen import dtypes
+from opspec.conformance.cases import Case
+from opspec.conformance.judging import applies
+from opspec.conformance.limitations import Limitation
+from opspec.conformance.oracle import Expectation, Reference
+from opspec.conformance.requests import Subject
+
+# Signatures for a mode, by profile and the mode's cost. A backend's first mode gets `_FIRST` times more.
+_BUDGETS = {"quick": {0: 6, 1: 3, 2: 2}, "full": {0: 40, 1: 24, 2: 16}}
+_FIRST = 4
+
+
+@dataclass
+class _Group:
+    """The generated cases of one signature."""
+
+    cases: list[Case]
+    reference: Reference
+
+    @cached_property
+    def rules(self) -> set[str]:
+        return {
+            b.rule
+            for case in self.cases
+            for b in Expectation.of(case, self.reference, False).verdict.broken[:1]
+        }
+
+    @cached_property
+    def runs(self) -> bool:
+        return Expectation.of(self.cases[0], self.reference, False).verdict.runs
+
+    @cached_property
+    def features(self) -> set[Any]:
+        case = self.cases[0]
+        forms = case.kinds & {"empty", "scalar", "size-1", "large", "variable"}
+        fragile = {
+            (d, "large")
+            for d in case.dtypes & {"float16", "bfloat16", "int8", "uint8"}
+            if "large" in forms
+        }
+        settings = {
+            (
+                name,
+                min(len(value), 2)
+                if isinstance(value, tuple)
+                else value
+                if (isinstance(value, int | str) and value in (-1, 0, 1, 2))
+                or isinstance(value, str)
+                else None,
+            )
+            for name, value in case.arguments.items()
+        }
+        empty = {
+            (n, a.index(0))
+            for n, a in enumerate(array.shape for array in case.arrays[:4])
+            if 0 in a
+        }
+        return {*case.dtypes, *forms, *fragile, *settings, *empty}
+
+
+class Planner:
+    def __init__(self, cases: list[Case], reference: Reference, profile: str) -> None:
+        self._reference, self._profile = reference, profile
+        self._stated = [case for case in cases if case.stated]
+        grouped = collections.defaultdict(list)
+        for case in cases:
+            if not case.stated:
+                grouped[case.signature].append(case)
+        self._groups = [_Group(members, reference) for members in grouped.values()]
+
+    def plan(
+        self,
+        backend: Backend,
+        subject: Subject,
+        limitations: Callable[[Mode], Iterable[Limitation]],
+    ) -> dict[str, list[Case]]:
+        """The cases of each mode. Choosing modes on the command line changes no mode's cases."""
+        plans = {}
+        uses: collections.Counter[Any] = collections.Counter()
+        costly = [mode for mode in backend.modes if mode.cost]
+        for mode in backend.modes:
+
+            def usable(case: Case, mode: Mode = mode) -> bool:
+                return applies(Expectation.of(case, self._reference, mode.narrows), mode, subject)
+
+            stated = [case for case in self._stated if usable(case)]
+            if not (mode.cost or mode.gradient):
+                plans[mode.name] = stated + [
+                    case for group in self._groups for case in group.cases if usable(case)
+                ]
+                continue
+            if self._profile == "quick" and mode.cost:
+                stated = [
+                    case for case in stated if self._turn(case, backend, subject, costly) is mode
+                ]
+            valid = [
+                group for group in self._groups if group.runs and any(map(usable, group.cases))
+            ]
+            budget = _BUDGETS[self._profile][mode.cost] * (
+                _FIRST if mode is backend.modes[0] else 1
+            )
+            chosen = self._cover(valid, budget, mode, uses) + self._refused(mode, costly, usable)
+            for limitation in limitations(mode):
+                matching = [
+                    g
+                    for g in self._groups
+                    if any(
+                        limitation.matches(c, next(iter(g.rules), None)) and usable(c)
+                        for c in g.cases
+                    )
+                ]
+                chosen += [
+                    group for group in matching[:3] if all(group is not other for other in chosen)
+                ]
+            plans[mode.name] = stated + [
+                case for group in chosen for case in group.cases if usable(case)
+            ]
+        return plans
+
+    def _turn(
+        self, case: Case, backend: Backend, subject: Subject, costly: list[Mode]
+    ) -> Mode | None:
+        """The one costly mode in which the quick profile runs an example or a golden vector."""
+        number = zlib.crc32(case.id.encode())
+        able = [
+            m
+            for m in costly
+            if applies(Expectation.of(case, self._reference, m.narrows), m, subject)
+        ]
+        if case.stated and case.stated.gradients:
+            able = [mode for mode in able if mode.gradient] or able
+        elif not backend.modes[0].cost and number % 3:
+            return None  # The first mode has run it.
+        return able[number // 3 % len(able)] if able else None
+
+    def _cover(
+        self, groups: list[_Group], budget: int, mode: Mode, uses: collections.Counter[Any]
+    ) -> list[_Group]:
+        """`uses` counts what the backend's earlier modes have had, so that later ones take other things."""
+        chosen: list[_Group] = []
+        covered: set[Any] = set()
+
+        def worth(group: _Group) -> float:
+            wide = not mode.narrows and not group.cases[0].dtypes.isdisjoint(dtypes.NARROWED)
+            gain = sum(
+                (4 if f in dtypes.ALL else 2) / (1 + uses[f]) + (f in dtypes.ALL)
+                for f in group.features - covered
+            )
+            return (
+                gain
+                + 50 * len(group.rules - covered)
+                + wide
+                - uses[id(group)]
+                + min(len(group.cases), 9) / 3
+            )
+
+        left = list(groups)
+        while left and len(chosen) < budget:
+            chosen.append(left.pop(max(range(len(left)), key=lambda n: worth(left[n]))))
+            covered |= chosen[-1].features | chosen[-1].rules
+            uses.update([*chosen[-1].features, id(chosen[-1])])
+        return chosen
+
+    def _refused(
+        self, mode: Mode, costly: list[Mode], usable: Callable[[Case], bool]
+    ) -> list[_Group]:
+        """Calls that never reach the kernel. They cost nothing unless the mode traces."""
+        refused = [group for group in self._groups if not group.runs and usable(group.cases[0])]
+        if not mode.traces:
+            return refused
+        by_rule = {min(group.rules): group for group in reversed(refused)}
+        if self._profile == "full":
+            return list(by_rule.values())
+        tracing = [other for other in costly if other.traces and not other.gradient]
+        return [g for n, g in enumerate(by_rule.values()) if tracing[n % len(tracing)] is mode]

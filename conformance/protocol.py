@@ -1,0 +1,86 @@
+"""What the runner and a backend's process say to each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from opspec.backend import Backend, Mode
+from opspec.conformance.tensors import Array
+
+
+@dataclass(frozen=True)
+class Start:
+    backend: Backend
+    device: str
+    quick: bool
+    import_paths: list[str]
+
+
+@dataclass(frozen=True)
+class Ready:
+    versions: dict[str, str]
+    device: str
+    scripts: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands in `Request.arguments` for one of `Request.tensors`."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """Call `target`, "module:function", with the first `positional` arguments by position."""
+
+    target: str
+    mode: Mode
+    arguments: dict[str, Any]
+    positional: int
+    tensors: list[Array]
+    #: For each tensor, one of `cases.LAYOUTS`.
+    layouts: list[str]
+    #: For each tensor, its shape with None for the dimensions to leave open.
+    shapes: tuple[tuple[int | None, ...], ...]
+    differentiate: tuple[int, ...] = ()
+    cotangents: list[Array] = field(default_factory=list)
+    #: The shape function to call as well, as "module:function".
+    shape_function: str | None = None
+
+
+@dataclass(frozen=True)
+class Raised:
+    """`op` and `rule` are set for an OpError. `assertion` is the framework's error from inside a graph."""
+
+    type: str
+    text: str
+    op: str | None = None
+    rule: str | None = None
+    assertion: bool = False
+    where: str = ""
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """Stands for an output that is not one of the backend's tensors."""
+
+    type: str
+
+
+@dataclass
+class Reply:
+    outputs: Any = None
+    #: The field names, if the outputs came as a named tuple.
+    fields: tuple[str, ...] = ()
+    raised: Raised | None = None
+    gradients: list[Array] = field(default_factory=list)
+    #: The tensors that the call changed.
+    modified: list[int] = field(default_factory=list)
+    #: What the shape function gave, for the full shapes and for the open ones.
+    described: list[Any] = field(default_factory=list)
+
+
+class Died(Exception):
+    """The backend's process crashed or hung."""

@@ -1,0 +1,1 @@
+"""What to record from outside ops as golden vectors, one module a family."""

@@ -1,0 +1,201 @@
+"""Makes golden vectors: by running an outside op, or by freezing what the reference gives."""
+
+from __future__ import annotations
+
+import importlib
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from opspec.codegen.diagnostics import UsageError
+from opspec.codegen.project import Project
+from opspec.conformance.cases import Case, Stated
+from opspec.conformance.golden import Vector
+from opspec.conformance.judging import judge_reference
+from opspec.conformance.oracle import Expectation
+from opspec.conformance.session import OpSuite
+from opspec.conformance.tensors import cast, map_arrays
+
+_SMALL = 40
+
+
+class NotHere(Exception):
+    """The outside op cannot run in this environment. Its stored vectors stay as they are."""
+
+
+class Disagreement(Exception):
+    """An outside op and the spec differ where the recorder gives no reason, or the reverse."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """An outside op. `call` takes the op's arguments by name and gives its outputs as NumPy arrays, or
+    raises. `gradients` takes the same and gives each input's gradient for cotangents of ones."""
+
+    op: str
+    version: Callable[[], str]
+    call: Callable[..., Any]
+    gradients: Callable[..., Mapping[str, Any]] | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    """With `departs`, the outside op is expected to differ for that reason, and the vector is frozen."""
+
+    name: str
+    source: Source
+    arguments: Mapping[str, Any]
+    departs: str | None = None
+
+
+class Bench:
+    """What a recorder is given."""
+
+    def __init__(self, suite: OpSuite, stored: list[Vector], python: str | None) -> None:
+        self._suite = suite
+        self._stored = {vector.name: vector for vector in stored}
+        #: The interpreter for outside ops that need another environment.
+        self.python = python
+
+    def sample(
+        self, name: str, source: Source, count: int, where: Callable[[Case], bool] = lambda _: True
+    ) -> Iterator[Recording]:
+        """Small valid generated calls, across the dtypes. One that is already stored keeps its inputs."""
+        cases = small_cases(
+            self._suite, lambda case: not self._suite.broken_rule(case) and where(case)
+        )
+        for number, case in zip(range(1, count + 1), cases, strict=False):
+            stored = self._stored.get(f"{name} {number}")
+            yield Recording(
+                f"{name} {number}", source, stored.arguments if stored else case.arguments
+            )
+
+
+def small_cases(suite: OpSuite, wanted: Callable[[Case], bool]) -> Iterator[Case]:
+    """Generated cases that make short vectors, taking each set of dtypes and broken rule in turn."""
+    piles: dict[Any, list[Case]] = {}
+    cases = [
+        case for case in suite.cases if not case.stated and case.size <= _SMALL and wanted(case)
+    ]
+    random.Random(0).shuffle(cases)
+    for case in sorted(cases, key=lambda case: "empty" in case.kinds and int(case.id, 16) % 8 > 0):
+        expectation = suite.expect(case, narrows=False)
+        if (
+            not expectation.verdict.runs
+            or sum(np.size(w.values) for w in expectation.wanted if w.values is not None) <= _SMALL
+        ):
+            rule = suite.broken_rule(case)
+            piles.setdefault(rule or case.dtypes - {"int32"}, []).append(case)
+    while piles:
+        yield from (pile.pop(0) for pile in piles.values())
+        piles = {key: pile for key, pile in piles.items() if pile}
+
+
+def reference_outputs(expectation: Expectation) -> dict[str, Any] | None:
+    op = expectation.case.op
+    if not (expectation.verdict.runs and expectation.specified) or any(
+        o.accuracy.kind == "opaque" for o in op.outputs
+    ):
+        return None
+    tensors = iter(cast(wanted.values, wanted.dtype) for wanted in expectation.wanted)
+    outputs = {}
+    for output, result in zip(op.outputs, expectation.results, strict=True):
+        is_tensor = output.kind == "tensor"
+        outputs[output.name] = (
+            tuple(next(tensors) for _ in result)
+            if output.loop
+            else next(tensors)
+            if is_tensor
+            else result
+        )
+    return outputs
+
+
+def frozen(suite: OpSuite, case: Case, name: str) -> Vector:
+    expectation = suite.expect(case, narrows=False)
+    outputs, broken = reference_outputs(expectation), expectation.verdict.broken
+    stated = (
+        Stated(rule=broken[0].rule, error=broken[0].error, compiled=outputs)
+        if broken
+        else Stated(outputs=outputs or {})
+    )
+    return Vector(name, {"kind": "frozen"}, case.arguments, stated, layout=case.layout)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else np.asarray(value)
+
+
+def _record(suite: OpSuite, recording: Recording) -> Vector:
+    op, source = suite.op, recording.source
+    origin = {"kind": "recorded", "op": source.op, "version": source.version()}
+    arguments = {
+        name: recording.arguments[name] for name in op.arguments if name in recording.arguments
+    }
+    ours = frozen(suite, Case(op, arguments), recording.name)
+    try:
+        result = _tuples(source.call(**map_arrays(np.copy, arguments)))
+    except NotHere:
+        raise
+    except Exception as error:
+        outside, vector = (
+            f"raises {type(error).__name__}",
+            replace(ours, origin=origin | {"raised": type(error).__name__}),
+        )
+        difference = None if ours.stated.rule else f"it {outside}: {error}"
+    else:
+        names = [output.name for output in op.outputs]
+        stated = Stated(
+            outputs=dict(zip(names, result if len(names) > 1 else [result], strict=True))
+        )
+        if source.gradients and not ours.stated.rule:
+            stated = replace(
+                stated,
+                gradients={name: _tuples(g) for name, g in source.gradients(**arguments).items()},
+            )
+        outside, vector = "gives another result", replace(ours, origin=origin, stated=stated)
+        mismatch = judge_reference(suite.expect(vector.case(op), narrows=False))
+        difference = mismatch.message if mismatch else None
+    if bool(difference) != bool(recording.departs):
+        raise Disagreement(
+            f"{op.name} {recording.name!r} from {source.op}: {difference or 'it agrees, so the note on departing is wrong'}"
+        )
+    departs = f"{recording.departs} ({source.op}, {origin['version']}, {outside}.)"
+    return replace(ours, departs=departs) if difference else vector
+
+
+def record(
+    project: Project,
+    suite: OpSuite,
+    stored: list[Vector],
+    python: str | None,
+    note: Callable[[str], None],
+) -> list[Vector]:
+    """Runs the recorder named after the op in its family's module. Raises Disagreement."""
+    op, module_name = suite.op, f"{project.recorders}.{suite.op.family}"
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not module_name.startswith(error.name or "?"):
+            raise UsageError(f"recording {op.name} needs the package {error.name}") from None
+        module = None
+    recorder: Callable[[Bench], Iterable[Recording]] | None = getattr(module, op.name, None)
+    if recorder is None:
+        note(f"{op.name}: {module_name} has no recorder for it")
+        return []
+    vectors, problems, missing = [], [], set()
+    for recording in recorder(Bench(suite, stored, python)):
+        try:
+            vectors.append(_record(suite, recording))
+        except NotHere as reason:
+            missing.add(str(reason))
+        except Disagreement as problem:
+            problems.append(str(problem))
+    for each in sorted(missing):
+        note(f"{op.name}: not recorded: {each}")
+    if problems:
+        raise Disagreement("\n".join(problems))
+    return vectors

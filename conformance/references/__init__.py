@@ -1,0 +1,1 @@
+"""What each op means, in plain loops over float64 and exact integers. No backend shares this code."""

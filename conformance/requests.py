@@ -1,0 +1,129 @@
+"""Turns a case into a request for a backend's process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opspec.backend import Mode
+from opspec.codegen import dtypes
+from opspec.codegen.expressions import Expr, Stage
+from opspec.codegen.model import Attr, Input, Op
+from opspec.conformance.gradients import GradientCheck
+from opspec.conformance.oracle import Expectation
+from opspec.conformance.protocol import Request, Slot
+from opspec.conformance.tensors import Array, dtype_of, map_arrays
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The function under test, as "module:function". One that is no binding has no shape function,
+    gets only the backend's own tensors, and is given only valid calls."""
+
+    target: str
+    shape_function: str | None = None
+
+    @property
+    def is_binding(self) -> bool:
+        return self.shape_function is not None
+
+
+def _must_be_known(op: Op) -> set[str]:
+    """The sizes that decide a rank or a loop."""
+
+    def sizes(expr: Expr) -> set[str]:
+        names = {
+            node.value for node in expr.walk() if node.form == "name" and node.stage == Stage.SHAPE
+        }
+        return names.union(*(sizes(op.lets[name].expr) for name in names if name in op.lets))
+
+    def open_part(expr: Expr) -> set[str]:
+        if expr.form == "known":
+            return sizes(expr)
+        return set().union(*map(open_part, expr.args))
+
+    exprs = [expr for rule in op.rules for expr in rule.expressions] + [
+        f.expr for f in op.lets.values()
+    ]
+    exprs += [output.shape for output in op.outputs if output.shape]
+    return set().union(
+        *map(open_part, exprs), *(sizes(f.expr) for f in op.ranks.values() if f.expr.stage)
+    )
+
+
+_KNOWN_SIZES: dict[int, tuple[Op, set[str]]] = {}
+
+
+def request_for(expectation: Expectation, mode: Mode, subject: Subject) -> Request:
+    case, op = expectation.case, expectation.case.op
+    if id(op) not in _KNOWN_SIZES:
+        _KNOWN_SIZES[id(op)] = op, _must_be_known(op)
+    known = _KNOWN_SIZES[id(op)][1]
+    tensors: list[Array] = []
+    layouts: list[str] = []
+    shapes: list[tuple[int | None, ...]] = []
+    slots: dict[str, list[int]] = {}
+
+    def slot(array: Array, argument: Input | Attr) -> Slot:
+        layout = case.layout
+        takes_host = subject.is_binding or not mode.cost
+        if layout == "variable" and not (
+            subject.is_binding and getattr(argument, "kind", "") == "variable"
+        ):
+            layout = "native"
+        if layout in ("strided", "read-only") and (mode.traces or mode.gradient or not takes_host):
+            layout = "native"
+        if dtype_of(array) not in dtypes.ALL or expectation.unfit:
+            layout = "read-only"
+        fixed = isinstance(argument, Input) and any(
+            d.name in known for dims in argument.shape.branches for d in dims
+        )
+        # Most cases leave every dimension open; the rest leave only the first, as a batch size is.
+        open_axes = 0 if fixed else 1 if case.layout == "read-only" else array.ndim
+        shapes.append(
+            tuple(None if axis < open_axes else size for axis, size in enumerate(array.shape))
+        )
+        tensors.append(array)
+        layouts.append(layout)
+        slots.setdefault(argument.name, []).append(len(tensors) - 1)
+        return Slot(len(tensors) - 1)
+
+    arguments: dict[str, Any] = {}
+    for name, argument in op.arguments.items():
+        if name not in case.arguments:
+            continue
+        value = case.arguments[name]
+        if isinstance(argument, Input):
+            value = map_arrays(lambda array: slot(array, argument), value)  # noqa: B023
+            if argument.is_list and value is not None:
+                bare = argument.accepts_single and len(value) == 1 and case.layout != "strided"
+                value = value[0] if bare else list(value)
+        elif (
+            argument.type == "size"
+            and mode.open_shapes
+            and subject.is_binding
+            and type(value) is int
+            and name not in known
+            and case.layout != "read-only"
+        ):
+            value = slot(np.array(value, np.int32), argument)
+        arguments[name] = value
+    required = [a for a in op.positional if (a.required if isinstance(a, Attr) else not a.optional)]
+    gradient = GradientCheck.of(expectation) if mode.gradient else None
+    describes = not (mode.traces or mode.gradient or mode.narrows)
+    return Request(
+        target=subject.target,
+        mode=mode,
+        arguments=arguments,
+        positional=len(required),
+        tensors=tensors,
+        layouts=layouts,
+        shapes=tuple(shapes),
+        differentiate=tuple(slots[name][number] for name, number, _ in gradient.sources)
+        if gradient
+        else (),
+        cotangents=gradient.cotangents if gradient else [],
+        shape_function=subject.shape_function if describes else None,
+    )

@@ -1,0 +1,91 @@
+"""NumPy arrays as the suite handles them: by dtype name, exactly, and in nested tuples."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from opspec.codegen import dtypes
+
+Array = npt.NDArray[Any]
+
+
+@functools.cache
+def _name(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind in "SU" else dtype.name
+
+
+def dtype_of(array: Array) -> str:
+    return _name(array.dtype)
+
+
+def is_inexact(dtype: str) -> bool:
+    return dtype in dtypes.FLOATING or dtype in dtypes.COMPLEX
+
+
+@functools.cache
+def float_limits(dtype: str) -> Any:
+    return ml_dtypes.finfo(dtype)
+
+
+@functools.cache
+def integer_limits(dtype: str) -> tuple[int, int]:
+    return (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+def accumulator(dtype: str) -> str:
+    return "float32" if dtype in ("float16", "bfloat16") else dtype
+
+
+def narrow_dtype(dtype: str) -> str:
+    return dtypes.NARROWED.get(dtype, dtype)
+
+
+def exact(array: Array) -> Array:
+    """float64 or complex128 for floating values, and Python's own integers and bools for the rest."""
+    dtype = dtype_of(array)
+    with np.errstate(all="ignore"):
+        return array.astype(
+            np.complex128
+            if dtype in dtypes.COMPLEX
+            else np.float64
+            if is_inexact(dtype)
+            else object
+        )
+
+
+def cast(values: Any, dtype: str) -> Array:
+    """Exact values in `dtype`: floats are rounded, and integers wrap."""
+    array = np.asarray(values)
+    with np.errstate(all="ignore"):
+        if dtype in dtypes.INTEGER and array.dtype == object:
+            wrapped = [int(value) % 2**64 for value in array.flat]
+            return np.array(wrapped, np.uint64).reshape(array.shape).astype(dtype)
+        if array.dtype == object and is_inexact(dtype):
+            array = array.astype(np.complex128 if dtype in dtypes.COMPLEX else np.float64)
+        return array.astype(dtype)
+
+
+def map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return function(value)
+    if isinstance(value, tuple):
+        return tuple(map_arrays(function, item) for item in value)
+    if isinstance(value, dict):
+        return {name: map_arrays(function, item) for name, item in value.items()}
+    return value
+
+
+def arrays_in(value: Any) -> list[Array]:
+    found: list[Array] = []
+    map_arrays(found.append, value)
+    return found
+
+
+def place_text(place: tuple[Any, ...]) -> str:
+    return f"[{', '.join(str(int(index)) for index in place)}]" if place else ""

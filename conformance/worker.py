@@ -1,0 +1,212 @@
+"""A backend's process. It only runs calls: the runner knows what they should give."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import pickle
+import pkgutil
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from opspec.backend import Adapter, Program
+from opspec.conformance.protocol import Foreign, Raised, Ready, Reply, Request, Slot, Start
+from opspec.conformance.tensors import Array
+from opspec.errors import OpError
+
+
+def _fill(value: Any, tensors: Sequence[Any]) -> Any:
+    if isinstance(value, Slot):
+        return tensors[value.number]
+    return (
+        type(value)(_fill(item, tensors) for item in value)
+        if isinstance(value, list | tuple)
+        else value
+    )
+
+
+def bound(target: str, request: Request) -> Callable[..., Any]:
+    """The call as a function of its tensors."""
+    function, arguments, positional = (
+        pkgutil.resolve_name(target),
+        request.arguments,
+        request.positional,
+    )
+
+    def call(*tensors: Any) -> Any:
+        filled = ((name, _fill(value, tensors)) for name, value in arguments.items())
+        return function(
+            *(value for _, value in itertools.islice(filled, positional)), **dict(filled)
+        )
+
+    return call
+
+
+def _floating(outputs: Any) -> list[Any]:
+    if isinstance(outputs, list | tuple):
+        return [leaf for item in outputs for leaf in _floating(item)]
+    return [outputs] if "float" in str(getattr(outputs, "dtype", "")) else []
+
+
+def _on_host(array: Array, layout: str) -> Array:
+    if layout == "strided" and array.ndim:
+        backing = np.zeros((*array.shape[::-1], 2), array.dtype)
+        view = backing[..., 0].T[::-1]
+        view[...] = array
+        return view
+    copy = array.copy()
+    copy.flags.writeable = layout != "read-only"
+    return copy
+
+
+class Worker:
+    def __init__(self, start: Start) -> None:
+        sys.path[:0] = start.import_paths
+        self.adapter: Adapter = pkgutil.resolve_name(start.backend.adapter)(
+            start.device, start.quick
+        )
+        self._modes = start.backend.modes
+        self._prepared: tuple[str, Callable[..., Any]] | None = None
+
+    def ready(self) -> Ready:
+        scripts = {mode.name: self.adapter.script(mode) for mode in self._modes}
+        return Ready(self.adapter.versions(), self.adapter.device_name(), scripts)
+
+    def resolve(self, target: str) -> str | None:
+        """Why "module:function" cannot be called, if it cannot."""
+        try:
+            return None if callable(pkgutil.resolve_name(target)) else "it is not a function"
+        except (Exception, SystemExit) as error:
+            return f"{type(error).__name__}: {error}"
+
+    def run(self, request: Request) -> Reply:
+        reply = Reply()
+        with self.adapter.context(request.mode):
+            try:
+                self._execute(request, reply)
+            except (Exception, SystemExit) as error:
+                reply.raised = self.raised(error)
+        if request.shape_function:
+            for shapes in (tuple(tensor.shape for tensor in request.tensors), request.shapes):
+                stand_ins = [
+                    SimpleNamespace(shape=s, dtype=t.dtype)
+                    for s, t in zip(shapes, request.tensors, strict=True)
+                ]
+                try:
+                    reply.described.append(
+                        _described(bound(request.shape_function, request)(*stand_ins))
+                    )
+                except Exception as error:
+                    reply.described.append(self.raised(error))
+        return reply
+
+    def raised(self, error: BaseException) -> Raised:
+        if isinstance(error, OpError):
+            return Raised(type(error).__name__, error.message, error.op, error.rule)
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        assertion = isinstance(error, Exception) and self.adapter.is_assertion(error)
+        return Raised(
+            type(error).__name__,
+            str(error),
+            assertion=assertion,
+            where=f"{frame.filename}:{frame.lineno}",
+        )
+
+    def inputs(self, request: Request) -> list[Any]:
+        return [
+            self.adapter.to_native(array.copy(), request.mode, layout == "variable")
+            if layout in ("native", "variable")
+            else _on_host(array, layout)
+            for array, layout in zip(request.tensors, request.layouts, strict=True)
+        ]
+
+    def _execute(self, request: Request, reply: Reply) -> None:
+        adapter, mode = self.adapter, request.mode
+        tensors = self.inputs(request)
+        before = [self._bytes(tensor) for tensor in tensors]
+        key = repr(
+            (
+                request.target,
+                mode,
+                request.arguments,
+                request.layouts,
+                [(t.dtype, t.shape) for t in request.tensors],
+            )
+        )
+        if not mode.traces or self._prepared is None or self._prepared[0] != key:
+            program = Program(
+                bound(request.target, request), request.differentiate, _floating, request.shapes
+            )
+            self._prepared = key, adapter.prepare(program, mode, tensors)
+        if mode.gradient:
+            outputs, gradients = self._prepared[1](
+                [adapter.to_native(c, mode, False) for c in request.cotangents], *tensors
+            )
+            reply.gradients = [adapter.to_numpy(gradient) for gradient in gradients]
+        else:
+            outputs = self._prepared[1](*tensors)
+        reply.outputs, reply.fields = self.plain(outputs), getattr(outputs, "_fields", ())
+        reply.modified = [n for n, tensor in enumerate(tensors) if self._bytes(tensor) != before[n]]
+
+    def _bytes(self, tensor: Any) -> Any:
+        array = tensor if isinstance(tensor, np.ndarray) else self.adapter.to_numpy(tensor)
+        return array.shape, array.tobytes()
+
+    def plain(self, outputs: Any) -> Any:
+        if isinstance(outputs, list | tuple):
+            return tuple(map(self.plain, outputs))
+        if outputs is None or isinstance(outputs, bool):
+            return outputs
+        try:
+            return self.adapter.to_numpy(outputs)
+        except TypeError:
+            return Foreign(f"{type(outputs).__module__}.{type(outputs).__name__}")
+
+    def extension(self, target: str, *arguments: Any) -> Any:
+        """Calls "module:function" here, with this worker as its first argument."""
+        return pkgutil.resolve_name(target)(self, *arguments)
+
+
+def _described(result: Any) -> list[tuple[Any, str]]:
+    if hasattr(result, "shape"):
+        return [(result.shape, result.dtype.name)]
+    return [pair for item in result or () for pair in _described(item)]
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def main() -> None:
+    # Kernels may print or read, so the channel moves off the standard streams.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    threading.Thread(target=_exit_with, args=(os.getppid(),), daemon=True).start()
+
+    def send(message: Any) -> None:
+        replies.write(pickle.dumps(message))
+        replies.flush()
+
+    try:
+        worker = Worker(pickle.load(requests))
+    except Exception as error:
+        send(str(error) if isinstance(error, RuntimeError) else f"{type(error).__name__}: {error}")
+        return
+    send(worker.ready())
+    while requests.peek(1):
+        method, arguments = pickle.load(requests)
+        send(getattr(worker, method)(*arguments))
+
+
+if __name__ == "__main__":
+    main()

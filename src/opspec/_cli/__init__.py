@@ -1,0 +1,217 @@
+"""The `opspec` command. Each command imports what it needs only when it runs, so that help is quick."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import math
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from opspec import __version__
+from opspec.codegen.diagnostics import FileErrors, UsageError
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError("expected I/N with I from 1 to N, such as 1/4")
+    return int(found[1]), int(found[2])
+
+
+def _target(text: str) -> str:
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", text):
+        raise argparse.ArgumentTypeError("expected module:function, such as mykernels:segment_sum")
+    return text
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 86400:
+        raise argparse.ArgumentTypeError("expected seconds above 0, and at most 86400")
+    return seconds
+
+
+def _add_ops(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--op", action="append", default=[], metavar="NAME", help="only this op; repeats"
+    )
+
+
+def _add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="seed of the generated cases (0)"
+    )
+
+
+def _add_selection(parser: argparse.ArgumentParser) -> None:
+    _add_ops(parser)
+    _add_seed(parser)
+    parser.add_argument(
+        "--backend", action="append", default=[], metavar="NAME", help="only this backend; repeats"
+    )
+    parser.add_argument(
+        "--mode", action="append", default=[], metavar="NAME", help="only this mode; repeats"
+    )
+    parser.add_argument("--case", metavar="ID", help="only the case with this id")
+    parser.add_argument(
+        "--impl",
+        type=_target,
+        metavar="MODULE:FUNCTION",
+        help="check this function in place of the binding",
+    )
+    parser.add_argument(
+        "--device", default="cpu", metavar="NAME", help="the device to run on (cpu)"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=60,
+        metavar="SECONDS",
+        help="when a call counts as hung (60)",
+    )
+
+
+def _add_report_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the report as JSON")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="write the report as JUnit XML")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="opspec",
+        description="Compile op specs to bindings, and check every backend against them.",
+        epilog="Exit status: 0 all is well, 1 the specs or a backend failed a check, 2 the call was wrong.",
+    )
+    parser.add_argument("--version", action="version", version=f"opspec {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(parent: Any, name: str, handler: str, summary: str) -> argparse.ArgumentParser:
+        added: argparse.ArgumentParser = parent.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False
+        )
+        added.set_defaults(handler=handler)
+        return added
+
+    command(commands, "check", "specs:check", "report every mistake in the specs")
+    generate = command(commands, "generate", "specs:generate", "write the bindings")
+    generate.add_argument(
+        "--check", action="store_true", help="write nothing; show a diff and fail if they are stale"
+    )
+
+    conform = command(commands, "conform", "suite:conform", "run the conformance suite")
+    _add_selection(conform)
+    conform.add_argument(
+        "--profile", choices=("quick", "full"), default="quick", help="how many cases (quick)"
+    )
+    conform.add_argument(
+        "--no-golden",
+        action="store_true",
+        help="generated cases only: no golden vectors or examples",
+    )
+    conform.add_argument(
+        "--shard", type=_shard, default=(1, 1), metavar="I/N", help="run one of N parts"
+    )
+    _add_report_files(conform)
+    merge = command(commands, "merge", "suite:merge", "join the JSON reports of a run's shards")
+    merge.add_argument("reports", type=Path, nargs="+", metavar="REPORT")
+    _add_report_files(merge)
+
+    golden = command(
+        commands, "golden", "golden:verify", "verify, record, freeze or pin golden vectors"
+    )
+    golden.add_argument(
+        "--op",
+        dest="verified",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only this op; repeats",
+    )
+    golden.set_defaults(op=[])
+    actions = golden.add_subparsers(metavar="ACTION")
+    _add_ops(
+        command(
+            actions,
+            "verify",
+            "golden:verify",
+            "check the vectors against the reference (the default)",
+        )
+    )
+    record = command(actions, "record", "golden:record", "record vectors by running outside ops")
+    record.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the interpreter for outside ops that need another environment",
+    )
+    freeze = command(
+        actions,
+        "freeze",
+        "golden:freeze",
+        "store small generated cases with the reference's results",
+    )
+    freeze.add_argument(
+        "--count", type=int, default=30, metavar="N", help="vectors for each op (30)"
+    )
+    _add_seed(freeze)
+    for writer in (record, freeze):
+        _add_ops(writer)
+        writer.add_argument(
+            "--overwrite", action="store_true", help="replace stored vectors that would change"
+        )
+    _add_selection(
+        command(
+            actions, "pin", "golden:pin", "store a case, shrunk if it fails, as a golden vector"
+        )
+    )
+
+    mutate = command(
+        commands,
+        "mutate",
+        "suite:mutate",
+        "plant faults in the NumPy code and list those that the suite misses",
+    )
+    _add_ops(mutate)
+    _add_seed(mutate)
+    mutate.add_argument(
+        "--min-score",
+        type=float,
+        default=95,
+        metavar="PERCENT",
+        help="fail below this share killed (95)",
+    )
+
+    docs = command(commands, "docs", "site:docs", "build the documentation site")
+    docs.add_argument(
+        "--out",
+        type=Path,
+        default=Path("build/site"),
+        metavar="DIR",
+        help="where to build it (build/site)",
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = build_parser().parse_args(argv)
+    module, _, function = arguments.handler.partition(":")
+    try:
+        return int(getattr(importlib.import_module(f"{__name__}.{module}"), function)(arguments))
+    except FileErrors as errors:
+        count = len(errors.diagnostics)
+        print(f"{errors}\n{count} error{'s' * (count != 1)}", file=sys.stderr)
+        return 1
+    except (UsageError, OSError) as error:
+        print(f"opspec: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

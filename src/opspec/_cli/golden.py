@@ -1,0 +1,132 @@
+"""The commands on golden vectors."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+
+from opspec._backends import WITHOUT_TPU
+from opspec._cli.suite import progress, selection_of
+from opspec.codegen.diagnostics import UsageError, display_path
+from opspec.codegen.project import Project, find_project
+from opspec.conformance import recording
+from opspec.conformance.golden import Vector, golden_path, read_vectors, vector_line, write_vectors
+from opspec.conformance.oracle import ReferenceFault
+from opspec.conformance.runner import Runner
+from opspec.conformance.session import OpSuite, Selection, Session
+from opspec.conformance.terminal import cell, failure_text, table
+
+
+def verify(arguments: Namespace) -> int:
+    project = find_project()
+    session = Session(project, Selection(ops=(*arguments.verified, *arguments.op)))
+    runner = Runner(session)
+    grid = [["op", "recorded", "frozen", "with the examples"]]
+    for suite in session.suites.values():
+        runner.check_reference(suite)
+        kinds = [vector.origin["kind"] for vector in read_vectors(project, suite.op)]
+        grid.append(
+            [
+                suite.op.name,
+                str(kinds.count("recorded")),
+                str(kinds.count("frozen")),
+                cell(runner.report.rows[-1:]),
+            ]
+        )
+    print("\n".join([*map(failure_text, runner.report.failures), *table(grid)]))
+    return 1 if runner.report.failures or not any(row.ran for row in runner.report.rows) else 0
+
+
+def _store(project: Project, suite: OpSuite, vectors: list[Vector], overwrite: bool) -> bool:
+    """Adds vectors to the op's file. Unless `overwrite`, writes nothing if one would change."""
+    stored = {vector.name: vector for vector in read_vectors(project, suite.op)}
+    changed = [
+        v.name
+        for v in vectors
+        if v.name in stored and vector_line(v) != vector_line(stored[v.name])
+    ]
+    added = sum(vector.name not in stored for vector in vectors)
+    path = display_path(golden_path(project, suite.op))
+    if changed and not overwrite:
+        print(
+            f"{path}: not written, since these would change: {', '.join(changed)}; pass --overwrite to replace them",
+            file=sys.stderr,
+        )
+        return False
+    if added or changed:
+        write_vectors(
+            project, suite.op, list((stored | {vector.name: vector for vector in vectors}).values())
+        )
+    print(f"{path}: {added} added, {len(changed)} replaced")
+    return True
+
+
+def _write_each(
+    project: Project,
+    suites: list[OpSuite],
+    make: Callable[[OpSuite], list[Vector]],
+    overwrite: bool,
+) -> int:
+    status = 0
+    for suite in suites:
+        try:
+            status |= not _store(project, suite, make(suite), overwrite)
+        except (recording.Disagreement, ReferenceFault) as problem:
+            print(f"{suite.op.name}: nothing written:\n{problem}", file=sys.stderr)
+            status = 1
+    return status
+
+
+def _session(action: str, selection: Selection) -> Session:
+    project = find_project()
+    project.require_root(f"golden {action}")
+    return Session(project, selection)
+
+
+def record(arguments: Namespace) -> int:
+    os.environ.update(WITHOUT_TPU)
+    session = _session("record", Selection(ops=tuple(arguments.op)))
+    project = session.project
+
+    def make(suite: OpSuite) -> list[Vector]:
+        return recording.record(
+            project, suite, read_vectors(project, suite.op), arguments.python, progress
+        )
+
+    return _write_each(project, list(session.suites.values()), make, arguments.overwrite)
+
+
+def freeze(arguments: Namespace) -> int:
+    session = _session("freeze", Selection(ops=tuple(arguments.op), seed=arguments.seed))
+
+    def make(suite: OpSuite) -> list[Vector]:
+        cases = itertools.islice(
+            recording.small_cases(suite, lambda _: True), max(arguments.count, 0)
+        )
+        return [recording.frozen(suite, case, f"frozen {case.id}") for case in cases]
+
+    return _write_each(session.project, list(session.suites.values()), make, arguments.overwrite)
+
+
+def pin(arguments: Namespace) -> int:
+    if not arguments.case or len(arguments.op) != 1:
+        raise UsageError("golden pin needs one --op and a --case")
+    session = _session("pin", selection_of(arguments))
+    (suite,) = session.suites.values()
+    found = [case for case in suite.cases if case.id.startswith(arguments.case)]
+    if len(found) != 1:
+        raise UsageError(
+            f"{len(found)} cases of {suite.op.name} have the id {arguments.case!r}; check it, and --seed"
+        )
+    runner = Runner(session, progress)
+    runner.run()
+    case = min(runner.shrunk, key=lambda small: small.size, default=found[0])
+    return _write_each(
+        session.project,
+        [suite],
+        lambda _: [recording.frozen(suite, case, f"pinned {case.id}")],
+        False,
+    )

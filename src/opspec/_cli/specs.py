@@ -1,0 +1,37 @@
+"""The commands that work on specs alone."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from opspec.codegen.diagnostics import display_path
+from opspec.codegen.generation import apply, pending_changes
+from opspec.codegen.project import find_project
+
+
+def check(_: Namespace) -> int:
+    count = len(find_project().ops)
+    print(f"{count} spec{'s' * (count != 1)}, no mistakes")
+    return 0
+
+
+def generate(arguments: Namespace) -> int:
+    project = find_project()
+    if not arguments.check:
+        project.require_root("generate")
+    changes = pending_changes(project)
+    if arguments.check:
+        for change in changes:
+            print(change.diff(), end="")
+        print(
+            "the bindings are stale; run: opspec generate"
+            if changes
+            else "the bindings are up to date"
+        )
+        return 1 if changes else 0
+    apply(changes, project.generated)
+    for change in changes:
+        print("removed" if change.new is None else "wrote", display_path(change.path))
+    if not changes:
+        print("the bindings are up to date")
+    return 0

@@ -1,0 +1,68 @@
+"""The commands that run the conformance suite."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+from opspec.codegen.diagnostics import UsageError
+from opspec.codegen.project import find_project
+from opspec.conformance import report as reports
+from opspec.conformance.junit import write_junit
+from opspec.conformance.runner import Runner
+from opspec.conformance.session import Selection, Session
+from opspec.conformance.terminal import report_text
+
+
+def progress(line: str) -> None:
+    sys.stderr.write(f"{line}\n")
+    sys.stderr.flush()
+
+
+def selection_of(arguments: Namespace) -> Selection:
+    return Selection(
+        ops=tuple(dict.fromkeys(arguments.op)),
+        backends=tuple(arguments.backend),
+        modes=tuple(arguments.mode),
+        seed=arguments.seed,
+        case=arguments.case,
+        implementation=arguments.impl,
+        device=arguments.device,
+        timeout=arguments.timeout,
+    )
+
+
+def _prepare_files(arguments: Namespace) -> None:
+    """Fails before the run, not after it, if a report has nowhere to go."""
+    for path in filter(None, (arguments.json, arguments.junit)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder; name a file for the report")
+
+
+def _publish(report: reports.Report, arguments: Namespace) -> int:
+    print(report_text(report))
+    if arguments.json:
+        reports.write_json(report, arguments.json)
+    if arguments.junit:
+        write_junit(report, arguments.junit)
+    return 0 if report.ok else 1
+
+
+def conform(arguments: Namespace) -> int:
+    selection = replace(
+        selection_of(arguments),
+        profile=arguments.profile,
+        shard=arguments.shard,
+        golden=not arguments.no_golden,
+    )
+    session = Session(find_project(), selection)
+    _prepare_files(arguments)
+    return _publish(Runner(session, progress).run(), arguments)
+
+
+def merge(arguments: Namespace) -> int:
+    merged = reports.merge([reports.read_json(path) for path in arguments.reports])
+    _prepare_files(arguments)
+    return _publish(merged, arguments)

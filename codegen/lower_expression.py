@@ -43,7 +43,11 @@ class ExpressionLowering:
         self._op = op
         self._first_deferred = Stage.SHAPE if open_shapes else Stage.VALUES
         self._uses = uses
-        variables = {r.loop.variable for r in (*op.rules, *op.outputs) if r.loop}
+        variables = {
+            loop.variable
+            for loop in [r.loop for r in op.rules] + [o.loop for o in op.outputs]
+            if loop
+        }
         self._shadowed = {*module_names, *op.symbols, *variables, *(r.mask or "" for r in op.rules)}
         self._facts: set[str] = set()
         #: Assignments that must come before the statement being lowered.

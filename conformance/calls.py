@@ -15,6 +15,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from opspec.conformance.cases import Stated
+
 
 @dataclass(frozen=True)
 class Earlier:
@@ -31,3 +33,12 @@ class Call:
     op: str
     arguments: Mapping[str, Any]
     context: tuple[Any, ...] = ()
+    stated: Stated | None = None
+
+    def renumbered(self, positions: Mapping[int, int]) -> Call:
+        """The call in a sequence whose earlier calls have moved."""
+        arguments = {
+            n: Earlier(positions[v.position]) if isinstance(v, Earlier) else v
+            for n, v in self.arguments.items()
+        }
+        return Call(self.op, arguments, self.context)

@@ -7,7 +7,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +17,14 @@ from opspec.codegen import dtypes
 from opspec.codegen.diagnostics import Diagnostic, FileErrors, Location, read_text
 from opspec.codegen.model import Attr, Input, Op
 from opspec.codegen.project import Project
-from opspec.conformance.cases import Case, Stated
-from opspec.conformance.tensors import Array, cast, dtype_of, exact, integer_limits
+from opspec.conformance.calls import Call, Earlier
+from opspec.conformance.cases import Stated
+from opspec.conformance.tensors import Array, cast, dtype_of, exact, integer_limits, map_arrays
 
 FORMAT = 1
 _MAX_BYTES = 8 << 20
-_KEYS = {
-    "name",
-    "origin",
-    "departs",
-    "arguments",
-    "layout",
-    "outputs",
-    "error",
-    "compiled",
-    "gradients",
-}
+_CALL_KEYS = {"arguments", "outputs", "error", "compiled", "gradients"}
+_VECTOR_KEYS = {"name", "origin", "departs", "layout", "calls", *_CALL_KEYS}
 
 
 @dataclass(frozen=True)
@@ -41,13 +33,12 @@ class Vector:
 
     name: str
     origin: Mapping[str, str]
-    arguments: Mapping[str, Any]
-    stated: Stated
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    stated: Stated = field(default_factory=Stated)
     departs: str | None = None
     layout: str = "native"
-
-    def case(self, op: Op) -> Case:
-        return Case(op, self.arguments, f"golden {self.name!r}", self.layout, self.stated)
+    #: In place of `arguments` and `stated`, for an op with state.
+    calls: tuple[Call, ...] = ()
 
 
 def golden_path(project: Project, op: Op) -> Path:
@@ -70,6 +61,8 @@ def encode(value: Any) -> Any:
         return {name: encode(item) for name, item in value.items()}
     if isinstance(value, tuple):
         return [encode(item) for item in value]
+    if isinstance(value, Earlier):
+        return {"earlier": value.position}
     if isinstance(value, bytes):
         return {"hex": value.hex()}
     if isinstance(value, float) and not math.isfinite(value):
@@ -90,6 +83,8 @@ def decode(value: Any) -> Any:
         return tuple(map(decode, value))
     if not isinstance(value, dict):
         return value
+    if set(value) == {"earlier"}:
+        return Earlier(int(value["earlier"]))
     if set(value) in ({"hex"}, {"float"}):
         return bytes.fromhex(value["hex"]) if "hex" in value else float(value["float"])
     if set(value) != {"dtype", "shape", "data"}:
@@ -173,30 +168,39 @@ def decode_stated(op: Op, stored: Mapping[str, Any]) -> Stated:
     )
 
 
-def _vector(op: Op, stored: Any) -> Vector:
-    if unknown := stored.keys() - _KEYS:
+def _call(project: Project, stored: Any) -> Call:
+    if unknown := stored.keys() - {"op", "context", *_CALL_KEYS}:
+        raise ValueError(f"unknown key {min(unknown)!r}")
+    if stored["op"] not in project.ops:
+        raise ValueError(f"unknown op {stored['op']!r}")
+    op = project.ops[stored["op"]]
+    stated = decode_stated(op, stored) if stored.keys() & {"outputs", "error"} else None
+    return Call(
+        op.name, decode_arguments(op, stored["arguments"]), tuple(stored.get("context", ())), stated
+    )
+
+
+def _vector(project: Project, op: Op, stored: Any) -> Vector:
+    if unknown := stored.keys() - _VECTOR_KEYS:
         raise ValueError(f"unknown key {min(unknown)!r}")
     origin = stored["origin"]
     if origin["kind"] not in ("recorded", "frozen") or (
         origin["kind"] == "recorded" and not (origin["op"] and origin["version"])
     ):
         raise ValueError("the origin is 'frozen', or 'recorded' with an op and a version")
-    arguments, stated = decode_arguments(op, stored["arguments"]), decode_stated(op, stored)
-    for name, gradient in (stated.gradients or {}).items():
-        if encode_shapes(gradient) != encode_shapes(arguments[name]):
-            raise ValueError(f"the gradient by {name} has another shape than {name}")
-    return Vector(
+    vector = Vector(
         str(stored["name"]),
         origin,
-        arguments,
-        stated,
-        stored.get("departs"),
-        str(stored.get("layout", "native")),
+        departs=stored.get("departs"),
+        layout=str(stored.get("layout", "native")),
     )
-
-
-def encode_shapes(value: Any) -> Any:
-    return tuple(map(encode_shapes, value)) if isinstance(value, tuple) else value.shape
+    if "calls" in stored:
+        return replace(vector, calls=tuple(_call(project, call) for call in stored["calls"]))
+    arguments, stated = decode_arguments(op, stored["arguments"]), decode_stated(op, stored)
+    for name, gradient in (stated.gradients or {}).items():
+        if map_arrays(np.shape, gradient) != map_arrays(np.shape, arguments[name]):
+            raise ValueError(f"the gradient by {name} has another shape than {name}")
+    return replace(vector, arguments=arguments, stated=stated)
 
 
 def read_vectors(project: Project, op: Op) -> list[Vector]:
@@ -226,7 +230,7 @@ def read_vectors(project: Project, op: Op) -> list[Vector]:
     ]
     for number, stored in enumerate(document["vectors"]):
         try:
-            vectors.append(_vector(op, stored))
+            vectors.append(_vector(project, op, stored))
         except (
             LookupError,
             TypeError,
@@ -264,17 +268,29 @@ def encode_stated(stated: Stated) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def _encode_call(arguments: Mapping[str, Any], stated: Stated | None) -> dict[str, Any]:
+    return {"arguments": encode(arguments), **(encode_stated(stated) if stated else {})}
+
+
 def vector_line(vector: Vector) -> str:
     layout = None if vector.layout == "native" else vector.layout
+    calls = [
+        {
+            "op": call.op,
+            **({"context": call.context} if call.context else {}),
+            **_encode_call(call.arguments, call.stated),
+        }
+        for call in vector.calls
+    ]
     head = {
         "name": vector.name,
         "origin": dict(vector.origin),
         "departs": vector.departs,
         "layout": layout,
     }
-    stored = {key: value for key, value in head.items() if value is not None}
+    body = {"calls": calls} if calls else _encode_call(vector.arguments, vector.stated)
     return json.dumps(
-        {**stored, "arguments": encode(vector.arguments), **encode_stated(vector.stated)},
+        {key: value for key, value in head.items() if value is not None} | body,
         separators=(",", ":"),
     )
 

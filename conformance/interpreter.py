@@ -88,7 +88,7 @@ class Evaluator:
     """`narrows` is for a backend without 64-bit dtypes. `queries` has the reference's answers."""
 
     narrows: bool = False
-    queries: Callable[[str], Callable[..., Any]] | None = None
+    queries: Callable[..., Any] | None = None
 
     def dtype(self, name: str) -> str:
         return narrow_dtype(name) if self.narrows else name
@@ -126,7 +126,7 @@ class Evaluator:
             case "call" | "binary" | "compare":
                 return _OPERATORS[expr.value](*values)
             case "query" if self.queries:
-                return self.queries(expr.value)(*values)
+                return self.queries(expr.value, *values)
             case "list":
                 return tuple(values)
             case "known":

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
@@ -11,7 +13,7 @@ from opspec.codegen.diagnostics import Diagnostic, FileErrors, display_path
 from opspec.codegen.project import Project
 from opspec.codegen.records import Keys, Reader
 from opspec.codegen.yaml_nodes import Node, read_yaml
-from opspec.conformance.cases import KINDS, Case
+from opspec.conformance.cases import KINDS
 
 FORMAT = 1
 _FILE = Keys(
@@ -59,10 +61,10 @@ class Limitation:
             and mode in (self.modes or (mode,))
         )
 
-    def matches(self, case: Case, rule: str | None) -> bool:
+    def matches(self, case: Any, rules: Iterable[str]) -> bool:
         return (
             (not self.dtypes or not case.dtypes.isdisjoint(self.dtypes))
-            and (not self.rules or rule in self.rules)
+            and (not self.rules or not set(rules).isdisjoint(self.rules))
             and (not self.kinds or not case.kinds.isdisjoint(self.kinds))
         )
 

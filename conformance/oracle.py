@@ -51,25 +51,37 @@ class Reference:
                 f"cannot import {self.module_name}: {type(error).__name__}: {error}"
             ) from error
 
+    def find(self, name: str) -> Callable[..., Any] | None:
+        return getattr(self.module, name, None)
+
     def function(self, name: str) -> Callable[..., Any]:
-        if not hasattr(self.module, name):
+        if (function := self.find(name)) is None:
             raise ReferenceFault(f"{self.module_name} has no function {name}")
-        return getattr(self.module, name)  # type: ignore[no-any-return]
+        return function
+
+    def ask(self, name: str, *arguments: Any) -> Any:
+        """Calls another of the module's functions, such as a query."""
+        return self.function(name)(*arguments)
+
+    def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        return self.function(name)(**arguments)
 
     def evaluator(self, narrows: bool = False) -> Evaluator:
-        return Evaluator(narrows, self.function)
+        return Evaluator(narrows, self.ask)
 
     def call(self, names: Mapping[str, Any], suffix: str = "") -> list[Any]:
         """The outputs, for names whose tensors are already exact."""
-        function = self.function(self.op.name + suffix)
-        wanted = _parameters(function)
+        wanted = _parameters(self.function(self.op.name + suffix))
         if unknown := [name for name in wanted if name not in names]:
             raise ReferenceFault(
                 f"the reference takes {unknown[0]!r}, which is none of: {', '.join(names)}"
             )
         try:
             with np.errstate(all="ignore"):
-                result = function(**{name: map_arrays(np.copy, names[name]) for name in wanted})
+                result = self.invoke(
+                    self.op.name + suffix,
+                    {name: map_arrays(np.copy, names[name]) for name in wanted},
+                )
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             raise ReferenceFault(
@@ -145,6 +157,7 @@ class Expectation:
         inputs = {
             tensor.name: map_arrays(exact, self.verdict.names[tensor.name])
             for tensor in self.case.op.inputs
+            if tensor.kind != "nested"
         }
         lets = {
             n: self.verdict.value(f.expr)
@@ -207,7 +220,7 @@ class Expectation:
         op, names = self.case.op, self.exact_names()
         if not any(wanted.terms for wanted in self.wanted):
             magnitudes = [np.zeros(())] * len(self.wanted)
-        elif hasattr(self.reference.module, f"{op.name}_magnitude"):
+        elif self.reference.find(f"{op.name}_magnitude"):
             magnitudes = self.reference.flat(self.reference.call(names, "_magnitude"))
         else:
             sizes = {t.name: map_arrays(_sizes, names[t.name]) for t in op.inputs}

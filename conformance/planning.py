@@ -120,10 +120,7 @@ class Planner:
                 matching = [
                     g
                     for g in self._groups
-                    if any(
-                        limitation.matches(c, next(iter(g.rules), None)) and usable(c)
-                        for c in g.cases
-                    )
+                    if any(limitation.matches(c, g.rules) and usable(c) for c in g.cases)
                 ]
                 chosen += [
                     group for group in matching[:3] if all(group is not other for other in chosen)

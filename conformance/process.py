@@ -105,6 +105,11 @@ class BackendProcess:
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         raise Died(": ".join([f"the process crashed ({cause})", *(line[:300] for line in last)]))
 
+    def interrupt(self) -> None:
+        """From another thread: ends a call that is under way."""
+        if process := self._process:
+            process.kill()
+
     def stop(self) -> None:
         process, self._process = self._process, None
         if process is not None:

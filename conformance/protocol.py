@@ -48,6 +48,11 @@ class Request:
     cotangents: list[Array] = field(default_factory=list)
     #: The shape function to call as well, as "module:function".
     shape_function: str | None = None
+    #: In a sequence: this call's position, the positions of the results that follow `tensors` as
+    #: further slots, and a context manager to enter, as "module:function" and its arguments.
+    position: int | None = None
+    earlier: tuple[int, ...] = ()
+    context: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)

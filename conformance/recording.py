@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from opspec.codegen.diagnostics import UsageError
+from opspec.codegen.model import Op
 from opspec.codegen.project import Project
+from opspec.conformance.calls import Call
 from opspec.conformance.cases import Case, Stated
 from opspec.conformance.golden import Vector
-from opspec.conformance.judging import judge_reference
-from opspec.conformance.oracle import Expectation
-from opspec.conformance.session import OpSuite
-from opspec.conformance.tensors import cast, map_arrays
+from opspec.conformance.sequences import Sequence
+from opspec.conformance.suites import CallSuite, Suite
+from opspec.conformance.tensors import map_arrays
 
 _SMALL = 40
 
@@ -51,10 +52,20 @@ class Recording:
     departs: str | None = None
 
 
+@dataclass(frozen=True)
+class SequenceRecording:
+    """For an op with state. `source.call(calls)` gives, by position, the outputs of the calls that the
+    outside check speaks to, or the exception with which it refuses one."""
+
+    name: str
+    source: Source
+    calls: list[Call]
+
+
 class Bench:
     """What a recorder is given."""
 
-    def __init__(self, suite: OpSuite, stored: list[Vector], python: str | None) -> None:
+    def __init__(self, suite: Suite[Any], stored: list[Vector], python: str | None) -> None:
         self._suite = suite
         self._stored = {vector.name: vector for vector in stored}
         #: The interpreter for outside ops that need another environment.
@@ -65,7 +76,7 @@ class Bench:
     ) -> Iterator[Recording]:
         """Small valid generated calls, across the dtypes. One that is already stored keeps its inputs."""
         cases = small_cases(
-            self._suite, lambda case: not self._suite.broken_rule(case) and where(case)
+            self._suite, lambda case: not self._suite.broken_rules(case) and where(case)
         )
         for number, case in zip(range(1, count + 1), cases, strict=False):
             stored = self._stored.get(f"{name} {number}")
@@ -74,8 +85,14 @@ class Bench:
             )
 
 
-def small_cases(suite: OpSuite, wanted: Callable[[Case], bool]) -> Iterator[Case]:
+def small_cases(suite: Suite[Any], wanted: Callable[[Any], bool]) -> Iterator[Any]:
     """Generated cases that make short vectors, taking each set of dtypes and broken rule in turn."""
+    if not isinstance(suite, CallSuite):
+        yield from sorted(
+            (case for case in suite.cases if not case.stated and wanted(case)),
+            key=lambda case: case.size,
+        )
+        return
     piles: dict[Any, list[Case]] = {}
     cases = [
         case for case in suite.cases if not case.stated and case.size <= _SMALL and wanted(case)
@@ -87,55 +104,59 @@ def small_cases(suite: OpSuite, wanted: Callable[[Case], bool]) -> Iterator[Case
             not expectation.verdict.runs
             or sum(np.size(w.values) for w in expectation.wanted if w.values is not None) <= _SMALL
         ):
-            rule = suite.broken_rule(case)
-            piles.setdefault(rule or case.dtypes - {"int32"}, []).append(case)
+            rules = tuple(suite.broken_rules(case))
+            piles.setdefault(rules or case.dtypes - {"int32"}, []).append(case)
     while piles:
         yield from (pile.pop(0) for pile in piles.values())
         piles = {key: pile for key, pile in piles.items() if pile}
-
-
-def reference_outputs(expectation: Expectation) -> dict[str, Any] | None:
-    op = expectation.case.op
-    if not (expectation.verdict.runs and expectation.specified) or any(
-        o.accuracy.kind == "opaque" for o in op.outputs
-    ):
-        return None
-    tensors = iter(cast(wanted.values, wanted.dtype) for wanted in expectation.wanted)
-    outputs = {}
-    for output, result in zip(op.outputs, expectation.results, strict=True):
-        is_tensor = output.kind == "tensor"
-        outputs[output.name] = (
-            tuple(next(tensors) for _ in result)
-            if output.loop
-            else next(tensors)
-            if is_tensor
-            else result
-        )
-    return outputs
-
-
-def frozen(suite: OpSuite, case: Case, name: str) -> Vector:
-    expectation = suite.expect(case, narrows=False)
-    outputs, broken = reference_outputs(expectation), expectation.verdict.broken
-    stated = (
-        Stated(rule=broken[0].rule, error=broken[0].error, compiled=outputs)
-        if broken
-        else Stated(outputs=outputs or {})
-    )
-    return Vector(name, {"kind": "frozen"}, case.arguments, stated, layout=case.layout)
 
 
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else np.asarray(value)
 
 
-def _record(suite: OpSuite, recording: Recording) -> Vector:
+def _named_outputs(op: Op, result: Any) -> Stated:
+    results = result if len(op.outputs) > 1 else [result] * len(op.outputs)
+    return Stated(
+        outputs={
+            o.name: r if o.kind == "bool" else _tuples(r)
+            for o, r in zip(op.outputs, results, strict=True)
+        }
+    )
+
+
+def _record_sequence(suite: Suite[Any], recording: SequenceRecording) -> Vector:
+    source = recording.source
+    ours = suite.frozen(Sequence(suite.op, tuple(recording.calls)), recording.name)
+    calls = [replace(call, stated=None) for call in ours.calls]
+    for position, result in source.call(recording.calls).items():
+        stated = ours.calls[position].stated
+        if not isinstance(result, Exception):
+            stated = _named_outputs(suite.project.ops[calls[position].op], result)
+        elif not (stated and stated.rule):
+            raise Disagreement(
+                f"{suite.op.name} {recording.name!r}: {source.op} refuses call {position}: {result}"
+            )
+        calls[position] = replace(calls[position], stated=stated)
+    vector = Vector(
+        recording.name,
+        {"kind": "recorded", "op": source.op, "version": source.version()},
+        calls=tuple(calls),
+    )
+    if mismatch := suite.check_stated(suite.from_vector(vector)):
+        raise Disagreement(
+            f"{suite.op.name} {recording.name!r} from {source.op}: {mismatch.message}"
+        )
+    return vector
+
+
+def _record(suite: Suite[Any], recording: Recording) -> Vector:
     op, source = suite.op, recording.source
     origin = {"kind": "recorded", "op": source.op, "version": source.version()}
     arguments = {
         name: recording.arguments[name] for name in op.arguments if name in recording.arguments
     }
-    ours = frozen(suite, Case(op, arguments), recording.name)
+    ours = suite.frozen(Case(op, arguments), recording.name)
     try:
         result = _tuples(source.call(**map_arrays(np.copy, arguments)))
     except NotHere:
@@ -147,17 +168,14 @@ def _record(suite: OpSuite, recording: Recording) -> Vector:
         )
         difference = None if ours.stated.rule else f"it {outside}: {error}"
     else:
-        names = [output.name for output in op.outputs]
-        stated = Stated(
-            outputs=dict(zip(names, result if len(names) > 1 else [result], strict=True))
-        )
+        stated = _named_outputs(op, result)
         if source.gradients and not ours.stated.rule:
             stated = replace(
                 stated,
                 gradients={name: _tuples(g) for name, g in source.gradients(**arguments).items()},
             )
         outside, vector = "gives another result", replace(ours, origin=origin, stated=stated)
-        mismatch = judge_reference(suite.expect(vector.case(op), narrows=False))
+        mismatch = suite.check_stated(suite.from_vector(vector))
         difference = mismatch.message if mismatch else None
     if bool(difference) != bool(recording.departs):
         raise Disagreement(
@@ -169,7 +187,7 @@ def _record(suite: OpSuite, recording: Recording) -> Vector:
 
 def record(
     project: Project,
-    suite: OpSuite,
+    suite: Suite[Any],
     stored: list[Vector],
     python: str | None,
     note: Callable[[str], None],
@@ -182,14 +200,20 @@ def record(
         if not module_name.startswith(error.name or "?"):
             raise UsageError(f"recording {op.name} needs the package {error.name}") from None
         module = None
-    recorder: Callable[[Bench], Iterable[Recording]] | None = getattr(module, op.name, None)
+    recorder: Callable[[Bench], Iterable[Recording | SequenceRecording]] | None = getattr(
+        module, op.name, None
+    )
     if recorder is None:
         note(f"{op.name}: {module_name} has no recorder for it")
         return []
     vectors, problems, missing = [], [], set()
     for recording in recorder(Bench(suite, stored, python)):
         try:
-            vectors.append(_record(suite, recording))
+            vectors.append(
+                _record(suite, recording)
+                if isinstance(recording, Recording)
+                else _record_sequence(suite, recording)
+            )
         except NotHere as reason:
             missing.add(str(reason))
         except Disagreement as problem:

@@ -132,7 +132,7 @@ def read_json(path: Path) -> Report:
             raise FileErrors.at(Location(path), f"this opspec reads reports of format {FORMAT}")
         report = Report(**{each.name: document[each.name] for each in fields(Report)})
         report.rows = [
-            Row(**{k: Counter(v) if isinstance(v, dict) else v for k, v in row.items()})
+            Row(**(row | {k: Counter(v) for k, v in row.items() if isinstance(v, dict)}))
             for row in document["rows"]
         ]
         report.failures = [Failure(**failure) for failure in document["failures"]]

@@ -47,45 +47,69 @@ def array_source(array: Array) -> str:
     return f'np.frombuffer(zlib.decompress(base64.b64decode("{packed}")), {dtype}).reshape({array.shape}).copy()'
 
 
-def _argument(value: Any) -> str:
+def _argument(value: Any, slots: list[str]) -> str:
     if isinstance(value, Slot):
-        return f"t[{value.number}]"
+        return slots[value.number]
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_argument, value))}]"
-    return _numbers(value)
+        return f"[{', '.join(_argument(item, slots) for item in value)}]"
+    return array_source(value) if isinstance(value, np.ndarray) else _numbers(value)
+
+
+def _call(request: Request, slots: list[str]) -> str:
+    arguments = [
+        (f"{name}=" if n >= request.positional else "") + _argument(value, slots)
+        for n, (name, value) in enumerate(request.arguments.items())
+    ]
+    return f"{request.target.partition(':')[2]}({', '.join(arguments)})"
+
+
+def _tensors(request: Request) -> list[str]:
+    sources = []
+    for array, layout in zip(request.tensors, request.layouts, strict=True):
+        source = array_source(array)
+        if layout == "strided" and array.ndim:
+            source = f"np.stack([{source}[::-1].T] * 2, -1).copy()[..., 0].T[::-1]"
+        elif layout == "read-only":
+            source = f"np.broadcast_to({source}, {array.shape})"
+        sources.append(source)
+    return sources
+
+
+def _with_imports(imports: list[str], lines: list[str]) -> str:
+    needed = [
+        name
+        for name in ("base64", "contextlib", "zlib", "ml_dtypes")
+        if any(f"{name}." in line for line in lines)
+    ]
+    return "\n".join(
+        [*(f"import {name}" for name in (*needed, "numpy as np", *imports)), "", *lines]
+    )
 
 
 def script(request: Request, ending: str) -> str:
     """`ending` is the adapter's, and runs `call(*tensors)` in the request's mode."""
-    module, _, function = request.target.partition(":")
-    arguments = [
-        (f"{name}=" if n >= request.positional else "") + _argument(value)
-        for n, (name, value) in enumerate(request.arguments.items())
-    ]
-    tensors = []
-    for array, layout in zip(request.tensors, request.layouts, strict=True):
-        source = array_source(array)
-        if layout == "strided" and array.ndim:
-            source = f"np.stack([{source}.T[..., ::-1]] * 2, -1).copy()[..., 0].T[::-1]"
-        elif layout == "read-only":
-            source = f"np.broadcast_to({source}, {array.shape})"
-        tensors.append(f"    {source},")
-    needed = [
-        name
-        for name in ("base64", "zlib", "ml_dtypes")
-        if any(f"{name}." in line for line in tensors)
-    ]
+    tensors = _tensors(request)
+    call = _call(request, [f"t[{n}]" for n in range(len(tensors))])
     lines = [
-        *(f"import {name}" for name in needed),
-        "import numpy as np",
-        f"import {module} as ops",
-        "",
-    ]
-    lines += [
         "tensors = [",
-        *tensors,
+        *(f"    {tensor}," for tensor in tensors),
         "]",
-        f"call = lambda *t: ops.{function}({', '.join(arguments)})",
+        f"call = lambda *t: ops.{call}",
         ending,
     ]
-    return "\n".join(lines)
+    return _with_imports([f"{request.target.partition(':')[0]} as ops"], lines)
+
+
+def sequence_script(steps: list[tuple[Request, bool]]) -> str:
+    """The calls, each with whether it should raise. All are made eagerly."""
+    modules, lines = set(), []
+    for request, raises in steps:
+        modules.add(module := request.target.partition(":")[0])
+        slots = _tensors(request) + [f"r{position}" for position in request.earlier]
+        contexts = ["contextlib.suppress(opspec.errors.OpError)"] * raises
+        if request.context:
+            modules.add(request.context[0].partition(":")[0])
+            contexts.append(f"{request.context[0].replace(':', '.')}(*{request.context[1:]})")
+        line = f"print(r{request.position} := {module}.{_call(request, slots)})"
+        lines.append(f"with {', '.join(contexts)}: {line}" if contexts else line)
+    return _with_imports(sorted({*modules, "opspec.errors"}), lines)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,7 @@ from opspec.backend import Mode
 from opspec.codegen import dtypes
 from opspec.codegen.expressions import Expr, Stage
 from opspec.codegen.model import Attr, Input, Op
+from opspec.conformance.calls import Earlier
 from opspec.conformance.gradients import GradientCheck
 from opspec.conformance.oracle import Expectation
 from opspec.conformance.protocol import Request, Slot
@@ -22,14 +25,20 @@ class Subject:
     """The function under test, as "module:function". One that is no binding has no shape function,
     gets only the backend's own tensors, and is given only valid calls."""
 
+    backend: str
     target: str
     shape_function: str | None = None
+
+    @classmethod
+    def binding(cls, package: str, backend: str, op: str) -> Subject:
+        return cls(backend, f"{package}.{backend}:{op}", f"{package}.shapes:{op}")
 
     @property
     def is_binding(self) -> bool:
         return self.shape_function is not None
 
 
+@functools.cache
 def _must_be_known(op: Op) -> set[str]:
     """The sizes that decide a rank or a loop."""
 
@@ -53,14 +62,15 @@ def _must_be_known(op: Op) -> set[str]:
     )
 
 
-_KNOWN_SIZES: dict[int, tuple[Op, set[str]]] = {}
-
-
-def request_for(expectation: Expectation, mode: Mode, subject: Subject) -> Request:
+def request_for(
+    expectation: Expectation,
+    mode: Mode,
+    subject: Subject,
+    earlier: Mapping[str, Earlier] | None = None,
+) -> Request:
+    earlier = earlier or {}
     case, op = expectation.case, expectation.case.op
-    if id(op) not in _KNOWN_SIZES:
-        _KNOWN_SIZES[id(op)] = op, _must_be_known(op)
-    known = _KNOWN_SIZES[id(op)][1]
+    known = _must_be_known(op)
     tensors: list[Array] = []
     layouts: list[str] = []
     shapes: list[tuple[int | None, ...]] = []
@@ -95,7 +105,9 @@ def request_for(expectation: Expectation, mode: Mode, subject: Subject) -> Reque
         if name not in case.arguments:
             continue
         value = case.arguments[name]
-        if isinstance(argument, Input):
+        if name in earlier:
+            value = None
+        elif isinstance(argument, Input):
             value = map_arrays(lambda array: slot(array, argument), value)  # noqa: B023
             if argument.is_list and value is not None:
                 bare = argument.accepts_single and len(value) == 1 and case.layout != "strided"
@@ -110,6 +122,7 @@ def request_for(expectation: Expectation, mode: Mode, subject: Subject) -> Reque
         ):
             value = slot(np.array(value, np.int32), argument)
         arguments[name] = value
+    arguments |= {name: Slot(number) for number, name in enumerate(earlier, len(tensors))}
     required = [a for a in op.positional if (a.required if isinstance(a, Attr) else not a.optional)]
     gradient = GradientCheck.of(expectation) if mode.gradient else None
     describes = not (mode.traces or mode.gradient or mode.narrows)
@@ -126,4 +139,5 @@ def request_for(expectation: Expectation, mode: Mode, subject: Subject) -> Reque
         else (),
         cotangents=gradient.cotangents if gradient else [],
         shape_function=subject.shape_function if describes else None,
+        earlier=tuple(result.position for result in earlier.values()),
     )

@@ -1,136 +1,24 @@
-"""What a run works with: its selection, each op's cases, and each backend's process."""
+"""A selection, checked against a project: its ops' suites, its backends and their modes."""
 
 from __future__ import annotations
 
 import importlib.util
-import shlex
 import sys
-import threading
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from opspec.backend import Backend, Mode
-from opspec.codegen.diagnostics import FileErrors, Location, UsageError, suggestion
+from opspec.codegen.diagnostics import UsageError, suggestion
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
-from opspec.conformance.cases import Case, example_case
-from opspec.conformance.comparison import Mismatch
-from opspec.conformance.generator.suite import generate
-from opspec.conformance.golden import golden_path, read_vectors
-from opspec.conformance.interpreter import UNEVALUABLE
-from opspec.conformance.judging import judge
 from opspec.conformance.limitations import Limitation, read_limitations
-from opspec.conformance.oracle import Expectation, Reference, ReferenceFault
-from opspec.conformance.planning import Planner
+from opspec.conformance.oracle import Reference
 from opspec.conformance.process import BackendProcess
-from opspec.conformance.protocol import Died, Start
-from opspec.conformance.requests import Subject, request_for
-
-
-@dataclass(frozen=True)
-class Selection:
-    ops: tuple[str, ...] = ()
-    backends: tuple[str, ...] = ()
-    modes: tuple[str, ...] = ()
-    profile: str = "quick"
-    seed: int = 0
-    case: str | None = None
-    implementation: str | None = None
-    device: str = "cpu"
-    shard: tuple[int, int] = (1, 1)
-    golden: bool = True
-    timeout: float = 60
-
-    def rerun(self, op: str, backend: str | None, mode: str | None, case: str) -> str:
-        """The arguments that run one case again."""
-        words = {
-            "--op": op,
-            "--backend": backend,
-            "--mode": mode,
-            "--case": case,
-            "--seed": self.seed or None,
-        }
-        words |= {
-            "--impl": self.implementation,
-            "--device": None if self.device == "cpu" else self.device,
-        }
-        return " ".join(
-            f"{flag} {shlex.quote(str(value))}"
-            for flag, value in words.items()
-            if value is not None
-        )
-
-
-class OpSuite:
-    """One op's reference and cases."""
-
-    def __init__(self, project: Project, op: Op, selection: Selection) -> None:
-        self.op = op
-        self.reference = Reference(project, op)
-        evaluator = self.reference.evaluator()
-        self.stated = [
-            example_case(op, example, n, evaluator) for n, example in enumerate(op.examples, 1)
-        ]
-        self.stated += [vector.case(op) for vector in read_vectors(project, op)]
-        for case in self.stated:
-            try:
-                self.expect(case, narrows=False)
-            except UNEVALUABLE as error:
-                path = op.path if case.label.startswith("example") else golden_path(project, op)
-                raise FileErrors.at(
-                    Location(path), f"the spec's rules cannot be applied to {case.label}: {error}"
-                ) from None
-        if not selection.golden:
-            self.stated = []
-        self._selection = selection
-        self._lock = threading.RLock()
-        self._cases: list[Case] | None = None
-        self._planner: Planner | None = None
-
-    @property
-    def cases(self) -> list[Case]:
-        with self._lock:
-            if self._cases is None:
-                selection = self._selection
-                profile = "full" if selection.case else selection.profile
-                self._cases = self.stated + generate(
-                    self.op, selection.seed, profile, self.reference.evaluator()
-                )
-            return self._cases
-
-    @property
-    def planner(self) -> Planner:
-        with self._lock:
-            self._planner = self._planner or Planner(
-                self.cases, self.reference, self._selection.profile
-            )
-            return self._planner
-
-    def release(self) -> None:
-        """Frees the cases and their expected results."""
-        self._cases = self._planner = None
-
-    def expect(self, case: Case, narrows: bool) -> Expectation:
-        return Expectation.of(case, self.reference, narrows)
-
-    def broken_rule(self, case: Case, narrows: bool = False) -> str | None:
-        return next((broken.rule for broken in self.expect(case, narrows).verdict.broken), None)
-
-    def attempt(
-        self, process: BackendProcess, subject: Subject, mode: Mode, case: Case
-    ) -> Mismatch | None:
-        expectation = self.expect(case, mode.narrows)
-        try:
-            return judge(
-                expectation,
-                mode,
-                process.ask("run", request_for(expectation, mode, subject)),
-                subject,
-            )
-        except Died as death:
-            return Mismatch("crash", str(death))
-        except ReferenceFault as fault:
-            return Mismatch("reference", str(fault))
+from opspec.conformance.protocol import Start
+from opspec.conformance.requests import Subject
+from opspec.conformance.selection import Selection
+from opspec.conformance.sequence_suite import SequenceSuite
+from opspec.conformance.suites import CallSuite, Suite
 
 
 def is_installed(backend: Backend) -> bool:
@@ -138,7 +26,7 @@ def is_installed(backend: Backend) -> bool:
 
 
 class Session:
-    """Checks a selection against a project. Raises UsageError and FileErrors."""
+    """Raises UsageError and FileErrors."""
 
     def __init__(self, project: Project, selection: Selection) -> None:
         self.project, self.selection = project, selection
@@ -148,13 +36,17 @@ class Session:
             raise UsageError("--impl checks one function: name one --op and one --backend")
         self.limitations = [] if selection.implementation else read_limitations(project)
         sys.path[:0] = [path for path in project.import_paths if path not in sys.path]
-        self.suites = {op.name: OpSuite(project, op, selection) for op in self.ops}
+        with_state = {op.family for op in project.ops.values() if op.effects}
+        self.suites: dict[str, Suite[Any]] = {
+            op.name: (SequenceSuite if op.family in with_state else CallSuite)(
+                project, Reference(project, op), selection
+            )
+            for op in self.ops
+        }
 
     def _choose_backends(self) -> list[Backend]:
-        selection, known = (
-            self.selection,
-            {backend.name: backend for backend in self.project.backends},
-        )
+        selection = self.selection
+        known = {backend.name: backend for backend in self.project.backends}
         for name in selection.backends:
             if name not in known:
                 raise UsageError(f"unknown backend {name!r}{suggestion(name, known)}")
@@ -187,15 +79,37 @@ class Session:
 
     def subject(self, op: Op, backend: Backend) -> Subject:
         if self.selection.implementation:
-            return Subject(self.selection.implementation)
-        return Subject(
-            f"{self.project.package}.{backend.name}:{op.name}",
-            f"{self.project.package}.shapes:{op.name}",
-        )
+            return Subject(backend.name, self.selection.implementation)
+        return Subject.binding(self.project.package, backend.name, op.name)
 
     def concerning(self, op: Op, backend: Backend, version: str, mode: Mode) -> list[Limitation]:
+        device = self.selection.device
         return [
             each
             for each in self.limitations
-            if each.concerns(op.name, backend.name, version, self.selection.device, mode.name)
+            if each.concerns(op.name, backend.name, version, device, mode.name)
         ]
+
+    def plan(
+        self, suite: Suite[Any], backend: Backend, version: str
+    ) -> dict[Mode, list[Any] | str]:
+        """The selected cases of each selected mode that the op has, or why the mode cannot run it."""
+        op, selection, subject = suite.op, self.selection, self.subject(suite.op, backend)
+        modes = [mode for mode in self.modes(backend) if op.gradient or not mode.gradient]
+        if selection.case:
+            found = [case for case in suite.cases if case.id.startswith(selection.case)]
+            planned = {
+                mode.name: [case for case in found if suite.applies(case, mode, subject)]
+                for mode in modes
+            }
+        else:
+            planned = suite.plan(
+                backend, subject, lambda mode: self.concerning(op, backend, version, mode)
+            )
+        return {
+            mode: "the data decides an output's size, which this mode cannot compile"
+            if op.data_dependent and mode.static_outputs
+            else [case for case in planned[mode.name] if selection.takes(case.id, case.signature)]
+            for mode in modes
+            if mode.name in planned
+        }

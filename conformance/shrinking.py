@@ -15,8 +15,7 @@ import numpy as np
 from opspec.codegen import dtypes
 from opspec.codegen.model import Attr, Input
 from opspec.conformance.cases import Case
-from opspec.conformance.generator.values import ascending
-from opspec.conformance.tensors import Array, arrays_in, dtype_of, exact, map_arrays
+from opspec.conformance.tensors import Array, dtype_of, exact, map_arrays
 
 _ATTEMPTS = 1500
 _SECONDS = 10
@@ -31,20 +30,12 @@ def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
             candidate = Case(case.op, arguments, layout=layout)
             if len(tried) > _ATTEMPTS or time.monotonic() > deadline:
                 return case
-            if candidate.id not in tried and _keeps_hints(candidate):
+            if candidate.id not in tried:
                 tried.add(candidate.id)
                 if still_fails(candidate):
                     case, improved = candidate, True
                     break
     return case
-
-
-def _keeps_hints(case: Case) -> bool:
-    for tensor in case.op.inputs:
-        for array in arrays_in(case.arguments.get(tensor.name)):
-            if tensor.hints.sorted and ascending(array).tobytes() != array.tobytes():
-                return False
-    return True
 
 
 def _smaller(case: Case) -> Iterator[tuple[dict[str, Any], str]]:

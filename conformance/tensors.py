@@ -74,9 +74,9 @@ def cast(values: Any, dtype: str) -> Array:
 def map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return function(value)
-    if isinstance(value, tuple):
+    if type(value) is tuple:
         return tuple(map_arrays(function, item) for item in value)
-    if isinstance(value, dict):
+    if type(value) is dict:
         return {name: map_arrays(function, item) for name, item in value.items()}
     return value
 

@@ -73,7 +73,8 @@ class Worker:
             start.device, start.quick
         )
         self._modes = start.backend.modes
-        self._prepared: tuple[str, Callable[..., Any]] | None = None
+        self._prepared: dict[str, Callable[..., Any]] = {}
+        self._results: dict[int, Any] = {}
 
     def ready(self) -> Ready:
         scripts = {mode.name: self.adapter.script(mode) for mode in self._modes}
@@ -86,11 +87,23 @@ class Worker:
         except (Exception, SystemExit) as error:
             return f"{type(error).__name__}: {error}"
 
+    def reset(self, target: str) -> Raised | None:
+        """Starts a sequence, by calling "module:function"."""
+        self._prepared.clear()
+        self._results.clear()
+        try:
+            pkgutil.resolve_name(target)()
+        except Exception as error:
+            return self.raised(error)
+        return None
+
     def run(self, request: Request) -> Reply:
         reply = Reply()
         with self.adapter.context(request.mode):
             try:
-                self._execute(request, reply)
+                name, *arguments = request.context or ("contextlib:nullcontext",)
+                with pkgutil.resolve_name(name)(*arguments):
+                    self._execute(request, reply)
             except (Exception, SystemExit) as error:
                 reply.raised = self.raised(error)
         if request.shape_function:
@@ -131,29 +144,44 @@ class Worker:
         adapter, mode = self.adapter, request.mode
         tensors = self.inputs(request)
         before = [self._bytes(tensor) for tensor in tensors]
-        key = repr(
-            (
-                request.target,
-                mode,
-                request.arguments,
-                request.layouts,
-                [(t.dtype, t.shape) for t in request.tensors],
-            )
-        )
-        if not mode.traces or self._prepared is None or self._prepared[0] != key:
-            program = Program(
-                bound(request.target, request), request.differentiate, _floating, request.shapes
-            )
-            self._prepared = key, adapter.prepare(program, mode, tensors)
+        function = self._prepare(request, tensors)
         if mode.gradient:
-            outputs, gradients = self._prepared[1](
+            outputs, gradients = function(
                 [adapter.to_native(c, mode, False) for c in request.cotangents], *tensors
             )
             reply.gradients = [adapter.to_numpy(gradient) for gradient in gradients]
         else:
-            outputs = self._prepared[1](*tensors)
+            outputs = function(*tensors, *(self._results[position] for position in request.earlier))
+        if request.position is not None:
+            self._results[request.position] = outputs
         reply.outputs, reply.fields = self.plain(outputs), getattr(outputs, "_fields", ())
         reply.modified = [n for n, tensor in enumerate(tensors) if self._bytes(tensor) != before[n]]
+
+    def _prepare(self, request: Request, tensors: list[Any]) -> Callable[..., Any]:
+        """A sequence keeps its compiled functions to the end, so that one that goes stale shows."""
+        forms = [(tensor.dtype, tensor.shape) for tensor in request.tensors]
+        key = (
+            repr(
+                (
+                    request.target,
+                    request.mode,
+                    request.arguments,
+                    request.layouts,
+                    request.context,
+                    forms,
+                )
+            )
+            if request.mode.traces
+            else ""
+        )
+        if not key or key not in self._prepared:
+            if request.position is None:
+                self._prepared.clear()
+            program = Program(
+                bound(request.target, request), request.differentiate, _floating, request.shapes
+            )
+            self._prepared[key] = self.adapter.prepare(program, request.mode, tensors)
+        return self._prepared[key]
 
     def _bytes(self, tensor: Any) -> Any:
         array = tensor if isinstance(tensor, np.ndarray) else self.adapter.to_numpy(tensor)

@@ -15,7 +15,7 @@ from opspec.codegen.expressions import Expr, Stage
 from opspec.codegen.model import Input, Op, Rule
 from opspec.conformance.generator import values
 from opspec.conformance.generator.values import Random
-from opspec.conformance.interpreter import UNEVALUABLE, Evaluator, interpret
+from opspec.conformance.interpreter import UNEVALUABLE, Evaluator, Verdict, interpret
 from opspec.conformance.tensors import Array, arrays_in, cast, dtype_of, integer_limits, map_arrays
 
 _REPAIRS = 14
@@ -201,3 +201,17 @@ class Filler:
             else values.awkward_integers(dtype, (own,))
         )
         return [value for value in pool if least <= value <= most]
+
+
+def keeps_hints(op: Op, verdict: Verdict) -> bool:
+    """Whether a call's values are ones that the hints allow. Row splits have rules of their own."""
+    for tensor in op.inputs if verdict.runs else ():
+        hints = tensor.hints
+        for array in arrays_in(verdict.names.get(tensor.name)) if tensor.dtypes else ():
+            if (
+                (hints.sorted and values.ascending(array).tobytes() != array.tobytes())
+                or (hints.min and (array < verdict.value(hints.min.expr)).any())
+                or (hints.max and (array > verdict.value(hints.max.expr)).any())
+            ):
+                return False
+    return True

@@ -7,6 +7,7 @@ import itertools
 import random
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from opspec.codegen.diagnostics import FileErrors, Location
@@ -26,16 +27,23 @@ _GIVE_UP_AFTER = 12
 def generate(op: Op, seed: int, profile: str, evaluator: Evaluator) -> list[Case]:
     rng = random.Random(f"{op.name} {seed}")
     cases: dict[str, Case] = {}
-    try:
+    with expressions_guarded(op):
         for recipes in itertools.islice(signatures.recipes(op, rng), ROUNDS[profile]):
             for case in _round(op, recipes, rng, evaluator):
                 cases.setdefault(case.id, case)
+    return list(cases.values())
+
+
+@contextmanager
+def expressions_guarded(op: Op) -> Iterator[None]:
+    """A binding would raise the same bare exception, so it is a mistake in the spec."""
+    try:
+        yield
     except UNEVALUABLE as error:
         message = f"an expression fails on a call that no earlier rule refuses: {type(error).__name__}: {error}"
         raise FileErrors.at(
             Location(op.path), f"{message}; guard it, or add a rule before it"
         ) from error
-    return list(cases.values())
 
 
 def _round(

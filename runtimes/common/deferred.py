@@ -71,7 +71,7 @@ class Deferred(ABC):
     __xor__ = __rxor__ = _forward("logical_xor")
     __lt__, __le__ = _comparison("less"), _comparison("less_equal")
     __gt__, __ge__ = _comparison("greater"), _comparison("greater_equal")
-    __eq__, __ne__ = _comparison("equal"), _comparison("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison("equal"), _comparison("not_equal")
     __getitem__ = _forward("subscript")
 
     def __neg__(self) -> Deferred:

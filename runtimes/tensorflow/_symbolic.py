@@ -53,7 +53,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 
 def _one_dtype(operands: Sequence[Any], function: str) -> list[Any]:
     """TensorFlow promotes nothing, so operands are brought to one dtype here."""
-    tensors = [
+    tensors: list[Any] = [
         o.tensor if isinstance(o, Deferred) else o if isinstance(o, int | float) else tf.constant(o)
         for o in operands
     ]

@@ -7,6 +7,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from typing import Any
 
 from opspec._backends import WITHOUT_TPU
 from opspec._cli.suite import progress, selection_of
@@ -16,7 +17,9 @@ from opspec.conformance import recording
 from opspec.conformance.golden import Vector, golden_path, read_vectors, vector_line, write_vectors
 from opspec.conformance.oracle import ReferenceFault
 from opspec.conformance.runner import Runner
-from opspec.conformance.session import OpSuite, Selection, Session
+from opspec.conformance.selection import Selection
+from opspec.conformance.session import Session
+from opspec.conformance.suites import Suite
 from opspec.conformance.terminal import cell, failure_text, table
 
 
@@ -40,7 +43,7 @@ def verify(arguments: Namespace) -> int:
     return 1 if runner.report.failures or not any(row.ran for row in runner.report.rows) else 0
 
 
-def _store(project: Project, suite: OpSuite, vectors: list[Vector], overwrite: bool) -> bool:
+def _store(project: Project, suite: Suite[Any], vectors: list[Vector], overwrite: bool) -> bool:
     """Adds vectors to the op's file. Unless `overwrite`, writes nothing if one would change."""
     stored = {vector.name: vector for vector in read_vectors(project, suite.op)}
     changed = [
@@ -66,8 +69,8 @@ def _store(project: Project, suite: OpSuite, vectors: list[Vector], overwrite: b
 
 def _write_each(
     project: Project,
-    suites: list[OpSuite],
-    make: Callable[[OpSuite], list[Vector]],
+    suites: list[Suite[Any]],
+    make: Callable[[Suite[Any]], list[Vector]],
     overwrite: bool,
 ) -> int:
     status = 0
@@ -91,7 +94,7 @@ def record(arguments: Namespace) -> int:
     session = _session("record", Selection(ops=tuple(arguments.op)))
     project = session.project
 
-    def make(suite: OpSuite) -> list[Vector]:
+    def make(suite: Suite[Any]) -> list[Vector]:
         return recording.record(
             project, suite, read_vectors(project, suite.op), arguments.python, progress
         )
@@ -102,11 +105,11 @@ def record(arguments: Namespace) -> int:
 def freeze(arguments: Namespace) -> int:
     session = _session("freeze", Selection(ops=tuple(arguments.op), seed=arguments.seed))
 
-    def make(suite: OpSuite) -> list[Vector]:
+    def make(suite: Suite[Any]) -> list[Vector]:
         cases = itertools.islice(
             recording.small_cases(suite, lambda _: True), max(arguments.count, 0)
         )
-        return [recording.frozen(suite, case, f"frozen {case.id}") for case in cases]
+        return [suite.frozen(case, f"frozen {case.id}") for case in cases]
 
     return _write_each(session.project, list(session.suites.values()), make, arguments.overwrite)
 
@@ -127,6 +130,6 @@ def pin(arguments: Namespace) -> int:
     return _write_each(
         session.project,
         [suite],
-        lambda _: [recording.frozen(suite, case, f"pinned {case.id}")],
+        lambda _: [suite.frozen(case, f"pinned {case.id}")],
         False,
     )

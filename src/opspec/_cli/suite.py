@@ -10,8 +10,11 @@ from opspec.codegen.diagnostics import UsageError
 from opspec.codegen.project import find_project
 from opspec.conformance import report as reports
 from opspec.conformance.junit import write_junit
+from opspec.conformance.mutation import FailsUnchanged, Mutation
+from opspec.conformance.oracle import ReferenceFault
 from opspec.conformance.runner import Runner
-from opspec.conformance.session import Selection, Session
+from opspec.conformance.selection import Selection
+from opspec.conformance.session import Session
 from opspec.conformance.terminal import report_text
 
 
@@ -66,3 +69,18 @@ def merge(arguments: Namespace) -> int:
     merged = reports.merge([reports.read_json(path) for path in arguments.reports])
     _prepare_files(arguments)
     return _publish(merged, arguments)
+
+
+def mutate(arguments: Namespace) -> int:
+    selection = Selection(
+        ops=tuple(arguments.op), backends=("numpy",), seed=arguments.seed, golden=False
+    )
+    session = Session(find_project(), selection)
+    with session.process(session.backends[0]) as process:
+        try:
+            score = Mutation(session, process).score(progress)
+        except (FailsUnchanged, ReferenceFault) as problem:
+            print(f"the suite fails with no fault planted: {problem}", file=sys.stderr)
+            return 1
+    print(score.text())
+    return 0 if score.percent >= arguments.min_score else 1

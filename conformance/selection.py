@@ -1,0 +1,49 @@
+"""What the user asked a run to cover."""
+
+from __future__ import annotations
+
+import shlex
+import zlib
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Selection:
+    ops: tuple[str, ...] = ()
+    backends: tuple[str, ...] = ()
+    modes: tuple[str, ...] = ()
+    profile: str = "quick"
+    seed: int = 0
+    case: str | None = None
+    implementation: str | None = None
+    device: str = "cpu"
+    shard: tuple[int, int] = (1, 1)
+    golden: bool = True
+    timeout: float = 60
+
+    def takes(self, case_id: str, signature: str) -> bool:
+        """Shards split by signature, so that no two compile the same thing."""
+        number, count = self.shard
+        return (
+            case_id.startswith(self.case or "")
+            and zlib.crc32(signature.encode()) % count == number - 1
+        )
+
+    def rerun(self, op: str, backend: str | None, mode: str | None, case: str) -> str:
+        """The arguments that run one case again."""
+        words = {
+            "--op": op,
+            "--backend": backend,
+            "--mode": mode,
+            "--case": case,
+            "--seed": self.seed or None,
+        }
+        words |= {
+            "--impl": self.implementation,
+            "--device": None if self.device == "cpu" else self.device,
+        }
+        return " ".join(
+            f"{flag} {shlex.quote(str(value))}"
+            for flag, value in words.items()
+            if value is not None
+        )

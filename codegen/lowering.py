@@ -34,6 +34,7 @@ class Target:
     exports: tuple[str, ...] = ()
     requires: str = "numpy"
     install: str = ""
+    variables: bool = False
 
 
 @dataclass(frozen=True)
@@ -240,9 +241,9 @@ class _Body:
                 for i in self._op.inputs
                 if variable and i.type_variable == variable and i is not argument
             ]
-            extra += ["variable=True"] * (argument.kind == "variable") + [
-                "or_single=True"
-            ] * argument.accepts_single
+            extra += ["variable=True"] * (
+                argument.kind == "variable" and self._target.variables
+            ) + ["or_single=True"] * argument.accepts_single
         call = wrapped_call(
             f"{name} = _call.{method}", [string(name), name, *extra], _BODY_DEPTH + optional
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 import tomllib
 from dataclasses import dataclass
@@ -71,9 +72,10 @@ class Project:
 
 
 def built_in_project() -> Project:
-    import opspec.conformance
-
-    specs, conformance = Path(opspec.specs.__path__[0]), Path(opspec.conformance.__path__[0])
+    specs, conformance = (
+        Path(importlib.import_module(f"opspec.{name}").__path__[0])
+        for name in ("specs", "conformance")
+    )
     return Project(
         root=None,
         name="opspec",

@@ -39,6 +39,7 @@ def targets(project: Project) -> list[Target]:
             b.exports,
             b.requires,
             b.install,
+            b.variables,
         )
         for b in project.backends
     ]

@@ -186,7 +186,9 @@ class _Composer:
         start = (self._path, self._lines, event.start_mark.line, event.start_mark.column)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
-            node = Scalar(*start, event.value, bool(event.style), event.end_mark.line)
+            node = Scalar(
+                *start, event.value, bool(event.style), getattr(event.end_mark, "line", 0)
+            )
         else:
             before = self._count
             children = []

@@ -58,7 +58,7 @@ class GradientCheck:
     @classmethod
     def of(cls, expectation: Expectation) -> GradientCheck:
         key = (cls, expectation.narrows)
-        return expectation.case.memo.setdefault(key, cls(expectation))  # type: ignore[no-any-return]
+        return expectation.case.memo.setdefault(key, cls(expectation))
 
     @cached_property
     def outputs(self) -> list[int]:

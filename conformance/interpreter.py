@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +28,7 @@ from opspec.conformance.tensors import (
     place_text,
 )
 
-Names = Mapping[str, Any]
+Names = MutableMapping[str, Any]
 # What evaluating an expression can raise on arguments that an earlier rule should have refused.
 UNEVALUABLE = (LookupError, ArithmeticError, TypeError, ValueError, AttributeError)
 
@@ -101,7 +101,7 @@ class Evaluator:
             return expr.value
         if form == "dtype":
             return self.dtype(expr.value)
-        first = self.evaluate(args[0], names) if args else None
+        first: Any = self.evaluate(args[0], names) if args else None
         if form in ("and", "or"):
             if not isinstance(first, np.ndarray):
                 return self.evaluate(args[1], names) if bool(first) == (form == "and") else first
@@ -115,7 +115,7 @@ class Evaluator:
         if form == "each":
             return tuple(
                 self.evaluate(args[1], ChainMap({expr.value: item}, names)) for item in first
-            )  # type: ignore[arg-type, union-attr]
+            )
         values = [first, *(self.evaluate(arg, names) for arg in args[1:])] if args else []
         return self._apply(expr, values)
 
@@ -155,7 +155,7 @@ class Evaluator:
             yield None, names
         else:
             for item in self.evaluate(loop.over.expr, names):
-                yield item, ChainMap({loop.variable: item}, names)  # type: ignore[arg-type]
+                yield item, ChainMap({loop.variable: item}, names)
 
     def holds(self, rule: Rule, names: Names) -> Any:
         """True, False, or for a rule on values a mask."""
@@ -239,7 +239,9 @@ def _has_type(value: Any, type_: str) -> bool:
     )
 
 
-def interpret(op: Op, arguments: Names, evaluator: Evaluator, *, values: bool = True) -> Verdict:
+def interpret(
+    op: Op, arguments: Mapping[str, Any], evaluator: Evaluator, *, values: bool = True
+) -> Verdict:
     """Without `values`, rules on values are passed over and tensors' contents are never read."""
     verdict = Verdict(evaluator, {})
     try:
@@ -257,9 +259,11 @@ def interpret(op: Op, arguments: Names, evaluator: Evaluator, *, values: bool = 
     return verdict
 
 
-def _convert(op: Op, step: Convert, arguments: Names, verdict: Verdict) -> None:
+def _convert(op: Op, step: Convert, arguments: Mapping[str, Any], verdict: Verdict) -> None:
     argument = step.argument
-    value = arguments.get(argument.name, argument.default if isinstance(argument, Attr) else None)
+    value: Any = arguments.get(
+        argument.name, argument.default if isinstance(argument, Attr) else None
+    )
     if isinstance(argument, Attr) and step.rule and not (value is None and argument.nullable):
         if not _has_type(value, argument.type):
             message = f"{argument.name} must be of type {argument.type}, not {repr(value)[:80]}"
@@ -267,7 +271,7 @@ def _convert(op: Op, step: Convert, arguments: Names, verdict: Verdict) -> None:
             return
         convert = {"float": float, "dtype": verdict.evaluator.dtype}.get(argument.item_type)
         if convert:
-            value = tuple(map(convert, value)) if argument.is_list else convert(value)  # type: ignore[arg-type, operator]
+            value = tuple(map(convert, value)) if argument.is_list else convert(value)
     verdict.names[argument.name] = value
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -119,7 +118,7 @@ def flatten_outputs(expectation: Expectation, outputs: Any) -> list[Any] | Misma
         return Mismatch("structure", f"expected a tuple of {len(declared)} outputs")
     if not declared and outputs is not None:
         return Mismatch("structure", "expected no outputs")
-    tensors = []
+    tensors: list[Any] = []
     for position, output in enumerate(declared):
         value = outputs[position] if len(declared) > 1 else outputs
         if output.kind == "tensor":
@@ -187,8 +186,8 @@ def _outputs(expectation: Expectation, reply: Reply, subject: Subject) -> Mismat
 
 def _stated_tensors(expectation: Expectation) -> list[Any]:
     stated = expectation.case.stated
-    outputs: Mapping[str, Any] | None = stated and (
-        stated.compiled if expectation.verdict.broken else stated.outputs
+    outputs = (
+        (stated.compiled if expectation.verdict.broken else stated.outputs) if stated else None
     )
     tensors = [
         a

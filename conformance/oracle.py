@@ -147,7 +147,7 @@ class Expectation:
     def of(cls, case: Case, reference: Reference, narrows: bool) -> Expectation:
         if narrows not in case.memo:
             case.memo[narrows] = cls(case, reference, narrows)
-        return case.memo[narrows]  # type: ignore[no-any-return]
+        return case.memo[narrows]
 
     @property
     def specified(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 from opspec.conformance.mutants import Mutant
 from opspec.conformance.worker import Worker
 
+_MEMORY_BYTES = 4 << 30
 _lines: set[tuple[str, int]] = set()
 _functions: dict[tuple[str, str], list[FunctionType]] = {}
 _originals: list[tuple[FunctionType, CodeType]] = []
@@ -46,6 +47,14 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
+def _limit_memory() -> None:
+    """A mutant may ask for any amount. It should fail, not take the machine with it."""
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+
+
 def plant(_: Worker, mutant: Mutant | None) -> bool:
     """Swaps the function's code in place, so that every importer sees it. False if that cannot be done."""
     while _originals:
@@ -53,6 +62,7 @@ def plant(_: Worker, mutant: Mutant | None) -> bool:
         function.__code__ = code
     if mutant is None:
         return True
+    _limit_memory()
     key = (str(mutant.path), mutant.function)
     if key not in _functions:
         for each in gc.get_objects():

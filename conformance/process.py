@@ -75,7 +75,7 @@ class BackendProcess:
 
     def resolve(self, target: str) -> str | None:
         """Imports "module:function" there, and says why it cannot be called if it cannot."""
-        return self.ask("resolve", target, timeout=_START_SECONDS)  # type: ignore[no-any-return]
+        return self.ask("resolve", target, timeout=_START_SECONDS)
 
     def ask(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
         """Calls a method of the Worker. Raises Died."""

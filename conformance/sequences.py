@@ -132,4 +132,4 @@ def expectations(project: Project, sequence: Sequence, narrows: bool) -> list[Ex
     if narrows not in sequence.memo:
         replay = Replay(project, sequence.op, narrows)
         sequence.memo[narrows] = [replay.take(call, sequence.label) for call in sequence.calls]
-    return sequence.memo[narrows]  # type: ignore[no-any-return]
+    return sequence.memo[narrows]

@@ -6,6 +6,7 @@ and each new shape, which may cost a compilation, is a deliberate step.
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -75,15 +76,11 @@ def _fewer_elements(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str,
                 for part in (slice(new), slice(size - new, None)):
 
                     def shorten(array: Array, cut: Any = cut, part: slice = part) -> Array:
-                        return array[
-                            (
-                                *(
-                                    part if (id(array), axis) in cut else slice(None)
-                                    for axis in range(array.ndim)
-                                ),
-                                ...,
-                            )
+                        key = [
+                            part if (id(array), axis) in cut else slice(None)
+                            for axis in range(array.ndim)
                         ]
+                        return np.asarray(array[tuple(key)])
 
                     shorter = map_arrays(shorten, arguments)
                     resized = shorter | {
@@ -92,12 +89,16 @@ def _fewer_elements(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str,
                     yield shorter
                     yield resized
                     for top in (new - 1, new):
-                        yield map_arrays(lambda a, top=top: _clipped(a, top), resized)  # type: ignore[misc]
+                        yield map_arrays(functools.partial(_clipped, top=top), resized)
 
 
 def _clipped(array: Array, top: int) -> Array:
     is_index = dtype_of(array) in ("int32", "int64")
     return np.asarray(np.minimum(array, top)) if is_index else array
+
+
+def _replaced(array: Array, old: Array, new: Array) -> Array:
+    return new if array is old else array
 
 
 def _fewer_axes(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -126,6 +127,4 @@ def _simpler_values(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str,
         for where in whole + single:
             for value in (0, 1):
                 simpler = np.where(where, np.array(value, array.dtype), array)
-                yield map_arrays(
-                    lambda a, old=array, new=simpler: new if a is old else a, arguments
-                )  # type: ignore[misc]
+                yield map_arrays(functools.partial(_replaced, old=array, new=simpler), arguments)

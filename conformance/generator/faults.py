@@ -34,7 +34,7 @@ def faults(
                 yield kind, arguments | {tensor.name: value}
     for attr in op.attrs:
         for kind, value in _attr_faults(attr, verdict, rng):
-            yield kind, arguments | {attr.name: value}
+            yield f"attribute {attr.name} {kind}", arguments | {attr.name: value}
     for variable in op.types:  # All the inputs of one type variable at once.
         sharing = [
             t.name

@@ -122,7 +122,8 @@ class _Draw(dict[str, Any]):
             ):
                 self.setdefault(rank.expr.value, len(self[run]))
         values = {
-            argument.name: self[argument.name] for argument in (*self._op.inputs, *self._op.attrs)
+            name: self[name]
+            for name in [t.name for t in self._op.inputs] + [a.name for a in self._op.attrs]
         }
         return {name: values[name] for name in self._op.arguments if name not in self._omitted}
 

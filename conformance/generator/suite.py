@@ -15,7 +15,7 @@ from opspec.codegen.model import Op
 from opspec.conformance.cases import LAYOUTS, Case
 from opspec.conformance.generator import signatures
 from opspec.conformance.generator.faults import faults
-from opspec.conformance.generator.filling import Filler
+from opspec.conformance.generator.filling import Filler, keeps_hints
 from opspec.conformance.generator.values import THEMES, Random
 from opspec.conformance.interpreter import UNEVALUABLE, Evaluator, interpret
 
@@ -79,14 +79,17 @@ def _round(
 def _invalid(
     op: Op, calls: Iterator[tuple[str, dict[str, Any]]], evaluator: Evaluator
 ) -> Iterator[Case]:
-    """A few calls for each rule and kind of change; and a few that break two, to see which is reported."""
+    """A few calls for each rule and kind of change; and a few that break two, to see which is reported.
+
+    An attribute changed to a value that is still valid is kept too: it lies just inside a boundary.
+    """
     kept: collections.Counter[Any] = collections.Counter()
     for kind, arguments in calls:
         verdict = interpret(op, arguments, evaluator)
-        if verdict.runs:
+        if verdict.runs and not (kind.startswith("attribute") and keeps_hints(op, verdict)):
             continue
         rules = tuple(broken.rule for broken in verdict.broken)
-        key = (rules, kind) if len(rules) == 1 else rules[:2]
+        key = (rules, kind) if len(rules) < 2 else rules[:2]
         kept[key] += 1
-        if kept[key] <= (6 if kind == "drawn" else 2 if len(rules) == 1 else 1):
+        if kept[key] <= (6 if kind == "drawn" else 2 if len(rules) < 2 else 1):
             yield Case(op, arguments)

@@ -18,7 +18,9 @@ Random = np.random.RandomState  # Its streams never change, so neither do the ca
 THEMES = ("plain", "ties", "special", "extreme", "piled", "sparse-special")
 
 
-def _pick(rng: Random, pool: Sequence[Any], shape: tuple[int, ...], dtype: Any = object) -> Array:
+def _pick(
+    rng: Random, pool: Sequence[Any] | Array, shape: tuple[int, ...], dtype: Any = object
+) -> Array:
     return np.asarray(np.array(pool, dtype)[rng.randint(len(pool), size=shape)], dtype)
 
 

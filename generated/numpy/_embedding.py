@@ -73,7 +73,7 @@ def embedding_lookup_unique(
     """
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
+        params = _call.tensors("params", params, _ANY, or_single=True)
         if len(params) < 1:
             raise _call.error(
                 InvalidArgumentError,

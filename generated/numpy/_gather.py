@@ -76,7 +76,7 @@ def resource_gather(
     """
     with Call("resource_gather", name) as _call:
         _ok: Any
-        resource = _call.tensor("resource", resource, _ANY, variable=True)
+        resource = _call.tensor("resource", resource, _ANY)
         _resource_dtype = _call.dtype(resource)
         if _resource_dtype not in _ANY:
             raise _call.error(

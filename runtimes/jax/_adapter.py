@@ -74,7 +74,7 @@ class JaxAdapter(Adapter):
         return str(self._device.device_kind)
 
     def context(self, mode: Mode) -> AbstractContextManager[Any]:
-        return jax.enable_x64(not mode.narrows)  # type: ignore[no-any-return]
+        return jax.enable_x64(not mode.narrows)
 
     def to_native(self, array: Any, mode: Mode, variable: bool) -> Any:
         tensor = jax.device_put(array.copy())

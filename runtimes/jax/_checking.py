@@ -23,7 +23,7 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 # Part of JAX's cache keys, so that a jitted function is traced apart with and without checks.
-checking = jax.make_user_context(False)  # type: ignore[no-untyped-call]
+checking = jax.make_user_context(False)
 _REPORT = re.compile("\x1e(.*?)\x1f(.*?)\x1f(.*?)\x1f(.*?)\x1e", re.DOTALL)
 
 
@@ -62,7 +62,7 @@ def emit_check(
     if not ok.size:
         return
     place = jnp.unravel_index(jnp.argmin(ok), ok.shape)
-    shown = {f"at{axis}": index for axis, index in enumerate(place)}
+    shown: dict[str, Any] = {f"at{axis}": index for axis, index in enumerate(place)}
     at = "[" + ", ".join(f"\x01{key}\x02" for key in shown) + "]" if place else ""
     texts = []
     for field in fields:
@@ -117,6 +117,6 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
         if report := _REPORT.search(failure.get() or ""):
             raise getattr(errors, report[1])(*report.groups()[1:])
         failure.throw()
-        return result  # type: ignore[no-any-return]
+        return result
 
     return run

@@ -28,4 +28,4 @@ class Call(BaseCall):
             result = np.asarray(result)
         elif type(result) is tuple:
             result = tuple(np.asarray(r) if isinstance(r, np.generic) else r for r in result)
-        return result  # type: ignore[no-any-return]
+        return result

@@ -69,7 +69,7 @@ class TensorFlowAdapter(Adapter):
             return function
         compiled = tf.function(function, autograph=False, jit_compile=mode.name.startswith("xla"))
         if not mode.open_shapes:
-            return compiled  # type: ignore[no-any-return]
+            return compiled
         specs = [
             tf.TensorSpec(shape, tensor.dtype)
             for shape, tensor in zip(program.shapes, tensors, strict=True)

@@ -47,6 +47,7 @@ BUILT_IN = {
         support="opspec.runtimes.jax.support",
         adapter="opspec.runtimes.jax._adapter:JaxAdapter",
         exports=("asarray", "checked"),
+        variables=True,
         modes=(
             _JAX_EAGER,
             _JIT,
@@ -68,6 +69,7 @@ BUILT_IN = {
         support="opspec.runtimes.tensorflow.support",
         adapter="opspec.runtimes.tensorflow._adapter:TensorFlowAdapter",
         open_shapes=True,
+        variables=True,
         modes=(
             Mode("eager", effects=True),
             _GRAPH,

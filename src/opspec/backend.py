@@ -53,6 +53,8 @@ class Backend:
     modes: tuple[Mode, ...] = (Mode("eager", effects=True),)
     #: A dimension may be unknown when a binding runs.
     open_shapes: bool = False
+    #: The framework has variables, which inputs of the kind `variable` may stay.
+    variables: bool = False
     #: Names in the support module that the package of bindings offers too.
     exports: tuple[str, ...] = ()
     #: Variables to set in the process that runs the suite, by device ("cpu", "gpu" or "tpu").

@@ -15,11 +15,11 @@ from opspec.conformance.tensors import Array, dtype_of, exact
 _MOST_WRITTEN_OUT = 64
 
 
-def _numbers(value: Any) -> str:
+def numbers_source(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_numbers, value))}]"
+        return f"[{', '.join(map(numbers_source, value))}]"
     if isinstance(value, complex):
-        return f"complex({_numbers(value.real)}, {_numbers(value.imag)})"
+        return f"complex({numbers_source(value.real)}, {numbers_source(value.imag)})"
     sign = "-" if isinstance(value, float) and np.isnan(value) and np.signbit(value) else ""
     return sign + re.sub("^(-?)(nan|inf)$", r"\1np.\2", repr(value))
 
@@ -40,9 +40,11 @@ def array_source(array: Array) -> str:
     if not array.size:
         return f"np.zeros({array.shape}, {dtype})"
     if array.size > 8 and array.tobytes() == np.full_like(array, array.flat[0]).tobytes():
-        return f"np.full({array.shape}, {_numbers(short_values(array.ravel()[:1])[0])}, {dtype})"
+        return (
+            f"np.full({array.shape}, {numbers_source(short_values(array.ravel()[:1])[0])}, {dtype})"
+        )
     if array.size <= _MOST_WRITTEN_OUT:
-        return f"np.array({_numbers(short_values(array))}, {dtype})"
+        return f"np.array({numbers_source(short_values(array))}, {dtype})"
     packed = base64.b64encode(zlib.compress(array.tobytes())).decode()
     return f'np.frombuffer(zlib.decompress(base64.b64decode("{packed}")), {dtype}).reshape({array.shape}).copy()'
 
@@ -52,7 +54,7 @@ def _argument(value: Any, slots: list[str]) -> str:
         return slots[value.number]
     if isinstance(value, list | tuple):
         return f"[{', '.join(_argument(item, slots) for item in value)}]"
-    return array_source(value) if isinstance(value, np.ndarray) else _numbers(value)
+    return array_source(value) if isinstance(value, np.ndarray) else numbers_source(value)
 
 
 def _call(request: Request, slots: list[str]) -> str:

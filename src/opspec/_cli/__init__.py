@@ -196,6 +196,17 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="where to build it (build/site)",
     )
+    docs.add_argument(
+        "--report",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a JSON report for the scoreboard; repeats",
+    )
+    docs.add_argument(
+        "--audit", type=Path, metavar="FILE", help="a JSON audit for the porting guide"
+    )
     return parser
 
 

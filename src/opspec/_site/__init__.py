@@ -1,0 +1,1 @@
+"""The documentation site: pages lowered from the same model as the bindings, built by Sphinx."""

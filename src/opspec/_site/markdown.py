@@ -1,0 +1,35 @@
+"""Users' text as Markdown that shows it as written."""
+
+from __future__ import annotations
+
+import re
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+def text(value: object) -> str:
+    """One line in which no character is markup."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(_printable(str(value)).split()))
+
+
+def _fence(value: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", value))])
+
+
+def code(value: object) -> str:
+    line = _printable(str(value)).replace("\n", " ")
+    return f"{_fence(line, 1)} {line} {_fence(line, 1)}" if line.strip() else ""
+
+
+def prose(value: str) -> str:
+    """As `text`, but `backticks` mark code."""
+    parts = re.split(r"(\s*)`([^`\n]+)`(\s*)", value)
+    forms = (text, lambda space: " " * bool(space), code, lambda space: " " * bool(space))
+    return "".join(forms[n % 4](part) for n, part in enumerate(parts))
+
+
+def block(source: str, info: str = "python") -> str:
+    fence = _fence(source, 3)
+    return f"{fence}{info}\n{_printable(source).strip()}\n{fence}"

@@ -1,0 +1,249 @@
+"""Lowers an op to what its page shows."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opspec._site import markdown
+from opspec.codegen import descriptions, spec_keys
+from opspec.codegen.model import Attr, Convert, Input, Op, Output, Rule
+from opspec.codegen.project import Project
+from opspec.codegen.python_text import literal, wrapped_call
+from opspec.conformance.cases import Case, example_case
+from opspec.conformance.interpreter import interpret
+from opspec.conformance.oracle import Reference
+from opspec.conformance.reproduction import array_source, numbers_source, short_values
+from opspec.conformance.tensors import dtype_of
+
+# How each framework's users make a tensor. Any other backend is shown with NumPy arrays.
+_CONSTRUCTORS = {
+    "jax": ("import jax.numpy as jnp", "jnp", "array"),
+    "tensorflow": ("import tensorflow as tf", "tf", "constant"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An argument or an output. `facts` is Markdown."""
+
+    name: str
+    facts: str
+    doc: str
+
+
+@dataclass(frozen=True)
+class RuleEntry:
+    id: str
+    doc: str
+    condition: str
+    error: str
+    message: str
+    compiled: str | None
+
+
+@dataclass(frozen=True)
+class ExampleEntry:
+    doc: str
+    #: The code for each backend, by its title.
+    tabs: dict[str, str]
+
+
+def signature(op: Op) -> str:
+    def parameter(argument: Input | Attr) -> str:
+        default = descriptions.default_source(argument)
+        return f"{argument.name}={default}" if default else argument.name
+
+    keywords = ["*", *map(parameter, op.keyword_only)] if op.keyword_only else []
+    return f"{op.name}({', '.join([*map(parameter, op.positional), 'name=None', *keywords])})"
+
+
+def argument_entry(argument: Input | Attr) -> Entry:
+    if isinstance(argument, Input):
+        facts = [descriptions.input_form(argument)]
+        if argument.dtypes:
+            facts += [
+                f"shape {markdown.code(argument.shape)}",
+                markdown.text(descriptions.input_dtype(argument)),
+            ]
+    else:
+        facts = [markdown.text(argument.type)]
+        if argument.item_type == "dtype" and argument.choices:
+            facts.append(descriptions.dtype_names(argument.choices))
+        elif argument.choices:
+            facts.append(
+                f"one of {', '.join(markdown.code(literal(choice)) for choice in argument.choices)}"
+            )
+    if default := descriptions.default_source(argument):
+        facts.append(f"default {markdown.code(default)}")
+    return Entry(argument.name, "; ".join(facts), argument.doc)
+
+
+def output_entry(output: Output) -> Entry:
+    facts = [markdown.text(descriptions.output_form(output))]
+    if output.dtype:
+        facts += [
+            f"shape {markdown.code(output.pattern)}",
+            f"dtype {markdown.code(output.dtype.source)}",
+        ]
+    return Entry(output.name, "; ".join(facts), output.doc)
+
+
+def accuracy(output: Output) -> str:
+    if terms := output.accuracy.terms:
+        exact = ", or exact where that is `None`" * terms.expr.type.optional
+        return f"within the error of a sum of {markdown.code(terms.source)} terms in the accumulator's precision, and then one rounding{exact}. Integers are exact."
+    return {
+        "exact": "exact, signed zeros included. A NaN stays a NaN.",
+        "rounded": "correctly rounded. Zero's sign is free, and a subnormal may become zero.",
+        "opaque": "its layout is the backend's own; it is checked through the ops that take it.",
+    }[output.accuracy.kind]
+
+
+def rule_entries(op: Op) -> list[RuleEntry]:
+    entries = []
+    if op.effects and op.effects.eager_only:
+        entries.append(
+            RuleEntry(
+                "not-traced",
+                "The op is not being traced.",
+                "",
+                "FailedPreconditionError",
+                op.effects.eager_only,
+                None,
+            )
+        )
+    for step in op.steps:
+        if isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
+            doc = f"`{step.argument.name}` is a static `{step.argument.type}`."
+            entries.append(RuleEntry(step.rule, doc, "", op.rule_errors[step.rule], "", None))
+        elif isinstance(step, Rule):
+            heads = [f"for {step.loop.variable} in {step.loop.over.source}:"] if step.loop else []
+            heads += [f"if {step.when.source}:"] if step.when else []
+            lines = [
+                "    " * depth + line for depth, line in enumerate([*heads, step.require.source])
+            ]
+            message = "" if step.derived else step.message.source
+            entries.append(
+                RuleEntry(
+                    step.id,
+                    step.doc,
+                    "\n".join(lines),
+                    step.error,
+                    message,
+                    spec_keys.COMPILED.get(step.compiled or ""),
+                )
+            )
+    return entries
+
+
+def _module_path(project: Project, module: str) -> Path | None:
+    """Found without importing any of a user's code."""
+    if module.startswith("opspec."):
+        found = importlib.util.find_spec(module)
+        return Path(found.origin) if found and found.origin else None
+    paths = (Path(folder, *module.split(".")).with_suffix(".py") for folder in project.import_paths)
+    return next((path for path in paths if path.is_file()), None)
+
+
+def definition(project: Project, op: Op) -> str:
+    """The source of the op's reference, after that of the functions in its module that it calls."""
+    path = _module_path(project, f"{project.references}.{op.family}")
+    source = importlib.util.decode_source(path.read_bytes()) if path else ""
+    try:
+        tops = ast.parse(source).body
+    except SyntaxError:
+        return ""
+    methods = [
+        member
+        for top in tops
+        if isinstance(top, ast.ClassDef) and top.name == "State"
+        for member in top.body
+    ]
+    functions = {node.name: node for node in (*tops, *methods) if isinstance(node, ast.FunctionDef)}
+    needed = [op.name] if op.name in functions else []
+    for name in needed:
+        for node in ast.walk(functions[name]):
+            own = (
+                isinstance(node, ast.Attribute)
+                and isinstance(node.value, ast.Name)
+                and node.value.id == "self"
+            )
+            used = (
+                node.id
+                if isinstance(node, ast.Name)
+                else getattr(node, "attr", None)
+                if own
+                else None
+            )
+            if used in functions and used not in needed:
+                needed.append(used)
+    texts = (
+        ast.get_source_segment(source, functions[name], padded=True) or ""
+        for name in reversed(needed)
+    )
+    return "\n\n\n".join(map(textwrap.dedent, texts))
+
+
+def _value_source(value: Any, backend: str) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(_value_source(item, backend) for item in value)}]"
+    if not isinstance(value, np.ndarray):
+        return literal(value)
+    if backend not in _CONSTRUCTORS or not value.size:
+        return array_source(value)
+    _, module, function = _CONSTRUCTORS[backend]
+    return f"{module}.{function}({numbers_source(short_values(value))}, {module}.{dtype_of(value)})"
+
+
+def _result_source(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_result_source, value))}]"
+    return str(short_values(value)) if isinstance(value, np.ndarray) else str(value)
+
+
+def example_source(project: Project, case: Case, backend: str) -> str:
+    op, stated = case.op, case.stated
+    assert stated
+    lines = wrapped_call(
+        f"ops.{op.name}",
+        [f"{name}={_value_source(value, backend)}" for name, value in case.arguments.items()],
+        6,
+    )
+    body = "\n".join(lines)
+    imports = [f"import {module}" for module in ("ml_dtypes",) if f"{module}." in body]
+    imports += ["import numpy as np"] * (
+        backend not in _CONSTRUCTORS or "np." in body.replace("jnp.", "")
+    )
+    imports += [_CONSTRUCTORS[backend][0]] if backend in _CONSTRUCTORS else []
+    results = [
+        f"{name} = {_result_source(value)}" for name, value in (stated.outputs or {}).items()
+    ]
+    for broken in interpret(op, case.arguments, Reference(project, op).evaluator()).broken[:1]:
+        results = [f"{broken.error}: {broken.message}"]
+    comments = [f"# {line}" for result in results for line in textwrap.wrap(result, 74)]
+    return "\n".join([*imports, f"import {project.package}.{backend} as ops", "", body, *comments])
+
+
+def example_entries(project: Project, op: Op) -> list[ExampleEntry]:
+    evaluator = Reference(project, op).evaluator()
+    cases = [
+        example_case(op, example, number, evaluator)
+        for number, example in enumerate(op.examples, 1)
+    ]
+    return [
+        ExampleEntry(
+            example.doc,
+            {
+                backend.title: example_source(project, case, backend.name)
+                for backend in project.backends
+            },
+        )
+        for example, case in zip(op.examples, cases, strict=True)
+    ]

@@ -1,0 +1,49 @@
+"""`pytest --opspec` runs the conformance suite's cases as tests."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("opspec")
+    group.addoption(
+        "--opspec", action="store_true", help="run the conformance suite's cases as tests"
+    )
+    group.addoption(
+        "--opspec-op", action="append", default=[], metavar="NAME", help="only this op; repeats"
+    )
+    group.addoption(
+        "--opspec-backend",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only this backend; repeats",
+    )
+    group.addoption(
+        "--opspec-profile",
+        choices=("quick", "full"),
+        default="quick",
+        help="how many cases (quick)",
+    )
+    group.addoption(
+        "--opspec-seed", type=int, default=0, metavar="N", help="seed of the generated cases (0)"
+    )
+    group.addoption(
+        "--opspec-impl",
+        metavar="MODULE:FUNCTION",
+        help="check this function in place of the binding",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("opspec"):
+        from opspec.conformance import pytest_cases
+
+        if not config.getoption("file_or_dir"):
+            config.args.clear()
+        # Collected as a file, so that selection, distribution and reports all treat it as usual.
+        config.args.append(str(Path(pytest_cases.__file__)))
+        config.pluginmanager.register(pytest_cases)

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := $(addprefix generated/,numpy jax tensorflow shapes)
+
+# TensorFlow imports three times faster with its bytecode kept.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test lint type docs matrix clean
+
+run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three backends.
+	$(BIN)/opspec generate
+	$(BIN)/opspec conform
+
+test: $(VENV)/ready lint type ## The staleness check, lint, types and tests.
+	$(BIN)/opspec generate --check
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow the editable install, so it reads the package as a wheel lays it out.
+type: $(VENV)/ready
+	rm -rf build/lib build/typed
+	$(BIN)/pip install --quiet --no-deps --no-compile --target build/typed .
+	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p opspec
+
+docs: $(VENV)/ready
+	$(BIN)/opspec docs
+
+matrix: $(VENV)/ready
+	$(BIN)/tox
+
+$(VENV)/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
+	mkdir -p $(PACKAGES)
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[all]' --group dev
+	touch $@
+
+clean:
+	rm -rf $(VENV) .tox build dist

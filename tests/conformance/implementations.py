@@ -1,0 +1,98 @@
+"""Versions of the ops for `--impl`: right ones, and ones with a fault that people really make."""
+
+import numpy as np
+
+import opspec.numpy as ops
+
+
+def right_resource_gather(resource, indices, dtype=None, batch_dims=0, validate_indices=True):
+    grid = np.indices(indices.shape, sparse=True)
+    return resource[(*grid[:batch_dims], indices)]
+
+
+def right_embedding_lookup_unique(params, ids, partition_strategy="mod"):
+    shards = params if isinstance(params, list) else [params]
+    table = np.concatenate(shards)
+    if partition_strategy == "mod":
+        for number, shard in enumerate(shards):
+            table[number :: len(shards)] = shard
+    return table[ids]
+
+
+def right_ctc_unique_labels(labels):
+    y, idx = np.zeros(labels.shape, np.int64), np.zeros(labels.shape, np.int32)
+    for n, row in enumerate(labels):
+        values, first, inverse = np.unique(row, return_index=True, return_inverse=True)
+        order = np.argsort(first)
+        y[n, : len(order)], idx[n] = values[order], np.argsort(order)[inverse]
+    return y, idx
+
+
+def changed(op, position, change):
+    """The op with one positional argument changed first."""
+
+    def faulty(*args, **kwargs):
+        return getattr(ops, op)(
+            *args[:position], change(args[position]), *args[position + 1 :], **kwargs
+        )
+
+    return faulty
+
+
+def ignoring(op, name):
+    return lambda *args, **kwargs: getattr(ops, op)(
+        *args, **{key: v for key, v in kwargs.items() if key != name}
+    )
+
+
+def through(dtype):
+    return lambda x: x.astype(dtype).astype(x.dtype) if x.dtype.kind == np.dtype(dtype).kind else x
+
+
+def without_signed_zero(x):
+    return x + np.zeros((), x.dtype)
+
+
+def without_nan(x):
+    return np.where(x != x, np.zeros((), x.dtype), x)
+
+
+def sorts_labels(labels):
+    y, idx = np.zeros(labels.shape, np.int64), np.zeros(labels.shape, np.int32)
+    for n, row in enumerate(labels):
+        values, idx[n] = np.unique(row, return_inverse=True)
+        y[n, : len(values)] = values
+    return y, idx
+
+
+def even_shards_only(params, ids, partition_strategy="mod"):
+    if partition_strategy == "div" and isinstance(params, list) and len(params[-1]) and ids.size:
+        ids = np.minimum(ids, len(params[-1]) * len(params) - 1)
+    return ops.embedding_lookup_unique(params, ids, partition_strategy)
+
+
+FAULTY = {
+    "resource_gather": {
+        "byte_index": changed("resource_gather", 1, lambda ids: ids % 256),
+        "loses_signed_zero": changed("resource_gather", 0, without_signed_zero),
+        "through_float32": changed("resource_gather", 0, through(np.float32)),
+        "ignores_strides": changed("resource_gather", 0, lambda x: x.ravel("K").reshape(x.shape)),
+        "ignores_batches": ignoring("resource_gather", "batch_dims"),
+    },
+    "embedding_lookup_unique": {
+        "always_mod": ignoring("embedding_lookup_unique", "partition_strategy"),
+        "even_shards_only": even_shards_only,
+        "sorted_ids": changed(
+            "embedding_lookup_unique", 1, lambda ids: np.sort(ids, None).reshape(ids.shape)
+        ),
+    },
+    "ctc_unique_labels": {
+        "sorted": sorts_labels,
+        "through_int32": changed("ctc_unique_labels", 0, through(np.int32)),
+        "byte_places": lambda labels: (lambda y, idx: (y, idx % 256))(
+            *ops.ctc_unique_labels(labels)
+        ),
+        "empty_batch": changed("ctc_unique_labels", 0, lambda x: x if len(x) else x.reshape(0, 0)),
+    },
+}
+globals().update({f"{op}_{name}": f for op, faults in FAULTY.items() for name, f in faults.items()})

@@ -1,0 +1,115 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from opspec.codegen import dtypes
+from opspec.codegen.project import built_in_project
+from opspec.conformance.golden import decode, encode, read_vectors
+from opspec.conformance.tensors import exact
+
+RECORDER = """
+import numpy as np
+from opspec.conformance.recording import Recording, Source
+
+def pick(bench):
+    take = Source("np.take", lambda: "numpy 2", lambda x, ids: np.take(x, ids))
+    yield Recording("plain", take, {"x": np.int32([4, 5]), "ids": np.int32([1])})
+    yield Recording("high", take, {"x": np.int32([4, 5]), "ids": np.int32([2])})
+    yield Recording("negative", take, {"x": np.int32([4, 5]), "ids": np.int32([-1])}, "Nothing wraps.")
+"""
+
+
+@given(dtype=st.sampled_from(dtypes.ALL[1:]), raw=st.binary(min_size=64, max_size=64))
+def test_a_tensor_is_stored_to_the_bit(dtype, raw):
+    array = np.frombuffer(raw, dtype).reshape(2, -1)
+    back = decode(json.loads(json.dumps(encode(array), allow_nan=False)))
+    numbers = exact(array) == exact(array)
+    assert (back.dtype, back.shape) == (array.dtype, array.shape)
+    assert back[numbers].tobytes() == array[numbers].tobytes()
+    assert (exact(back) != exact(back))[~numbers].all()
+
+
+def test_every_stateless_op_has_30_recorded_vectors():
+    project = built_in_project()
+    with_state = {op.family for op in project.ops.values() if op.effects}
+    for op in project.ops.values():
+        vectors = read_vectors(project, op)
+        if op.family in with_state:
+            assert vectors, op.name
+        else:
+            assert sum(vector.origin["kind"] == "recorded" for vector in vectors) >= 30, op.name
+            assert any(vector.stated.rule for vector in vectors), op.name
+
+
+def test_recording_names_the_origin_and_each_departure(scratch, opspec):
+    scratch.write("PACKAGE/recorders/demo.py", RECORDER)
+    assert "3 added" in opspec("golden", "record").out
+    plain, high, negative = json.loads((scratch.root / "golden/demo/pick.json").read_text())[
+        "vectors"
+    ]
+    assert plain["origin"] == {"kind": "recorded", "op": "np.take", "version": "numpy 2"}
+    assert (high["origin"]["raised"], high["error"]["rule"]) == ("IndexError", "id-in-range")
+    assert negative["origin"] == {"kind": "frozen"}
+    assert negative["departs"].startswith("Nothing wraps.")
+
+
+def test_an_unexplained_difference_is_not_recorded(scratch, opspec):
+    scratch.write("PACKAGE/recorders/demo.py", RECORDER.replace(', "Nothing wraps."', ""))
+    assert opspec("golden", "record").status == 1
+    assert not (scratch.root / "golden").exists()
+
+
+def test_a_stored_vector_is_never_rewritten_silently(scratch, opspec):
+    opspec("golden", "freeze")
+    path = scratch.root / "golden/demo/pick.json"
+    stored = path.read_text()
+    assert "0 added, 0 replaced" in opspec("golden", "freeze").out
+    scratch.replace("PACKAGE/references/demo.py", "* scale", "* scale + 1")
+    assert opspec("golden").status == 1
+    assert "pass --overwrite" in opspec("golden", "freeze").err
+    assert path.read_text() == stored
+    assert opspec("golden", "freeze", "--overwrite").status == 0
+    assert path.read_text() != stored
+
+
+def test_a_vector_catches_a_reference_and_kernel_that_are_wrong_together(scratch, opspec):
+    opspec("generate")
+    opspec("golden", "freeze")
+    scratch.replace("PACKAGE/references/demo.py", "* scale", "* 1")
+    scratch.edit_kernel("type(scale)", "type(1)")
+    assert opspec("conform", "--no-golden").status == 0
+    assert opspec("conform").status == 1
+
+
+def test_a_newer_format_is_refused(scratch, opspec):
+    scratch.write("golden/demo/pick.json", '{"format": 2}')
+    assert 'reads golden files with "format": 1' in opspec("golden").err
+
+
+@pytest.fixture
+def frozen(scratch, opspec):
+    opspec("golden", "freeze", "--count", 6)
+    return (scratch.root / "golden/demo/pick.json").read_text()
+
+
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(data=st.data())
+def test_a_damaged_file_passes_or_gets_a_message(scratch, opspec, frozen, data):
+    tokens = re.findall(r'"[^"]*"|\[[^\[\]{}]*\]|[-\w.]+|\W', frozen)
+    junk = st.sampled_from(
+        ["null", "[]", "{}", "-1", "1e999", '""', "[[1]]", "true", "", "9" * 30]
+    ) | st.sampled_from(tokens)
+    tokens[
+        data.draw(st.sampled_from([n for n, token in enumerate(tokens) if token not in ",: \n"]))
+    ] = data.draw(junk)
+    scratch.write("golden/demo/pick.json", "".join(tokens))
+    result = opspec("golden")
+    assert (
+        result.status == 0
+        or "FAIL pick" in result.out
+        or re.search(r"pick.json:\d+:\d+: error", result.err)
+    )

@@ -1,0 +1,70 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+FAULTY = runpy.run_path(str(HERE / "implementations.py"))["FAULTY"]
+
+
+@pytest.fixture
+def conform(opspec, monkeypatch):
+    monkeypatch.chdir(HERE)
+    return lambda op, function, *flags: opspec(
+        "conform",
+        "--op",
+        op,
+        "--backend",
+        "numpy",
+        "--no-golden",
+        "--impl",
+        f"implementations:{function}",
+        *flags,
+    )
+
+
+@pytest.mark.parametrize(("op", "fault"), [(op, fault) for op in FAULTY for fault in FAULTY[op]])
+def test_generated_cases_alone_catch_a_faulty_version(conform, op, fault):
+    result = conform(op, f"{op}_{fault}")
+    assert result.status == 1
+    assert f"FAIL {op}  numpy/eager" in result.out
+    assert "TypeError" not in result.out
+
+
+@pytest.mark.parametrize("op", ["resource_gather", "embedding_lookup_unique", "ctc_unique_labels"])
+def test_a_right_version_passes_on_20_seeds(conform, op):
+    for seed in range(20):
+        result = conform(op, f"right_{op}", "--seed", seed)
+        assert result.status == 0, result.out
+
+
+WRONG_GRADIENT = """
+import jax, jax.numpy as jnp
+import opspec.jax as ops
+
+def gather(resource, indices, **attrs):
+    found = ops.resource_gather(resource, indices, **attrs)
+    if not jnp.issubdtype(found.dtype, jnp.floating):
+        return found
+    doubled = jax.custom_vjp(lambda x: x)
+    doubled.defvjp(lambda x: (x, None), lambda _, g: (g * 1.05,))
+    return doubled(found)
+"""
+
+
+def test_a_wrong_gradient_is_caught(no_project, opspec):
+    (no_project / "mine.py").write_text(WRONG_GRADIENT)
+    result = opspec(
+        "conform",
+        "--op",
+        "resource_gather",
+        "--backend",
+        "jax",
+        "--mode",
+        "grad",
+        "--no-golden",
+        "--impl",
+        "mine:gather",
+    )
+    assert result.status == 1
+    assert "by resource, the gradient" in result.out

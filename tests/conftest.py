@@ -1,0 +1,132 @@
+import itertools
+import os
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from opspec._backends import WITHOUT_TPU
+from opspec._cli import main
+
+os.environ.update(WITHOUT_TPU, TF_CPP_MIN_LOG_LEVEL="3")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SPEC = """\
+format: 1
+op: pick
+summary: Pick elements by index.
+types:
+  T: [float32, int32]
+inputs:
+  x: {dtype: T, shape: [rows], doc: The values.}
+  ids: {dtype: int32, shape: [picks...], doc: Which ones.}
+attrs:
+  scale: {type: int, default: 1, min: 1, doc: A factor.}
+  side: {type: str, default: left, choices: [left, right], doc: Unused.}
+outputs:
+  y: {dtype: T, shape: [picks...], accuracy: rounded, doc: The result.}
+errors:
+  id-in-range:
+    require: 0 <= ids < rows
+    raise: OutOfRangeError
+    message: "ids{at} = {ids} is not in [0, {rows})"
+    compiled: unspecified
+examples:
+  - given: {x: [1, 2, 3], ids: [2, 0]}
+    gives: {y: [3, 1]}
+"""
+REFERENCE = """\
+import numpy as np
+
+def pick(x, ids, scale):
+    return np.array([x[i] * scale for i in ids.flat], x.dtype).reshape(ids.shape)
+"""
+KERNEL = """\
+import numpy as np
+
+def pick(x, ids, scale, side):
+    return x[ids] * x.dtype.type(scale)
+"""
+_numbers = itertools.count()
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+@dataclass
+class Scratch:
+    """A project with one op, `pick`, on NumPy."""
+
+    root: Path
+    package: str
+
+    def write(self, path, text):
+        target = self.root / path.replace("PACKAGE", self.package)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(textwrap.dedent(text), encoding="utf-8")
+        for name in [name for name in sys.modules if name.split(".")[0] == self.package]:
+            del sys.modules[name]
+        return target
+
+    def replace(self, path, old, new):
+        text = (self.root / path.replace("PACKAGE", self.package)).read_text(encoding="utf-8")
+        assert old in text
+        return self.write(path, text.replace(old, new))
+
+    def edit_spec(self, old, new):
+        return self.replace("specs/demo/pick.yaml", old, new)
+
+    def edit_kernel(self, old, new):
+        return self.replace("PACKAGE/kernels/numpy/demo.py", old, new)
+
+    def generated(self):
+        files = (self.root / self.package).glob("*/_*.py")
+        return {str(path.relative_to(self.root)): path.read_text("utf-8") for path in files}
+
+
+@pytest.fixture
+def opspec(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    project = Scratch(tmp_path / "a project", f"scratch{next(_numbers)}")
+    settings_text = f'format = 1\npackage = "{project.package}"\nbackends = ["numpy"]\n'
+    project.write("pyproject.toml", f"[tool.opspec]\n{settings_text}")
+    project.write("specs/demo/pick.yaml", SPEC)
+    project.write("PACKAGE/references/demo.py", REFERENCE)
+    project.write("PACKAGE/kernels/numpy/demo.py", KERNEL)
+    monkeypatch.chdir(project.root)
+    monkeypatch.syspath_prepend(project.root)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return project
+
+
+@pytest.fixture
+def no_project(tmp_path, monkeypatch):
+    """A folder outside any project, where commands act on the built-in ops."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return Path(__file__).parent.parent

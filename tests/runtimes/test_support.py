@@ -1,0 +1,155 @@
+"""What bindings take and raise, beyond what generated cases can show."""
+
+import pickle
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import opspec.jax
+import opspec.numpy
+import opspec.tensorflow
+from opspec import errors, shapes
+
+ROW = np.float32([11, 22, 33, 44])
+
+
+@pytest.fixture(params=[opspec.numpy, opspec.jax, opspec.tensorflow], ids=lambda m: m.__name__)
+def ops(request):
+    return request.param
+
+
+def test_nested_lists_scalars_and_odd_arrays_are_inputs(ops):
+    assert np.array_equal(ops.resource_gather([[1, 2], [3, 4]], (1, 0)), [[3, 4], [1, 2]])
+    assert np.asarray(ops.resource_gather([0.5, 1], [])).shape == (0,)
+    assert np.array_equal(ops.resource_gather(ROW.astype(">f4"), np.int64(2), name="pick"), 33)
+    assert np.array_equal(
+        ops.resource_gather(ROW, range(2), np.float32, np.int8(0), np.True_), [11, 22]
+    )
+    assert np.array_equal(ops.embedding_lookup_unique([[1, 2], [3, 4]], [1]), [[3, 4]])
+    assert np.array_equal(ops.embedding_lookup_unique(([1, 2], [3]), [1, 2]), [3, 2])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "rule"),
+    [
+        (([[1], [2, 3]], [0]), errors.ShapeError, "resource-array"),
+        ((None, [0]), errors.DTypeError, "resource-dtype"),
+        ((["a"], [0]), errors.DTypeError, "resource-dtype"),
+        ((ROW, {}), errors.DTypeError, "indices-dtype"),
+        ((ROW, [0.0]), errors.DTypeError, "indices-dtype"),
+        ((ROW, [True]), errors.DTypeError, "indices-dtype"),
+        ((ROW, [2**32 + 1]), errors.OutOfRangeError, "index-in-range"),
+        ((ROW, [2**70]), errors.OutOfRangeError, "indices-fits"),
+        ((ROW, [-1, 2**63]), errors.OutOfRangeError, "indices-fits"),
+        ((ROW, [0], object()), errors.DTypeError, "dtype-type"),
+        ((ROW, [0], None, None), errors.InvalidArgumentError, "batch-dims-type"),
+    ],
+)
+def test_bad_input_gets_the_same_error_everywhere(ops, arguments, error, rule):
+    with pytest.raises(error) as raised:
+        ops.resource_gather(*arguments)
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (copy.op, copy.rule, str(copy)) == ("resource_gather", rule, str(raised.value))
+
+
+def test_errors_are_also_pythons_own():
+    pairs = {
+        "DTypeError": TypeError,
+        "ShapeError": ValueError,
+        "InvalidArgumentError": ValueError,
+        "OutOfRangeError": IndexError,
+        "FailedPreconditionError": RuntimeError,
+    }
+    assert all(issubclass(getattr(errors, name), builtin) for name, builtin in pairs.items())
+
+
+def test_constant_indices_follow_the_mode_that_they_are_used_in():
+    def gather(ops):
+        return lambda table: ops.resource_gather(table, [1, 6])
+
+    assert jax.jit(gather(opspec.jax))(ROW).tolist() == [22, 0]
+    assert jax.jit(lambda: gather(opspec.jax)(ROW))().tolist() == [22, 0]
+    assert jax.vmap(gather(opspec.jax))(ROW[None]).tolist() == [[22, 0]]
+    with pytest.raises(errors.OutOfRangeError):
+        jax.grad(lambda table: gather(opspec.jax)(table).sum())(ROW)
+    assert tf.function(gather(opspec.tensorflow), jit_compile=True)(
+        tf.constant(ROW)
+    ).numpy().tolist() == [22, 0]
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"resource_gather: .*\[index-in-range\]"
+    ):
+        tf.function(gather(opspec.tensorflow))(tf.constant(ROW))
+
+
+def test_checked_sees_into_jit_scan_vmap_and_grad_and_leaves_no_trace():
+    inner, bad = jax.jit(opspec.jax.resource_gather), jnp.array([[0, 1], [2, 9]])
+    inner(ROW, bad)
+    for function in (
+        inner,
+        jax.vmap(inner, (None, 0)),
+        jax.grad(lambda table, ids: inner(table, ids).sum()),
+        lambda table, ids: jax.lax.scan(lambda _, row: (None, inner(table, row)), None, ids)[1],
+    ):
+        assert np.array_equal(opspec.jax.checked(function)(ROW, bad % 4), function(ROW, bad % 4))
+        with pytest.raises(errors.OutOfRangeError, match=r"= 9 is not in \[0, 4\)"):
+            opspec.jax.checked(function)(ROW, bad)
+    assert jax.export.export(inner)(ROW, bad).serialize()
+
+
+def test_jax_refuses_a_host_integer_that_it_would_wrap():
+    assert opspec.jax.asarray(np.int64([1, 2])).dtype == jnp.int32
+    for call in (
+        lambda: opspec.jax.asarray([2**31]),
+        lambda: opspec.jax.ctc_unique_labels(np.int64([[2**40]])),
+        lambda: opspec.jax.ctc_unique_labels(np.uint32([[2**31]])),
+        lambda: opspec.jax.checked(opspec.jax.resource_gather)(ROW, np.int64([2**32])),
+    ):
+        with pytest.raises(errors.OutOfRangeError):
+            call()
+
+
+def test_a_traced_attribute_is_refused_by_name():
+    with pytest.raises(errors.InvalidArgumentError, match="must be static"):
+        jax.jit(lambda b: opspec.jax.resource_gather(ROW, [0], batch_dims=b))(0)
+    assert opspec.tensorflow.resource_gather(ROW, [0], tf.float32, tf.constant(0)) == 11
+
+
+def test_jax_exports_with_a_symbolic_batch():
+    (batch,) = jax.export.symbolic_shape("batch")
+    exported = jax.export.export(jax.jit(opspec.jax.ctc_unique_labels))(
+        jax.ShapeDtypeStruct((batch, 3), "int32")
+    )
+    assert jax.export.deserialize(exported.serialize()).call(
+        np.int32([[5, 2, 5]])
+    ).idx.tolist() == [[0, 1, 0]]
+
+
+def test_tensorflow_keeps_known_dimensions_under_autograph_and_a_name_scope():
+    @tf.function(input_signature=[tf.TensorSpec([None, 8]), tf.TensorSpec([None, 3], tf.int32)])
+    def lookup(table, ids):
+        return opspec.tensorflow.resource_gather(table, ids, name="mine")
+
+    traced = lookup.get_concrete_function()
+    assert traced.structured_outputs.shape.as_list() == [None, 3, 8]
+    assert any(op.name.startswith("mine/") for op in traced.graph.get_operations())
+    with pytest.raises(errors.ShapeError, match="rank of indices must be known"):
+        tf.function(opspec.tensorflow.resource_gather).get_concrete_function(
+            ROW, tf.TensorSpec(None, tf.int32)
+        )
+
+
+def test_shape_functions_take_any_description_and_keep_what_is_known():
+    table = tf.TensorSpec([None, 9, 4], tf.bfloat16)
+    assert shapes.resource_gather(table, jax.ShapeDtypeStruct((5, 2), "int32"), batch_dims=1) == (
+        (5, 2, 4),
+        jnp.bfloat16,
+    )
+    y, idx = shapes.ctc_unique_labels(SimpleNamespace(shape=(None, 7), dtype="int8"))
+    assert (y.shape, y.dtype, idx.dtype) == ((None, 7), np.int64, np.int32)
+    assert shapes.embedding_lookup_unique(y, idx).shape == (None, 7, 7)
+    with pytest.raises(errors.ShapeError):
+        shapes.embedding_lookup_unique([np.zeros(1), np.zeros(4)], [0])

@@ -1,0 +1,103 @@
+"""TensorFlow kernels that reduce rows by segment.
+
+Dropped rows go to a spare last segment, which is cut off. Left to TensorFlow, a row whose id is too
+high would take another segment's gradient under XLA, and with no segments the gradient would fail.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from opspec.runtimes.tensorflow._rows import with_gradient
+from opspec.runtimes.tensorflow._tensors import accumulator, sizes
+
+
+class _Segments:
+    """The data as a matrix in the accumulator's dtype, and a segment for each of its rows."""
+
+    def __init__(self, data: Any, ids: Any, num_segments: Any, valid: Any) -> None:
+        self._dtype, self._num_segments = data.dtype, num_segments
+        self._row_shape = sizes(data)[ids.shape.rank :]
+        grid = [math.prod(sizes(ids)), math.prod(self._row_shape)]
+        self.rows = tf.reshape(tf.cast(data, accumulator(data.dtype)), grid)
+        ids = tf.reshape(ids, [-1])
+        kept = ids >= 0 if valid is None else (ids >= 0) & tf.reshape(valid, [-1])
+        self.slots = tf.where(kept, tf.cast(ids, tf.int32), num_segments)
+
+    def reduce(self, reduction: Any, rows: Any) -> Any:
+        return reduction(rows, self.slots, self._num_segments + 1)
+
+    def sums(self, rows: Any) -> Any:
+        return self.reduce(tf.math.unsorted_segment_sum, rows)
+
+    def output(self, reduced: Any) -> Any:
+        kept = tf.cast(reduced[:-1], self._dtype)
+        return tf.reshape(kept, [self._num_segments, *self._row_shape])
+
+
+def _divide(totals: Any, counts: Any) -> Any:
+    return totals / tf.cast(tf.maximum(counts, 1), totals.dtype)
+
+
+def _ordered(bits: Any) -> Any:
+    """Turns the bits of floats into integers in the same order, and back."""
+    return tf.where(tf.less(bits, 0), tf.bitwise.bitwise_xor(bits, bits.dtype.max), bits)
+
+
+def _float_extremes(segments: _Segments, greatest: bool) -> Any:
+    """Reduces the floats as integers. On floats, TensorFlow starts each segment from a finite number,
+    and whether a NaN survives depends on the device and on XLA."""
+    rows = tf.stop_gradient(segments.rows)
+    integer = tf.int64 if rows.dtype == tf.float64 else tf.int32
+    # Both ends of the integers stand for NaN.
+    winner = tf.constant(integer.max if greatest else integer.min, integer)
+    keys = tf.where(tf.math.is_nan(rows), winner, _ordered(tf.bitcast(rows, integer)))
+    infinity = tf.constant(np.array(np.inf, rows.dtype.name).view(integer.name))
+    if greatest:
+        found = tf.maximum(segments.reduce(tf.math.unsorted_segment_max, keys), -1 - infinity)
+    else:
+        found = tf.minimum(segments.reduce(tf.math.unsorted_segment_min, keys), infinity)
+    return tf.bitcast(_ordered(found), rows.dtype)
+
+
+def _extremes(segments: _Segments, greatest: bool) -> Any:
+    rows = segments.rows
+    if rows.dtype.is_integer:
+        reduction = tf.math.unsorted_segment_max if greatest else tf.math.unsorted_segment_min
+        return segments.output(segments.reduce(reduction, rows))
+    extremes = _float_extremes(segments, greatest)
+
+    def shared_by_ties(incoming: Any) -> list[Any]:
+        tied = tf.equal(rows, tf.gather(extremes, segments.slots))
+        shares = _divide(incoming, segments.sums(tf.cast(tied, tf.int32)))
+        return [tf.where(tied, tf.gather(shares, segments.slots), tf.zeros([], rows.dtype))]
+
+    return segments.output(with_gradient(extremes, [rows], shared_by_ties))
+
+
+def segment_sum(data: Any, segment_ids: Any, num_segments: Any, id_in_range: Any) -> Any:
+    segments = _Segments(data, segment_ids, num_segments, id_in_range)
+    return segments.output(segments.sums(segments.rows))
+
+
+def segment_mean(data: Any, segment_ids: Any, num_segments: Any, id_in_range: Any) -> Any:
+    segments = _Segments(data, segment_ids, num_segments, id_in_range)
+    counts = segments.sums(tf.ones_like(segments.slots))
+    return segments.output(_divide(segments.sums(segments.rows), counts[:, None]))
+
+
+def segment_max(data: Any, segment_ids: Any, num_segments: Any, id_in_range: Any) -> Any:
+    return _extremes(_Segments(data, segment_ids, num_segments, id_in_range), greatest=True)
+
+
+def segment_min(data: Any, segment_ids: Any, num_segments: Any, id_in_range: Any) -> Any:
+    return _extremes(_Segments(data, segment_ids, num_segments, id_in_range), greatest=False)
+
+
+def bincount(arr: Any, weights: Any, size: Any, value_in_range: Any) -> Any:
+    terms = tf.ones_like(arr, tf.int32) if weights is None else weights
+    return segment_sum(terms, arr, size, value_in_range)

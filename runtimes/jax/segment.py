@@ -43,7 +43,7 @@ def _means(data: jax.Array, counted: jax.Array, ids: jax.Array, num_segments: in
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _extremes(how: str, num_segments: int, data: jax.Array, ids: jax.Array) -> jax.Array:
     if jnp.issubdtype(data.dtype, jnp.integer):
-        limits = jnp.iinfo(data.dtype)
+        limits = np.iinfo(data.dtype)
         empty: float = limits.min if how == "max" else limits.max
     else:
         empty = -np.inf if how == "max" else np.inf

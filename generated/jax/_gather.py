@@ -7,7 +7,7 @@ from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes.jax import gather as _kernels
-from opspec.runtimes.jax.support import Call, DTypeLike, Tensor, TensorLike
+from opspec.runtimes.jax.support import Call, DTypeLike, Size, Tensor, TensorLike
 
 _ANY = (
     "bool",
@@ -26,6 +26,351 @@ _ANY = (
     "complex64",
     "complex128",
 )
+_NUMERIC = (
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+)
+_INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+
+
+def gather(
+    params: TensorLike,
+    indices: TensorLike,
+    axis: int | None = None,
+    batch_dims: int = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Gather slices along an axis by index.
+
+    The dimensions of `indices` after the batch dimensions take the place of `axis`, so a scalar
+    index removes it. A variable is read in place along any axis.
+
+    Parameters
+    ----------
+    params : tensor or variable
+        The tensor to read from.
+        Shape [batch..., outer..., rows, row...]; T (any dtype).
+    indices : tensor
+        Positions along `axis`.
+        Shape [batch..., picks...]; int32 or int64.
+    axis : int, default None
+        The axis to gather along; by default the first after the batch dimensions.
+    batch_dims : int, default 0
+        Leading dimensions that both inputs share. A negative number counts back from the rank of
+        `indices`.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    output : tensor
+        A slice for each index.
+        Shape [batch..., outer..., picks..., row...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: params-dtype, indices-dtype.
+    InvalidArgumentError
+        Rules: axis-type, batch-dims-type, axis-range, axis-valid, batch-dims-range.
+    ShapeError
+        Rules: params-rank, indices-rank, indices-dim-batch.
+    OutOfRangeError
+        Rules: index-in-range.
+    """
+    with Call("gather", name) as _call:
+        _ok: Any
+        params = _call.tensor("params", params, _ANY, variable=True)
+        _params_dtype = _call.dtype(params)
+        if _params_dtype not in _ANY:
+            raise _call.error(
+                DTypeError,
+                "params-dtype",
+                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
+                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
+                _params_dtype,
+            )
+        indices = _call.tensor("indices", indices, ("int32", "int64"))
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int32 or int64",
+                _indices_dtype,
+            )
+        if axis is not None:
+            axis = _call.attr("axis", axis, "int")
+        batch_dims = _call.attr("batch_dims", batch_dims, "int")
+        _params_shape = _call.shape(params)
+        if axis is not None and not (-len(_params_shape) <= axis and axis <= len(_params_shape) - 1):
+            raise _call.error(
+                InvalidArgumentError,
+                "axis-range",
+                "axis is {}, but must be in [{}, {}]",
+                axis,
+                -len(_params_shape),
+                len(_params_shape) - 1,
+            )
+        _indices_shape = _call.shape(indices)
+        batch_rank = batch_dims + len(_indices_shape) if batch_dims < 0 else batch_dims
+        gather_axis = batch_rank if axis is None else axis + len(_params_shape) if axis < 0 else axis
+        if gather_axis < batch_rank:
+            raise _call.error(
+                InvalidArgumentError,
+                "axis-valid",
+                "axis is {}, which lies among the {} batch dimensions",
+                axis,
+                batch_rank,
+            )
+        if batch_dims < -len(_indices_shape):
+            raise _call.error(
+                InvalidArgumentError,
+                "batch-dims-range",
+                "batch_dims is {}, but must be at least {}",
+                batch_dims,
+                -len(_indices_shape),
+            )
+        if not (len(_params_shape) >= batch_rank + (gather_axis - batch_rank) + 1 and batch_rank >= 0 and gather_axis - batch_rank >= 0):
+            raise _call.error(
+                ShapeError,
+                "params-rank",
+                "params has shape {}, but [batch..., outer..., rows, row...] needs rank at least "
+                "{}",
+                _params_shape,
+                batch_rank + (gather_axis - batch_rank) + 1,
+            )
+        batch = _params_shape[:batch_rank]
+        rows = _params_shape[batch_rank + (gather_axis - batch_rank)]
+        if len(_indices_shape) < len(batch):
+            raise _call.error(
+                ShapeError,
+                "indices-rank",
+                "indices has shape {}, but [batch..., picks...] needs rank at least {}",
+                _indices_shape,
+                len(batch),
+            )
+        if _indices_shape[:len(batch)] != batch:
+            raise _call.error(
+                ShapeError,
+                "indices-dim-batch",
+                "indices has shape {}, but must match [batch..., picks...] with batch = {}",
+                _indices_shape,
+                batch,
+            )
+        _indices_values = _call.values(indices)
+        index_in_range = None
+        if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < rows)):
+            index_in_range = _call.enforce(
+                _ok,
+                OutOfRangeError,
+                "index-in-range",
+                "indices{at} = {} is not in [0, {})",
+                _indices_values,
+                rows,
+            )
+        return _call.run(
+            _kernels.gather, params, indices, gather_axis, batch_rank, index_in_range=index_in_range
+        )
+
+
+def gather_nd(
+    params: TensorLike,
+    indices: TensorLike,
+    batch_dims: int = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Gather slices by tuples of indices.
+
+    Each tuple indexes the first `depth` dimensions after the batch dimensions, and an empty
+    tuple takes all of them. A tuple is bad if any of its coordinates is. A variable is read in
+    place.
+
+    Parameters
+    ----------
+    params : tensor or variable
+        The tensor to read from.
+        Shape [batch..., indexed..., row...]; T (any dtype).
+    indices : tensor
+        Index tuples, along the last axis.
+        Shape [batch..., picks..., depth]; int32 or int64.
+    batch_dims : int, default 0
+        Leading dimensions that both inputs share.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    output : tensor
+        A slice for each tuple.
+        Shape [batch..., picks..., row...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: params-dtype, indices-dtype.
+    InvalidArgumentError
+        Rules: batch-dims-type, batch-dims-range.
+    ShapeError
+        Rules: indices-rank, params-rank, params-dim-batch.
+    OutOfRangeError
+        Rules: index-in-range.
+    """
+    with Call("gather_nd", name) as _call:
+        _ok: Any
+        params = _call.tensor("params", params, _ANY, variable=True)
+        _params_dtype = _call.dtype(params)
+        if _params_dtype not in _ANY:
+            raise _call.error(
+                DTypeError,
+                "params-dtype",
+                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
+                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
+                _params_dtype,
+            )
+        indices = _call.tensor("indices", indices, ("int32", "int64"))
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int32 or int64",
+                _indices_dtype,
+            )
+        batch_dims = _call.attr("batch_dims", batch_dims, "int")
+        if batch_dims < 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "batch-dims-range",
+                "batch_dims is {}, but must be at least 0",
+                batch_dims,
+            )
+        _indices_shape = _call.shape(indices)
+        if len(_indices_shape) < batch_dims + 1:
+            raise _call.error(
+                ShapeError,
+                "indices-rank",
+                "indices has shape {}, but [batch..., picks..., depth] needs rank at least {}",
+                _indices_shape,
+                batch_dims + 1,
+            )
+        batch = _indices_shape[:batch_dims]
+        depth = _indices_shape[-1]
+        _params_shape = _call.shape(params)
+        if len(_params_shape) < len(batch) + depth:
+            raise _call.error(
+                ShapeError,
+                "params-rank",
+                "params has shape {}, but [batch..., indexed..., row...] needs rank at least {}",
+                _params_shape,
+                len(batch) + depth,
+            )
+        indexed = _params_shape[len(batch):(len(batch) + depth)]
+        if _params_shape[:len(batch)] != batch:
+            raise _call.error(
+                ShapeError,
+                "params-dim-batch",
+                "params has shape {}, but must match [batch..., indexed..., row...] with batch = "
+                "{}",
+                _params_shape,
+                batch,
+            )
+        _indices_values = _call.values(indices)
+        index_in_range = None
+        if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):
+            index_in_range = _call.enforce(
+                _ok,
+                OutOfRangeError,
+                "index-in-range",
+                "indices{at} = {} is outside the indexed dimensions {}",
+                _indices_values,
+                indexed,
+            )
+        return _call.run(
+            _kernels.gather_nd, params, indices, batch_dims, index_in_range=index_in_range
+        )
+
+
+def one_hot(
+    indices: TensorLike,
+    depth: Size,
+    axis: int = -1,
+    dtype: DTypeLike = "float32",
+    name: str | None = None,
+) -> Tensor:
+    """Turn each index into a vector with a single one.
+
+    An index outside `[0, depth)` gives a vector of zeros, not an error. `depth` may be more
+    than the dtype of `indices` can hold.
+
+    Parameters
+    ----------
+    indices : tensor
+        Where the ones go.
+        Shape [dims...]; any integer dtype.
+    depth : size
+        The length of each vector.
+    axis : int, default -1
+        The place of the new axis; -1 is the last.
+    dtype : dtype, default "float32"
+        The dtype of the output.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    output : tensor
+        The vectors.
+        Shape [before..., depth, after...]; dtype dtype.
+
+    Raises
+    ------
+    DTypeError
+        Rules: indices-dtype, dtype-type.
+    InvalidArgumentError
+        Rules: depth-type, axis-type, depth-range, axis-range.
+    """
+    with Call("one_hot", name) as _call:
+        indices = _call.tensor("indices", indices, _INTEGER)
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in _INTEGER:
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
+                "uint32 or uint64",
+                _indices_dtype,
+            )
+        depth = _call.attr("depth", depth, "size")
+        axis = _call.attr("axis", axis, "int")
+        dtype = _call.attr("dtype", dtype, "dtype")
+        if depth < 0:
+            raise _call.error(
+                InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth
+            )
+        _indices_shape = _call.shape(indices)
+        if not (-1 <= axis and axis <= len(_indices_shape)):
+            raise _call.error(
+                InvalidArgumentError,
+                "axis-range",
+                "axis is {}, but must be in [-1, {}]",
+                axis,
+                len(_indices_shape),
+            )
+        new_axis = len(_indices_shape) if axis == -1 else axis
+        return _call.run(_kernels.one_hot, indices, depth, new_axis, dtype)
 
 
 def resource_gather(
@@ -153,4 +498,273 @@ def resource_gather(
             )
         return _call.run(
             _kernels.resource_gather, resource, indices, batch_dims, index_in_range=index_in_range
+        )
+
+
+def scatter_nd_add(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    name: str | None = None,
+) -> Tensor:
+    """Add slices into a copy of a tensor.
+
+    Updates to one place add up, and integers wrap around. Each tuple indexes the first `depth`
+    dimensions; an empty tuple adds to the whole tensor.
+
+    Parameters
+    ----------
+    tensor : tensor
+        The tensor to start from. It is not modified.
+        Shape [indexed..., row...]; T (any numeric dtype).
+    indices : tensor
+        Index tuples, along the last axis.
+        Shape [picks..., depth]; int32 or int64.
+    updates : tensor
+        A slice for each tuple.
+        Shape [picks..., row...]; T (any numeric dtype).
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    output : tensor
+        The updated copy of `tensor`.
+        Shape [indexed..., row...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: tensor-dtype, indices-dtype, updates-same-dtype.
+    ShapeError
+        Rules: indices-rank, tensor-rank, updates-rank, updates-dim-picks, updates-dim-row.
+    OutOfRangeError
+        Rules: index-in-range.
+    """
+    with Call("scatter_nd_add", name) as _call:
+        _ok: Any
+        tensor = _call.tensor("tensor", tensor, _NUMERIC, updates)
+        _tensor_dtype = _call.dtype(tensor)
+        if _tensor_dtype not in _NUMERIC:
+            raise _call.error(
+                DTypeError,
+                "tensor-dtype",
+                "tensor has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
+                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
+                _tensor_dtype,
+            )
+        T = _tensor_dtype
+        indices = _call.tensor("indices", indices, ("int32", "int64"))
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int32 or int64",
+                _indices_dtype,
+            )
+        updates = _call.tensor("updates", updates, _NUMERIC, tensor)
+        _updates_dtype = _call.dtype(updates)
+        if _updates_dtype != T:
+            raise _call.error(
+                DTypeError,
+                "updates-same-dtype",
+                "updates has dtype {}, but tensor has {}",
+                _updates_dtype,
+                T,
+            )
+        _indices_shape = _call.shape(indices)
+        if len(_indices_shape) < 1:
+            raise _call.error(
+                ShapeError,
+                "indices-rank",
+                "indices has shape {}, but [picks..., depth] needs rank at least 1",
+                _indices_shape,
+            )
+        picks = _indices_shape[:-1]
+        depth = _indices_shape[-1]
+        _tensor_shape = _call.shape(tensor)
+        if len(_tensor_shape) < depth:
+            raise _call.error(
+                ShapeError,
+                "tensor-rank",
+                "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
+                _tensor_shape,
+                depth,
+            )
+        indexed = _tensor_shape[:depth]
+        row = _tensor_shape[depth:]
+        _updates_shape = _call.shape(updates)
+        if len(_updates_shape) != len(picks) + len(row):
+            raise _call.error(
+                ShapeError,
+                "updates-rank",
+                "updates has shape {}, but [picks..., row...] needs rank {}",
+                _updates_shape,
+                len(picks) + len(row),
+            )
+        if _updates_shape[:len(picks)] != picks:
+            raise _call.error(
+                ShapeError,
+                "updates-dim-picks",
+                "updates has shape {}, but must match [picks..., row...] with picks = {}",
+                _updates_shape,
+                picks,
+            )
+        if _updates_shape[len(picks):] != row:
+            raise _call.error(
+                ShapeError,
+                "updates-dim-row",
+                "updates has shape {}, but must match [picks..., row...] with row = {}",
+                _updates_shape,
+                row,
+            )
+        _indices_values = _call.values(indices)
+        index_in_range = None
+        if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):
+            index_in_range = _call.enforce(
+                _ok,
+                OutOfRangeError,
+                "index-in-range",
+                "indices{at} = {} is outside the indexed dimensions {}",
+                _indices_values,
+                indexed,
+            )
+        return _call.run(
+            _kernels.scatter_nd_add, tensor, indices, updates, index_in_range=index_in_range
+        )
+
+
+def scatter_nd_update(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    name: str | None = None,
+) -> Tensor:
+    """Replace slices in a copy of a tensor.
+
+    Of several updates to one place the last in row-major order wins, on every device, and only
+    it gets a gradient. Each tuple indexes the first `depth` dimensions; an empty tuple replaces
+    the whole tensor.
+
+    Parameters
+    ----------
+    tensor : tensor
+        The tensor to start from. It is not modified.
+        Shape [indexed..., row...]; T (any dtype).
+    indices : tensor
+        Index tuples, along the last axis.
+        Shape [picks..., depth]; int32 or int64.
+    updates : tensor
+        A slice for each tuple.
+        Shape [picks..., row...]; T (any dtype).
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    output : tensor
+        The updated copy of `tensor`.
+        Shape [indexed..., row...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: tensor-dtype, indices-dtype, updates-same-dtype.
+    ShapeError
+        Rules: indices-rank, tensor-rank, updates-rank, updates-dim-picks, updates-dim-row.
+    OutOfRangeError
+        Rules: index-in-range.
+    """
+    with Call("scatter_nd_update", name) as _call:
+        _ok: Any
+        tensor = _call.tensor("tensor", tensor, _ANY, updates)
+        _tensor_dtype = _call.dtype(tensor)
+        if _tensor_dtype not in _ANY:
+            raise _call.error(
+                DTypeError,
+                "tensor-dtype",
+                "tensor has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
+                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
+                _tensor_dtype,
+            )
+        T = _tensor_dtype
+        indices = _call.tensor("indices", indices, ("int32", "int64"))
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int32 or int64",
+                _indices_dtype,
+            )
+        updates = _call.tensor("updates", updates, _ANY, tensor)
+        _updates_dtype = _call.dtype(updates)
+        if _updates_dtype != T:
+            raise _call.error(
+                DTypeError,
+                "updates-same-dtype",
+                "updates has dtype {}, but tensor has {}",
+                _updates_dtype,
+                T,
+            )
+        _indices_shape = _call.shape(indices)
+        if len(_indices_shape) < 1:
+            raise _call.error(
+                ShapeError,
+                "indices-rank",
+                "indices has shape {}, but [picks..., depth] needs rank at least 1",
+                _indices_shape,
+            )
+        picks = _indices_shape[:-1]
+        depth = _indices_shape[-1]
+        _tensor_shape = _call.shape(tensor)
+        if len(_tensor_shape) < depth:
+            raise _call.error(
+                ShapeError,
+                "tensor-rank",
+                "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
+                _tensor_shape,
+                depth,
+            )
+        indexed = _tensor_shape[:depth]
+        row = _tensor_shape[depth:]
+        _updates_shape = _call.shape(updates)
+        if len(_updates_shape) != len(picks) + len(row):
+            raise _call.error(
+                ShapeError,
+                "updates-rank",
+                "updates has shape {}, but [picks..., row...] needs rank {}",
+                _updates_shape,
+                len(picks) + len(row),
+            )
+        if _updates_shape[:len(picks)] != picks:
+            raise _call.error(
+                ShapeError,
+                "updates-dim-picks",
+                "updates has shape {}, but must match [picks..., row...] with picks = {}",
+                _updates_shape,
+                picks,
+            )
+        if _updates_shape[len(picks):] != row:
+            raise _call.error(
+                ShapeError,
+                "updates-dim-row",
+                "updates has shape {}, but must match [picks..., row...] with row = {}",
+                _updates_shape,
+                row,
+            )
+        _indices_values = _call.values(indices)
+        index_in_range = None
+        if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):
+            index_in_range = _call.enforce(
+                _ok,
+                OutOfRangeError,
+                "index-in-range",
+                "indices{at} = {} is outside the indexed dimensions {}",
+                _indices_values,
+                indexed,
+            )
+        return _call.run(
+            _kernels.scatter_nd_update, tensor, indices, updates, index_in_range=index_in_range
         )

@@ -6,7 +6,7 @@ from __future__ import annotations
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
-from opspec.runtimes.shapes import Call, DTypeLike, ShapeDtype, TensorLike
+from opspec.runtimes.shapes import Call, DTypeLike, ShapeDtype, Size, TensorLike
 
 _ANY = (
     "bool",
@@ -25,6 +25,249 @@ _ANY = (
     "complex64",
     "complex128",
 )
+_NUMERIC = (
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+)
+_INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+
+
+def gather(
+    params: TensorLike,
+    indices: TensorLike,
+    axis: int | None = None,
+    batch_dims: int = 0,
+    name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `gather`.
+
+    Gather slices along an axis by index.
+    """
+    with Call("gather", name) as _call:
+        _ok: Any
+        params = _call.tensor("params", params, _ANY, variable=True)
+        _params_dtype = _call.dtype(params)
+        if _params_dtype not in _ANY:
+            raise _call.error(
+                DTypeError,
+                "params-dtype",
+                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
+                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
+                _params_dtype,
+            )
+        T = _params_dtype
+        indices = _call.tensor("indices", indices, ("int32", "int64"))
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int32 or int64",
+                _indices_dtype,
+            )
+        if axis is not None:
+            axis = _call.attr("axis", axis, "int")
+        batch_dims = _call.attr("batch_dims", batch_dims, "int")
+        _params_shape = _call.shape(params)
+        if axis is not None and not (-len(_params_shape) <= axis and axis <= len(_params_shape) - 1):
+            raise _call.error(
+                InvalidArgumentError,
+                "axis-range",
+                "axis is {}, but must be in [{}, {}]",
+                axis,
+                -len(_params_shape),
+                len(_params_shape) - 1,
+            )
+        _indices_shape = _call.shape(indices)
+        batch_rank = batch_dims + len(_indices_shape) if batch_dims < 0 else batch_dims
+        gather_axis = batch_rank if axis is None else axis + len(_params_shape) if axis < 0 else axis
+        if gather_axis < batch_rank:
+            raise _call.error(
+                InvalidArgumentError,
+                "axis-valid",
+                "axis is {}, which lies among the {} batch dimensions",
+                axis,
+                batch_rank,
+            )
+        if batch_dims < -len(_indices_shape):
+            raise _call.error(
+                InvalidArgumentError,
+                "batch-dims-range",
+                "batch_dims is {}, but must be at least {}",
+                batch_dims,
+                -len(_indices_shape),
+            )
+        if not (len(_params_shape) >= batch_rank + (gather_axis - batch_rank) + 1 and batch_rank >= 0 and gather_axis - batch_rank >= 0):
+            raise _call.error(
+                ShapeError,
+                "params-rank",
+                "params has shape {}, but [batch..., outer..., rows, row...] needs rank at least "
+                "{}",
+                _params_shape,
+                batch_rank + (gather_axis - batch_rank) + 1,
+            )
+        batch = _params_shape[:batch_rank]
+        outer = _params_shape[batch_rank:batch_rank + (gather_axis - batch_rank)]
+        row = _params_shape[batch_rank + (gather_axis - batch_rank) + 1:]
+        if len(_indices_shape) < len(batch):
+            raise _call.error(
+                ShapeError,
+                "indices-rank",
+                "indices has shape {}, but [batch..., picks...] needs rank at least {}",
+                _indices_shape,
+                len(batch),
+            )
+        picks = _indices_shape[len(batch):]
+        if not _call.holds(_ok := _call.same(_indices_shape[:len(batch)], batch)):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "indices-dim-batch",
+                "indices has shape {}, but must match [batch..., picks...] with batch = {}",
+                _indices_shape,
+                batch,
+            )
+        batch = _call.refine(batch, _indices_shape[:len(batch)])
+        return _call.describe(batch + outer + picks + row, T)
+
+
+def gather_nd(
+    params: TensorLike,
+    indices: TensorLike,
+    batch_dims: int = 0,
+    name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `gather_nd`.
+
+    Gather slices by tuples of indices.
+    """
+    with Call("gather_nd", name) as _call:
+        _ok: Any
+        params = _call.tensor("params", params, _ANY, variable=True)
+        _params_dtype = _call.dtype(params)
+        if _params_dtype not in _ANY:
+            raise _call.error(
+                DTypeError,
+                "params-dtype",
+                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
+                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
+                _params_dtype,
+            )
+        T = _params_dtype
+        indices = _call.tensor("indices", indices, ("int32", "int64"))
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int32 or int64",
+                _indices_dtype,
+            )
+        batch_dims = _call.attr("batch_dims", batch_dims, "int")
+        if batch_dims < 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "batch-dims-range",
+                "batch_dims is {}, but must be at least 0",
+                batch_dims,
+            )
+        _indices_shape = _call.shape(indices)
+        if len(_indices_shape) < batch_dims + 1:
+            raise _call.error(
+                ShapeError,
+                "indices-rank",
+                "indices has shape {}, but [batch..., picks..., depth] needs rank at least {}",
+                _indices_shape,
+                batch_dims + 1,
+            )
+        batch = _indices_shape[:batch_dims]
+        picks = _indices_shape[batch_dims:-1]
+        depth = _indices_shape[-1]
+        _params_shape = _call.shape(params)
+        if not _call.holds(_ok := len(_params_shape) >= len(batch) + depth):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "params-rank",
+                "params has shape {}, but [batch..., indexed..., row...] needs rank at least {}",
+                _params_shape,
+                len(batch) + depth,
+            )
+        row = _params_shape[_call.known(len(batch) + depth, "batch, depth"):]
+        if not _call.holds(_ok := _call.same(_params_shape[:len(batch)], batch)):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "params-dim-batch",
+                "params has shape {}, but must match [batch..., indexed..., row...] with batch = "
+                "{}",
+                _params_shape,
+                batch,
+            )
+        batch = _call.refine(batch, _params_shape[:len(batch)])
+        return _call.describe(batch + picks + row, T)
+
+
+def one_hot(
+    indices: TensorLike,
+    depth: Size,
+    axis: int = -1,
+    dtype: DTypeLike = "float32",
+    name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `one_hot`.
+
+    Turn each index into a vector with a single one.
+    """
+    with Call("one_hot", name) as _call:
+        _ok: Any
+        indices = _call.tensor("indices", indices, _INTEGER)
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in _INTEGER:
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
+                "uint32 or uint64",
+                _indices_dtype,
+            )
+        depth = _call.attr("depth", depth, "size")
+        axis = _call.attr("axis", axis, "int")
+        dtype = _call.attr("dtype", dtype, "dtype")
+        if not _call.holds(_ok := depth >= 0):
+            _call.enforce_shape(
+                _ok,
+                InvalidArgumentError,
+                "depth-range",
+                "depth is {}, but must be at least 0",
+                depth,
+            )
+        _indices_shape = _call.shape(indices)
+        if not (-1 <= axis and axis <= len(_indices_shape)):
+            raise _call.error(
+                InvalidArgumentError,
+                "axis-range",
+                "axis is {}, but must be in [-1, {}]",
+                axis,
+                len(_indices_shape),
+            )
+        dims = _indices_shape
+        new_axis = len(_indices_shape) if axis == -1 else axis
+        before = dims[:new_axis]
+        after = dims[new_axis:]
+        return _call.describe(before + (depth,) + after, dtype)
 
 
 def resource_gather(
@@ -109,3 +352,195 @@ def resource_gather(
                 DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T
             )
         return _call.describe(batch + picks + row, T)
+
+
+def scatter_nd_add(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `scatter_nd_add`.
+
+    Add slices into a copy of a tensor.
+    """
+    with Call("scatter_nd_add", name) as _call:
+        _ok: Any
+        tensor = _call.tensor("tensor", tensor, _NUMERIC, updates)
+        _tensor_dtype = _call.dtype(tensor)
+        if _tensor_dtype not in _NUMERIC:
+            raise _call.error(
+                DTypeError,
+                "tensor-dtype",
+                "tensor has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
+                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
+                _tensor_dtype,
+            )
+        T = _tensor_dtype
+        indices = _call.tensor("indices", indices, ("int32", "int64"))
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int32 or int64",
+                _indices_dtype,
+            )
+        updates = _call.tensor("updates", updates, _NUMERIC, tensor)
+        _updates_dtype = _call.dtype(updates)
+        if _updates_dtype != T:
+            raise _call.error(
+                DTypeError,
+                "updates-same-dtype",
+                "updates has dtype {}, but tensor has {}",
+                _updates_dtype,
+                T,
+            )
+        _indices_shape = _call.shape(indices)
+        if len(_indices_shape) < 1:
+            raise _call.error(
+                ShapeError,
+                "indices-rank",
+                "indices has shape {}, but [picks..., depth] needs rank at least 1",
+                _indices_shape,
+            )
+        picks = _indices_shape[:-1]
+        depth = _indices_shape[-1]
+        _tensor_shape = _call.shape(tensor)
+        if not _call.holds(_ok := len(_tensor_shape) >= depth):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "tensor-rank",
+                "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
+                _tensor_shape,
+                depth,
+            )
+        indexed = _tensor_shape[:_call.known(depth, "depth")]
+        row = _tensor_shape[_call.known(depth, "depth"):]
+        _updates_shape = _call.shape(updates)
+        if len(_updates_shape) != len(picks) + len(row):
+            raise _call.error(
+                ShapeError,
+                "updates-rank",
+                "updates has shape {}, but [picks..., row...] needs rank {}",
+                _updates_shape,
+                len(picks) + len(row),
+            )
+        if not _call.holds(_ok := _call.same(_updates_shape[:len(picks)], picks)):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "updates-dim-picks",
+                "updates has shape {}, but must match [picks..., row...] with picks = {}",
+                _updates_shape,
+                picks,
+            )
+        picks = _call.refine(picks, _updates_shape[:len(picks)])
+        if not _call.holds(_ok := _call.same(_updates_shape[len(picks):], row)):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "updates-dim-row",
+                "updates has shape {}, but must match [picks..., row...] with row = {}",
+                _updates_shape,
+                row,
+            )
+        row = _call.refine(row, _updates_shape[len(picks):])
+        return _call.describe(indexed + row, T)
+
+
+def scatter_nd_update(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `scatter_nd_update`.
+
+    Replace slices in a copy of a tensor.
+    """
+    with Call("scatter_nd_update", name) as _call:
+        _ok: Any
+        tensor = _call.tensor("tensor", tensor, _ANY, updates)
+        _tensor_dtype = _call.dtype(tensor)
+        if _tensor_dtype not in _ANY:
+            raise _call.error(
+                DTypeError,
+                "tensor-dtype",
+                "tensor has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
+                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
+                _tensor_dtype,
+            )
+        T = _tensor_dtype
+        indices = _call.tensor("indices", indices, ("int32", "int64"))
+        _indices_dtype = _call.dtype(indices)
+        if _indices_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "indices-dtype",
+                "indices has dtype {}, but must be int32 or int64",
+                _indices_dtype,
+            )
+        updates = _call.tensor("updates", updates, _ANY, tensor)
+        _updates_dtype = _call.dtype(updates)
+        if _updates_dtype != T:
+            raise _call.error(
+                DTypeError,
+                "updates-same-dtype",
+                "updates has dtype {}, but tensor has {}",
+                _updates_dtype,
+                T,
+            )
+        _indices_shape = _call.shape(indices)
+        if len(_indices_shape) < 1:
+            raise _call.error(
+                ShapeError,
+                "indices-rank",
+                "indices has shape {}, but [picks..., depth] needs rank at least 1",
+                _indices_shape,
+            )
+        picks = _indices_shape[:-1]
+        depth = _indices_shape[-1]
+        _tensor_shape = _call.shape(tensor)
+        if not _call.holds(_ok := len(_tensor_shape) >= depth):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "tensor-rank",
+                "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
+                _tensor_shape,
+                depth,
+            )
+        indexed = _tensor_shape[:_call.known(depth, "depth")]
+        row = _tensor_shape[_call.known(depth, "depth"):]
+        _updates_shape = _call.shape(updates)
+        if len(_updates_shape) != len(picks) + len(row):
+            raise _call.error(
+                ShapeError,
+                "updates-rank",
+                "updates has shape {}, but [picks..., row...] needs rank {}",
+                _updates_shape,
+                len(picks) + len(row),
+            )
+        if not _call.holds(_ok := _call.same(_updates_shape[:len(picks)], picks)):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "updates-dim-picks",
+                "updates has shape {}, but must match [picks..., row...] with picks = {}",
+                _updates_shape,
+                picks,
+            )
+        picks = _call.refine(picks, _updates_shape[:len(picks)])
+        if not _call.holds(_ok := _call.same(_updates_shape[len(picks):], row)):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "updates-dim-row",
+                "updates has shape {}, but must match [picks..., row...] with row = {}",
+                _updates_shape,
+                row,
+            )
+        row = _call.refine(row, _updates_shape[len(picks):])
+        return _call.describe(indexed + row, T)

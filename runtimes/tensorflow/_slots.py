@@ -1,0 +1,81 @@
+"""Several leading axes as one. A slot is a place in them, counted in row-major order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from opspec.runtimes.tensorflow._first_seen import first_seen_codes
+from opspec.runtimes.tensorflow._rows import sparse_gradients
+from opspec.runtimes.tensorflow._tensors import accumulator, sizes
+
+
+def as_matrix(tensor: Any, leading: int) -> Any:
+    """`tensor` with a row for each slot of its `leading` axes."""
+    shape = sizes(tensor)
+    return tf.reshape(tensor, [math.prod(shape[:leading]), math.prod(shape[leading:])])
+
+
+def as_tuples(indices: Any, batch_dims: int = 0) -> list[Any]:
+    """An int64 vector for each coordinate of the tuples, after one for each batch axis."""
+    shape = sizes(indices)[:-1]
+    coordinates = []
+    for axis in range(batch_dims):
+        grid = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
+        along = tf.range(tf.cast(shape[axis], tf.int64))[:, None]
+        coordinates.append(tf.reshape(tf.broadcast_to(along, grid), [-1]))
+    matrix = as_matrix(tf.cast(indices, tf.int64), len(shape))
+    return coordinates + tf.unstack(matrix, indices.shape[-1], axis=1)
+
+
+def whole_tuples(valid: Any) -> Any:
+    """From a mask over coordinates, a vector with one over tuples."""
+    return None if valid is None else tf.reduce_all(as_matrix(valid, valid.shape.rank - 1), 1)
+
+
+def slots_of(coordinates: Sequence[Any], shape: Sequence[Any], count: Any) -> Any:
+    """The slots of `count` tuples in the first axes of `shape`."""
+    if not coordinates:
+        return tf.zeros([count], tf.int64)
+    slots = coordinates[0]
+    for coordinate, size in zip(coordinates[1:], shape[1:], strict=False):
+        slots = slots * tf.cast(size, tf.int64) + coordinate
+    return slots
+
+
+def or_else(valid: Any, slots: Any, otherwise: Any) -> Any:
+    return slots if valid is None else tf.where(valid, slots, tf.cast(otherwise, slots.dtype))
+
+
+def _sum_into(shape: Sequence[Any], leading: int, slots: Any, valid: Any, incoming: Any) -> Any:
+    rows = tf.reshape(incoming, [tf.size(slots), math.prod(shape[leading:])])
+    sums = tf.math.unsorted_segment_sum(
+        tf.cast(rows, accumulator(rows.dtype)),
+        tf.reshape(or_else(valid, slots, -1), [-1]),
+        math.prod(shape[:leading]),
+    )
+    return tf.reshape(sums, tf.stack(shape) if shape else tf.zeros([0], tf.int32))
+
+
+def full_gradient(table: Any, leading: int, slots: Any, valid: Any, incoming: Any) -> Any:
+    """For reads that span the first axis. A variable gets `IndexedSlices` that list all of it."""
+    shape = sizes(table)
+    sums = tf.cast(_sum_into(shape, leading, slots, valid, incoming), table.dtype)
+    if isinstance(table, tf.Variable) and shape:
+        return tf.IndexedSlices(sums, tf.range(shape[0]), tf.shape(table))
+    return sums
+
+
+def row_gradient(table: Any, coordinates: Sequence[Any], valid: Any, incoming: Any) -> Any:
+    """`IndexedSlices` of the rows that the tuples reach into, each once."""
+    shape, count = sizes(table), sizes(coordinates[0])[0]
+    ids = or_else(valid, coordinates[0], -1)
+    codes = tf.cast(first_seen_codes(ids), tf.int64)
+    most = tf.minimum(count, shape[0]) + 1  # The bad tuples have a code too.
+    rows = tf.math.unsorted_segment_max(ids, codes, most)
+    slots = slots_of([codes, *coordinates[1:]], shape, count)
+    sums = _sum_into([most, *shape[1:]], len(coordinates), slots, valid, incoming)
+    return sparse_gradients([table], rows, "mod", rows >= 0, sums)[0]

@@ -275,15 +275,11 @@ def scatter_nd_add(bench: Bench) -> Iterator[Recording]:
 
 
 def scatter_nd_update(bench: Bench) -> Iterator[Recording]:
-    update = source(
-        "tf.tensor_scatter_nd_update", tf.tensor_scatter_nd_update, ("tensor", "updates")
-    )
+    plain = source("tf.tensor_scatter_nd_update", tf.tensor_scatter_nd_update)
     yield from _scatters(bench, "tensor_scatter_nd_update", "none", lambda _: True)
+    # TensorFlow's gradient is wrong here, so the vector's is checked against the reference.
     yield Recording(
-        "only the last duplicate gets a gradient",
-        update,
-        _scatter(_ROW, [[2], [2]], [5, 6]),
-        "An overwritten update gets no gradient.",
+        "only the last duplicate gets a gradient", plain, _scatter(_ROW, [[2], [2]], [5, 6])
     )
 
 

@@ -57,7 +57,7 @@ def gather(
     """
     with Call("gather", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _ANY, variable=True)
+        params = _call.tensor("params", params, _ANY)
         _params_dtype = _call.dtype(params)
         if _params_dtype not in _ANY:
             raise _call.error(
@@ -155,7 +155,7 @@ def gather_nd(
     """
     with Call("gather_nd", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _ANY, variable=True)
+        params = _call.tensor("params", params, _ANY)
         _params_dtype = _call.dtype(params)
         if _params_dtype not in _ANY:
             raise _call.error(

@@ -69,13 +69,18 @@ def full_gradient(table: Any, leading: int, slots: Any, valid: Any, incoming: An
     return sums
 
 
-def row_gradient(table: Any, coordinates: Sequence[Any], valid: Any, incoming: Any) -> Any:
-    """`IndexedSlices` of the rows that the tuples reach into, each once."""
-    shape, count = sizes(table), sizes(coordinates[0])[0]
+def reached_rows(table: Any, coordinates: Sequence[Any], valid: Any) -> tuple[Any, list[Any]]:
+    """The distinct rows that tuples reach into, among negative padding, and the tuples into those."""
     ids = or_else(valid, coordinates[0], -1)
     codes = tf.cast(first_seen_codes(ids), tf.int64)
-    most = tf.minimum(count, shape[0]) + 1  # The bad tuples have a code too.
-    rows = tf.math.unsorted_segment_max(ids, codes, most)
-    slots = slots_of([codes, *coordinates[1:]], shape, count)
-    sums = _sum_into([most, *shape[1:]], len(coordinates), slots, valid, incoming)
+    most = tf.minimum(tf.size(ids), sizes(table)[0]) + 1  # The bad tuples have a code too.
+    return tf.math.unsorted_segment_max(ids, codes, most), [codes, *coordinates[1:]]
+
+
+def row_gradient(table: Any, coordinates: Sequence[Any], valid: Any, incoming: Any) -> Any:
+    """`IndexedSlices` of the rows that the tuples reach into, each once."""
+    rows, coordinates = reached_rows(table, coordinates, valid)
+    shape = sizes(rows) + sizes(table)[1:]
+    slots = slots_of(coordinates, shape, tf.size(coordinates[0]))
+    sums = _sum_into(shape, len(coordinates), slots, valid, incoming)
     return sparse_gradients([table], rows, "mod", rows >= 0, sums)[0]

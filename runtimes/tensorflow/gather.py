@@ -17,6 +17,7 @@ from opspec.runtimes.tensorflow._slots import (
     as_tuples,
     full_gradient,
     or_else,
+    reached_rows,
     row_gradient,
     slots_of,
     whole_tuples,
@@ -78,17 +79,14 @@ def resource_gather(resource: Any, indices: Any, batch_dims: int, index_in_range
 
 
 def _read_tuples(table: Any, coordinates: list[Any], valid: Any, count: Any) -> Any:
-    def read(whole: Any) -> Any:
-        slots = slots_of(coordinates, sizes(table), count)
-        return read_rows(as_matrix(whole, len(coordinates)), slots, valid)
-
-    if not isinstance(table, tf.Variable) or under_xla():
-        return read(tf.convert_to_tensor(table))
-    if tf.executing_eagerly() and 0 < len(coordinates) <= _LONGEST_TUPLE and 0 not in table.shape:
-        return table.gather_nd(tf.stack(coordinates, 1))
-    # XLA has no ResourceGatherNd, so a graph borrows the variable's buffer where it lies.
-    with tf.device(table.device):
-        return read(table.read_value_no_copy())
+    if isinstance(table, tf.Variable) and coordinates and not under_xla():
+        if tf.executing_eagerly() and len(coordinates) <= _LONGEST_TUPLE and 0 not in table.shape:
+            return table.gather_nd(tf.stack(coordinates, 1))
+        # XLA has no ResourceGatherNd, and may yet compile this graph.
+        rows, coordinates = reached_rows(table, coordinates, valid)
+        table = read_rows(table, tf.maximum(rows, 0), None)
+    slots = slots_of(coordinates, sizes(table), count)
+    return read_rows(as_matrix(table, len(coordinates)), slots, valid)
 
 
 def gather_nd(params: Any, indices: Any, batch_dims: int, index_in_range: Any) -> Any:

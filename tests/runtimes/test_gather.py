@@ -68,7 +68,7 @@ def test_a_graph_reads_a_variable_in_place_and_compiles_later(read):
     table = tf.Variable(CUBE)
     traced = tf.function(lambda: read(tf_ops, table), autograph=False).get_concrete_function()
     kinds = [op.type for op in traced.graph.get_operations()]
-    assert kinds.count("ReadVariableOp") == kinds.count("DisableCopyOnRead")
+    assert "ReadVariableOp" not in kinds
     compiled = tf.function(lambda: traced(), jit_compile=True, autograph=False)
     np.testing.assert_array_equal(compiled(), read(numpy_ops, CUBE))
 

@@ -52,11 +52,12 @@ def or_else(valid: Any, slots: Any, otherwise: Any) -> Any:
 
 def _sum_into(shape: Sequence[Any], leading: int, slots: Any, valid: Any, incoming: Any) -> Any:
     rows = tf.reshape(incoming, [tf.size(slots), math.prod(shape[leading:])])
+    total = math.prod(shape[:leading])
     sums = tf.math.unsorted_segment_sum(
         tf.cast(rows, accumulator(rows.dtype)),
         tf.reshape(or_else(valid, slots, -1), [-1]),
-        math.prod(shape[:leading]),
-    )
+        tf.maximum(total, 1),  # XLA refuses to scatter into no rows.
+    )[:total]
     return tf.reshape(sums, tf.stack(shape) if shape else tf.zeros([0], tf.int32))
 
 

@@ -93,6 +93,18 @@ def test_a_bad_tuple_puts_no_row_into_a_compiled_gradient():
     assert rows(tf.constant([[1, 3], [2, 0], [-1, 0], [2, 1]])).numpy().tolist() == [2]
 
 
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_an_empty_table_has_a_compiled_gradient(read):
+    @tf.function(jit_compile=True, autograph=False)
+    def gradient(table):
+        with tf.GradientTape() as tape:
+            tape.watch(table)
+            found = read(tf_ops, table)
+        return tf.shape(tape.gradient(found, table))
+
+    assert gradient(tf.zeros([2, 0])).numpy().tolist() == [2, 0]
+
+
 def test_an_overwritten_update_gets_no_gradient():
     tensor, indices, updates = np.zeros(3, np.float32), [[2], [2]], np.array([5, 6], np.float32)
     on_jax = jax.grad(lambda u: jax_ops.scatter_nd_update(tensor, indices, u).sum())(updates)

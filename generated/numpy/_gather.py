@@ -195,8 +195,8 @@ def gather_nd(
     """Gather slices by tuples of indices.
 
     Each tuple indexes the first `depth` dimensions after the batch dimensions, and an empty
-    tuple takes all of them. A tuple is bad if any of its coordinates is. A variable is read in
-    place.
+    tuple takes all of them. A tuple is bad if any of its coordinates is. Of a variable, only
+    the rows that the tuples reach into are read.
 
     Parameters
     ----------

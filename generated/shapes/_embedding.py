@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
-from opspec.runtimes.shapes import Call, ShapeDtype, TensorLike
+from opspec.runtimes.shapes import Call, ShapeDtype, Size, TensorLike
 
 _ANY = (
     "bool",
@@ -26,6 +26,288 @@ _ANY = (
     "complex64",
     "complex128",
 )
+_FLOATING = ("float16", "bfloat16", "float32", "float64")
+
+
+def embedding_lookup(
+    params: TensorLike | Sequence[TensorLike],
+    ids: TensorLike,
+    partition_strategy: str = "mod",
+    max_norm: float | None = None,
+    name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `embedding_lookup`.
+
+    Look up ids in a table that may be sharded.
+    """
+    with Call("embedding_lookup", name) as _call:
+        _ok: Any
+        params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
+        if len(params) < 1:
+            raise _call.error(
+                InvalidArgumentError,
+                "params-min-count",
+                "params has {} tensors, but needs at least 1",
+                len(params),
+            )
+        _params_dtype = [_call.dtype(_item) for _item in params]
+        for i in range(len(params)):
+            if _params_dtype[i] not in _ANY:
+                raise _call.error(
+                    DTypeError,
+                    "params-dtype",
+                    "params[{}] has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
+                    "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
+                    "complex128",
+                    i,
+                    _params_dtype[i],
+                )
+        T = _params_dtype[0]
+        for i in range(len(params)):
+            if _params_dtype[i] != T:
+                raise _call.error(
+                    DTypeError,
+                    "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}",
+                    i,
+                    _params_dtype[i],
+                    T,
+                )
+        ids = _call.tensor("ids", ids, ("int32", "int64"))
+        _ids_dtype = _call.dtype(ids)
+        if _ids_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
+            )
+        partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
+        if max_norm is not None:
+            max_norm = _call.attr("max_norm", max_norm, "float")
+        shards = len(params)
+        if shards > 1 and partition_strategy not in ("mod", "div"):
+            raise _call.error(
+                InvalidArgumentError,
+                "partition-strategy-choice",
+                "partition_strategy is '{}', but must be 'mod' or 'div'",
+                partition_strategy,
+            )
+        if max_norm is not None and not max_norm >= 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "max-norm-range",
+                "max_norm is {}, but must be at least 0",
+                max_norm,
+            )
+        _params_shape = [_call.shape(_item) for _item in params]
+        for i in range(len(params)):
+            if len(_params_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError,
+                    "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
+                    i,
+                    _params_shape[i],
+                )
+        shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
+        row = _params_shape[0][1:]
+        for i in range(len(params)):
+            if not _call.holds(_ok := _call.same(_params_shape[i][1:], row)):
+                _call.enforce_shape(
+                    _ok,
+                    ShapeError,
+                    "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
+                    i,
+                    _params_shape[i],
+                    row,
+                )
+        _ids_shape = _call.shape(ids)
+        picks = _ids_shape
+        rows = _call.sum(shard_rows)
+        for i in range(shards):
+            if not _call.holds(_ok := shard_rows[i] == (rows + shards - 1 - i) // shards):
+                _call.enforce_shape(
+                    _ok,
+                    ShapeError,
+                    "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
+                    i,
+                    shard_rows[i],
+                    rows,
+                    shards,
+                    (rows + shards - 1 - i) // shards,
+                )
+        if not (max_norm is None or T in _FLOATING):
+            raise _call.error(
+                DTypeError,
+                "norm-needs-floats",
+                "max_norm needs a floating table, but params has dtype {}",
+                T,
+            )
+        return _call.describe(picks + row, T)
+
+
+def embedding_lookup_ragged(
+    params: TensorLike | Sequence[TensorLike],
+    ids: TensorLike,
+    row_splits: TensorLike,
+    weights: TensorLike | None = None,
+    combiner: str = "mean",
+    max_sequence_length: Size = 0,
+    name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `embedding_lookup_ragged`.
+
+    Look up a ragged batch of ids, and combine the rows of each sample.
+    """
+    with Call("embedding_lookup_ragged", name) as _call:
+        _ok: Any
+        params = _call.tensors("params", params, _FLOATING, weights, variable=True, or_single=True)
+        if len(params) < 1:
+            raise _call.error(
+                InvalidArgumentError,
+                "params-min-count",
+                "params has {} tensors, but needs at least 1",
+                len(params),
+            )
+        _params_dtype = [_call.dtype(_item) for _item in params]
+        for i in range(len(params)):
+            if _params_dtype[i] not in _FLOATING:
+                raise _call.error(
+                    DTypeError,
+                    "params-dtype",
+                    "params[{}] has dtype {}, but must be float16, bfloat16, float32 or float64",
+                    i,
+                    _params_dtype[i],
+                )
+        T = _params_dtype[0]
+        for i in range(len(params)):
+            if _params_dtype[i] != T:
+                raise _call.error(
+                    DTypeError,
+                    "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}",
+                    i,
+                    _params_dtype[i],
+                    T,
+                )
+        ids = _call.tensor("ids", ids, ("int32", "int64"))
+        _ids_dtype = _call.dtype(ids)
+        if _ids_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
+            )
+        row_splits = _call.tensor("row_splits", row_splits, ("int32", "int64"))
+        _row_splits_dtype = _call.dtype(row_splits)
+        if _row_splits_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "row-splits-dtype",
+                "row_splits has dtype {}, but must be int32 or int64",
+                _row_splits_dtype,
+            )
+        if weights is not None:
+            weights = _call.tensor("weights", weights, _FLOATING, params)
+        _weights_dtype: Any = None if weights is None else _call.dtype(weights)
+        if weights is not None and _weights_dtype != T:
+            raise _call.error(
+                DTypeError,
+                "weights-same-dtype",
+                "weights has dtype {}, but params[0] has {}",
+                _weights_dtype,
+                T,
+            )
+        combiner = _call.attr("combiner", combiner, "str")
+        max_sequence_length = _call.attr("max_sequence_length", max_sequence_length, "size")
+        if combiner not in ("sum", "mean", "sqrtn"):
+            raise _call.error(
+                InvalidArgumentError,
+                "combiner-choice",
+                "combiner is '{}', but must be 'sum', 'mean' or 'sqrtn'",
+                combiner,
+            )
+        if not _call.holds(_ok := max_sequence_length >= 0):
+            _call.enforce_shape(
+                _ok,
+                InvalidArgumentError,
+                "max-sequence-length-range",
+                "max_sequence_length is {}, but must be at least 0",
+                max_sequence_length,
+            )
+        _params_shape = [_call.shape(_item) for _item in params]
+        for i in range(len(params)):
+            if len(_params_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError,
+                    "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
+                    i,
+                    _params_shape[i],
+                )
+        shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
+        row = _params_shape[0][1:]
+        for i in range(len(params)):
+            if not _call.holds(_ok := _call.same(_params_shape[i][1:], row)):
+                _call.enforce_shape(
+                    _ok,
+                    ShapeError,
+                    "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
+                    i,
+                    _params_shape[i],
+                    row,
+                )
+        _ids_shape = _call.shape(ids)
+        if len(_ids_shape) != 1:
+            raise _call.error(
+                ShapeError, "ids-rank", "ids has shape {}, but [count] needs rank 1", _ids_shape
+            )
+        count = _ids_shape[0]
+        _row_splits_shape = _call.shape(row_splits)
+        if len(_row_splits_shape) != 1:
+            raise _call.error(
+                ShapeError,
+                "row-splits-rank",
+                "row_splits has shape {}, but [splits] needs rank 1",
+                _row_splits_shape,
+            )
+        splits = _row_splits_shape[0]
+        _weights_shape: Any = None if weights is None else _call.shape(weights)
+        if weights is not None and len(_weights_shape) != 1:
+            raise _call.error(
+                ShapeError,
+                "weights-rank",
+                "weights has shape {}, but [count] needs rank 1",
+                _weights_shape,
+            )
+        if weights is not None and not _call.holds(_ok := _weights_shape[0] == count):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "weights-dim-count",
+                "weights has shape {}, but must match [count] with count = {}",
+                _weights_shape,
+                count,
+            )
+        shards = len(params)
+        rows = _call.sum(shard_rows)
+        for i in range(shards):
+            if not _call.holds(_ok := shard_rows[i] == (rows + shards - 1 - i) // shards):
+                _call.enforce_shape(
+                    _ok,
+                    ShapeError,
+                    "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
+                    i,
+                    shard_rows[i],
+                    rows,
+                    shards,
+                    (rows + shards - 1 - i) // shards,
+                )
+        if not _call.holds(_ok := splits >= 1):
+            _call.enforce_shape(
+                _ok, ShapeError, "splits-not-empty", "row_splits is empty; for no samples it is [0]"
+            )
+        return _call.describe((splits - 1, max_sequence_length) + row if _call.known(max_sequence_length > 0, "max_sequence_length") else (splits - 1,) + row, T)
 
 
 def embedding_lookup_unique(

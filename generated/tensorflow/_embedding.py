@@ -8,7 +8,7 @@ from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes.tensorflow import embedding as _kernels
-from opspec.runtimes.tensorflow.support import Call, Tensor, TensorLike
+from opspec.runtimes.tensorflow.support import Call, Size, Tensor, TensorLike
 
 _ANY = (
     "bool",
@@ -27,6 +27,442 @@ _ANY = (
     "complex64",
     "complex128",
 )
+_FLOATING = ("float16", "bfloat16", "float32", "float64")
+
+
+def embedding_lookup(
+    params: TensorLike | Sequence[TensorLike],
+    ids: TensorLike,
+    partition_strategy: str = "mod",
+    max_norm: float | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Look up ids in a table that may be sharded.
+
+    Shards are never concatenated. A row's norm is taken over all its dimensions, and no square
+    overflows on the way. With `max_norm`, a NaN makes its whole row NaN, and an infinity
+    becomes NaN and makes the rest of its row 0.
+
+    Parameters
+    ----------
+    params : tensor or variable, or a list of them
+        The table, or its shards in order.
+        Shape [shard_rows, row...]; T (any dtype).
+    ids : tensor
+        The rows to read.
+        Shape [picks...]; int32 or int64.
+    partition_strategy : str, default "mod"
+        With `mod`, id `i` is row `i // shards` of shard `i % shards`. With `div`, each shard holds
+        consecutive ids.
+    max_norm : float, default None
+        If given, a row whose L2 norm is larger is scaled down to it.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    embeddings : tensor
+        A row for each id.
+        Shape [picks..., row...]; dtype T.
+
+    Raises
+    ------
+    InvalidArgumentError
+        Rules: params-min-count, partition-strategy-type, max-norm-type, partition-strategy-choice,
+        max-norm-range.
+    DTypeError
+        Rules: params-dtype, params-same-dtype, ids-dtype, norm-needs-floats.
+    ShapeError
+        Rules: params-rank, params-dim-row, shard-sizes.
+    OutOfRangeError
+        Rules: id-in-range.
+    """
+    with Call("embedding_lookup", name) as _call:
+        _ok: Any
+        params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
+        if len(params) < 1:
+            raise _call.error(
+                InvalidArgumentError,
+                "params-min-count",
+                "params has {} tensors, but needs at least 1",
+                len(params),
+            )
+        _params_dtype = [_call.dtype(_item) for _item in params]
+        for i in range(len(params)):
+            if _params_dtype[i] not in _ANY:
+                raise _call.error(
+                    DTypeError,
+                    "params-dtype",
+                    "params[{}] has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
+                    "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
+                    "complex128",
+                    i,
+                    _params_dtype[i],
+                )
+        T = _params_dtype[0]
+        for i in range(len(params)):
+            if _params_dtype[i] != T:
+                raise _call.error(
+                    DTypeError,
+                    "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}",
+                    i,
+                    _params_dtype[i],
+                    T,
+                )
+        ids = _call.tensor("ids", ids, ("int32", "int64"))
+        _ids_dtype = _call.dtype(ids)
+        if _ids_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
+            )
+        partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
+        if max_norm is not None:
+            max_norm = _call.attr("max_norm", max_norm, "float")
+        shards = len(params)
+        if shards > 1 and partition_strategy not in ("mod", "div"):
+            raise _call.error(
+                InvalidArgumentError,
+                "partition-strategy-choice",
+                "partition_strategy is '{}', but must be 'mod' or 'div'",
+                partition_strategy,
+            )
+        if max_norm is not None and not max_norm >= 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "max-norm-range",
+                "max_norm is {}, but must be at least 0",
+                max_norm,
+            )
+        _params_shape = [_call.shape(_item) for _item in params]
+        for i in range(len(params)):
+            if len(_params_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError,
+                    "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
+                    i,
+                    _params_shape[i],
+                )
+        shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
+        row = _params_shape[0][1:]
+        for i in range(len(params)):
+            if not _call.holds(_ok := _call.same(_params_shape[i][1:], row)):
+                _call.enforce_shape(
+                    _ok,
+                    ShapeError,
+                    "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
+                    i,
+                    _params_shape[i],
+                    row,
+                )
+        _ids_shape = _call.shape(ids)
+        picks = _ids_shape
+        rows = _call.sum(shard_rows)
+        for i in range(shards):
+            if not _call.holds(_ok := shard_rows[i] == (rows + shards - 1 - i) // shards):
+                _call.enforce_shape(
+                    _ok,
+                    ShapeError,
+                    "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
+                    i,
+                    shard_rows[i],
+                    rows,
+                    shards,
+                    (rows + shards - 1 - i) // shards,
+                )
+        _ids_values = _call.values(ids)
+        id_in_range = None
+        if not _call.holds(_ok := (0 <= _ids_values) & (_ids_values < rows)):
+            id_in_range = _call.enforce(
+                _ok,
+                OutOfRangeError,
+                "id-in-range",
+                "ids{at} = {} is not in [0, {})",
+                _ids_values,
+                rows,
+            )
+        if not (max_norm is None or T in _FLOATING):
+            raise _call.error(
+                DTypeError,
+                "norm-needs-floats",
+                "max_norm needs a floating table, but params has dtype {}",
+                T,
+            )
+        _result = _call.run(
+            _kernels.embedding_lookup,
+            params,
+            ids,
+            partition_strategy,
+            max_norm,
+            id_in_range=id_in_range,
+        )
+        return _call.shaped(_result, picks + row)
+
+
+def embedding_lookup_ragged(
+    params: TensorLike | Sequence[TensorLike],
+    ids: TensorLike,
+    row_splits: TensorLike,
+    weights: TensorLike | None = None,
+    combiner: str = "mean",
+    max_sequence_length: Size = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Look up a ragged batch of ids, and combine the rows of each sample.
+
+    This is the embedding engine's lookup without its state. Sample `i` holds the ids
+    `ids[row_splits[i]:row_splits[i + 1]]`, and every sample has a result, also an empty one at
+    the end.
+
+    `sum` adds a sample's weighted rows. `mean` divides that by the sum of the weights, and
+    `sqrtn` by the root of the sum of their squares. An empty sample or a divisor of 0 gives 0,
+    and negative weights count as given. In compiled code a bad id reads a row of zeros, and its
+    weight still counts.
+
+    With `max_sequence_length` the rows come as they are in the table: the weights and the
+    combiner have no effect. Shards are partitioned by `mod`, the default of `embedding_lookup`.
+
+    Parameters
+    ----------
+    params : tensor or variable, or a list of them
+        The table, or its shards in order.
+        Shape [shard_rows, row...]; T (any floating dtype).
+    ids : tensor
+        The rows to read.
+        Shape [count]; int32 or int64.
+    row_splits : tensor
+        Where each sample's ids start, and then the number of ids.
+        Shape [splits]; int32 or int64.
+    weights : tensor, default None
+        A weight for each id; 1 by default.
+        Shape [count]; T (any floating dtype).
+    combiner : str, default "mean"
+        How a sample's weighted rows are combined.
+    max_sequence_length : size, default 0
+        If above 0, the rows are not combined, but cut or padded with zeros to this length.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    embeddings : tensor
+        The result for each sample.
+        Shape [splits - 1, max_sequence_length, row...] if max_sequence_length > 0 else [splits - 1,
+        row...]; dtype T.
+
+    Raises
+    ------
+    InvalidArgumentError
+        Rules: params-min-count, combiner-type, max-sequence-length-type, combiner-choice,
+        max-sequence-length-range, splits-start-at-zero, splits-ascend, splits-end-at-count.
+    DTypeError
+        Rules: params-dtype, params-same-dtype, ids-dtype, row-splits-dtype, weights-same-dtype.
+    ShapeError
+        Rules: params-rank, params-dim-row, ids-rank, row-splits-rank, weights-rank,
+        weights-dim-count, shard-sizes, splits-not-empty.
+    OutOfRangeError
+        Rules: id-in-range.
+    """
+    with Call("embedding_lookup_ragged", name) as _call:
+        _ok: Any
+        params = _call.tensors("params", params, _FLOATING, weights, variable=True, or_single=True)
+        if len(params) < 1:
+            raise _call.error(
+                InvalidArgumentError,
+                "params-min-count",
+                "params has {} tensors, but needs at least 1",
+                len(params),
+            )
+        _params_dtype = [_call.dtype(_item) for _item in params]
+        for i in range(len(params)):
+            if _params_dtype[i] not in _FLOATING:
+                raise _call.error(
+                    DTypeError,
+                    "params-dtype",
+                    "params[{}] has dtype {}, but must be float16, bfloat16, float32 or float64",
+                    i,
+                    _params_dtype[i],
+                )
+        T = _params_dtype[0]
+        for i in range(len(params)):
+            if _params_dtype[i] != T:
+                raise _call.error(
+                    DTypeError,
+                    "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}",
+                    i,
+                    _params_dtype[i],
+                    T,
+                )
+        ids = _call.tensor("ids", ids, ("int32", "int64"))
+        _ids_dtype = _call.dtype(ids)
+        if _ids_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
+            )
+        row_splits = _call.tensor("row_splits", row_splits, ("int32", "int64"))
+        _row_splits_dtype = _call.dtype(row_splits)
+        if _row_splits_dtype not in ("int32", "int64"):
+            raise _call.error(
+                DTypeError,
+                "row-splits-dtype",
+                "row_splits has dtype {}, but must be int32 or int64",
+                _row_splits_dtype,
+            )
+        if weights is not None:
+            weights = _call.tensor("weights", weights, _FLOATING, params)
+        _weights_dtype: Any = None if weights is None else _call.dtype(weights)
+        if weights is not None and _weights_dtype != T:
+            raise _call.error(
+                DTypeError,
+                "weights-same-dtype",
+                "weights has dtype {}, but params[0] has {}",
+                _weights_dtype,
+                T,
+            )
+        combiner = _call.attr("combiner", combiner, "str")
+        max_sequence_length = _call.attr("max_sequence_length", max_sequence_length, "size")
+        if combiner not in ("sum", "mean", "sqrtn"):
+            raise _call.error(
+                InvalidArgumentError,
+                "combiner-choice",
+                "combiner is '{}', but must be 'sum', 'mean' or 'sqrtn'",
+                combiner,
+            )
+        if not _call.holds(_ok := max_sequence_length >= 0):
+            _call.enforce_shape(
+                _ok,
+                InvalidArgumentError,
+                "max-sequence-length-range",
+                "max_sequence_length is {}, but must be at least 0",
+                max_sequence_length,
+            )
+        _params_shape = [_call.shape(_item) for _item in params]
+        for i in range(len(params)):
+            if len(_params_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError,
+                    "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
+                    i,
+                    _params_shape[i],
+                )
+        shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
+        row = _params_shape[0][1:]
+        for i in range(len(params)):
+            if not _call.holds(_ok := _call.same(_params_shape[i][1:], row)):
+                _call.enforce_shape(
+                    _ok,
+                    ShapeError,
+                    "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
+                    i,
+                    _params_shape[i],
+                    row,
+                )
+        _ids_shape = _call.shape(ids)
+        if len(_ids_shape) != 1:
+            raise _call.error(
+                ShapeError, "ids-rank", "ids has shape {}, but [count] needs rank 1", _ids_shape
+            )
+        count = _ids_shape[0]
+        _row_splits_shape = _call.shape(row_splits)
+        if len(_row_splits_shape) != 1:
+            raise _call.error(
+                ShapeError,
+                "row-splits-rank",
+                "row_splits has shape {}, but [splits] needs rank 1",
+                _row_splits_shape,
+            )
+        splits = _row_splits_shape[0]
+        _weights_shape: Any = None if weights is None else _call.shape(weights)
+        if weights is not None and len(_weights_shape) != 1:
+            raise _call.error(
+                ShapeError,
+                "weights-rank",
+                "weights has shape {}, but [count] needs rank 1",
+                _weights_shape,
+            )
+        if weights is not None and not _call.holds(_ok := _weights_shape[0] == count):
+            _call.enforce_shape(
+                _ok,
+                ShapeError,
+                "weights-dim-count",
+                "weights has shape {}, but must match [count] with count = {}",
+                _weights_shape,
+                count,
+            )
+        shards = len(params)
+        rows = _call.sum(shard_rows)
+        for i in range(shards):
+            if not _call.holds(_ok := shard_rows[i] == (rows + shards - 1 - i) // shards):
+                _call.enforce_shape(
+                    _ok,
+                    ShapeError,
+                    "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
+                    i,
+                    shard_rows[i],
+                    rows,
+                    shards,
+                    (rows + shards - 1 - i) // shards,
+                )
+        _ids_values = _call.values(ids)
+        id_in_range = None
+        if not _call.holds(_ok := (0 <= _ids_values) & (_ids_values < rows)):
+            id_in_range = _call.enforce(
+                _ok,
+                OutOfRangeError,
+                "id-in-range",
+                "ids{at} = {} is not in [0, {})",
+                _ids_values,
+                rows,
+            )
+        if not _call.holds(_ok := splits >= 1):
+            _call.enforce_shape(
+                _ok, ShapeError, "splits-not-empty", "row_splits is empty; for no samples it is [0]"
+            )
+        _row_splits_values = _call.values(row_splits)
+        if not _call.holds(_ok := _row_splits_values[:1] == 0):
+            _call.enforce(
+                _ok,
+                InvalidArgumentError,
+                "splits-start-at-zero",
+                "row_splits starts at {}, not at 0",
+                _row_splits_values[:1],
+            )
+        if not _call.holds(_ok := _row_splits_values[:-1] <= _row_splits_values[1:]):
+            _call.enforce(
+                _ok,
+                InvalidArgumentError,
+                "splits-ascend",
+                "row_splits{at} = {} is followed by the smaller {}",
+                _row_splits_values[:-1],
+                _row_splits_values[1:],
+            )
+        if not _call.holds(_ok := _row_splits_values[-1:] == count):
+            _call.enforce(
+                _ok,
+                InvalidArgumentError,
+                "splits-end-at-count",
+                "row_splits ends at {}, but there are {} ids",
+                _row_splits_values[-1:],
+                count,
+            )
+        _result = _call.run(
+            _kernels.embedding_lookup_ragged,
+            params,
+            ids,
+            row_splits,
+            weights,
+            combiner,
+            max_sequence_length,
+            id_in_range=id_in_range,
+        )
+        return _call.shaped(_result, (splits - 1, max_sequence_length) + row if _call.known(max_sequence_length > 0, "max_sequence_length") else (splits - 1,) + row)
 
 
 def embedding_lookup_unique(

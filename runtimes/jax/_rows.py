@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,35 +28,47 @@ def _fill(table: jax.Array, ids: jax.Array) -> jax.Array:
     return table.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
 
 
-_take = jax.custom_jvp(_fill)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _take(dtype: Any, table: jax.Array, ids: jax.Array) -> jax.Array:
+    return _fill(table, ids).astype(dtype)
 
 
 @_take.defjvp
-def _take_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+def _take_tangent(dtype: Any, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     # Transposed, this sums a row's gradients in the accumulator's precision and rounds once.
     table, ids = primals
-    return _take(table, ids), _fill(tangents[0].astype(accumulator(table.dtype)), ids).astype(
-        table.dtype
-    )
+    tangent = _fill(tangents[0].astype(accumulator(table.dtype)), ids)
+    return _take(dtype, table, ids), tangent.astype(dtype)
 
 
-def take_rows(table: Any, ids: jax.Array, valid: jax.Array | None) -> jax.Array:
-    """`table` is an array or a Ref. Call this under jit, where reading a whole Ref copies nothing."""
-    take = _take if accumulator(table.dtype) != table.dtype else _fill
-    return take(table[...], ids if valid is None else jnp.where(valid, ids, -1))
+def take_rows(
+    table: Any, ids: jax.Array, valid: jax.Array | None, widen: bool = False
+) -> jax.Array:
+    """`table` is an array or a Ref. Call this under jit, where reading a whole Ref copies nothing.
+
+    With `widen` the rows come in the accumulator's dtype, and their gradients go back unrounded.
+    """
+    ids, wide = ids if valid is None else jnp.where(valid, ids, -1), accumulator(table.dtype)
+    if wide == table.dtype:
+        return _fill(table[...], ids)
+    return _take(wide if widen else table.dtype, table[...], ids)
 
 
 def take_sharded(
-    shards: Sequence[Any], ids: jax.Array, strategy: str, valid: jax.Array | None
+    shards: Sequence[Any],
+    ids: jax.Array,
+    strategy: str,
+    valid: jax.Array | None,
+    widen: bool = False,
 ) -> jax.Array:
     if len(shards) == 1:
-        return take_rows(shards[0], ids, valid)
+        return take_rows(shards[0], ids, valid, widen)
     owner, local = locate(
         ids, sum(shard.shape[0] for shard in shards), len(shards), strategy, jnp.maximum
     )
     owner = owner if valid is None else jnp.where(valid, owner, -1)
-    found = take_rows(shards[0], local, owner == 0)
+    found = take_rows(shards[0], local, owner == 0, widen)
     for number, shard in enumerate(shards[1:], 1):
         here = owner == number
-        found = jnp.where(along_rows(here, found), take_rows(shard, local, here), found)
+        found = jnp.where(along_rows(here, found), take_rows(shard, local, here, widen), found)
     return found

@@ -146,8 +146,13 @@ def sparse_gradients(
     return gradients
 
 
-def take_sharded(shards: Sequence[Any], ids: Any, strategy: str, valid: Any) -> Any:
+def take_sharded(
+    shards: Sequence[Any], ids: Any, strategy: str, valid: Any, widen: bool = False
+) -> Any:
+    """With `widen` the rows come in the accumulator's dtype, and their gradients go back unrounded."""
     found = read_sharded(shards, ids, strategy, valid)
+    if widen:
+        found = tf.cast(found, accumulator(found.dtype))
     return with_gradient(
         found, shards, lambda incoming: sparse_gradients(shards, ids, strategy, valid, incoming)
     )

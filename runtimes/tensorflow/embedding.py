@@ -2,13 +2,125 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from opspec.runtimes.tensorflow._rows import take_sharded
+import numpy as np
+import tensorflow as tf
+
+from opspec.runtimes.tensorflow._rows import (
+    read_sharded,
+    sparse_gradients,
+    take_sharded,
+    with_gradient,
+)
+from opspec.runtimes.tensorflow._tensors import sizes, under_xla
 
 
 def embedding_lookup_unique(
     params: Sequence[Any], ids: Any, partition_strategy: str, id_in_range: Any
 ) -> Any:
     return take_sharded(params, ids, partition_strategy, id_in_range)
+
+
+def _wide_matrix(params: Sequence[Any], ids: Any, strategy: str, valid: Any) -> Any:
+    """A flat row for each id, in the accumulator's dtype. Broadcasts have no kernels past rank 5."""
+    found = take_sharded(params, ids, strategy, valid, widen=True)
+    return tf.reshape(found, [math.prod(sizes(ids)), math.prod(sizes(params[0])[1:])])
+
+
+def _clip_norms(rows: Any, max_norm: float) -> Any:
+    # Each row is measured in units of its largest element, so that no square leaves the range. XLA
+    # divides by multiplying with the reciprocal, which must not be subnormal.
+    limits, one = np.finfo(rows.dtype.as_numpy_dtype), tf.ones([], rows.dtype)
+    peak = tf.reduce_max(tf.abs(tf.stop_gradient(rows)), 1, keepdims=True)
+    unit = tf.clip_by_value(peak, limits.smallest_normal, 1 / limits.smallest_normal)
+    squares = tf.reduce_sum(tf.square(rows / unit), 1, keepdims=True)
+    limit = tf.constant(math.inf if max_norm > float(limits.max) else max_norm, rows.dtype)
+    short = tf.sqrt(squares) * unit <= limit
+    # The root has no gradient at 0. Under a limit of 0 the result is constant, even at a row of zeros.
+    factor = tf.where(short, tf.sign(limit), limit / tf.sqrt(tf.where(short, one, squares)))
+    return rows / tf.where(short, one, unit) * factor
+
+
+def embedding_lookup(
+    params: Sequence[Any],
+    ids: Any,
+    partition_strategy: str,
+    max_norm: float | None,
+    id_in_range: Any,
+) -> Any:
+    if max_norm is None:
+        return take_sharded(params, ids, partition_strategy, id_in_range)
+    clipped = _clip_norms(_wide_matrix(params, ids, partition_strategy, id_in_range), max_norm)
+    return tf.reshape(tf.cast(clipped, params[0].dtype), sizes(ids) + sizes(params[0])[1:])
+
+
+def _sequences(
+    params: Sequence[Any], ids: Any, row_splits: Any, weights: Any, length: Any, valid: Any
+) -> Any:
+    (count,), nowhere = sizes(ids), tf.constant(-1, ids.dtype)
+    places = row_splits[:-1, None] + tf.range(length)
+    places = tf.where(places < row_splits[1:, None], places, count)
+    ids = ids if valid is None else tf.where(valid, ids, nowhere)
+    ids = tf.gather(tf.concat([ids, [nowhere]], 0), places)
+    present = ids >= 0
+
+    def read() -> Any:
+        return read_sharded(params, ids, "mod", present)
+
+    if params[0].shape[0] is None and not under_xla():
+        # Padding reads row 0 before it is masked, and a table that nothing is read from may lack it.
+        shape = sizes(ids) + sizes(params[0])[1:]
+        found = tf.cond(tf.reduce_any(present), read, lambda: tf.zeros(shape, params[0].dtype))
+    else:
+        found = read()
+    unused = [] if weights is None else [weights]
+    return with_gradient(
+        found,
+        [*params, *unused],
+        lambda g: [*sparse_gradients(params, ids, "mod", present, g), *map(tf.zeros_like, unused)],
+    )
+
+
+def _combine(rows: Any, row_splits: Any, weights: Any, combiner: str) -> Any:
+    count, samples, ends = sizes(rows)[0], sizes(row_splits)[0] - 1, row_splits[1:]
+    # An id's sample is the number of samples that end at or before it.
+    owners = tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, count + 1))[:-1]
+
+    def add_up(terms: Any) -> Any:
+        return tf.math.unsorted_segment_sum(terms, owners, samples)
+
+    if weights is not None:
+        weights = tf.cast(weights, rows.dtype)[:, None]
+    sums = add_up(rows if weights is None else rows * weights)
+    if combiner == "sum":
+        return sums
+    if weights is None:
+        totals = tf.cast(ends - row_splits[:-1], rows.dtype)[:, None]
+    else:
+        totals = add_up(tf.square(weights) if combiner == "sqrtn" else weights)
+    is_zero = totals == 0
+    totals = tf.where(is_zero, tf.ones([], rows.dtype), totals)
+    sums = tf.where(is_zero, tf.zeros([], rows.dtype), sums)
+    return sums / (tf.sqrt(totals) if combiner == "sqrtn" else totals)
+
+
+def embedding_lookup_ragged(
+    params: Sequence[Any],
+    ids: Any,
+    row_splits: Any,
+    weights: Any,
+    combiner: str,
+    max_sequence_length: Any,
+    id_in_range: Any,
+) -> Any:
+    row_splits = tf.cast(row_splits, tf.int32)
+    if tf.is_tensor(max_sequence_length) or max_sequence_length:
+        return _sequences(params, ids, row_splits, weights, max_sequence_length, id_in_range)
+    combined = _combine(
+        _wide_matrix(params, ids, "mod", id_in_range), row_splits, weights, combiner
+    )
+    shape = [sizes(row_splits)[0] - 1, *sizes(params[0])[1:]]
+    return tf.reshape(tf.cast(combined, params[0].dtype), shape)

@@ -1,0 +1,50 @@
+"""NumPy kernels that compare values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opspec.runtimes.numpy._first_seen import distinct, first_positions
+from opspec.runtimes.numpy._order_keys import order_keys
+from opspec.runtimes.numpy.support import Tensor
+
+
+def unique(x: Tensor) -> tuple[Tensor, Tensor, np.int32]:
+    first = first_positions(order_keys(x)[None])
+    with np.errstate(invalid="ignore"):  # bfloat16 warns of a signalling NaN.
+        first = np.where(np.isnan(x), np.arange(len(x)), first)
+    (y,), (idx,) = distinct(x[None], first)
+    return y, idx, idx.max(initial=-1) + 1
+
+
+def _least(keys: Tensor, k: int) -> Tensor:
+    """The positions of each row's `k` least keys, ascending. `argpartition` breaks ties at random."""
+    last = np.partition(keys, k - 1)[..., k - 1, None]
+    ahead, tied = keys < last, keys == last
+    room = k - np.count_nonzero(ahead, -1, keepdims=True)
+    chosen = ahead | (tied & (np.cumsum(tied, -1, dtype=np.int32) <= room))
+    return (np.flatnonzero(chosen) % keys.shape[-1]).reshape(*keys.shape[:-1], k)
+
+
+def top_k(input: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    keys = ~order_keys(input)  # Reverses the order, and unlike negation cannot overflow.
+    places = _least(keys, k) if k else np.empty((*input.shape[:-1], 0), np.intp)
+    order = np.argsort(np.take_along_axis(keys, places, -1), kind="stable")
+    indices = np.take_along_axis(places, order, -1)
+    return np.take_along_axis(input, indices, -1), indices.astype(np.int32)
+
+
+def searchsorted(sorted_sequence: Tensor, values: Tensor, side: Any) -> Tensor:
+    # NumPy searches only one sequence at a time, and does not order the NaN of bfloat16.
+    if values.ndim == 1 and values.dtype.name != "bfloat16":
+        return np.searchsorted(sorted_sequence, values, side).astype(np.int32)
+    length, wanted = sorted_sequence.shape[-1], order_keys(values)
+    precedes = np.less if side == "left" else np.less_equal
+    passed = np.zeros(values.shape, np.int32)
+    for bit in reversed(range(length.bit_length())):
+        further = np.minimum(passed + (1 << bit), length)
+        last = order_keys(np.take_along_axis(sorted_sequence, further - 1, -1))
+        passed = np.where(precedes(last, wanted), further, passed)
+    return passed

@@ -1,0 +1,69 @@
+"""TensorFlow kernels that compare values."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from opspec.runtimes.tensorflow._first_seen import first_seen_codes
+from opspec.runtimes.tensorflow._order_keys import nan_key, order_keys
+from opspec.runtimes.tensorflow._tensors import sizes, under_xla
+
+
+def _as_matrix(tensor: Any) -> Any:
+    *batch, length = sizes(tensor)
+    return tf.reshape(tensor, [math.prod(batch), length])
+
+
+def _take_along_rows(matrix: Any, columns: Any) -> Any:
+    """`tf.gather` with `batch_dims` fails on empty shapes, in its gradient and under XLA."""
+    rows, length = sizes(matrix)
+    starts = tf.range(rows, dtype=tf.int64)[:, None] * tf.cast(length, tf.int64)
+    places = tf.reshape(starts + tf.cast(columns, tf.int64), [-1, 1])
+    return tf.reshape(tf.gather_nd(tf.reshape(matrix, [-1]), places), sizes(columns))
+
+
+def unique(x: Any) -> tuple[Any, Any, Any]:
+    (length,), keys = sizes(x), order_keys(x)
+    positions = tf.range(length)
+    if x.dtype.is_floating:
+        keys = tf.cast(keys, tf.int64)
+        keys = tf.where(keys == nan_key(x.dtype), keys + tf.cast(positions, tf.int64), keys)
+    idx = first_seen_codes(keys)
+    # A slot that no value takes gets the highest integer, and so reads the zero that is appended.
+    first = tf.minimum(tf.math.unsorted_segment_min(positions, idx, length), length)
+    y = tf.gather(tf.concat([x, tf.zeros([1], x.dtype)], 0), first)
+    return y, idx, tf.maximum(tf.reduce_max(idx), -1) + 1
+
+
+def top_k(input: Any, k: Any) -> tuple[Any, Any]:
+    matrix, shape = _as_matrix(input), [*sizes(input)[:-1], k]
+    indices = tf.math.top_k(order_keys(matrix), k).indices
+    return tf.reshape(_take_along_rows(matrix, indices), shape), tf.reshape(indices, shape)
+
+
+def _bisect(sequences: Any, wanted: Any, side: str) -> Any:
+    length = sizes(sequences)[1]
+    precedes = tf.less if side == "left" else tf.less_equal
+    padded = tf.pad(sequences, [[0, 0], [1, 0]])  # XLA cannot compile a read from an empty row.
+
+    def advance(passed: Any, reach: Any) -> tuple[Any, Any]:
+        further = tf.minimum(passed + (reach + 1) // 2, length)
+        last = _take_along_rows(padded, further)
+        return tf.where(precedes(last, wanted), further, passed), reach // 2
+
+    # The answer lies at most `reach` beyond what has been passed.
+    start = tf.zeros_like(wanted, tf.int32), tf.convert_to_tensor(length)
+    return tf.while_loop(lambda _, reach: reach > 0, advance, start)[0]
+
+
+def searchsorted(sorted_sequence: Any, values: Any, side: str) -> Any:
+    sequences, wanted = order_keys(_as_matrix(sorted_sequence)), order_keys(_as_matrix(values))
+    if under_xla():  # XLA's own lowering compares every value with every element.
+        found = _bisect(sequences, wanted, side)
+    else:
+        search = tf.raw_ops.LowerBound if side == "left" else tf.raw_ops.UpperBound
+        found = search(sorted_inputs=sequences, values=wanted)
+    return tf.reshape(found, sizes(values))

@@ -79,7 +79,7 @@ def embedding_lookup(
     """
     with Call("embedding_lookup", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
+        params = _call.tensors("params", params, _ANY, or_single=True)
         if len(params) < 1:
             raise _call.error(
                 InvalidArgumentError,
@@ -263,7 +263,7 @@ def embedding_lookup_ragged(
     """
     with Call("embedding_lookup_ragged", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _FLOATING, weights, variable=True, or_single=True)
+        params = _call.tensors("params", params, _FLOATING, weights, or_single=True)
         if len(params) < 1:
             raise _call.error(
                 InvalidArgumentError,

@@ -42,7 +42,7 @@ def embedding_lookup(
     """
     with Call("embedding_lookup", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
+        params = _call.tensors("params", params, _ANY, or_single=True)
         if len(params) < 1:
             raise _call.error(
                 InvalidArgumentError,
@@ -161,7 +161,7 @@ def embedding_lookup_ragged(
     """
     with Call("embedding_lookup_ragged", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _FLOATING, weights, variable=True, or_single=True)
+        params = _call.tensors("params", params, _FLOATING, weights, or_single=True)
         if len(params) < 1:
             raise _call.error(
                 InvalidArgumentError,

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+_IN_BOUNDS = "promise_in_bounds"
+
 
 def _hash(keys: jax.Array, attempt: jax.Array) -> jax.Array:
     words = [keys, keys >> 32] if keys.dtype.itemsize == 8 else [keys]
@@ -22,21 +24,28 @@ def first_positions(keys: jax.Array) -> jax.Array:
     XLA sorts pairs slowly on a CPU, so positions race for the slots of a hash table instead. The
     lowest wins; keys that lost to a different key try again with another hash.
     """
-    rows, length = keys.shape
+    length = keys.shape[1]
     if keys.size == 0:
         return jnp.zeros(keys.shape, np.int32)
-    row = jnp.arange(rows)[:, None]
-    positions = jnp.arange(length, dtype=np.int32)
+    positions, size = jnp.arange(length, dtype=np.int32), 2 * length
 
-    def race(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    @jax.vmap
+    def race(keys: jax.Array, hashes: jax.Array, first: jax.Array) -> jax.Array:
+        pending = first < 0
+        # Settled keys share one spare slot, which stays in the cache.
+        slots = jnp.where(pending, hashes % jnp.asarray(size, np.uint32), size)
+        table = jnp.full(size + 1, length, np.int32).at[slots].min(positions, mode=_IN_BOUNDS)
+        winner = table.at[slots].get(mode=_IN_BOUNDS)
+        return jnp.where(pending & (keys.at[winner].get(mode=_IN_BOUNDS) == keys), winner, first)
+
+    def retry(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         first, attempt = state
-        slots = (_hash(keys, attempt) >> 1).astype(np.int32) % (2 * length)
-        table = jnp.full((rows, 2 * length), length - 1, np.int32)
-        winner = table.at[row, slots].min(jnp.where(first < 0, positions, length))[row, slots]
-        return jnp.where((first < 0) & (keys[row, winner] == keys), winner, first), attempt + 1
+        # Unmixed, ids from a short range cannot collide, and one attempt settles them all.
+        hashes = jnp.where(attempt == 0, keys.astype(np.uint32), _hash(keys, attempt))
+        return race(keys, hashes, first), attempt + 1
 
-    start = jnp.full(keys.shape, -1, np.int32), jnp.uint32(1)
-    return jax.lax.while_loop(lambda state: (state[0] < 0).any(), race, start)[0]
+    start = jnp.full(keys.shape, -1, np.int32), jnp.uint32(0)
+    return jax.lax.while_loop(lambda state: (state[0] < 0).any(), retry, start)[0]
 
 
 def distinct(values: jax.Array, first: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -10,37 +10,52 @@ from opspec.runtimes.numpy.support import Tensor
 _SLOTS_PER_KEY = 64
 
 
+def _flat(columns: Tensor, width: int) -> Tensor:
+    """Columns of a matrix as places in its flat form, where indexing is several times faster."""
+    return columns + np.arange(len(columns))[:, None] * width
+
+
+def _by_table(offsets: Tensor, span: int) -> Tensor:
+    rows, length = offsets.shape
+    slots = _flat(offsets, span)
+    table = np.empty(rows * span, np.int32)
+    table[slots] = length
+    np.minimum.at(table, slots.ravel(), np.tile(np.arange(length, dtype=np.int32), rows))
+    return table.take(slots)
+
+
+def _by_sorting(offsets: Tensor, span: int) -> Tensor:
+    length = offsets.shape[1]
+    bits = length.bit_length()
+    if span << bits <= 2**63:  # One sort of packed pairs is several times faster than an argsort.
+        order = np.sort(offsets << bits | np.arange(length)) & (1 << bits) - 1
+    else:
+        order = np.argsort(offsets, kind="stable")
+    places = _flat(order, length)
+    ordered = offsets.take(places)
+    starts = np.where(ordered != np.roll(ordered, 1, 1), np.arange(length), 0)
+    first = np.empty(offsets.size, np.int32)
+    first[places] = order.take(_flat(np.maximum.accumulate(starts, 1), length))
+    return first.reshape(offsets.shape)
+
+
 def first_positions(keys: Tensor) -> Tensor:
     """For each of `[rows, length]` integer keys, the first position in its row with the same key."""
-    rows, length = keys.shape
-    positions = np.broadcast_to(np.arange(length), keys.shape)
     if not keys.size:
-        return positions
+        return np.empty(keys.shape, np.int32)
     least = keys.min()
     span = int(keys.max()) - int(least) + 1
-    if span <= _SLOTS_PER_KEY * length:
-        slots = (
-            np.subtract(keys, least, dtype=np.int64, casting="unsafe")
-            + np.arange(rows)[:, None] * span
-        )
-        table = np.empty(rows * span, np.int64)
-        table[slots] = length
-        np.minimum.at(table, slots.ravel(), positions.ravel())
-        return table.take(slots)
-    order = np.argsort(keys, kind="stable")
-    ordered = np.take_along_axis(keys, order, 1)
-    starts = np.where(ordered != np.roll(ordered, 1, 1), positions, 0)
-    first = np.empty_like(order)
-    np.put_along_axis(
-        first, order, np.take_along_axis(order, np.maximum.accumulate(starts, 1), 1), 1
-    )
-    return first
+    # An offset past int64 wraps, but stays distinct.
+    offsets = np.subtract(keys, least, dtype=np.int64, casting="unsafe")
+    find = _by_table if span <= _SLOTS_PER_KEY * keys.shape[1] else _by_sorting
+    return find(offsets, span)
 
 
 def distinct(values: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's distinct values, padded with 0, and each value's place among them."""
-    is_first = first == np.arange(first.shape[1])
+    positions = np.arange(first.shape[1], dtype=np.int32)
+    is_first = first == positions
     ranks = np.cumsum(is_first, 1, dtype=np.int32) - 1
-    packed = np.zeros_like(values)
-    packed[np.nonzero(is_first)[0], ranks[is_first]] = values[is_first]
-    return packed, np.take_along_axis(ranks, first, 1)
+    packed = np.zeros(values.shape, values.dtype)
+    packed[positions <= ranks[:, -1:]] = values.take(np.flatnonzero(is_first))
+    return packed, ranks.take(_flat(first, len(positions)))

@@ -14,7 +14,8 @@ from opspec.runtimes.numpy.support import Tensor
 def unique(x: Tensor) -> tuple[Tensor, Tensor, np.int32]:
     first = first_positions(order_keys(x)[None])
     with np.errstate(invalid="ignore"):  # bfloat16 warns of a signalling NaN.
-        first = np.where(np.isnan(x), np.arange(len(x)), first)
+        (nans,) = np.nonzero(np.isnan(x))
+    first[0, nans] = nans
     (y,), (idx,) = distinct(x[None], first)
     return y, idx, idx.max(initial=-1) + 1
 

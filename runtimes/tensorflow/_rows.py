@@ -34,36 +34,35 @@ def with_gradient(result: Any, tables: Sequence[Any], gradient: Callable[[Any], 
     )
 
 
+def table_shape(table: Any) -> Any:
+    """As int64. `tf.shape` reads a variable, which copies it once any of its rows were gathered."""
+    if table.shape.is_fully_defined():
+        return tf.constant(table.shape.as_list(), tf.int64)
+    if isinstance(table, tf.Variable):
+        return tf.raw_ops.VariableShape(input=table.handle, out_type=tf.int64)
+    return tf.shape(table, tf.int64)
+
+
+def _watch(table: Any) -> None:
+    """A tape watches only the variables that were read through their own methods."""
+    if isinstance(table, tf.Variable):
+        table.sparse_read(tf.zeros([0], tf.int32))
+
+
 def read_rows(table: Any, ids: Any, valid: Any, batch_dims: int = 0) -> Any:
     """The forward pass alone. `valid` is a mask over `ids`, or None if all are valid."""
-    rows = table.shape[batch_dims]
     if 0 in table.shape or 0 in ids.shape:
-        if isinstance(table, tf.Variable):
-            table.sparse_read(
-                tf.zeros([0], tf.int32)
-            )  # A tape watches only variables that were read.
+        _watch(table)
         return tf.zeros(sizes(ids) + sizes(table)[batch_dims + 1 :], table.dtype)
     if valid is not None:
         ids = tf.where(valid, ids, tf.zeros([], ids.dtype))
-        if rows is None and not isinstance(table, tf.Variable):
+        if table.shape[batch_dims] is None and under_xla() and not isinstance(table, tf.Variable):
             # XLA gets the shape wrong for a table with no rows. Padding by nothing copies nothing.
-            missing = tf.cast(tf.shape(table)[batch_dims] == 0, tf.int32)
-            table = (
-                tf.concat(
-                    [
-                        table,
-                        tf.zeros(
-                            [*sizes(table)[:batch_dims], missing, *sizes(table)[batch_dims + 1 :]],
-                            table.dtype,
-                        ),
-                    ],
-                    batch_dims,
-                )
-                if under_xla()
-                else table
-            )
+            shape = sizes(table)
+            shape[batch_dims] = tf.cast(shape[batch_dims] == 0, tf.int32)
+            table = tf.concat([table, tf.zeros(shape, table.dtype)], batch_dims)
     if batch_dims and isinstance(table, tf.Variable):
-        table.sparse_read(tf.zeros([0], tf.int32))
+        _watch(table)
         found = tf.raw_ops.ResourceGather(
             resource=table.handle, indices=ids, dtype=table.dtype, batch_dims=batch_dims
         )
@@ -83,7 +82,7 @@ def read_rows(table: Any, ids: Any, valid: Any, batch_dims: int = 0) -> Any:
 def _locate(shards: Sequence[Any], ids: Any, strategy: str) -> tuple[Any, Any]:
     if len(shards) == 1:
         return tf.zeros_like(ids), ids
-    rows = tf.add_n([tf.shape(shard, tf.int64)[0] for shard in shards])
+    rows = tf.add_n([table_shape(shard)[0] for shard in shards])
     return locate(tf.cast(ids, tf.int64), rows, len(shards), strategy, tf.maximum)
 
 
@@ -140,7 +139,7 @@ def sparse_gradients(
             tf.IndexedSlices(
                 tf.cast(tf.gather(sums, kept), dtype),
                 tf.gather(local, kept),
-                tf.shape(shard, tf.int64),
+                table_shape(shard),
             )
         )
     return gradients

@@ -96,8 +96,10 @@ def _fetch_each_once(shards: Sequence[Any], ids: Any, strategy: str, valid: Any)
     fetched = tf.concat(
         [tf.gather(shard, rows) for shard, rows in zip(shards, wanted, strict=True)], 0
     )
+    origins = tf.concat(origins, 0)
+    # Longer than it need be, since XLA must know this size if it compiles the graph later.
     slots = tf.scatter_nd(
-        tf.concat(origins, 0)[:, None], tf.range(tf.size(distinct)), tf.shape(distinct)
+        origins[:, None], tf.cumsum(tf.ones_like(origins), exclusive=True), tf.shape(flat)
     )
     return read_rows(fetched, tf.reshape(tf.gather(slots, places), sizes(ids)), valid)
 

@@ -84,23 +84,38 @@ def _sequences(
     )
 
 
+def _sum_runs(terms: Any, owners: Any, samples: Any) -> Any:
+    """The sums of a matrix's rows by `owners`, which ascend."""
+
+    def anywhere() -> Any:
+        return tf.math.unsorted_segment_sum(terms, owners, samples)
+
+    def on_cpu() -> Any:
+        sums = tf.math.segment_sum(terms, owners)
+        return tf.pad(sums, [[0, samples - tf.shape(sums)[0]], [0, 0]])
+
+    if under_xla():
+        return anywhere()
+    # The sorted sum is twice as fast, but XLA has no kernel for it. This switch is decided where the
+    # graph runs, and XLA takes the default if it compiles the graph later.
+    sums = tf.__internal__.execute_fn_for_device({"CPU": on_cpu}, anywhere)
+    sums = tf.reshape(sums, [samples, sizes(terms)[1]])
+    return with_gradient(sums, [terms], lambda incoming: [tf.gather(incoming, owners)])
+
+
 def _combine(rows: Any, row_splits: Any, weights: Any, combiner: str) -> Any:
     count, samples, ends = sizes(rows)[0], sizes(row_splits)[0] - 1, row_splits[1:]
     # An id's sample is the number of samples that end at or before it.
     owners = tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, count + 1))[:-1]
-
-    def add_up(terms: Any) -> Any:
-        return tf.math.unsorted_segment_sum(terms, owners, samples)
-
     if weights is not None:
         weights = tf.cast(weights, rows.dtype)[:, None]
-    sums = add_up(rows if weights is None else rows * weights)
+    sums = _sum_runs(rows if weights is None else rows * weights, owners, samples)
     if combiner == "sum":
         return sums
     if weights is None:
         totals = tf.cast(ends - row_splits[:-1], rows.dtype)[:, None]
     else:
-        totals = add_up(tf.square(weights) if combiner == "sqrtn" else weights)
+        totals = _sum_runs(tf.square(weights) if combiner == "sqrtn" else weights, owners, samples)
     is_zero = totals == 0
     totals = tf.where(is_zero, tf.ones([], rows.dtype), totals)
     sums = tf.where(is_zero, tf.zeros([], rows.dtype), sums)

@@ -181,3 +181,13 @@ def test_jax_exports_with_a_symbolic_batch():
     )
     found = exported.call(np.array([1, 3, 2], np.int32), np.array([0, 2, 3], np.int32))
     assert [f.tolist() for f in found] == [[2, 4, 4], [4, 4], [[2, 6], [4, 0]]]
+
+
+@pytest.mark.parametrize("lookup", LOOKUPS)
+def test_a_graph_traced_outside_xla_may_be_compiled_later(lookup):
+    shards = [tf.constant(TABLE[::2]), tf.constant(TABLE[1::2])]
+    run = functools.partial(LOOKUPS[lookup], ops, shards)
+    graph = MODES["graph"](run).get_concrete_function(tf.TensorSpec([4], tf.int32))
+    compiled = MODES["xla"](lambda ids: graph(ids))
+    for ids in tf.constant([[4, 1, 6, 4], [3, 3, 3, 3], [6, 4, 2, 0], [5, 0, 3, 2]]):
+        np.testing.assert_array_equal(compiled(ids), run(ids))

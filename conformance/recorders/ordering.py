@@ -83,6 +83,7 @@ def unique(bench: Bench) -> Iterator[Recording]:
         "the last distinct value": np.array([8, 2, 5, 8, 8], np.int32),
         "zero is a value": np.array([3, 0, 3, 0], np.int8),
         "equal in the low 32 bits": np.array([1, 2**32 + 1, 1, -(2**63), 2**63 - 1], np.int64),
+        "a bit too wide to pack with a position": np.array([0, 2**62, 0], np.int64),
         "past int64": np.array([2**64 - 1, 2**63, 2**64 - 1, 0], np.uint64),
         "no values": _floats(),
         "a scalar": np.array(1, np.int32),

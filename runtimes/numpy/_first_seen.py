@@ -27,7 +27,7 @@ def _by_table(offsets: Tensor, span: int) -> Tensor:
 def _by_sorting(offsets: Tensor, span: int) -> Tensor:
     length = offsets.shape[1]
     bits = length.bit_length()
-    if span << bits <= 2**63:  # One sort of packed pairs is several times faster than an argsort.
+    if span << bits <= 2**64:  # One sort of packed pairs is several times faster than an argsort.
         order = np.sort(offsets << bits | np.arange(length)) & (1 << bits) - 1
     else:
         order = np.argsort(offsets, kind="stable")
@@ -45,7 +45,7 @@ def first_positions(keys: Tensor) -> Tensor:
         return np.empty(keys.shape, np.int32)
     least = keys.min()
     span = int(keys.max()) - int(least) + 1
-    # An offset past int64 wraps, but stays distinct.
+    # An offset past int64 wraps, also when packed, but equal keys still sort together.
     offsets = np.subtract(keys, least, dtype=np.int64, casting="unsafe")
     find = _by_table if span <= _SLOTS_PER_KEY * keys.shape[1] else _by_sorting
     return find(offsets, span)

@@ -38,8 +38,7 @@ def top_k(input: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def searchsorted(sorted_sequence: Tensor, values: Tensor, side: Any) -> Tensor:
-    # NumPy searches only one sequence at a time, and does not order the NaN of bfloat16.
-    if values.ndim == 1 and values.dtype.name != "bfloat16":
+    if values.ndim == 1:  # NumPy searches only one sequence at a time.
         return np.searchsorted(sorted_sequence, values, side).astype(np.int32)
     length, wanted = sorted_sequence.shape[-1], order_keys(values)
     precedes = np.less if side == "left" else np.less_equal

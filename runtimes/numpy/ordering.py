@@ -11,13 +11,13 @@ from opspec.runtimes.numpy._order_keys import order_keys
 from opspec.runtimes.numpy.support import Tensor
 
 
-def unique(x: Tensor) -> tuple[Tensor, Tensor, np.int32]:
+def unique(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     first = first_positions(order_keys(x)[None])
     with np.errstate(invalid="ignore"):  # bfloat16 warns of a signalling NaN.
         (nans,) = np.nonzero(np.isnan(x))
     first[0, nans] = nans
     (y,), (idx,) = distinct(x[None], first)
-    return y, idx, idx.max(initial=-1) + 1
+    return y, idx, np.asarray(idx.max(initial=-1) + 1)
 
 
 def _least(keys: Tensor, k: int) -> Tensor:

@@ -1,0 +1,164 @@
+"""The sum over all CTC alignments, with its gradient from the forward-backward algorithm.
+
+An alignment of n labels walks through n + 1 blank states and n label states. They are kept in two
+tensors, so that each state has two predecessors and not three. All values are log-probabilities.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from opspec.runtimes.tensorflow._rows import with_gradient
+from opspec.runtimes.tensorflow._tensors import sizes
+
+
+def _where(mask: Any, chosen: Any, number: float) -> Any:
+    return tf.where(mask, chosen, tf.constant(number, chosen.dtype))
+
+
+def _floored(peak: Any) -> Any:
+    """What to subtract before `exp`: -inf less -inf would be NaN."""
+    return tf.maximum(peak, peak.dtype.min)
+
+
+def _log_add(a: Any, b: Any) -> Any:
+    # In a tie each of the two passes its gradient to its first argument.
+    high, low = tf.maximum(a, b), tf.minimum(b, a)
+    return high + tf.math.log(1 + tf.exp(low - _floored(high)))
+
+
+def _sweep(start: Any, labels: Any, blanks: Any, emitted: Any) -> tuple[Any, Any]:
+    """From the blank state `start`: the arrivals at each state in each frame, before its emission."""
+    frames, (rows, length), dtype = sizes(blanks)[0], sizes(labels), blanks.dtype
+    repeats = tf.equal(labels, tf.pad(labels, [[0, 0], [1, 0]])[:, :-1])
+    never = tf.fill([rows, 1], tf.constant(-math.inf, dtype))
+
+    def step(frame: Any, on_blank: Any, on_label: Any, to_blanks: Any, to_labels: Any) -> Any:
+        to_blank = _log_add(on_blank, tf.concat([never, on_label], 1))
+        to_label = _log_add(on_label, tf.where(repeats, on_blank[:, :-1], to_blank[:, :-1]))
+        return (
+            frame + 1,
+            tf.ensure_shape(to_blank + tf.gather(blanks, frame), on_blank.shape),
+            tf.ensure_shape(to_label + tf.gather(emitted, frame), on_label.shape),
+            to_blanks.write(frame, to_blank),
+            to_labels.write(frame, to_label),
+        )
+
+    is_start = tf.equal(tf.range(length + 1), start[:, None])
+    first = _where(is_start, tf.zeros([], dtype), -math.inf), tf.tile(never, [1, length])
+    records = [tf.TensorArray(dtype, frames, element_shape=each.shape) for each in first]
+    *_, to_blanks, to_labels = tf.while_loop(
+        lambda frame, *_: frame < frames,
+        step,
+        (0, *first, *records),
+        parallel_iterations=1,
+        maximum_iterations=frames,
+    )
+    return to_blanks.stack(), to_labels.stack()
+
+
+@functools.cache
+def _traced_sweep(dtype: Any) -> Any:
+    """For eager calls, where the loop would dispatch some twenty ops a frame from Python."""
+    integers = [tf.TensorSpec([None] * rank, tf.int32) for rank in (1, 2)]
+    floats = [tf.TensorSpec([None, None, width], dtype) for width in (1, None)]
+    return tf.function(_sweep, input_signature=integers + floats, autograph=False)
+
+
+def _both_ways(labels: Any, label_length: Any, blanks: Any, emitted: Any) -> tuple[Any, list[Any]]:
+    """The total of all alignments, and of those through each blank and label state in each frame."""
+    batch, length = sizes(labels)
+    # One more frame of certain blanks gathers the total in one state. XLA also needs a frame to loop over.
+    blanks = tf.pad(blanks, [[0, 1], [0, 0], [0, 0]])
+    emitted = tf.pad(emitted, [[0, 1], [0, 0], [0, 0]], constant_values=-math.inf)
+    sweep = _traced_sweep(blanks.dtype) if tf.executing_eagerly() else _sweep
+    # The backward recursion is the forward one on reversed frames and labels, so one loop does both.
+    arrivals = sweep(
+        tf.concat([tf.zeros_like(label_length), length - label_length], 0),
+        tf.concat([labels, tf.reverse(labels, [1])], 0),
+        *(tf.concat([each, tf.reverse(each, [0, 2])], 1) for each in (blanks, emitted)),
+    )
+    is_end = tf.equal(tf.range(length + 1), label_length[:, None])
+    through = [
+        (both[:, :batch] + emission + tf.reverse(both[:, batch:], [0, 2]))[:-1]
+        for both, emission in zip(arrivals, (blanks, emitted), strict=True)
+    ]
+    return tf.reduce_sum(_where(is_end, arrivals[0][-1, :batch], 0), 1), through
+
+
+def _shares(through: list[Any]) -> Any:
+    """How each frame's alignments divide between the blank and each label.
+
+    A frame is normalized by its own sum. The loss would do, but not once it is so large that its
+    rounding error overflows `exp`.
+    """
+    peak = tf.maximum(*(tf.reduce_max(each, 2, keepdims=True) for each in through))
+    on_blank, on_label = (tf.exp(each - _floored(tf.stop_gradient(peak))) for each in through)
+    weights = tf.concat([tf.reduce_sum(on_blank, 2, keepdims=True), on_label], 2)
+    return weights / tf.maximum(tf.reduce_sum(weights, 2, keepdims=True), 1)
+
+
+def _loss_and_gradient(
+    logits: Any, live: Any, labels: Any, label_length: Any, blank: Any, time_major: bool
+) -> tuple[Any, Callable[[Any], Any]]:
+    """Tensors as large as `logits` keep its layout; only the classes in use are transposed."""
+
+    def swapped(tensor: Any) -> Any:
+        return tensor if time_major else tf.transpose(tensor, [1, 0, 2])
+
+    outer, inner, classes = (tf.cast(size, tf.int64) for size in sizes(logits))
+    offsets = swapped(tf.reshape(tf.range(outer * inner) * classes, [outer, inner, 1]))
+    places = offsets + tf.cast(tf.pad(labels, [[0, 0], [1, 0]], constant_values=blank), tf.int64)
+
+    peak = _floored(tf.reduce_max(tf.stop_gradient(logits), 2, keepdims=True))
+    weights = tf.exp(logits - peak)
+    total = swapped(tf.reduce_sum(weights, 2, keepdims=True))
+    # Not every device's maximum carries a NaN through the sweep.
+    is_nan = tf.reduce_any(live & tf.math.is_nan(total), [0, 2])
+    total = tf.maximum(total, 1)
+    picked = tf.gather(tf.reshape(logits, [-1]), places) - swapped(peak) - tf.math.log(total)
+    # Past its length an example emits blanks for certain, which carries its total to the end.
+    blanks, emitted = _where(live, picked[:, :, :1], 0), _where(live, picked[:, :, 1:], -math.inf)
+    likelihood, through = _both_ways(labels, label_length, blanks, emitted)
+    loss = _where(~is_nan, _where(likelihood < 0, -likelihood, 0), math.nan)
+
+    def gradient(incoming: Any) -> Any:
+        counts = live & tf.not_equal(loss, math.inf)[:, None]
+        scale = _where(~is_nan, incoming, math.nan)[:, None]
+        dense = tf.math.multiply_no_nan(weights, swapped(_where(counts, scale / total, 0)))
+        flat = tf.tensor_scatter_nd_sub(
+            tf.reshape(dense, [-1]),
+            tf.reshape(places, [-1, 1]),
+            tf.reshape(_where(counts, scale * _shares(through), 0), [-1]),
+        )
+        return tf.reshape(flat, sizes(logits))
+
+    return loss, gradient
+
+
+def negative_log_likelihood(
+    logits: Any, logit_length: Any, labels: Any, label_length: Any, blank: Any, time_major: bool
+) -> Any:
+    """The integers are int32, the lengths are in range, and every label is a class."""
+    frames = sizes(logits)[0 if time_major else 1]
+    live = (tf.range(frames)[:, None] < logit_length)[:, :, None]
+    rest = live, labels, label_length, blank, time_major
+    loss, gradient = _loss_and_gradient(tf.stop_gradient(logits), *rest)
+
+    def first_order(incoming: Any) -> list[Any]:
+        def second_order(direction: Any) -> list[Any]:
+            """No tape saw the sweep, so without a second run this derivative would silently be 0."""
+            with tf.GradientTape() as tape:
+                tape.watch([logits, incoming])
+                counted = _where(live if time_major else tf.transpose(live, [1, 0, 2]), logits, 0)
+                again = _loss_and_gradient(counted, *rest)[1](incoming)
+            return list(tape.gradient(again, [logits, incoming], direction))
+
+        return [with_gradient(gradient(incoming), [logits, incoming], second_order)]
+
+    return with_gradient(loss, [logits], first_order)

@@ -52,13 +52,11 @@ def _sweep(start: Any, labels: Any, blanks: Any, emitted: Any) -> tuple[Any, Any
     is_start = tf.equal(tf.range(length + 1), start[:, None])
     first = _where(is_start, tf.zeros([], dtype), -math.inf), tf.tile(never, [1, length])
     records = [tf.TensorArray(dtype, frames, element_shape=each.shape) for each in first]
-    *_, to_blanks, to_labels = tf.while_loop(
-        lambda frame, *_: frame < frames,
-        step,
-        (0, *first, *records),
-        parallel_iterations=1,
-        maximum_iterations=frames,
-    )
+    # This keeps the loop one op. Lowered to Switch and Merge nodes, it takes four times as long.
+    with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+        *_, to_blanks, to_labels = tf.while_loop(
+            lambda frame, *_: frame < frames, step, (0, *first, *records), maximum_iterations=frames
+        )
     return to_blanks.stack(), to_labels.stack()
 
 
@@ -131,12 +129,10 @@ def _loss_and_gradient(
         counts = live & tf.not_equal(loss, math.inf)[:, None]
         scale = _where(~is_nan, incoming, math.nan)[:, None]
         dense = tf.math.multiply_no_nan(weights, swapped(_where(counts, scale / total, 0)))
-        flat = tf.tensor_scatter_nd_sub(
-            tf.reshape(dense, [-1]),
-            tf.reshape(places, [-1, 1]),
-            tf.reshape(_where(counts, scale * _shares(through), 0), [-1]),
+        emitted = tf.math.unsorted_segment_sum(
+            _where(counts, scale * _shares(through), 0), places, outer * inner * classes
         )
-        return tf.reshape(flat, sizes(logits))
+        return dense - tf.reshape(emitted, sizes(logits))
 
     return loss, gradient
 

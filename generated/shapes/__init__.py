@@ -2,17 +2,57 @@
 """Shape functions."""
 
 from ._ctc import (
+    collapse_repeated,
+    ctc_greedy_decode,
+    ctc_loss,
     ctc_unique_labels,
 )
 from ._embedding import (
+    embedding_lookup,
+    embedding_lookup_ragged,
     embedding_lookup_unique,
 )
 from ._gather import (
+    gather,
+    gather_nd,
+    one_hot,
     resource_gather,
+    scatter_nd_add,
+    scatter_nd_update,
+)
+from ._ordering import (
+    searchsorted,
+    top_k,
+    unique,
+)
+from ._segment import (
+    bincount,
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_sum,
 )
 
 __all__ = [
+    "bincount",
+    "collapse_repeated",
+    "ctc_greedy_decode",
+    "ctc_loss",
     "ctc_unique_labels",
+    "embedding_lookup",
+    "embedding_lookup_ragged",
     "embedding_lookup_unique",
+    "gather",
+    "gather_nd",
+    "one_hot",
     "resource_gather",
+    "scatter_nd_add",
+    "scatter_nd_update",
+    "searchsorted",
+    "segment_max",
+    "segment_mean",
+    "segment_min",
+    "segment_sum",
+    "top_k",
+    "unique",
 ]

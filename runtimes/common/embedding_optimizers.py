@@ -1,0 +1,159 @@
+"""The engine's optimizers. Each update is written once, for any framework's arrays."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, ClassVar
+
+UNLIMITED = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class DynamicRate:
+    """A learning rate that each step sends, as `learning_rates[tag]`."""
+
+    tag: int = 0
+
+
+@dataclass(frozen=True)
+class Optimizer(ABC):
+    """`gradient_limits` clip a row's summed gradient before the update, and `weight_limits` the row after."""
+
+    learning_rate: float | DynamicRate | None
+    _: KW_ONLY
+    gradient_limits: tuple[float, float] = UNLIMITED
+    weight_limits: tuple[float, float] = UNLIMITED
+
+    #: The optimizer's name in TensorFlow's configuration and in the names of ops.
+    kind: ClassVar[str]
+    #: What each slot holds until it is loaded.
+    initial_slots: ClassVar[tuple[float, ...]] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("gradient_limits", "weight_limits"):
+            lower, upper = getattr(self, name)
+            object.__setattr__(self, name, (lower, upper))
+            if not lower <= upper:
+                raise ValueError("a lower clipping limit must not be above the upper one")
+        for name, value in {"learning_rate": self.learning_rate, **self.settings()}.items():
+            if isinstance(value, float) and not math.isfinite(value):
+                raise ValueError(f"{name} must be finite")
+
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        """The fields of this optimizer alone, named as in TensorFlow's configuration."""
+        return [field.name for field in fields(cls)[len(fields(Optimizer)) :]]
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.setting_names()}
+
+    def step(
+        self, xp: Any, learning_rates: Sequence[Any], gradient: Any, rows: Sequence[Any]
+    ) -> tuple[Any, ...]:
+        """New rows of the parameters and each slot. `xp` has NumPy's `sqrt`, `clip` and `where`."""
+        rate = self.learning_rate
+        if self.gradient_limits != UNLIMITED:
+            gradient = xp.clip(gradient, *self.gradient_limits)
+        weights, *slots = self._update(
+            xp, learning_rates[rate.tag] if isinstance(rate, DynamicRate) else rate, gradient, rows
+        )
+        if self.weight_limits != UNLIMITED:
+            weights = xp.clip(weights, *self.weight_limits)
+        return weights, *slots
+
+    @abstractmethod
+    def _update(self, xp: Any, rate: Any, gradient: Any, rows: Sequence[Any]) -> Sequence[Any]: ...
+
+
+@dataclass(frozen=True)
+class SGD(Optimizer):
+    """Stochastic gradient descent."""
+
+    kind = "stochastic_gradient_descent"
+
+    def _update(self, xp: Any, rate: Any, gradient: Any, rows: Sequence[Any]) -> Sequence[Any]:
+        return (rows[0] - rate * gradient,)
+
+
+@dataclass(frozen=True)
+class Adagrad(Optimizer):
+    """Adagrad without an epsilon. Its slot is the accumulators."""
+
+    kind = "adagrad"
+    initial_slots = (0.1,)
+
+    def _update(self, xp: Any, rate: Any, gradient: Any, rows: Sequence[Any]) -> Sequence[Any]:
+        weights, accumulators = rows
+        accumulators = accumulators + gradient * gradient
+        return weights - rate * gradient / xp.sqrt(accumulators), accumulators
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    """Lazy Adam without bias correction. Its slots are the momenta and the velocities."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-7
+    use_sum_inside_sqrt: bool = False
+
+    kind = "adam"
+    initial_slots = (0.0, 0.0)
+
+    def _update(self, xp: Any, rate: Any, gradient: Any, rows: Sequence[Any]) -> Sequence[Any]:
+        weights, momenta, velocities = rows
+        momenta = self.beta1 * momenta + (1 - self.beta1) * gradient
+        velocities = self.beta2 * velocities + (1 - self.beta2) * (gradient * gradient)
+        if self.use_sum_inside_sqrt:
+            scale = xp.sqrt(velocities + self.epsilon**2)
+        else:
+            scale = xp.sqrt(velocities) + self.epsilon
+        return weights - rate * momenta / scale, momenta, velocities
+
+
+@dataclass(frozen=True)
+class FTRL(Optimizer):
+    """Follow the regularized leader. Its slots are the accumulators and the linears."""
+
+    l1: float = 0.0
+    l2: float = 0.0
+    lr_power: float = -0.5
+    beta: float = 0.0
+    multiply_linear_by_lr: bool = False
+
+    kind = "ftrl"
+    initial_slots = (0.1, 0.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if min(self.l1, self.l2, self.beta, -self.lr_power) < 0:
+            raise ValueError("FTRL needs l1, l2 and beta of at least 0, and lr_power of at most 0")
+        if self.learning_rate == 0 and not self.multiply_linear_by_lr:
+            raise ValueError("FTRL needs multiply_linear_by_lr for a learning rate of 0")
+
+    def _update(self, xp: Any, rate: Any, gradient: Any, rows: Sequence[Any]) -> Sequence[Any]:
+        weights, before, linears = rows
+        after = before + gradient * gradient
+        old, new = (
+            xp.sqrt(sums) if self.lr_power == -0.5 else sums**-self.lr_power
+            for sums in (before, after)
+        )
+        if self.multiply_linear_by_lr:
+            linears = linears + (gradient * rate - (new - old) * weights)
+            l1, quadratic = self.l1 * rate, new + self.beta + 2 * self.l2 * rate
+        else:
+            linears = linears + (gradient - (new - old) / rate * weights)
+            l1, quadratic = self.l1, (new + self.beta) / rate + 2 * self.l2
+        shrunk = (xp.clip(linears, -l1, l1) - linears) / quadratic
+        return xp.where(abs(linears) <= l1, 0.0, shrunk), after, linears
+
+
+KINDS: dict[str, type[Optimizer]] = {
+    "stochastic_gradient_descent": SGD,
+    "adagrad": Adagrad,
+    "adam": Adam,
+    "ftrl": FTRL,
+}

@@ -1,0 +1,75 @@
+"""NumPy kernels for the TPU embedding ops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opspec.runtimes.common.embedding_config import Config
+from opspec.runtimes.common.embedding_core import Tables
+from opspec.runtimes.common.embedding_data import DeduplicationData
+from opspec.runtimes.common.embedding_engine import Engine
+from opspec.runtimes.common.embedding_engine import core as core
+from opspec.runtimes.common.embedding_engine import embedding_cores as embedding_cores
+from opspec.runtimes.common.embedding_kernels import *  # noqa: F403
+from opspec.runtimes.common.literals import Array
+from opspec.runtimes.common.tuple_masks import FLOAT, INTEGER, cut, of_kind
+from opspec.runtimes.numpy.engine import CORE, initial_tables
+from opspec.runtimes.numpy.support import Tensor
+
+
+class _NumPyEngine(Engine):
+    def _allocate(self, config: Config) -> Tables:
+        return initial_tables(config)
+
+    def _to_device(self, cores: Sequence[Sequence[Array]], generation: int) -> DeduplicationData:
+        return DeduplicationData(cores, generation)
+
+    def _activations(self, config: Config, tables: Tables, data: Any) -> list[Any]:
+        return CORE.activations(config, tables, data)
+
+    def _train(
+        self, config: Config, tables: Tables, data: Any, gradients: Any, learning_rates: Any
+    ) -> None:
+        with np.errstate(all="ignore"):
+            updates = CORE.updated_rows(config, tables, data, gradients, learning_rates)
+        for number, (ids, values) in updates.items():
+            for array, rows in zip(tables[number], values, strict=True):
+                array[ids] = rows
+
+    def _read(self, arrays: Sequence[Any], ids: range) -> Sequence[Any]:
+        return [array[ids.start : ids.stop : ids.step].copy() for array in arrays]
+
+    def _write(self, arrays: Sequence[Any], ids: range, values: Sequence[Any]) -> None:
+        for array, rows in zip(arrays, values, strict=True):
+            array[ids.start : ids.stop : ids.step] = rows
+
+
+_ENGINE = _NumPyEngine()
+
+
+def state() -> Engine:
+    return _ENGINE
+
+
+def reset_state() -> None:
+    with _ENGINE:
+        _ENGINE.reset()
+
+
+def split_dedup_data(
+    leaves: Sequence[Tensor], kinds: Sequence[int], integer_type: str, float_type: str
+) -> tuple[Tensor, ...]:
+    with np.errstate(over="ignore"):
+        return tuple(
+            np.concatenate(of_kind(leaves, kinds, kind) or [[]]).astype(dtype)
+            for kind, dtype in ((INTEGER, integer_type), (FLOAT, float_type))
+        )
+
+
+def merge_dedup_data(
+    integers: Tensor, floats: Tensor, kinds: Sequence[int], lengths: Sequence[int]
+) -> Any:
+    return cut((integers.astype(np.uint32), floats.astype(np.float32)), kinds, lengths)

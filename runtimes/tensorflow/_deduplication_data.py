@@ -1,0 +1,46 @@
+"""Deduplication data as an argument of a `tf.function`, which would take it for a plain tuple."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from opspec.runtimes.common.embedding_data import DeduplicationData
+
+
+class TraceableData(DeduplicationData):
+    def __tf_tracing_type__(self, _: Any) -> _DataType:
+        specs = (tuple(tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in core) for core in self)
+        return _DataType(tuple(specs), self.generation)
+
+
+@dataclass(frozen=True)
+class _DataType(tf.types.experimental.TraceType):  # type: ignore[misc]
+    specs: tuple[tuple[Any, ...], ...]
+    generation: int | None
+
+    def is_subtype_of(self, other: Any) -> bool:
+        return bool(self == other)
+
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> _DataType | None:
+        return self if all(self == other for other in others) else None
+
+    def placeholder_value(self, context: Any) -> TraceableData:
+        return self.from_tensors(spec.placeholder_value(context) for spec in self.flatten())
+
+    def to_tensors(self, value: Any) -> list[Any]:
+        return [leaf for core in value for leaf in core]
+
+    def from_tensors(self, tensors: Iterator[Any]) -> TraceableData:
+        return TraceableData(
+            [[next(tensors) for _ in core] for core in self.specs], self.generation
+        )
+
+    def flatten(self) -> list[Any]:
+        return self.to_tensors(self.specs)
+
+    def cast(self, value: Any, context: Any) -> Any:
+        return value

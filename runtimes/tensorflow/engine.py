@@ -1,0 +1,93 @@
+"""The embedding engine's pure functions on TensorFlow.
+
+`config` is a `Config` or its bytes. Tables are tensors or variables; a variable is never read whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import tensorflow as tf
+
+from opspec.runtimes.common.embedding_config import Config
+from opspec.runtimes.common.embedding_core import (
+    Core,
+    RowUpdate,
+    Tables,
+    checked_lookup,
+    checked_update,
+    filled_tables,
+)
+from opspec.runtimes.common.embedding_data import PADDING, Lookup
+from opspec.runtimes.tensorflow._tensors import sizes, under_xla
+
+__all__ = ["activations", "initial_tables", "updated_rows"]
+
+
+class _TensorFlowCore(Core):
+    """Outside XLA an index that is out of range raises, so padding needs care.
+
+    A graph cuts it off. XLA is faster with fixed shapes, so there it becomes -1, which a segment sum
+    drops and a gather reads as 0.
+    """
+
+    xp = SimpleNamespace(
+        reshape=tf.reshape,
+        concatenate=tf.concat,
+        sqrt=tf.sqrt,
+        clip=lambda values, lower, upper: tf.maximum(tf.minimum(values, upper), lower),
+        where=tf.where,
+    )
+
+    def interleave(self, parts: Sequence[Any]) -> Any:
+        parts = [part if part.dtype.is_floating else tf.bitcast(part, tf.int32) for part in parts]
+        return tf.reshape(tf.stack(parts, 1), [-1])
+
+    def prepare(self, lookup: Lookup) -> Lookup:
+        if under_xla():
+            ids, places, rows = (tf.where(part == PADDING, -1, part) for part in lookup[:3])
+            return Lookup(ids, places, rows, lookup.weights)
+        ids, terms = (tf.reduce_sum(tf.cast(part != PADDING, tf.int32)) for part in lookup[:2])
+        return Lookup(lookup.ids[:ids], *(part[:terms] for part in lookup[1:]))
+
+    def length(self, vector: Any) -> Any:
+        return sizes(vector)[0]
+
+    def take(self, table: Any, ids: Any) -> Any:
+        return tf.gather(table, tf.maximum(ids, 0) if under_xla() else ids)
+
+    def weighted_sums(
+        self, values: Any, sources: Any, weights: Any, targets: Any, size: Any
+    ) -> Any:
+        terms = self.take(values, sources) * tf.expand_dims(weights, 1)
+        return tf.math.unsorted_segment_sum(terms, targets, size)
+
+
+CORE = _TensorFlowCore()
+
+
+def initial_tables(config: Config | bytes) -> list[tuple[Any, ...]]:
+    """For each table, its parameters and then its optimizer's slots, as a new engine has them."""
+    return filled_tables(config, tf.fill)
+
+
+def activations(config: Config | bytes, tables: Tables, data: Any) -> list[Any]:
+    """The activations of a batch of deduplication data."""
+    return CORE.activations(checked_lookup(config, tables, data), tables, data)
+
+
+def updated_rows(
+    config: Config | bytes,
+    tables: Tables,
+    data: Any,
+    gradients: Sequence[Any],
+    learning_rates: Sequence[Any] = (),
+) -> dict[int, RowUpdate]:
+    """By table, the `ids` that the batch looked up and their `values` after one step.
+
+    Under XLA the ids are padded with -1, which its scatters drop.
+    """
+    parsed = checked_update(config, tables, data, gradients, learning_rates)
+    return CORE.updated_rows(parsed, tables, data, gradients, learning_rates)

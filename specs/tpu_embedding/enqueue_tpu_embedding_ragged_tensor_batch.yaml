@@ -1,0 +1,9 @@
+include: [_enqueue]
+op: enqueue_tpu_embedding_ragged_tensor_batch
+summary: Queue a batch of ragged ids for the embedding engine.
+mirrors: {tensorflow: EnqueueTPUEmbeddingRaggedTensorBatch}
+
+attrs:
+  device_ordinal: {default: -1}
+signature: [sample_splits, embedding_indices, aggregation_weights, mode_override, table_ids,
+  device_ordinal, combiners, max_sequence_lengths, num_features]

@@ -1,0 +1,12 @@
+include: [_shard, _load]
+op: load_tpu_embedding_adagrad_parameters
+summary: Load one shard of a table that Adagrad trains, with its accumulators.
+mirrors: {tensorflow: LoadTPUEmbeddingAdagradParameters}
+
+let:
+  optimizer: "'adagrad'"
+inputs:
+  accumulators: {dtype: float32, shape: [rows, dimension], doc: The sums of squared gradients.}
+signature: [parameters, accumulators, num_shards, shard_id, table_id, table_name, config]
+kernel:
+  takes: [table, shard_id, "[parameters, accumulators]"]

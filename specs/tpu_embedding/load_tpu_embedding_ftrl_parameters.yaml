@@ -1,0 +1,13 @@
+include: [_shard, _load]
+op: load_tpu_embedding_ftrl_parameters
+summary: Load one shard of a table that FTRL trains, with its slots.
+mirrors: {tensorflow: LoadTPUEmbeddingFTRLParameters}
+
+let:
+  optimizer: "'ftrl'"
+inputs:
+  accumulators: {dtype: float32, shape: [rows, dimension], doc: The sums of squared gradients.}
+  linears: {dtype: float32, shape: [rows, dimension], doc: The linear terms.}
+signature: [parameters, accumulators, linears, num_shards, shard_id, table_id, table_name, config]
+kernel:
+  takes: [table, shard_id, "[parameters, accumulators, linears]"]

@@ -1,0 +1,26 @@
+"""Configurations and contexts for the TPU embedding ops. They serve every backend.
+
+The pure functions under the ops are in `opspec.runtimes.<backend>.engine`.
+"""
+
+from opspec.runtimes.common.embedding_config import Config, Feature, Table
+from opspec.runtimes.common.embedding_data import PADDING, DeduplicationData
+from opspec.runtimes.common.embedding_engine import core, embedding_cores
+from opspec.runtimes.common.embedding_optimizers import FTRL, SGD, Adagrad, Adam, DynamicRate
+from opspec.runtimes.common.tuple_masks import tuple_mask
+
+__all__ = [
+    "FTRL",
+    "PADDING",
+    "SGD",
+    "Adagrad",
+    "Adam",
+    "Config",
+    "DeduplicationData",
+    "DynamicRate",
+    "Feature",
+    "Table",
+    "core",
+    "embedding_cores",
+    "tuple_mask",
+]

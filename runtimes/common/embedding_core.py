@@ -59,24 +59,20 @@ class Core(ABC):
     def take(self, table: Any, ids: Any) -> Any: ...
 
     @abstractmethod
-    def weighted_sums(
-        self, values: Any, sources: Any, weights: Any, targets: Any, size: Any
-    ) -> Any:
-        """`size` rows, of which row `targets[k]` gains `weights[k] * values[sources[k]]`."""
+    def combine(self, lookup: Lookup, embeddings: Any, size: int) -> Any:
+        """`size` rows of activations, from a row of `embeddings` for each id."""
 
-    def length(self, vector: Any) -> Any:
-        return vector.shape[0]
+    @abstractmethod
+    def spread(self, lookup: Lookup, gradient: Any) -> Any:
+        """The transpose of `combine`: a gradient for each id, from that of the activations."""
 
     def activations(self, config: Config, tables: Tables, data: Sequence[Any]) -> list[Any]:
-        flat = [
-            self.weighted_sums(self.take(table[0], ids), places, weights, rows, size)
-            if size
-            else None
-            for table, (ids, places, rows, weights), size in zip(
-                tables, self._lookups(data), config.activation_rows, strict=True
-            )
-        ]
-        return [self.xp.reshape(flat[o.table][o.start : o.stop], o.shape) for o in config.outputs]  # type: ignore[index]
+        flat = {
+            number: self.combine(lookup, self.take(tables[number][0], lookup.ids), size)
+            for number, lookup in enumerate(self._lookups(data))
+            if (size := config.activation_rows[number])
+        }
+        return [self.xp.reshape(flat[o.table][o.start : o.stop], o.shape) for o in config.outputs]
 
     def updated_rows(
         self,
@@ -93,11 +89,10 @@ class Core(ABC):
             incoming.setdefault(output.table, []).append(flat)
         lookups, updates = self._lookups(data), {}
         for number, parts in incoming.items():
-            ids, places, rows, weights = lookups[number]
-            optimizer = config.tables[number].optimizer
+            ids, optimizer = lookups[number].ids, config.tables[number].optimizer
             assert optimizer
             joined = self.xp.concatenate(parts, 0) if len(parts) > 1 else parts[0]
-            summed = self.weighted_sums(joined, rows, weights, places, self.length(ids))
+            summed = self.spread(lookups[number], joined)
             old = [self.take(array, ids) for array in tables[number]]
             updates[number] = RowUpdate(ids, optimizer.step(self.xp, learning_rates, summed, old))
         return updates

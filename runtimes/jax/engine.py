@@ -43,6 +43,11 @@ jax.export.register_pytree_node_serialization(
 )
 
 
+def _sums(values: Any, sources: Any, weights: Any, targets: Any, size: int) -> jax.Array:
+    terms = values.at[sources].get(mode="clip") * weights[:, None]
+    return jax.ops.segment_sum(terms, targets, size, mode="drop")
+
+
 class _JaxCore(Core):
     """Padding is out of range, so a gather fills it with zeros and a scatter drops it."""
 
@@ -57,11 +62,11 @@ class _JaxCore(Core):
     def put(self, table: jax.Array, ids: jax.Array, rows: jax.Array) -> jax.Array:
         return jnp.asarray(table).at[ids].set(rows, mode="drop", indices_are_sorted=True)
 
-    def weighted_sums(
-        self, values: Any, sources: Any, weights: Any, targets: Any, size: Any
-    ) -> Any:
-        terms = values.at[sources].get(mode="clip") * weights[:, None]
-        return jax.ops.segment_sum(terms, targets, size, mode="drop")
+    def combine(self, lookup: Lookup, embeddings: Any, size: int) -> Any:
+        return _sums(embeddings, lookup.places, lookup.weights, lookup.rows, size)
+
+    def spread(self, lookup: Lookup, gradient: Any) -> Any:
+        return _sums(gradient, lookup.rows, lookup.weights, lookup.places, len(lookup.ids))
 
     def updated_tables(
         self, config: Config, tables: Tables, data: Any, gradients: Any, learning_rates: Any

@@ -36,16 +36,22 @@ class _NumPyCore(Core):
     def take(self, table: Tensor, ids: Tensor) -> Tensor:
         return take_rows(table, ids)
 
-    def weighted_sums(
-        self, values: Any, sources: Any, weights: Any, targets: Any, size: Any
-    ) -> Any:
-        from scipy.sparse import (
-            coo_array,
-        )  # Slow to import, and most users of the bindings need none.
+    def combine(self, lookup: Lookup, embeddings: Tensor, size: int) -> Any:
+        return _matrix(lookup, size) @ embeddings
 
-        product = coo_array((weights, (targets, sources)), (size, len(values))) @ values
-        # SciPy drops a dimension of 1 from some products.
-        return product.reshape(size, values.shape[1])
+    def spread(self, lookup: Lookup, gradient: Tensor) -> Any:
+        return _matrix(lookup, len(gradient)).T @ gradient
+
+
+def _matrix(lookup: Lookup, size: int) -> Any:
+    """By columns, which the places are sorted for. A COO product would take 0 * inf for 0."""
+    from scipy.sparse import csc_array  # Slow to import, and most users of the bindings need none.
+
+    starts = np.searchsorted(lookup.places, np.arange(len(lookup.ids) + 1, dtype=np.uint32))
+    matrix = csc_array((lookup.weights, lookup.rows, starts), (size, len(lookup.ids)))
+    # The product trusts its indices, and data from merge_dedup_data may hold anything.
+    matrix.check_format()
+    return matrix
 
 
 CORE = _NumPyCore()

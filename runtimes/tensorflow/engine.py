@@ -26,6 +26,10 @@ from opspec.runtimes.tensorflow._tensors import sizes, under_xla
 __all__ = ["activations", "initial_tables", "updated_rows"]
 
 
+def _unpadded_shape(vector: Any) -> Any:
+    return tf.reduce_sum(tf.cast(tf.less(vector, PADDING), tf.int32), 0, keepdims=True)
+
+
 class _TensorFlowCore(Core):
     """Outside XLA an index that is out of range raises, so padding needs care.
 
@@ -49,18 +53,21 @@ class _TensorFlowCore(Core):
         if under_xla():
             ids, places, rows = (tf.where(part == PADDING, -1, part) for part in lookup[:3])
             return Lookup(ids, places, rows, lookup.weights)
-        ids, terms = (tf.reduce_sum(tf.cast(part != PADDING, tf.int32)) for part in lookup[:2])
-        return Lookup(lookup.ids[:ids], *(part[:terms] for part in lookup[1:]))
-
-    def length(self, vector: Any) -> Any:
-        return sizes(vector)[0]
+        ids, terms = (_unpadded_shape(part) for part in lookup[:2])
+        return Lookup(*map(tf.slice, lookup, [[0]] * 4, (ids, terms, terms, terms)))
 
     def take(self, table: Any, ids: Any) -> Any:
         return tf.gather(table, tf.maximum(ids, 0) if under_xla() else ids)
 
-    def weighted_sums(
-        self, values: Any, sources: Any, weights: Any, targets: Any, size: Any
-    ) -> Any:
+    def combine(self, lookup: Lookup, embeddings: Any, size: int) -> Any:
+        return self._sums(embeddings, lookup.places, lookup.weights, lookup.rows, size)
+
+    def spread(self, lookup: Lookup, gradient: Any) -> Any:
+        return self._sums(
+            gradient, lookup.rows, lookup.weights, lookup.places, sizes(lookup.ids)[0]
+        )
+
+    def _sums(self, values: Any, sources: Any, weights: Any, targets: Any, size: Any) -> Any:
         terms = self.take(values, sources) * tf.expand_dims(weights, 1)
         return tf.math.unsorted_segment_sum(terms, targets, size)
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from opspec.runtimes.common.embedding_config import Config
-from opspec.runtimes.common.embedding_core import Tables
+from opspec.runtimes.common.embedding_core import Tables, filled_tables
 from opspec.runtimes.common.embedding_data import DeduplicationData
 from opspec.runtimes.common.embedding_engine import Engine
 from opspec.runtimes.common.embedding_engine import core as core
@@ -18,7 +21,7 @@ from opspec.runtimes.common.literals import Array
 from opspec.runtimes.common.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.tensorflow._deduplication_data import TraceableData
 from opspec.runtimes.tensorflow._tensors import under_xla
-from opspec.runtimes.tensorflow.engine import CORE, initial_tables
+from opspec.runtimes.tensorflow.engine import CORE
 
 _REPLACED = "configure_tpu_embedding has replaced the tables that this function was traced for"
 
@@ -37,16 +40,15 @@ def _without_padding(ids: Any, values: Sequence[Any], variables: Sequence[Any]) 
 class _TensorFlowEngine(Engine):
     """Tables are variables, which a caller's compiled step captures and updates in place."""
 
-    # Has one element until the tables are replaced.
+    # Holds [1.0] until the tables are replaced, and then nothing.
     _in_use: Any
 
     def _allocate(self, config: Config) -> Tables:
+        # While a function is traced, `tf.Variable` would refuse to make one on any but the first call.
+        variable = functools.partial(ResourceVariable, trainable=False)
         with tf.init_scope():
-            self._in_use = tf.Variable([0.0], trainable=False, shape=[None])
-            return [
-                [tf.Variable(tensor, trainable=False) for tensor in table]
-                for table in initial_tables(config)
-            ]
+            self._in_use = variable([1.0], shape=[None])
+            return filled_tables(config, lambda shape, value: variable(tf.fill(shape, value)))
 
     def _release(self, tables: Tables) -> None:
         self._in_use.assign([])
@@ -57,9 +59,9 @@ class _TensorFlowEngine(Engine):
         if tf.executing_eagerly():
             return tf.control_dependencies([])
         mark = self._in_use.read_value()
-        # A graph drops the check of the shape, and XLA the assertion.
+        # XLA drops the assertion. A graph keeps the shape that it first saw, and so drops the other.
         checks = [
-            tf.raw_ops.Assert(condition=tf.size(mark) > 0, data=[_REPLACED]),
+            tf.raw_ops.Assert(condition=tf.reduce_sum(mark) > 0, data=[_REPLACED]),
             tf.ensure_shape(mark, [1], name=_REPLACED.replace(" ", "_")),
         ]
         return tf.control_dependencies(checks)
@@ -85,11 +87,11 @@ class _TensorFlowEngine(Engine):
                     )
 
     def _read(self, arrays: Sequence[Any], ids: range) -> Sequence[Any]:
-        rows = ids.start + ids.step * tf.range(len(ids))
+        rows = np.arange(ids.start, ids.stop, ids.step)
         return [tf.gather(variable, rows) for variable in arrays]
 
     def _write(self, arrays: Sequence[Any], ids: range, values: Sequence[Any]) -> None:
-        rows = ids.start + ids.step * tf.range(len(ids))
+        rows = np.arange(ids.start, ids.stop, ids.step)
         for variable, new in zip(arrays, values, strict=True):
             tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=rows, updates=new)
 

@@ -62,6 +62,9 @@ def dedup_scenario(rng: random.Random, op: str, config: bytes) -> list[Call]:
                 for core in cores
             )
         calls.append(Call(op, arguments))
+    if op == "split_dedup_data":
+        edge = {"input": (np.array([2**31 - 1, 2**31], np.uint32),), "tuple_mask": ((0, 2),)}
+        calls.append(Call(op, arguments | edge | {"integer_type": "int32"}))
     wrong = [
         [*rows, (0, 0)],
         [(1 - k, n) for k, n in rows],

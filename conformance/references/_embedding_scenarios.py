@@ -45,21 +45,24 @@ _OPTIMIZERS: list[dict[int, Any]] = [
 # The fields of the two tables, and those of the config.
 _LAYOUTS: list[tuple[dict[int, Any], dict[int, Any], dict[int, Any]]] = [
     ({2: 5, 3: 2}, {2: 4, 3: 3}, {10: [{3: 3}, {2: 1, 3: [2, 2]}, {3: [2, 3]}], 2: 2, 5: 2}),
-    ({2: 5, 3: 2, 4: 4}, {2: 4, 3: 3, 4: 2}, {3: 2, 2: 2, 4: 2, 5: 2, 6: 1}),
-    ({2: 5, 3: 2, 4: 3}, {2: 4, 3: 3, 4: 1}, {3: 3, 2: 1, 4: 3, 5: 2}),
-    # One row of activations, a table that nothing reads, and a shard without rows.
-    ({2: 5, 3: 2}, {2: 1, 3: 1}, {10: [{3: 1}], 4: 2, 5: 2}),
+    ({2: 5, 3: 2, 4: 4}, {2: 4, 3: 3, 4: 2}, {3: 2, 2: 2, 5: 2}),
+    ({2: 5, 3: 2, 4: 3}, {2: 4, 3: 3, 4: 1}, {3: 3, 2: 1, 5: 2}),
+    # One row of activations, and a table that nothing reads and that leaves shards empty.
+    ({2: 5, 3: 2}, {2: 1, 3: 1}, {10: [{3: 1}], 5: 2}),
 ]
+# The number of hosts, and `div` or `mod`.
+_SHARDINGS = [{4: 1}, {4: 2}, {4: 2, 6: 1}, {4: 3}, {4: 3, 6: 1}]
 
 
 def _config(rng: random.Random, op: str) -> dict[int, Any]:
-    """For a load or retrieve op, the first table has its optimizer and the second another."""
-    suitable = [
-        n
-        for n, fields in enumerate(_OPTIMIZERS)
-        if not op.endswith("_parameters") or f"_{configs.OPTIMIZERS[next(iter(fields))]}_" in op
-    ]
-    choice, (first, second, rest) = rng.choice(suitable), rng.choice(_LAYOUTS)
+    """Varies only what matters to the op. A load or retrieve op's optimizer is the first table's alone."""
+    choices, (first, second, rest) = [1], rng.choice(_LAYOUTS)
+    if op in (_SEND, _XLA_SEND):
+        choices = list(range(len(_OPTIMIZERS)))
+    elif op.endswith("_parameters"):
+        choices = [n for n, kind in enumerate(_SLOTS) if f"_{kind}_" in op]
+        rest = rest | rng.choice(_SHARDINGS)
+    choice = rng.choice(choices)
     optimizers = [_OPTIMIZERS[choice], _OPTIMIZERS[choice - 1]]
     if all(2 in optimizer[13] for optimizer in optimizers):
         optimizers[0] = optimizers[0] | {13: {2: {1: 1}}}
@@ -108,13 +111,13 @@ class _Script:
         self.calls.append(Call(_CONFIGURE, {"config": self.config}, context))
 
     def shard(self, table: int, shard_id: int) -> dict[str, Any]:
-        choice = self.rng.choice([{"table_id": table}, {"table_name": "ab"[table]}])
+        choice: Any = self.rng.choice([{"table_id": table}, {"table_name": "ab"[table]}])
         config = self.rng.choice([{}, {"config": self.config}])
         return (
             {"num_shards": configs.host_count(self.config), "shard_id": shard_id} | choice | config
         )
 
-    def contents(self, table: int, shard_id: int) -> dict[str, Array]:
+    def contents(self, table: int, shard_id: int) -> dict[str, Any]:
         shape = configs.shard_shape(self.config, table, shard_id)
         return {
             name: self.floats(shape, 0.1 if name in ("accumulators", "velocities") else -2)
@@ -153,7 +156,8 @@ class _Script:
 
     def batch(self, mode: str = "train") -> dict[str, Any]:
         rng, inputs = self.rng, self._inputs()
-        splits, ids = [], []
+        splits: list[Any] = []
+        ids = []
         # Now and then no ids at all, or more than the least padding holds.
         counts = rng.choice([[0, 0, 1, 2, 2, 3, 5]] * 14 + [[0], [0, 1, 270]])
         for table, samples, _, _ in inputs:
@@ -221,7 +225,7 @@ class _Script:
         )
         data = self.call(_RECV_DATA, core) if xla else ()
         self.call(_XLA_RECV if xla else _RECV, core, data)
-        if training or self.op in (_SEND, _XLA_SEND):
+        if self.op in (_SEND, _XLA_SEND) or (training and self.rng.random() < 0.5):
             self.call(_XLA_SEND if xla else _SEND, core, data)
 
     def refusals_before(self) -> Any:
@@ -271,7 +275,7 @@ class _Script:
             return {n: (np.array(v, batch[n][0].dtype), *batch[n][1:]) for n, v in names.items()}
 
         rows = configs.vocabulary_sizes(self.config)[tables[0]]
-        changes = [
+        changes: list[dict[str, Any]] = [
             {"device_ordinal": 2},
             {"table_ids": (2, *tables[1:])},
             {"table_ids": (1 - tables[0], *tables[1:])},
@@ -295,7 +299,10 @@ def scenario(rng: random.Random, op: str) -> list[Call]:
         script.transfer("load")
     if refuses:
         script.refusals(stale)
-    batches = [(rng.randrange(2), n == 0 or rng.random() < 0.6) for n in range(rng.randint(2, 3))]
+    count = (
+        1 if op.endswith("_parameters") or op in (_CONFIGURE, _INITIALIZED) else rng.randint(2, 3)
+    )
+    batches = [(rng.randrange(2), n == 0 or rng.random() < 0.6) for n in range(count)]
     for batch in batches:
         script.enqueue(*batch)
     # Cores are served out of turn; each core's own batches keep their order.
@@ -305,7 +312,7 @@ def scenario(rng: random.Random, op: str) -> list[Call]:
         script.add(op)
         script.call(op)
     script.transfer("retrieve") if op.startswith("retrieve") else script.call(_RECV_DATA)
-    if op == _CONFIGURE or rng.random() < 0.25:
+    if op == _CONFIGURE or (op.startswith("xla") and rng.random() < 0.3):
         script.enqueue()
         script.configure()
         script.enqueue()

@@ -18,7 +18,7 @@ from opspec.conformance.references._embedding_scenarios import scenario as scena
 from opspec.conformance.references._running_error import Tracked, total
 from opspec.conformance.tensors import Array, cast
 
-_INITIAL_SLOTS = {"adagrad": [0.1], "adam": [0, 0], "ftrl": [0.1, 0]}
+_INITIAL_SLOTS: dict[str, list[float]] = {"adagrad": [0.1], "adam": [0, 0], "ftrl": [0.1, 0]}
 
 
 @dataclass(frozen=True)
@@ -278,15 +278,17 @@ class State:
 
     def observations(self) -> list[Call]:
         """A queue cannot be seen without taking from it, so scenarios end by emptying them."""
-        calls = [Call("is_tpu_embedding_initialized", {"config": self.config or ""})]
-        for table in range(len(self.tables) if self.config else 0):
-            op = f"retrieve_tpu_embedding_{configs.optimizer_of(self.config, table)}_parameters"
-            hosts = configs.host_count(self.config)
-            calls += [
-                Call(op, {"num_shards": hosts, "shard_id": shard, "table_id": table})
-                for shard in range(hosts)
-            ]
-        return calls
+        if self.config is None:
+            return [Call("is_tpu_embedding_initialized", {})]
+        hosts = configs.host_count(self.config)
+        return [
+            Call(
+                f"retrieve_tpu_embedding_{configs.optimizer_of(self.config, table)}_parameters",
+                {"num_shards": hosts, "shard_id": shard, "table_id": table, "config": self.config},
+            )
+            for table in range(len(self.tables))
+            for shard in range(hosts)
+        ]
 
 
 def split_dedup_data(input: Any, kinds: tuple[int, ...]) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from opspec.runtimes.common.embedding_config import Config
 from opspec.runtimes.common.embedding_data import Lookup, has_layout, is_training, lookups_of
@@ -45,7 +45,7 @@ def untrainable_tables(config: Config) -> tuple[int, ...]:
 
 class Core(ABC):
     #: Has NumPy's `reshape`, `concatenate`, `sqrt`, `clip` and `where`, for the backend's arrays.
-    xp: ClassVar[Any]
+    xp: Any
 
     @abstractmethod
     def interleave(self, parts: Sequence[Any]) -> Any:

@@ -30,9 +30,14 @@ from opspec.runtimes.common.embedding_data import (
 
 __all__ = ["activations", "apply_gradients", "data_shapes", "initial_tables", "updated_rows"]
 
+
+def _flatten(data: DeduplicationData) -> tuple[tuple[Any, ...], Any]:
+    return tuple(data), data.generation
+
+
 jax.tree_util.register_pytree_node(
     DeduplicationData,
-    lambda data: (tuple(data), data.generation),
+    _flatten,
     lambda generation, cores: DeduplicationData(cores, generation),
 )
 jax.export.register_pytree_node_serialization(

@@ -52,7 +52,9 @@ class _JaxEngine(Engine):
 
     def _allocate(self, config: Config) -> Tables:
         with jax.core.eval_context():
-            return filled_tables(config, lambda *args: jax.new_ref(jnp.full(*args, jnp.float32)))
+            return filled_tables(
+                config, lambda shape, value: jax.new_ref(jnp.full(shape, value, jnp.float32))
+            )
 
     def _release(self, tables: Tables) -> None:
         # JAX has no public way to end a Ref: compiled code goes on using one that is frozen.

@@ -47,7 +47,7 @@ def _matrix(lookup: Lookup, size: int) -> Any:
     """By columns, which the places are sorted for. A COO product would take 0 * inf for 0."""
     from scipy.sparse import csc_array  # Slow to import, and most users of the bindings need none.
 
-    starts = np.searchsorted(lookup.places, np.arange(len(lookup.ids) + 1, dtype=np.uint32))
+    starts = np.bincount(lookup.places + 1, minlength=len(lookup.ids) + 1).cumsum()
     matrix = csc_array((lookup.weights, lookup.rows, starts), (size, len(lookup.ids)))
     # The product trusts its indices, and data from merge_dedup_data may hold anything.
     matrix.check_format()

@@ -31,3 +31,12 @@ errors:
     compiled: unspecified
 kernel:
   takes: [integer_tensor, float_tensor, kinds, lengths]
+
+examples:
+  - given:
+      integer_tensor: {dtype: int32, data: [7]}
+      float_tensor: {dtype: float32, data: [0.5]}
+      tuple_mask: [[0, 2], [1, 1]]
+      integer_type: int32
+      float_type: float32
+    raises: lengths-match

@@ -39,3 +39,16 @@ errors:
     compiled: unspecified
 kernel:
   takes: [parts, kinds, integer_type, float_type]
+
+examples:
+  - doc: Two embedding cores, each with a leaf of indices and one of weights.
+    given:
+      input:
+        - [{dtype: uint32, data: [7, 9]}, {dtype: float32, data: [0.5]}]
+        - [{dtype: uint32, data: [8]}, {dtype: float32, data: [2.0, 4.0]}]
+      integer_type: int32
+      float_type: float32
+      tuple_mask: [[0, 2], [1, 1], [0, 1], [1, 2]]
+    gives: {integer_tensor: [7, 9, 8], float_tensor: [0.5, 2.0, 4.0]}
+  - given: {input: [[{dtype: uint32, data: [7, 9]}]], integer_type: uint32, float_type: float32, tuple_mask: [[0, 3]]}
+    raises: leaf-shape

@@ -267,3 +267,22 @@ def test_the_contexts_refuse_numbers_out_of_range():
     for context, value in ((te.core, -1), (te.embedding_cores, 0)):
         with pytest.raises(ValueError, match="at least"), context(value):
             pass
+
+
+def test_a_step_traced_as_a_graph_is_also_right_under_xla():
+    ops, as_graph = compiler("graph")
+    config = configure(ops)
+    data = batch(ops, config, [2, 5, 2])
+    graph = as_graph(step_of(ops, config)).get_concrete_function(data)
+    compiler("xla")[1](lambda data: graph(data))(data)
+    assert first_column(ops) == [0, 0, 2, 0, 0, 1]
+
+
+def test_a_jax_step_acts_on_each_round_of_a_scan():
+    ops, jax = bindings("jax"), pytest.importorskip("jax")
+    config = configure(ops)
+    batches = [batch(ops, config, ids) for ids in ([1], [1, 3], [1])]
+    stacked, step = jax.tree.map(lambda *leaves: np.stack(leaves), *batches), step_of(ops, config)
+    _, activations = jax.lax.scan(lambda _, data: (None, step(data)), None, stacked)
+    assert activations[:, 0, 0].tolist() == [0, 1, 2]
+    assert first_column(ops) == [0, 3, 0, 1, 0, 0]

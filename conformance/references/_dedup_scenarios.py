@@ -17,8 +17,15 @@ _STRUCTURES: list[list[list[tuple[int, int]]]] = [
     [[(0, 2), (1, 1), (1, 2)], [(0, 1), (1, 0)], [(0, 1)]],
     [[(1, 2)], [(0, 3), (1, 1)]],
     [[(0, 2), (0, 2)]],
-    [[(1, 3)]],
+    [[(1, 3), (1, 1), (1, 1)]],
     [],
+]
+_NOT_MASKS = [
+    ((0, 1), (2, 1)),
+    ((0, 1), (1, -1)),
+    ((0, 1, 1),),
+    ((0.0, 1.0),),
+    write({1: 3, 2: {2: [{1: 2}, {1: 1}]}}),
 ]
 _FLOATS = [0.0, -0.0, 0.1, -2.5, 1 / 3, 70000.0, np.inf, np.nan]
 
@@ -31,7 +38,10 @@ def _values(rng: random.Random, count: int, dtype: str, top: int) -> Array:
 def _mask(rng: random.Random, rows: list[tuple[int, int]]) -> Any:
     array = np.array(rows, np.int32).reshape(-1, 2)
     proto = {1: 3, 2: {2: [{1: len(rows)}, {1: 2}]}}
-    serialized = [write(proto | {4: array.tobytes()}), write(proto | {7: array.ravel().tolist()})]
+    listed = array.ravel().tolist()
+    while len(listed) > 1 and listed[-1] == listed[-2]:  # TensorFlow leaves out repeats at the end.
+        listed.pop()
+    serialized = [write(proto | {4: array.tobytes()}), write(proto | {7: listed})]
     return rng.choice([array, tuple(rows), *serialized])
 
 
@@ -65,13 +75,6 @@ def dedup_scenario(rng: random.Random, op: str, config: bytes) -> list[Call]:
     if op == "split_dedup_data":
         edge = {"input": (np.array([2**31 - 1, 2**31], np.uint32),), "tuple_mask": ((0, 2),)}
         calls.append(Call(op, arguments | edge | {"integer_type": "int32"}))
-    wrong = [
-        [*rows, (0, 0)],
-        [(1 - k, n) for k, n in rows],
-        [(k, n + 1) for k, n in rows],
-        [(2, 1)],
-    ]
-    return [
-        *calls,
-        *(Call(op, arguments | {"tuple_mask": _mask(rng, r)}) for r in rng.sample(wrong, 2)),
-    ]
+    wrong = [[*rows, (0, 0)], [(1 - k, n) for k, n in rows], [(k, n + 1) for k, n in rows]]
+    masks = [_mask(rng, rng.choice(wrong)), *rng.sample(_NOT_MASKS, 2)]
+    return [*calls, *(Call(op, arguments | {"tuple_mask": mask}) for mask in masks)]

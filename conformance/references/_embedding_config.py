@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from types import SimpleNamespace
 from typing import Any
 
@@ -91,7 +92,25 @@ def _problems(config: SimpleNamespace) -> dict[str, Any]:
     sizes = [config.batch_size_per_tensor_core, *(table.num_features for table in tables)]
     names = [table.name for table in tables if table.name]
     tags = sorted({table.tag for table in tables} - {None})
+    ftrl = [table for table in tables if table.optimizer == "ftrl"]
     return {
+        "a lower clipping limit must not be above the upper one": (
+            any(
+                lower > upper
+                for t in tables
+                for lower, upper in (t.weight_limits, t.gradient_limits)
+            )
+        ),
+        "learning_rate must be finite": not all(math.isfinite(t.rate or 0) for t in tables),
+        "FTRL needs l1, l2 and beta of at least 0, and lr_power of at most 0": (
+            any(t.l1 < 0 or t.l2 < 0 or t.beta < 0 or t.lr_power > 0 for t in ftrl)
+        ),
+        "FTRL needs multiply_linear_by_lr for a learning rate of 0": (
+            any(t.rate == 0 and not t.multiply_linear_by_lr for t in ftrl)
+        ),
+        "a feature needs an input_shape with every size at least 1": (
+            any(not shape or min(shape) < 1 for _, shape, _ in features)
+        ),
         **{
             f"table {t.name!r} needs a vocabulary_size in [1, {2**31 - 1}] and a dimension of at least 1": True
             for t in tables
@@ -204,7 +223,7 @@ def _mask_rows(tuple_mask: Any) -> list[tuple[int, int]]:
         values = np.frombuffer(proto.one(4, b""), "<i4").tolist() or proto.integers(7) or [0]
         tuple_mask = [values[min(n, len(values) - 1)] for n in range(math.prod(shape))]
         tuple_mask = np.reshape(tuple_mask, shape)
-    return [(int(kind), int(length)) for kind, length in tuple_mask]
+    return [(operator.index(kind), operator.index(length)) for kind, length in tuple_mask]
 
 
 def is_mask(tuple_mask: Any) -> bool:

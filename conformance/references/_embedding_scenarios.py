@@ -36,7 +36,7 @@ _OPTIMIZERS: list[dict[int, Any]] = [
     {4: {}, **_CONSTANT},
     {3: {}, **_DYNAMIC, 17: 1},
     {6: {3: 0.9, 4: 0.99, 5: 0.01}, **_CONSTANT},
-    {5: {1: 0.4, 2: 0.2, 3: -0.5, 7: 0.1}, **_DYNAMIC},
+    {5: {1: 0.4, 2: 0.2, 3: -0.5, 7: 0.3}, **_DYNAMIC},
     {4: {}, **_DYNAMIC, **_CLIPPED},
     {3: {}, **_CONSTANT, **_CLIPPED},
     {6: {3: 0.5, 4: 0.75, 5: 0.3, 10: 1}, **_DYNAMIC, **_CLIPPED},
@@ -59,6 +59,7 @@ def _config(rng: random.Random, op: str) -> dict[int, Any]:
     choices, (first, second, rest) = [1], rng.choice(_LAYOUTS)
     if op in (_SEND, _XLA_SEND):
         choices = list(range(len(_OPTIMIZERS)))
+        first, second, rest = rng.choices(_LAYOUTS, [4, 4, 4, 1])[0]
     elif op.endswith("_parameters"):
         choices = [n for n, kind in enumerate(_SLOTS) if f"_{kind}_" in op]
         rest = rest | rng.choice(_SHARDINGS)
@@ -82,11 +83,15 @@ def _bad_configs(config: dict[int, Any]) -> list[bytes]:
         {6: {8: 1}},
         {5: {8: 1}},
         {4: {}, 13: {2: {1: 5}}},
+        {4: {}, 13: {1: math.inf}},
+        {4: {}, 7: {1: {1: 1.0}, 2: {1: 0.5}}},
+        {5: {2: -1.0}},
+        {5: {}, 13: {1: 0.0}},
     ]
     table_changes: list[dict[int, Any]] = [{1: b"a"}, {2: 0}, {2: 2**31}, {3: -1}]
     table_changes += [{5: optimizer} for optimizer in optimizers]
     changes: list[dict[int, Any]] = [{2: 3}, {7: 1}, {11: {1: 1}}, {40: 1}, {1: []}]
-    changes += [{3: 2, 10: {3: 2}}, {3: 0, 10: []}, {10: {2: 2, 3: 2}}]
+    changes += [{3: 2, 10: {3: 2}}, {3: 0, 10: []}, {10: {2: 2, 3: 2}}, {10: {3: [2, 0]}}]
     changed = [_with_table(config, each) for each in table_changes] + [config | c for c in changes]
     return [*map(write, changed), write(config)[:-1], b"\xff"]
 
@@ -250,13 +255,14 @@ class _Script:
         if op.endswith(_ENQUEUE):
             self._bad_batches()
             return
-        for config in rng.sample(_bad_configs(self.fields), 7 if op == _CONFIGURE else 1):
+        for config in rng.sample(_bad_configs(self.fields), 12 if op == _CONFIGURE else 1):
             self.call(op, config=config)
         if op != _CONFIGURE:
             other = rng.choice([self.fields | {5: 3}, _with_table(self.fields, {2: 9})])
             self.call(op, config=write(other))
         if op in (_XLA_RECV, _XLA_SEND):
             self.call(op, data=stale)
+            self.call(op, data=())
             self.call(op, data=((np.zeros(1, np.uint32), np.zeros(2, np.float32)),))
         elif op.endswith("_parameters"):
             for table_id, name in ((2, ""), (-1, "c"), (1, ""), (0, "a")):
@@ -295,7 +301,7 @@ def scenario(rng: random.Random, op: str) -> list[Call]:
     script, refuses = _Script(rng, op), rng.random() < 0.45
     stale = script.refusals_before() if refuses else ()
     script.configure()
-    if rng.random() < 0.85 or op.startswith("load"):
+    if rng.random() < 0.85 or op in (_SEND, _XLA_SEND) or op.startswith("load"):
         script.transfer("load")
     if refuses:
         script.refusals(stale)

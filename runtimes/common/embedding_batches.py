@@ -68,7 +68,7 @@ def _terms(ragged: RaggedInput, combiner: str) -> _Terms:
 
 
 def _lookup(parts: Sequence[_Terms]) -> Lookup:
-    nothing = _Terms(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+    nothing = _Terms(*np.empty((3, 0), np.int64))
     ids, rows, weights = map(np.concatenate, zip(nothing, *parts, strict=True))
     # One sort of id and position together is several times faster than an argsort.
     keys = np.sort(ids << 32 | np.arange(len(ids)))

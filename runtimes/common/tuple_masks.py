@@ -33,7 +33,7 @@ def read_mask(value: Any) -> Array | None:
     except (ValueError, TypeError):
         return None
     if mask.shape in ((0,), (0, 2)):
-        return np.zeros((0, 2), np.int64)
+        return mask.reshape(0, 2)
     if mask.dtype.kind not in "iu" or mask.shape[1:] != (2,):
         return None
     return mask if (mask >= 0).all() and (mask[:, 0] <= FLOAT).all() else None
@@ -45,7 +45,7 @@ def _from_proto(serialized: bytes) -> Array:
         raise ValueError
     dtype, field = _PROTO_DTYPES[proto.dtype]
     rows, columns = (dimension.size for dimension in proto.tensor_shape.dim)
-    if not 0 <= rows <= _MAX_LEAVES or columns != 2:
+    if rows not in range(_MAX_LEAVES) or columns != 2:
         raise ValueError
     if proto.tensor_content:
         return np.frombuffer(proto.tensor_content, dtype).reshape(rows, 2)

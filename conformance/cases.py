@@ -153,16 +153,16 @@ def _example_tensor(value: Any, allowed: tuple[str, ...]) -> Array:
     return cast(objects, next((d for d in holding if d in allowed), holding[0]))
 
 
+def _example_nested(value: Any) -> Any:
+    is_tuple = isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
+    return tuple(map(_example_nested, value)) if is_tuple else _example_tensor(value, dtypes.ALL)
+
+
 def _example_argument(argument: Input | Attr, value: Any, allowed: tuple[str, ...]) -> Any:
     if value is None or isinstance(argument, Attr):
         return tuple(value) if isinstance(value, list) else value
     if argument.kind == "nested":
-        is_tuple = isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
-        return (
-            tuple(_example_argument(argument, v, allowed) for v in value)
-            if is_tuple
-            else _example_tensor(value, dtypes.ALL)
-        )
+        return _example_nested(value)
     return (
         tuple(_example_tensor(v, allowed) for v in value)
         if argument.is_list
@@ -186,7 +186,10 @@ def example_case(op: Op, example: Example, number: int, evaluator: Evaluator) ->
             verdict = interpret(op, arguments, evaluator)
             if verdict.broken:
                 raise ValueError(f"it breaks {verdict.broken[0].rule}: {verdict.broken[0].message}")
-            outputs = dict(example.gives)
+            nested = {output.name for output in op.outputs if output.kind == "nested"}
+            outputs = {
+                n: _example_nested(v) if n in nested else v for n, v in example.gives.items()
+            }
             for output in (output for output in op.outputs if output.kind == "tensor"):
                 written = outputs[output.name] if output.loop else [outputs[output.name]]
                 tensors = [

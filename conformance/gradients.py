@@ -243,6 +243,25 @@ class GradientCheck:
                 return Mismatch("gradient", f"by {name}{f'[{number}]' * listed}, {problem}")
         return None
 
+    def stated_mismatch(self) -> Mismatch | None:
+        """Whether a golden vector's gradients are those of the reference."""
+        stated = self._expected.case.stated
+        for source, (name, number, array) in enumerate(self.sources):
+            if (
+                stated
+                and stated.gradients
+                and name in stated.gradients
+                and array.size
+                and self._differentiable
+            ):
+                with np.errstate(all="ignore"):
+                    problem = self._finite_differences(
+                        source, arrays_in(stated.gradients[name])[number]
+                    )
+                if problem:
+                    return Mismatch("gradient", f"by {name}, {problem}")
+        return None
+
     def _finite_differences(self, source: int, found: Array) -> str | None:
         size, count = self._expected.case.size, len(self.sources)
         probes = -(-next((n for limit, n in _PROBES_BY_SIZE if size <= limit), 0) // count)

@@ -116,7 +116,13 @@ class Mutation:
     def _mutants(self) -> list[tuple[Mutant, list[int]]]:
         """Those of every function that some case runs, each with the cases that reach it."""
         found = []
-        for path in sorted({path for path, _ in self._reaching if path.name not in _NOT_KERNELS}):
+        for path in sorted(
+            {
+                path
+                for path, _ in self._reaching
+                if path.suffix == ".py" and path.name not in _NOT_KERNELS
+            }
+        ):
             reaching = [
                 (
                     mutant,

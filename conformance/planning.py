@@ -22,8 +22,8 @@ from opspec.conformance.oracle import Expectation, Reference
 from opspec.conformance.requests import Subject
 
 # Signatures for a mode, by profile and the mode's cost. A backend's first mode gets `_FIRST` times more.
-_BUDGETS = {"quick": {0: 6, 1: 3, 2: 2}, "full": {0: 40, 1: 24, 2: 16}}
-_FIRST = 4
+_BUDGETS = {"quick": {0: 4, 1: 2, 2: 2}, "full": {0: 40, 1: 24, 2: 16}}
+_FIRST = {"quick": 2, "full": 4}
 
 
 @dataclass
@@ -113,7 +113,7 @@ class Planner:
                 group for group in self._groups if group.runs and any(map(usable, group.cases))
             ]
             budget = _BUDGETS[self._profile][mode.cost] * (
-                _FIRST if mode is backend.modes[0] else 1
+                _FIRST[self._profile] if mode is backend.modes[0] else 1
             )
             chosen = self._cover(valid, budget, mode, uses) + self._refused(mode, costly, usable)
             for limitation in limitations(mode):

@@ -16,6 +16,7 @@ from opspec.codegen.project import Project
 from opspec.conformance.calls import Call
 from opspec.conformance.cases import Case, Stated
 from opspec.conformance.golden import Vector
+from opspec.conformance.gradients import GradientCheck
 from opspec.conformance.sequences import Sequence
 from opspec.conformance.suites import CallSuite, Suite
 from opspec.conformance.tensors import map_arrays
@@ -175,7 +176,13 @@ def _record(suite: Suite[Any], recording: Recording) -> Vector:
                 gradients={name: _tuples(g) for name, g in source.gradients(**arguments).items()},
             )
         outside, vector = "gives another result", replace(ours, origin=origin, stated=stated)
-        mismatch = suite.check_stated(suite.from_vector(vector))
+        case = suite.from_vector(vector)
+        mismatch = suite.check_stated(case)
+        if stated.gradients and not mismatch and isinstance(suite, CallSuite):
+            outside, mismatch = (
+                "gives another gradient",
+                GradientCheck(suite.expect(case)).stated_mismatch(),
+            )
         difference = mismatch.message if mismatch else None
     if bool(difference) != bool(recording.departs):
         raise Disagreement(

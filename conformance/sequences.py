@@ -15,9 +15,8 @@ from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.cases import Case
-from opspec.conformance.golden import encode
 from opspec.conformance.oracle import Expectation, Reference
-from opspec.conformance.tensors import arrays_in, dtype_of
+from opspec.conformance.tensors import arrays_in, dtype_of, map_arrays
 
 _LAYOUTS = ("native", "read-only", "native", "strided")
 
@@ -33,7 +32,14 @@ class Sequence:
 
     @cached_property
     def id(self) -> str:
-        calls = [(call.op, encode(call.arguments), call.context) for call in self.calls]
+        calls = [
+            (
+                call.op,
+                map_arrays(lambda a: (a.dtype, a.shape, a.tobytes()), dict(call.arguments)),
+                call.context,
+            )
+            for call in self.calls
+        ]
         return hashlib.sha256(repr((self.op.name, self.label, calls)).encode()).hexdigest()[:10]
 
     @property

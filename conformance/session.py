@@ -108,7 +108,9 @@ class Session:
             )
         return {
             mode: "the data decides an output's size, which this mode cannot compile"
-            if op.data_dependent and mode.static_outputs
+            if op.data_dependent
+            and mode.static_outputs
+            and not (op.effects and op.effects.eager_only)
             else [case for case in planned[mode.name] if selection.takes(case.id, case.signature)]
             for mode in modes
             if mode.name in planned

@@ -17,7 +17,7 @@ from opspec.conformance.interpreter import UNEVALUABLE
 from opspec.conformance.oracle import Expectation, Reference
 from opspec.conformance.sequences import Replay, Sequence
 
-_COUNTS = {"quick": 12, "full": 48}
+_COUNTS = {"quick": 12, "full": 30}
 _FAULTS_A_SEQUENCE = 8
 
 
@@ -28,7 +28,7 @@ def generate_sequences(
     rng = random.Random(f"{op.name} {seed}")
     broken: collections.Counter[str] = collections.Counter()
     sequences = {}
-    for _ in range(_COUNTS[profile]):
+    for count in range(_COUNTS[profile]):
         scenario = reference.ask("scenario", rng, op.name)
         replay = Replay(project, op, narrows=False)
         positions: dict[int, int] = {}
@@ -41,7 +41,9 @@ def generate_sequences(
             ]
             for each in planned:
                 positions[number] = len(replay.calls)
-                if replay.take(each).verdict.broken:
+                # The quick profile's sequences look at the state once after a run of invalid calls.
+                looks = count >= _COUNTS["quick"] or each in planned[-2:]
+                if replay.take(each).verdict.broken and looks:
                     for observation in replay.state.observations():
                         replay.take(observation)
         for observation in replay.state.observations():

@@ -275,11 +275,16 @@ def scatter_nd_add(bench: Bench) -> Iterator[Recording]:
 
 
 def scatter_nd_update(bench: Bench) -> Iterator[Recording]:
-    plain = source("tf.tensor_scatter_nd_update", tf.tensor_scatter_nd_update)
+    native = source(
+        "tf.tensor_scatter_nd_update", tf.tensor_scatter_nd_update, ("tensor", "updates")
+    )
     yield from _scatters(bench, "tensor_scatter_nd_update", "none", lambda _: True)
-    # TensorFlow's gradient is wrong here, so the vector's is checked against the reference.
+    duplicates = _scatter(_ROW, [[2], [2]], [5, 6])
     yield Recording(
-        "only the last duplicate gets a gradient", plain, _scatter(_ROW, [[2], [2]], [5, 6])
+        "only the last duplicate gets a gradient",
+        native,
+        duplicates,
+        "An overwritten update gets no gradient.",
     )
 
 

@@ -30,6 +30,7 @@ _ANY = (
 _FLOATING = ("float16", "bfloat16", "float32", "float64")
 
 
+@Call.binding
 def embedding_lookup(
     params: TensorLike | Sequence[TensorLike],
     ids: TensorLike,
@@ -197,6 +198,7 @@ def embedding_lookup(
         )
 
 
+@Call.binding
 def embedding_lookup_ragged(
     params: TensorLike | Sequence[TensorLike],
     ids: TensorLike,
@@ -455,6 +457,7 @@ def embedding_lookup_ragged(
         )
 
 
+@Call.binding
 def embedding_lookup_unique(
     params: TensorLike | Sequence[TensorLike],
     ids: TensorLike,

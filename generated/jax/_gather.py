@@ -45,6 +45,7 @@ _NUMERIC = (
 _INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 
 
+@Call.binding
 def gather(
     params: TensorLike,
     indices: TensorLike,
@@ -186,6 +187,7 @@ def gather(
         )
 
 
+@Call.binding
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,
@@ -303,6 +305,7 @@ def gather_nd(
         )
 
 
+@Call.binding
 def one_hot(
     indices: TensorLike,
     depth: Size,
@@ -373,6 +376,7 @@ def one_hot(
         return _call.run(_kernels.one_hot, indices, depth, new_axis, dtype)
 
 
+@Call.binding
 def resource_gather(
     resource: TensorLike,
     indices: TensorLike,
@@ -501,6 +505,7 @@ def resource_gather(
         )
 
 
+@Call.binding
 def scatter_nd_add(
     tensor: TensorLike,
     indices: TensorLike,
@@ -635,6 +640,7 @@ def scatter_nd_add(
         )
 
 
+@Call.binding
 def scatter_nd_update(
     tensor: TensorLike,
     indices: TensorLike,

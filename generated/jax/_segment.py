@@ -42,6 +42,7 @@ _REAL = (
 _FLOATING = ("float16", "bfloat16", "float32", "float64")
 
 
+@Call.binding
 def bincount(
     arr: TensorLike,
     size: Size,
@@ -140,6 +141,7 @@ def bincount(
         return _call.run(_kernels.bincount, arr, weights, size, value_in_range=value_in_range)
 
 
+@Call.binding
 def segment_max(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -248,6 +250,7 @@ def segment_max(
         )
 
 
+@Call.binding
 def segment_mean(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -352,6 +355,7 @@ def segment_mean(
         )
 
 
+@Call.binding
 def segment_min(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -460,6 +464,7 @@ def segment_min(
         )
 
 
+@Call.binding
 def segment_sum(
     data: TensorLike,
     segment_ids: TensorLike,

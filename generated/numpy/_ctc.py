@@ -22,6 +22,7 @@ class CollapseRepeatedResult(NamedTuple):
     length: Tensor
 
 
+@Call.binding
 def collapse_repeated(
     labels: TensorLike,
     seq_length: TensorLike,
@@ -130,6 +131,7 @@ class CtcGreedyDecodeResult(NamedTuple):
     neg_sum_logits: Tensor
 
 
+@Call.binding
 def ctc_greedy_decode(
     logits: TensorLike,
     logit_length: TensorLike,
@@ -269,6 +271,7 @@ def ctc_greedy_decode(
         return CtcGreedyDecodeResult(_result[0], _result[1], _result[2])
 
 
+@Call.binding
 def ctc_loss(
     labels: TensorLike,
     logits: TensorLike,
@@ -563,6 +566,7 @@ class CtcUniqueLabelsResult(NamedTuple):
     idx: Tensor
 
 
+@Call.binding
 def ctc_unique_labels(
     labels: TensorLike,
     name: str | None = None,

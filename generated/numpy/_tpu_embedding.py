@@ -12,6 +12,7 @@ from opspec.runtimes.numpy import tpu_embedding as _kernels
 from opspec.runtimes.numpy.support import Call, DTypeLike, Tensor, TensorLike
 
 
+@Call.binding
 def configure_tpu_embedding(
     config: Any,
     name: str | None = None,
@@ -52,6 +53,7 @@ def configure_tpu_embedding(
         _call.run(_kernels.configure_tpu_embedding, _state, config)
 
 
+@Call.binding
 def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     sample_splits: Sequence[TensorLike],
     embedding_indices: Sequence[TensorLike],
@@ -516,6 +518,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         )
 
 
+@Call.binding
 def enqueue_tpu_embedding_ragged_tensor_batch(
     sample_splits: Sequence[TensorLike],
     embedding_indices: Sequence[TensorLike],
@@ -979,11 +982,12 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         )
 
 
+@Call.binding
 def is_tpu_embedding_initialized(
     config: Any = "",
     name: str | None = None,
 ) -> bool:
-    """Whether the embedding engine is configured, and with `config` if that is given.
+    """Whether the embedding engine is configured, and with this config if one is given.
 
     Changes nothing.
 
@@ -1017,6 +1021,7 @@ def is_tpu_embedding_initialized(
         return _call.run(_kernels.is_tpu_embedding_initialized, _state, config)
 
 
+@Call.binding
 def load_tpu_embedding_adagrad_parameters(
     parameters: TensorLike,
     accumulators: TensorLike,
@@ -1223,6 +1228,7 @@ def load_tpu_embedding_adagrad_parameters(
         )
 
 
+@Call.binding
 def load_tpu_embedding_adam_parameters(
     parameters: TensorLike,
     momenta: TensorLike,
@@ -1466,6 +1472,7 @@ def load_tpu_embedding_adam_parameters(
         )
 
 
+@Call.binding
 def load_tpu_embedding_ftrl_parameters(
     parameters: TensorLike,
     accumulators: TensorLike,
@@ -1710,6 +1717,7 @@ def load_tpu_embedding_ftrl_parameters(
         )
 
 
+@Call.binding
 def load_tpu_embedding_stochastic_gradient_descent_parameters(
     parameters: TensorLike,
     num_shards: int,
@@ -1876,6 +1884,7 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
         )
 
 
+@Call.binding
 def merge_dedup_data(
     integer_tensor: TensorLike,
     float_tensor: TensorLike,
@@ -1885,7 +1894,7 @@ def merge_dedup_data(
     config: Any = "",
     name: str | None = None,
 ) -> Any:
-    """Rebuild deduplication data from the two vectors of `split_dedup_data`.
+    """Rebuild deduplication data from the two vectors that it was split into.
 
     It needs no engine. The mask does not list the nesting, so a new embedding core starts
     wherever an integer leaf follows a float one, as in the engine's data.
@@ -2037,6 +2046,7 @@ def merge_dedup_data(
         return _call.run(_kernels.merge_dedup_data, integer_tensor, float_tensor, kinds, lengths)
 
 
+@Call.binding
 def recv_tpu_embedding_activations(
     num_outputs: int,
     config: Any,
@@ -2133,6 +2143,7 @@ class RetrieveTpuEmbeddingAdagradParametersResult(NamedTuple):
     accumulators: Tensor
 
 
+@Call.binding
 def retrieve_tpu_embedding_adagrad_parameters(
     num_shards: int,
     shard_id: int,
@@ -2279,6 +2290,7 @@ class RetrieveTpuEmbeddingAdamParametersResult(NamedTuple):
     velocities: Tensor
 
 
+@Call.binding
 def retrieve_tpu_embedding_adam_parameters(
     num_shards: int,
     shard_id: int,
@@ -2428,6 +2440,7 @@ class RetrieveTpuEmbeddingFtrlParametersResult(NamedTuple):
     linears: Tensor
 
 
+@Call.binding
 def retrieve_tpu_embedding_ftrl_parameters(
     num_shards: int,
     shard_id: int,
@@ -2568,6 +2581,7 @@ def retrieve_tpu_embedding_ftrl_parameters(
         return RetrieveTpuEmbeddingFtrlParametersResult(_result[0], _result[1], _result[2])
 
 
+@Call.binding
 def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
     num_shards: int,
     shard_id: int,
@@ -2704,6 +2718,7 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
         )
 
 
+@Call.binding
 def send_tpu_embedding_gradients(
     inputs: Sequence[TensorLike],
     learning_rates: Sequence[TensorLike],
@@ -2866,6 +2881,7 @@ class SplitDedupDataResult(NamedTuple):
     float_tensor: Tensor
 
 
+@Call.binding
 def split_dedup_data(
     input: Any,
     integer_type: DTypeLike,
@@ -2998,6 +3014,7 @@ def split_dedup_data(
         return SplitDedupDataResult(_result[0], _result[1])
 
 
+@Call.binding
 def xla_recv_tpu_embedding_activations(
     deduplication_data: Any,
     num_tables: int,
@@ -3093,6 +3110,7 @@ def xla_recv_tpu_embedding_activations(
         return _call.run(_kernels.xla_recv_tpu_embedding_activations, _state, deduplication_data)
 
 
+@Call.binding
 def xla_recv_tpu_embedding_deduplication_data(
     config: Any,
     name: str | None = None,
@@ -3160,6 +3178,7 @@ def xla_recv_tpu_embedding_deduplication_data(
         return _call.run(_kernels.xla_recv_tpu_embedding_deduplication_data, _state)
 
 
+@Call.binding
 def xla_send_tpu_embedding_gradients(
     gradients: Sequence[TensorLike],
     learning_rates: Sequence[TensorLike],

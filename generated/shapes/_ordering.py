@@ -112,7 +112,7 @@ def top_k(
 ) -> TopKResult:
     """The shapes and dtypes of the outputs of `top_k`.
 
-    Find the `k` largest values along the last axis, largest first.
+    Find the k largest values along the last axis, largest first.
     """
     with Call("top_k", name) as _call:
         _ok: Any
@@ -160,7 +160,7 @@ class UniqueResult(NamedTuple):
 
     y: ShapeDtype
     idx: ShapeDtype
-    count: ShapeDtype  # type: ignore[assignment]
+    count: ShapeDtype  # type: ignore[assignment, unused-ignore]
 
 
 def unique(

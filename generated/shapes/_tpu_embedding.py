@@ -540,7 +540,7 @@ def is_tpu_embedding_initialized(
 ) -> Any:
     """The shapes and dtypes of the outputs of `is_tpu_embedding_initialized`.
 
-    Whether the embedding engine is configured, and with `config` if that is given.
+    Whether the embedding engine is configured, and with this config if one is given.
     """
     with Call("is_tpu_embedding_initialized", name) as _call:
         config = _call.attr("config", config, "object")
@@ -1043,7 +1043,7 @@ def merge_dedup_data(
 ) -> Any:
     """The shapes and dtypes of the outputs of `merge_dedup_data`.
 
-    Rebuild deduplication data from the two vectors of `split_dedup_data`.
+    Rebuild deduplication data from the two vectors that it was split into.
     """
     with Call("merge_dedup_data", name) as _call:
         _ok: Any

@@ -22,6 +22,7 @@ class CollapseRepeatedResult(NamedTuple):
     length: Tensor
 
 
+@Call.binding
 def collapse_repeated(
     labels: TensorLike,
     seq_length: TensorLike,
@@ -134,6 +135,7 @@ class CtcGreedyDecodeResult(NamedTuple):
     neg_sum_logits: Tensor
 
 
+@Call.binding
 def ctc_greedy_decode(
     logits: TensorLike,
     logit_length: TensorLike,
@@ -280,6 +282,7 @@ def ctc_greedy_decode(
         )
 
 
+@Call.binding
 def ctc_loss(
     labels: TensorLike,
     logits: TensorLike,
@@ -584,6 +587,7 @@ class CtcUniqueLabelsResult(NamedTuple):
     idx: Tensor
 
 
+@Call.binding
 def ctc_unique_labels(
     labels: TensorLike,
     name: str | None = None,

@@ -30,6 +30,7 @@ _ANY = (
 _FLOATING = ("float16", "bfloat16", "float32", "float64")
 
 
+@Call.binding
 def embedding_lookup(
     params: TensorLike | Sequence[TensorLike],
     ids: TensorLike,
@@ -202,6 +203,7 @@ def embedding_lookup(
         return _call.shaped(_result, picks + row)
 
 
+@Call.binding
 def embedding_lookup_ragged(
     params: TensorLike | Sequence[TensorLike],
     ids: TensorLike,
@@ -465,6 +467,7 @@ def embedding_lookup_ragged(
         return _call.shaped(_result, (splits - 1, max_sequence_length) + row if _call.known(max_sequence_length > 0, "max_sequence_length") else (splits - 1,) + row)
 
 
+@Call.binding
 def embedding_lookup_unique(
     params: TensorLike | Sequence[TensorLike],
     ids: TensorLike,

@@ -45,6 +45,7 @@ _NUMERIC = (
 _INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 
 
+@Call.binding
 def gather(
     params: TensorLike,
     indices: TensorLike,
@@ -192,6 +193,7 @@ def gather(
         return _call.shaped(_result, batch + outer + picks + row)
 
 
+@Call.binding
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,
@@ -315,6 +317,7 @@ def gather_nd(
         return _call.shaped(_result, batch + picks + row)
 
 
+@Call.binding
 def one_hot(
     indices: TensorLike,
     depth: Size,
@@ -394,6 +397,7 @@ def one_hot(
         return _call.shaped(_result, before + (depth,) + after)
 
 
+@Call.binding
 def resource_gather(
     resource: TensorLike,
     indices: TensorLike,
@@ -527,6 +531,7 @@ def resource_gather(
         return _call.shaped(_result, batch + picks + row)
 
 
+@Call.binding
 def scatter_nd_add(
     tensor: TensorLike,
     indices: TensorLike,
@@ -667,6 +672,7 @@ def scatter_nd_add(
         return _call.shaped(_result, indexed + row)
 
 
+@Call.binding
 def scatter_nd_update(
     tensor: TensorLike,
     indices: TensorLike,

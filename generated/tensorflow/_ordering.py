@@ -25,6 +25,7 @@ _REAL = (
 )
 
 
+@Call.binding
 def searchsorted(
     sorted_sequence: TensorLike,
     values: TensorLike,
@@ -137,12 +138,13 @@ class TopKResult(NamedTuple):
     indices: Tensor
 
 
+@Call.binding
 def top_k(
     input: TensorLike,
     k: Size = 1,
     name: str | None = None,
 ) -> TopKResult:
-    """Find the `k` largest values along the last axis, largest first.
+    """Find the k largest values along the last axis, largest first.
 
     NaN sorts above infinity whatever its sign, -0.0 equals 0.0, and a tie goes to the lower
     index.
@@ -223,9 +225,10 @@ class UniqueResult(NamedTuple):
 
     y: Tensor
     idx: Tensor
-    count: Tensor  # type: ignore[assignment]
+    count: Tensor  # type: ignore[assignment, unused-ignore]
 
 
+@Call.binding
 def unique(
     x: TensorLike,
     name: str | None = None,

@@ -42,6 +42,7 @@ _REAL = (
 _FLOATING = ("float16", "bfloat16", "float32", "float64")
 
 
+@Call.binding
 def bincount(
     arr: TensorLike,
     size: Size,
@@ -142,6 +143,7 @@ def bincount(
         return _call.shaped(_result, (size,))
 
 
+@Call.binding
 def segment_max(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -254,6 +256,7 @@ def segment_max(
         return _call.shaped(_result, (num_segments,) + row)
 
 
+@Call.binding
 def segment_mean(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -362,6 +365,7 @@ def segment_mean(
         return _call.shaped(_result, (num_segments,) + row)
 
 
+@Call.binding
 def segment_min(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -474,6 +478,7 @@ def segment_min(
         return _call.shaped(_result, (num_segments,) + row)
 
 
+@Call.binding
 def segment_sum(
     data: TensorLike,
     segment_ids: TensorLike,

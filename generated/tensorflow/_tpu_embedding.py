@@ -12,6 +12,7 @@ from opspec.runtimes.tensorflow import tpu_embedding as _kernels
 from opspec.runtimes.tensorflow.support import Call, DTypeLike, Tensor, TensorLike
 
 
+@Call.binding
 def configure_tpu_embedding(
     config: Any,
     name: str | None = None,
@@ -52,6 +53,7 @@ def configure_tpu_embedding(
         _call.run(_kernels.configure_tpu_embedding, _state, config)
 
 
+@Call.binding
 def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     sample_splits: Sequence[TensorLike],
     embedding_indices: Sequence[TensorLike],
@@ -518,6 +520,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         )
 
 
+@Call.binding
 def enqueue_tpu_embedding_ragged_tensor_batch(
     sample_splits: Sequence[TensorLike],
     embedding_indices: Sequence[TensorLike],
@@ -983,11 +986,12 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         )
 
 
+@Call.binding
 def is_tpu_embedding_initialized(
     config: Any = "",
     name: str | None = None,
 ) -> bool:
-    """Whether the embedding engine is configured, and with `config` if that is given.
+    """Whether the embedding engine is configured, and with this config if one is given.
 
     Changes nothing.
 
@@ -1021,6 +1025,7 @@ def is_tpu_embedding_initialized(
         return _call.run(_kernels.is_tpu_embedding_initialized, _state, config)
 
 
+@Call.binding
 def load_tpu_embedding_adagrad_parameters(
     parameters: TensorLike,
     accumulators: TensorLike,
@@ -1231,6 +1236,7 @@ def load_tpu_embedding_adagrad_parameters(
         )
 
 
+@Call.binding
 def load_tpu_embedding_adam_parameters(
     parameters: TensorLike,
     momenta: TensorLike,
@@ -1482,6 +1488,7 @@ def load_tpu_embedding_adam_parameters(
         )
 
 
+@Call.binding
 def load_tpu_embedding_ftrl_parameters(
     parameters: TensorLike,
     accumulators: TensorLike,
@@ -1734,6 +1741,7 @@ def load_tpu_embedding_ftrl_parameters(
         )
 
 
+@Call.binding
 def load_tpu_embedding_stochastic_gradient_descent_parameters(
     parameters: TensorLike,
     num_shards: int,
@@ -1902,6 +1910,7 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
         )
 
 
+@Call.binding
 def merge_dedup_data(
     integer_tensor: TensorLike,
     float_tensor: TensorLike,
@@ -1911,7 +1920,7 @@ def merge_dedup_data(
     config: Any = "",
     name: str | None = None,
 ) -> Any:
-    """Rebuild deduplication data from the two vectors of `split_dedup_data`.
+    """Rebuild deduplication data from the two vectors that it was split into.
 
     It needs no engine. The mask does not list the nesting, so a new embedding core starts
     wherever an integer leaf follows a float one, as in the engine's data.
@@ -2064,6 +2073,7 @@ def merge_dedup_data(
         return _call.run(_kernels.merge_dedup_data, integer_tensor, float_tensor, kinds, lengths)
 
 
+@Call.binding
 def recv_tpu_embedding_activations(
     num_outputs: int,
     config: Any,
@@ -2160,6 +2170,7 @@ class RetrieveTpuEmbeddingAdagradParametersResult(NamedTuple):
     accumulators: Tensor
 
 
+@Call.binding
 def retrieve_tpu_embedding_adagrad_parameters(
     num_shards: int,
     shard_id: int,
@@ -2313,6 +2324,7 @@ class RetrieveTpuEmbeddingAdamParametersResult(NamedTuple):
     velocities: Tensor
 
 
+@Call.binding
 def retrieve_tpu_embedding_adam_parameters(
     num_shards: int,
     shard_id: int,
@@ -2470,6 +2482,7 @@ class RetrieveTpuEmbeddingFtrlParametersResult(NamedTuple):
     linears: Tensor
 
 
+@Call.binding
 def retrieve_tpu_embedding_ftrl_parameters(
     num_shards: int,
     shard_id: int,
@@ -2618,6 +2631,7 @@ def retrieve_tpu_embedding_ftrl_parameters(
         )
 
 
+@Call.binding
 def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
     num_shards: int,
     shard_id: int,
@@ -2759,6 +2773,7 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
         return _call.shaped(_result, stated if len(stated) > 0 else (rows, dimension))
 
 
+@Call.binding
 def send_tpu_embedding_gradients(
     inputs: Sequence[TensorLike],
     learning_rates: Sequence[TensorLike],
@@ -2923,6 +2938,7 @@ class SplitDedupDataResult(NamedTuple):
     float_tensor: Tensor
 
 
+@Call.binding
 def split_dedup_data(
     input: Any,
     integer_type: DTypeLike,
@@ -3060,6 +3076,7 @@ def split_dedup_data(
         )
 
 
+@Call.binding
 def xla_recv_tpu_embedding_activations(
     deduplication_data: Any,
     num_tables: int,
@@ -3155,6 +3172,7 @@ def xla_recv_tpu_embedding_activations(
         return _call.run(_kernels.xla_recv_tpu_embedding_activations, _state, deduplication_data)
 
 
+@Call.binding
 def xla_recv_tpu_embedding_deduplication_data(
     config: Any,
     name: str | None = None,
@@ -3222,6 +3240,7 @@ def xla_recv_tpu_embedding_deduplication_data(
         return _call.run(_kernels.xla_recv_tpu_embedding_deduplication_data, _state)
 
 
+@Call.binding
 def xla_send_tpu_embedding_gradients(
     gradients: Sequence[TensorLike],
     learning_rates: Sequence[TensorLike],

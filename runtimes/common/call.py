@@ -46,6 +46,11 @@ class BaseCall(RuleFunctions):
         return None
 
     @staticmethod
+    def binding(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        """Makes a binding known to the framework."""
+        return function
+
+    @staticmethod
     def result_class(named_tuple: type[_R]) -> type[_R]:
         """Makes the class of an op's outputs known to the framework."""
         return named_tuple
@@ -170,8 +175,9 @@ class BaseCall(RuleFunctions):
                 name,
                 type(value).__name__,
             )
+        typed = [item for item in items if hasattr(item, "dtype")][:1] or [items]
         return tuple(
-            self.tensor(f"{name}[{i}]", item, dtypes, *peers, items, variable=variable)
+            self.tensor(f"{name}[{i}]", item, dtypes, *peers, *typed, variable=variable)
             for i, item in enumerate(items)
         )
 

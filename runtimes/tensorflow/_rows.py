@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from opspec.runtimes.common.partitioning import locate
 from opspec.runtimes.tensorflow._first_seen import first_seen_codes
-from opspec.runtimes.tensorflow._tensors import accumulator, select_rows, sizes, under_xla
+from opspec.runtimes.tensorflow._tensors import accumulator, select_rows, shape_of, sizes, under_xla
 
 
 def with_gradient(result: Any, tables: Sequence[Any], gradient: Callable[[Any], list[Any]]) -> Any:
@@ -32,15 +32,6 @@ def with_gradient(result: Any, tables: Sequence[Any], gradient: Callable[[Any], 
     return attach(
         tf.stop_gradient(result), *(t.handle if isinstance(t, tf.Variable) else t for t in tables)
     )
-
-
-def table_shape(table: Any) -> Any:
-    """As int64. `tf.shape` reads a variable, which copies it once any of its rows were gathered."""
-    if table.shape.is_fully_defined():
-        return tf.constant(table.shape.as_list(), tf.int64)
-    if isinstance(table, tf.Variable):
-        return tf.raw_ops.VariableShape(input=table.handle, out_type=tf.int64)
-    return tf.shape(table, tf.int64)
 
 
 def _watch(table: Any) -> None:
@@ -82,7 +73,7 @@ def read_rows(table: Any, ids: Any, valid: Any, batch_dims: int = 0) -> Any:
 def _locate(shards: Sequence[Any], ids: Any, strategy: str) -> tuple[Any, Any]:
     if len(shards) == 1:
         return tf.zeros_like(ids), ids
-    rows = tf.add_n([table_shape(shard)[0] for shard in shards])
+    rows = tf.add_n([shape_of(shard, tf.int64)[0] for shard in shards])
     return locate(tf.cast(ids, tf.int64), rows, len(shards), strategy, tf.maximum)
 
 
@@ -141,7 +132,7 @@ def sparse_gradients(
             tf.IndexedSlices(
                 tf.cast(tf.gather(sums, kept), dtype),
                 tf.gather(local, kept),
-                table_shape(shard),
+                shape_of(shard, tf.int64),
             )
         )
     return gradients

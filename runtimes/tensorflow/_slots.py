@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from opspec.runtimes.tensorflow._first_seen import first_seen_codes
 from opspec.runtimes.tensorflow._rows import sparse_gradients
-from opspec.runtimes.tensorflow._tensors import accumulator, sizes
+from opspec.runtimes.tensorflow._tensors import accumulator, shape_of, sizes
 
 
 def as_matrix(tensor: Any, leading: int) -> Any:
@@ -66,7 +66,7 @@ def full_gradient(table: Any, leading: int, slots: Any, valid: Any, incoming: An
     shape = sizes(table)
     sums = tf.cast(_sum_into(shape, leading, slots, valid, incoming), table.dtype)
     if isinstance(table, tf.Variable) and shape:
-        return tf.IndexedSlices(sums, tf.range(shape[0]), tf.shape(table))
+        return tf.IndexedSlices(sums, tf.range(shape[0]), shape_of(table, tf.int32))
     return sums
 
 

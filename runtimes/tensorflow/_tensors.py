@@ -7,11 +7,20 @@ from typing import Any
 import tensorflow as tf
 
 
+def shape_of(tensor: Any, dtype: Any) -> Any:
+    """`tf.shape` would read a variable, which copies a table that has been gathered from."""
+    if tensor.shape.is_fully_defined():
+        return tf.constant(tensor.shape.as_list(), dtype)
+    if isinstance(tensor, tf.Variable):
+        return tf.raw_ops.VariableShape(input=tensor.handle, out_type=dtype)
+    return tf.shape(tensor, dtype)
+
+
 def sizes(tensor: Any) -> list[Any]:
     """Each dimension as a Python int where it is known, and as an int32 tensor where it is open."""
     if tensor.shape.is_fully_defined():
         return list(tensor.shape)
-    at_run_time = tf.shape(tensor)
+    at_run_time = shape_of(tensor, tf.int32)
     return [at_run_time[axis] if size is None else size for axis, size in enumerate(tensor.shape)]
 
 

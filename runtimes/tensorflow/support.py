@@ -14,6 +14,7 @@ from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array
 from opspec.runtimes.tensorflow._symbolic import Symbolic, assertion
+from opspec.runtimes.tensorflow._tensors import shape_of
 
 __all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike"]
 
@@ -56,6 +57,12 @@ class Call(BaseCall):
     def __exit__(self, *_: object) -> None:
         if self._graph is not None:
             self._graph.close()
+
+    @staticmethod
+    def binding(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        # Keeps AutoGraph out, as `do_not_convert` does, without its cost on every call.
+        vars(function)["autograph_info__"] = None
+        return function
 
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
@@ -132,7 +139,7 @@ class Call(BaseCall):
         declared = tensor.shape
         if declared.rank is not None and None not in (sizes := tuple(declared)):
             return sizes
-        at_run_time = tf.shape(tensor, tf.int64)
+        at_run_time = shape_of(tensor, tf.int64)
         if self._graph is None:  # A variable that may change its shape.
             return tuple(at_run_time.numpy().tolist())
         return tuple(

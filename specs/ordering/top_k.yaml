@@ -1,6 +1,6 @@
 format: 1
 op: top_k
-summary: Find the `k` largest values along the last axis, largest first.
+summary: Find the k largest values along the last axis, largest first.
 doc: NaN sorts above infinity whatever its sign, -0.0 equals 0.0, and a tie goes to the lower index.
 mirrors: {tensorflow: tf.math.top_k}
 departures:

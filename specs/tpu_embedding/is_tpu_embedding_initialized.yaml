@@ -1,6 +1,6 @@
 include: [_config, _optional_config]
 op: is_tpu_embedding_initialized
-summary: Whether the embedding engine is configured, and with `config` if that is given.
+summary: Whether the embedding engine is configured, and with this config if one is given.
 mirrors: {tensorflow: IsTPUEmbeddingInitialized}
 departures:
   - The result is a Python bool.

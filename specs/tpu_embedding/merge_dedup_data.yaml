@@ -1,6 +1,6 @@
 include: [_mask]
 op: merge_dedup_data
-summary: Rebuild deduplication data from the two vectors of `split_dedup_data`.
+summary: Rebuild deduplication data from the two vectors that it was split into.
 doc: |
   It needs no engine. The mask does not list the nesting, so a new embedding core starts wherever an
   integer leaf follows a float one, as in the engine's data.

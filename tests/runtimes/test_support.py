@@ -128,12 +128,13 @@ def test_jax_exports_with_a_symbolic_batch():
     ).idx.tolist() == [[0, 1, 0]]
 
 
-def test_tensorflow_keeps_known_dimensions_under_autograph_and_a_name_scope():
+def test_tensorflow_keeps_known_dimensions_under_autograph_and_a_name_scope(caplog):
     @tf.function(input_signature=[tf.TensorSpec([None, 8]), tf.TensorSpec([None, 3], tf.int32)])
     def lookup(table, ids):
         return opspec.tensorflow.resource_gather(table, ids, name="mine")
 
     traced = lookup.get_concrete_function()
+    assert "AutoGraph" not in caplog.text
     assert traced.structured_outputs.shape.as_list() == [None, 3, 8]
     assert any(op.name.startswith("mine/") for op in traced.graph.get_operations())
     with pytest.raises(errors.ShapeError, match="rank of indices must be known"):

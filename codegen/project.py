@@ -25,7 +25,7 @@ from opspec.codegen.model import Op
 
 FORMAT = 1
 _FOLDERS = ("specs", "generated", "golden", "limitations")
-_MODULES = ("package", "kernels", "references", "recorders")
+_MODULES = ("package", "kernels", "references", "recorders", "natives")
 _MODULE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 
 
@@ -43,6 +43,7 @@ class Project:
     kernels: str
     references: str
     recorders: str
+    natives: str
     backends: tuple[Backend, ...]
 
     @cached_property
@@ -87,6 +88,7 @@ def built_in_project() -> Project:
         kernels="opspec.runtimes",
         references="opspec.conformance.references",
         recorders="opspec.conformance.recorders",
+        natives="opspec.conformance.natives",
         backends=tuple(BUILT_IN.values()),
     )
 
@@ -160,5 +162,6 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
         kernels=settings.get("kernels", f"{package}.kernels"),
         references=settings.get("references", f"{package}.references"),
         recorders=settings.get("recorders", f"{package}.recorders"),
+        natives=settings.get("natives", f"{package}.natives"),
         backends=tuple(backends),
     )

@@ -68,14 +68,21 @@ def judge(expectation: Expectation, mode: Mode, reply: Reply, subject: Subject) 
     elif reply.raised:
         mismatch = Mismatch("exception", f"raised {describe_raised(reply.raised)}")
     else:
-        mismatch = _outputs(expectation, reply, subject)
-        if mode.gradient and not mismatch:
-            mismatch = GradientCheck.of(expectation).mismatch(reply.gradients)
+        mismatch = outputs_mismatch(expectation, mode, reply, subject)
     if reply.modified and not mismatch:
         return Mismatch(
             "input-modified", f"the call changed its input tensor number {reply.modified[0] + 1}"
         )
     return mismatch or _shape_function(expectation, mode, reply)
+
+
+def outputs_mismatch(
+    expectation: Expectation, mode: Mode, reply: Reply, subject: Subject
+) -> Mismatch | None:
+    mismatch = _outputs(expectation, reply, subject)
+    if mode.gradient and not mismatch:
+        return GradientCheck.of(expectation).mismatch(reply.gradients)
+    return mismatch
 
 
 def describe_raised(raised: Raised) -> str:

@@ -17,6 +17,8 @@ from opspec.conformance.report import Failure, LimitationTally, Row
 from opspec.conformance.session import Session
 from opspec.conformance.suites import Suite
 
+_SHRINK_SECONDS = 10
+
 
 @dataclass
 class Failed:
@@ -152,6 +154,8 @@ class OpRun:
 
         def still_fails(case: Any) -> bool:
             nonlocal mismatch
+            if not suite.applies(case, mode, self._subject):
+                return False
             found, _, known = self.attempt(mode, case)
             if found and found.check == mismatch.check and not known:
                 mismatch = found
@@ -159,7 +163,7 @@ class OpRun:
 
         small, script = failed.case, ""
         if mismatch.check not in ("crash", "reference"):
-            small = suite.shrink(failed.case, mode, self._subject, still_fails)
+            small = suite.shrink(failed.case, mode, still_fails, _SHRINK_SECONDS)
         if mismatch.check != "reference":
             script = suite.script(
                 small, mode, self._subject, self._process.ready.scripts[mode.name]

@@ -13,14 +13,11 @@ import tempfile
 import threading
 from typing import IO, Any, Self
 
+from opspec.codegen.diagnostics import UsageError
 from opspec.conformance.protocol import Died, Ready, Start
 
 _START_SECONDS = 300
 _CLOSED = object()
-
-
-class Unavailable(Exception):
-    """The backend cannot start: its device is missing, or its framework is broken."""
 
 
 def _forward(stream: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
@@ -67,10 +64,10 @@ class BackendProcess:
         try:
             answer = self._exchange(self.start, _START_SECONDS)
         except Died as death:
-            raise Unavailable(str(death)) from None
+            answer = str(death)
         if not isinstance(answer, Ready):
             self.stop()
-            raise Unavailable(answer)
+            raise UsageError(f"the {self.start.backend.name} backend cannot start: {answer}")
         self._ready = answer
 
     def resolve(self, target: str) -> str | None:

@@ -13,7 +13,7 @@ from opspec.codegen.model import Op
 from opspec.conformance.comparison import Mismatch
 from opspec.conformance.op_run import OpRun
 from opspec.conformance.oracle import ReferenceFault
-from opspec.conformance.process import BackendProcess, Unavailable
+from opspec.conformance.process import BackendProcess
 from opspec.conformance.report import REFERENCE, Failure, Report, Row
 from opspec.conformance.session import Session, is_installed
 from opspec.conformance.suites import Suite
@@ -119,28 +119,25 @@ class Runner:
 
     def _run_backend(self, process: BackendProcess) -> None:
         session, name = self._session, process.start.backend.name
-        try:
-            with process:
-                self.report.backends[name] = {
-                    "versions": process.ready.versions,
-                    "device": process.ready.device,
-                }
-                compilations = 0
-                for number, suite in enumerate(session.suites.values(), 1):
-                    if compilations > _COMPILATIONS_A_PROCESS:
-                        process.stop()
-                        compilations = 0
-                    run = OpRun(session, suite, process)
-                    run.run(self._stopping)
-                    if self._stopping.is_set():
-                        return
-                    compilations += run.compilations
-                    self._progress(
-                        f"[{name} {number}/{len(session.ops)}] {suite.op.name}: {cell(run.rows)}"
-                    )
-                    self._finish(suite, run)
-        except Unavailable as error:
-            raise UsageError(f"the {name} backend cannot start: {error}") from None
+        with process:
+            self.report.backends[name] = {
+                "versions": process.ready.versions,
+                "device": process.ready.device,
+            }
+            compilations = 0
+            for number, suite in enumerate(session.suites.values(), 1):
+                if compilations > _COMPILATIONS_A_PROCESS:
+                    process.stop()
+                    compilations = 0
+                run = OpRun(session, suite, process)
+                run.run(self._stopping)
+                if self._stopping.is_set():
+                    return
+                compilations += run.compilations
+                self._progress(
+                    f"[{name} {number}/{len(session.ops)}] {suite.op.name}: {cell(run.rows)}"
+                )
+                self._finish(suite, run)
 
     def _finish(self, suite: Suite[Any], run: OpRun) -> None:
         with self._lock:

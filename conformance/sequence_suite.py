@@ -25,7 +25,6 @@ from opspec.conformance.suites import Concerning, Suite, stated_by_reference
 
 # Sequences for a mode that compiles. A backend's first mode gets twice as many.
 _BUDGETS = {"quick": 1, "full": 6}
-_SHRINK_SECONDS = 10
 
 
 class SequenceSuite(Suite[Sequence]):
@@ -173,10 +172,10 @@ class SequenceSuite(Suite[Sequence]):
         )
 
     def shrink(
-        self, case: Sequence, mode: Mode, subject: Subject, still_fails: Callable[[Sequence], bool]
+        self, case: Sequence, mode: Mode, still_fails: Callable[[Sequence], bool], seconds: float
     ) -> Sequence:
         """Leaves out runs of calls, longest first."""
-        deadline, length = time.monotonic() + _SHRINK_SECONDS, len(case.calls) // 2
+        deadline, length = time.monotonic() + seconds, len(case.calls) // 2
         while length:
             for start in range(len(case.calls) - length, -1, -length):
                 kept = [n for n in range(len(case.calls)) if not start <= n < start + length]

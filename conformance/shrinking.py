@@ -19,11 +19,11 @@ from opspec.conformance.cases import Case
 from opspec.conformance.tensors import Array, dtype_of, exact, map_arrays
 
 _ATTEMPTS = 1500
-_SECONDS = 10
+_FEW_VALUES = 60
 
 
-def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
-    deadline, tried = time.monotonic() + _SECONDS, {case.id}
+def shrink(case: Case, still_fails: Callable[[Case], bool], seconds: float) -> Case:
+    deadline, tried = time.monotonic() + seconds, {case.id}
     improved = True
     while improved:
         improved = False
@@ -43,7 +43,10 @@ def _smaller(case: Case) -> Iterator[tuple[dict[str, Any], str]]:
     arguments = dict(case.arguments)
     if case.layout != "native":
         yield arguments, "native"
-    for changes in (_fewer_arguments, _fewer_elements, _fewer_axes, _simpler_values):
+    # New values cost no compilation, so they go first unless there are too many to get through.
+    steps = [_fewer_elements, _fewer_axes]
+    steps.insert(0 if case.size <= _FEW_VALUES else len(steps), _simpler_values)
+    for changes in (_fewer_arguments, *steps):
         yield from ((changed, case.layout) for changed in changes(case, arguments))
 
 
@@ -92,9 +95,12 @@ def _fewer_elements(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str,
                         yield map_arrays(functools.partial(_clipped, top=top), resized)
 
 
+def _is_index(array: Array) -> bool:
+    return dtype_of(array) in ("int32", "int64")
+
+
 def _clipped(array: Array, top: int) -> Array:
-    is_index = dtype_of(array) in ("int32", "int64")
-    return np.asarray(np.minimum(array, top)) if is_index else array
+    return np.asarray(np.minimum(array, top)) if _is_index(array) else array
 
 
 def _replaced(array: Array, old: Array, new: Array) -> Array:
@@ -125,6 +131,6 @@ def _simpler_values(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str,
             np.arange(array.size).reshape(array.shape) == n for n in np.flatnonzero(~plain)[:12]
         ]
         for where in whole + single:
-            for value in (0, 1):
+            for value in (0, 1) if _is_index(array) else (1, 0):
                 simpler = np.where(where, np.array(value, array.dtype), array)
                 yield map_arrays(functools.partial(_replaced, old=array, new=simpler), arguments)

@@ -118,7 +118,7 @@ class Suite(ABC, Generic[C]):
 
     @abstractmethod
     def shrink(
-        self, case: C, mode: Mode, subject: Subject, still_fails: Callable[[C], bool]
+        self, case: C, mode: Mode, still_fails: Callable[[C], bool], seconds: float
     ) -> C: ...
 
     @abstractmethod
@@ -208,15 +208,13 @@ class CallSuite(Suite[Case]):
         return judging.judge_reference(self.expect(case))
 
     def shrink(
-        self, case: Case, mode: Mode, subject: Subject, still_fails: Callable[[Case], bool]
+        self, case: Case, mode: Mode, still_fails: Callable[[Case], bool], seconds: float
     ) -> Case:
         rules = self.broken_rules(case, mode.narrows)
 
         def accepts(smaller: Case) -> bool:
             try:
-                alike = self.broken_rules(smaller, mode.narrows) == rules and self.applies(
-                    smaller, mode, subject
-                )
+                alike = self.broken_rules(smaller, mode.narrows) == rules
                 return (
                     alike
                     and keeps_hints(self.op, self.expect(smaller).verdict)
@@ -225,7 +223,7 @@ class CallSuite(Suite[Case]):
             except UNEVALUABLE:
                 return False
 
-        return shrinking.shrink(case, accepts)
+        return shrinking.shrink(case, accepts, seconds)
 
     def script(self, case: Case, mode: Mode, subject: Subject, ending: str) -> str:
         return reproduction.script(

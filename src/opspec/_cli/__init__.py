@@ -188,6 +188,16 @@ def build_parser() -> argparse.ArgumentParser:
         help="fail below this share killed (95)",
     )
 
+    audit = command(
+        commands, "audit", "suite:audit", "list where the frameworks' own ops differ from the specs"
+    )
+    _add_ops(audit)
+    _add_seed(audit)
+    audit.add_argument(
+        "--backend", action="append", default=[], metavar="NAME", help="only this backend; repeats"
+    )
+    audit.add_argument("--json", type=Path, metavar="FILE", help="write the findings as JSON")
+
     docs = command(commands, "docs", "site:docs", "build the documentation site")
     docs.add_argument(
         "--out",

@@ -5,10 +5,12 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from opspec.codegen.diagnostics import UsageError
 from opspec.codegen.project import find_project
 from opspec.conformance import report as reports
+from opspec.conformance.audit import audit as run_audit
 from opspec.conformance.junit import write_junit
 from opspec.conformance.mutation import FailsUnchanged, Mutation
 from opspec.conformance.oracle import ReferenceFault
@@ -36,9 +38,9 @@ def selection_of(arguments: Namespace) -> Selection:
     )
 
 
-def _prepare_files(arguments: Namespace) -> None:
+def _prepare_files(*paths: Path | None) -> None:
     """Fails before the run, not after it, if a report has nowhere to go."""
-    for path in filter(None, (arguments.json, arguments.junit)):
+    for path in filter(None, paths):
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_dir():
             raise UsageError(f"{path} is a folder; name a file for the report")
@@ -61,13 +63,13 @@ def conform(arguments: Namespace) -> int:
         golden=not arguments.no_golden,
     )
     session = Session(find_project(), selection)
-    _prepare_files(arguments)
+    _prepare_files(arguments.json, arguments.junit)
     return _publish(Runner(session, progress).run(), arguments)
 
 
 def merge(arguments: Namespace) -> int:
     merged = reports.merge([reports.read_json(path) for path in arguments.reports])
-    _prepare_files(arguments)
+    _prepare_files(arguments.json, arguments.junit)
     return _publish(merged, arguments)
 
 
@@ -84,3 +86,23 @@ def mutate(arguments: Namespace) -> int:
             return 1
     print(score.text())
     return 0 if score.percent >= arguments.min_score else 1
+
+
+def audit(arguments: Namespace) -> int:
+    selection = Selection(
+        ops=tuple(arguments.op),
+        backends=tuple(arguments.backend),
+        seed=arguments.seed,
+        golden=False,
+    )
+    session = Session(find_project(), selection)
+    _prepare_files(arguments.json)
+    try:
+        found = run_audit(session, progress)
+    except ReferenceFault as fault:
+        print(f"the audit needs a working reference: {fault}", file=sys.stderr)
+        return 1
+    print(found.text())
+    if arguments.json:
+        found.write_json(arguments.json)
+    return 0

@@ -1,0 +1,41 @@
+"""The frameworks' own ops, mapped to the specs' signatures for `opspec audit`. One module a backend.
+
+A mapping renames arguments and pads or unpacks results, and corrects nothing. It raises
+NotImplementedError for a call that the native op has no way to express.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def native(op: str, title: str) -> Callable[[_F], _F]:
+    """Declares a function to be the native op `title`, standing for the spec `op`."""
+
+    def declare(function: _F) -> _F:
+        vars(function)["stands_for"] = (op, title)
+        return function
+
+    return declare
+
+
+def only_if(condition: object) -> None:
+    if not condition:
+        raise NotImplementedError
+
+
+def declared(_worker: Any, module: str) -> list[tuple[str, str, str]] | str:
+    """Each mapping's op, title and "module:function", or why there are none. Runs in the backend's process."""
+    try:
+        members = vars(importlib.import_module(module))
+    except ModuleNotFoundError as error:
+        return str(error)
+    return [
+        (*vars(f)["stands_for"], f"{module}:{name}")
+        for name, f in members.items()
+        if "stands_for" in getattr(f, "__dict__", ())
+    ]

@@ -159,6 +159,17 @@ class _Checker:
         )
         if not op.outputs and not op.effects and isinstance(self._root, Mapping):
             read.note(fields.get("op", self._root), "an op needs 'outputs' or 'effects'")
+        for output, (key, _) in zip(op.outputs, self._entries("outputs"), strict=True):
+            parts = (
+                output.shape,
+                output.dtype and output.dtype.expr,
+                output.loop and output.loop.over.expr,
+            )
+            if any(op.reads_state(part) for part in parts if part):
+                read.note(
+                    key,
+                    "an output's form cannot depend on the state; name its size under 'data_dependent'",
+                )
         op, derived = self._with_steps(op, scope, attr_rules, rules)
         return replace(op, examples=read_examples(read, fields.get("examples"), op, derived))
 

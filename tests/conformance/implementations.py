@@ -71,7 +71,67 @@ def even_shards_only(params, ids, partition_strategy="mod"):
     return ops.embedding_lookup_unique(params, ids, partition_strategy)
 
 
+def first_update_wins(tensor, indices, updates):
+    return (
+        ops.scatter_nd_update(tensor, indices[::-1], updates[::-1])
+        if indices.ndim > 1
+        else ops.scatter_nd_update(tensor, indices, updates)
+    )
+
+
+def sums_in_its_own_dtype(data, segment_ids, num_segments):
+    output = np.zeros((num_segments, *data.shape[segment_ids.ndim :]), data.dtype)
+    np.add.at(output, segment_ids[segment_ids >= 0], data[segment_ids >= 0])
+    return output
+
+
+def last_of_ties(input, k=1):
+    values, indices = ops.top_k(input[..., ::-1], k)
+    return values, input.shape[-1] - 1 - indices
+
+
+def finite(op):
+    def faulty(*args, **kwargs):
+        result = getattr(ops, op)(*args, **kwargs)
+        return np.where(np.isinf(result), np.ones((), result.dtype), result)
+
+    return faulty
+
+
+def positive_weights(params, ids, row_splits, weights=None, **attrs):
+    return ops.embedding_lookup_ragged(
+        params, ids, row_splits, None if weights is None else abs(weights), **attrs
+    )
+
+
+def counts_in_a_byte(*args, **kwargs):
+    counts = ops.bincount(*args, **kwargs)
+    return counts if "weights" in kwargs else counts % 256
+
+
 FAULTY = {
+    "gather": {"ignores_strides": changed("gather", 0, lambda x: x.ravel("K").reshape(x.shape))},
+    "gather_nd": {"byte_index": changed("gather_nd", 1, lambda ids: ids % 256)},
+    "scatter_nd_add": {"through_float32": changed("scatter_nd_add", 2, through(np.float32))},
+    "scatter_nd_update": {"first_wins": first_update_wins},
+    "one_hot": {"through_int32": changed("one_hot", 0, through(np.int32))},
+    "unique": {"merges_nan": changed("unique", 0, without_nan)},
+    "top_k": {"last_of_ties": last_of_ties},
+    "searchsorted": {"through_float32": changed("searchsorted", 1, through(np.float32))},
+    "bincount": {"counts_in_a_byte": counts_in_a_byte},
+    "segment_sum": {"low_precision": sums_in_its_own_dtype},
+    "segment_mean": {
+        "keeps_negative_ids": changed(
+            "segment_mean", 1, lambda ids: np.maximum(ids, min(ids.max(initial=-1), 0))
+        )
+    },
+    "segment_max": {"skips_nan": changed("segment_max", 0, without_nan)},
+    "segment_min": {"finite_when_empty": finite("segment_min")},
+    "embedding_lookup": {"ignores_max_norm": ignoring("embedding_lookup", "max_norm")},
+    "embedding_lookup_ragged": {"positive_weights": positive_weights},
+    "ctc_loss": {"finite_without_alignment": finite("ctc_loss")},
+    "ctc_greedy_decode": {"always_merges": ignoring("ctc_greedy_decode", "merge_repeated")},
+    "collapse_repeated": {"through_int32": changed("collapse_repeated", 0, through(np.int32))},
     "resource_gather": {
         "byte_index": changed("resource_gather", 1, lambda ids: ids % 256),
         "loses_signed_zero": changed("resource_gather", 0, without_signed_zero),

@@ -10,6 +10,7 @@ FAULTY = runpy.run_path(str(HERE / "implementations.py"))["FAULTY"]
 @pytest.fixture
 def conform(opspec, monkeypatch):
     monkeypatch.chdir(HERE)
+    monkeypatch.setattr("opspec.conformance.op_run._SHRINK_SECONDS", 0)
     return lambda op, function, *flags: opspec(
         "conform",
         "--op",
@@ -28,7 +29,7 @@ def test_generated_cases_alone_catch_a_faulty_version(conform, op, fault):
     result = conform(op, f"{op}_{fault}")
     assert result.status == 1
     assert f"FAIL {op}  numpy/eager" in result.out
-    assert "TypeError" not in result.out
+    assert "expected" in result.out
 
 
 @pytest.mark.parametrize("op", ["resource_gather", "embedding_lookup_unique", "ctc_unique_labels"])

@@ -1,0 +1,34 @@
+import json
+
+NATIVES = """
+import numpy as np
+from opspec.conformance.natives import native, only_if
+
+@native("pick", "np.take")
+def take(x, ids, scale=1, side="left"):
+    only_if(scale == 1)
+    return np.take(x, ids)
+
+@native("pick", "without NaN")
+def cleaned(x, ids, scale=1, side="left"):
+    return np.take(np.where(x != x, x.dtype.type(0), x), ids) * x.dtype.type(scale)
+"""
+
+
+def test_differences_are_grouped_by_cause_and_fail_nothing(scratch, opspec):
+    scratch.write("PACKAGE/natives/numpy.py", NATIVES)
+    assert opspec("audit", "--json", "audit.json").status == 0
+    findings = {
+        each["situation"]: each
+        for each in json.loads((scratch.root / "audit.json").read_text())["ops"]["pick"]
+    }
+    assert set(findings) == {"NaN", "breaks id-in-range, with a negative value"}
+    assert findings["NaN"]["cases"] > 10
+    assert findings["NaN"]["call"] == "pick(x=float32([nan]), ids=int32(0))"
+    assert [(n["name"], n["differs"]) for n in findings["NaN"]["natives"]] == [
+        ("np.take", False),
+        ("without NaN", True),
+    ]
+    assert opspec("docs", "--out", "site", "--audit", "audit.json").status == 0
+    assert "without NaN" in (scratch.root / "site/porting.html").read_text()
+    assert opspec("docs", "--audit", "pyproject.toml").status == 1

@@ -291,6 +291,10 @@ class _Script:
             first([0] * (samples + 1), [0]),
             first([], [0] * (samples - 1) + [self.rng.choice([-1, rows, 2**31 - 1])]),
         ]
+        others = {"int32": "int64", "int64": "int32", "float32": "float64", "float64": "float32"}
+        for name in ["sample_splits", "embedding_indices", "aggregation_weights"] * (inputs > 1):
+            *same, last = batch[name]
+            changes.append({name: (*same, last.astype(others[last.dtype.name]))})
         for change in changes:
             self.add(self.op, **batch | change)
 

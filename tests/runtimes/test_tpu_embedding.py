@@ -286,3 +286,10 @@ def test_a_jax_step_acts_on_each_round_of_a_scan():
     _, activations = jax.lax.scan(lambda _, data: (None, step(data)), None, stacked)
     assert activations[:, 0, 0].tolist() == [0, 1, 2]
     assert first_column(ops) == [0, 3, 0, 1, 0, 0]
+
+
+def test_a_compiled_jax_step_copies_none_of_the_engines_tables():
+    ops, jit = compiler("jit")
+    config = configure(ops, rows=10**6, optimizer=te.Adam(0.1))
+    compiled = jit(step_of(ops, config)).lower(batch(ops, config, [1])).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 10**6

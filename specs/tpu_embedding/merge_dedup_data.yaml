@@ -34,6 +34,16 @@ kernel:
 
 examples:
   - given:
+      integer_tensor: {dtype: int32, data: [7, 9, 8]}
+      float_tensor: {dtype: float32, data: [0.5, 2.0, 4.0]}
+      tuple_mask: [[0, 2], [1, 1], [0, 1], [1, 2]]
+      integer_type: int32
+      float_type: float32
+    gives:
+      output:
+        - [{dtype: uint32, data: [7, 9]}, {dtype: float32, data: [0.5]}]
+        - [{dtype: uint32, data: [8]}, {dtype: float32, data: [2.0, 4.0]}]
+  - given:
       integer_tensor: {dtype: int32, data: [7]}
       float_tensor: {dtype: float32, data: [0.5]}
       tuple_mask: [[0, 2], [1, 1]]

@@ -286,6 +286,8 @@ class _Script:
             {"table_ids": (2, *tables[1:])},
             {"table_ids": (1 - tables[0], *tables[1:])},
             {"max_sequence_lengths": (7,) * inputs},
+            {"max_sequence_lengths": (0,) * (inputs + 1)},
+            {"num_features": (1,) * (inputs + 1)},
             first([1] * (samples + 1), [0]),
             first([0, 2] + [1] * (samples - 1), [0]),
             first([0] * (samples + 1), [0]),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opspec.codegen import functions, spec_keys
+from opspec.codegen.argument_rules import check_attrs, check_dtypes
 from opspec.codegen.arguments import (
     Declarations,
     finish_attr,
@@ -14,34 +15,31 @@ from opspec.codegen.arguments import (
     named_type,
     order_arguments,
 )
-from opspec.codegen.derivation import Derivation, Underivable, rule_id
 from opspec.codegen.diagnostics import Diagnostic, suggestion
 from opspec.codegen.examples import read_examples
-from opspec.codegen.expressions import DTYPE, FLOAT, INT, RUN, UNKNOWN, Expr, Query, Stage, Symbol
+from opspec.codegen.expressions import INT, RUN, UNKNOWN, Expr, Query, Stage, Symbol
 from opspec.codegen.formulas import (
     FormulaReader,
     anything,
     name_problem,
     of_type,
-    static_condition,
     without_values,
 )
 from opspec.codegen.model import (
-    Accuracy,
     Attr,
-    Dimension,
     Effects,
     Formula,
     Input,
     Op,
-    Output,
     Rule,
-    ShapePattern,
 )
+from opspec.codegen.outputs import read_output
 from opspec.codegen.parser import INVALID, Scope
+from opspec.codegen.shape_rules import ShapeRules
+from opspec.codegen.steps import Steps, Underivable
+from opspec.codegen.written_rules import read_attr_rule, read_rule
 from opspec.codegen.yaml_nodes import Mapping, Node, Scalar
 
-_RULE_ID = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)*")
 _KERNEL_PATH = re.compile(r"(\w+(?:\.\w+)*):(\w+)", re.ASCII)
 # A module of bindings needs these names for itself.
 _RESERVED_OPS = (
@@ -87,7 +85,7 @@ class _Checker:
         self._read = reader
         self._fields = reader.record(root, spec_keys.SPEC)
         self._names = Declarations(reader)
-        self._places: dict[str, Node] = {}
+        self._places = {key.text: key for key, _ in self._entries("errors")}
 
     def _entries(self, key: str) -> list[tuple[Scalar, Node]]:
         return list(self._read.entries(self._fields.get(key)))
@@ -121,14 +119,16 @@ class _Checker:
         attr_rules = {
             a.name: rule
             for a, found in declared_attrs
-            if (rule := self._attr_rule(a, found, scope))
+            if (rule := read_attr_rule(read, a, found, scope))
         }
-        rules = [self._rule(key, node, scope) for key, node in self._entries("errors")]
+        rules = [read_rule(read, key, node, scope) for key, node in self._entries("errors")]
         kernel_arguments, kernels = self._kernel([*inputs, *attrs], scope)
         data_dependent = self._data_dependent()
         open_sizes = {name: Symbol("dimension", INT, Stage.SHAPE) for name in data_dependent}
         output_scope = replace(scope, symbols={**names.symbols, **open_sizes})
-        outputs = [self._output(key, node, output_scope) for key, node in self._entries("outputs")]
+        outputs = [
+            read_output(read, key, node, output_scope) for key, node in self._entries("outputs")
+        ]
         positional, keyword_only = order_arguments(read, [*inputs, *attrs], fields.get("signature"))
         op = Op(
             name=self._name(path),
@@ -255,99 +255,6 @@ class _Checker:
                 )
         return tuple(word.text for word in words)
 
-    def _attr_rule(self, attr: Attr, found: dict[str, Node], scope: Scope) -> Rule | None:
-        if ("require" in found) != ("message" in found):
-            self._read.note(
-                found.get("require") or found["message"], "'require' and 'message' go together"
-            )
-        require = self._read.formula(
-            found.get("require"), scope, lambda e: without_values(functions.condition(e))
-        )
-        message = self._read.message(found.get("message"), scope, on_values=False)
-        return (
-            Rule(
-                rule_id(attr.name, "valid"), "InvalidArgumentError", require, message, derived=False
-            )
-            if require
-            else None
-        )
-
-    def _rule(self, key: Scalar, node: Node, scope: Scope) -> Rule:
-        read = self._read
-        self._places[key.text] = key
-        if not _RULE_ID.fullmatch(key.text):
-            like = (
-                re.sub(r"[^a-z0-9]+", "-", key.text.lower()).strip("-0123456789")
-                or "index-in-range"
-            )
-            read.note(key, f"a rule's id is lower-case words joined by '-', such as {like!r}")
-        found = read.record(node, spec_keys.RULE, key)
-        loop, scope = read.loop(found.get("for"), scope)
-        when = read.formula(found.get("when"), scope, static_condition)
-        scope = scope.given(when.expr if when else None)
-        require = read.formula(found.get("require"), scope, functions.condition) or Formula(
-            "", INVALID
-        )
-        typed = require.expr.type != UNKNOWN
-        on_values = require.expr.stage == Stage.VALUES
-        if on_values and "compiled" not in found:
-            read.note(
-                key,
-                f"a rule on values needs the key 'compiled', one of: {', '.join(spec_keys.COMPILED)}",
-            )
-        elif typed and not on_values and "compiled" in found:
-            read.note(
-                found["compiled"],
-                "this rule needs no values and raises in every mode; remove 'compiled'",
-            )
-        rule = Rule(
-            id=key.text,
-            error=read.choice(found.get("raise"), "error", spec_keys.ERRORS),
-            require=require,
-            message=read.message(
-                found.get("message"), scope.given(require.expr, False), on_values or not typed
-            ),
-            when=when,
-            loop=loop,
-            compiled=read.choice(found.get("compiled"), "result", spec_keys.COMPILED) or None,
-            doc=read.text(found.get("doc")),
-            derived=False,
-        )
-        if (
-            rule.mask
-            and _RULE_ID.fullmatch(rule.id)
-            and (name_problem(rule.mask) or rule.mask in (*scope.symbols, "name"))
-        ):
-            read.note(
-                key,
-                f"this rule's mask would be named {rule.mask!r}, which is taken; choose another id",
-            )
-        return rule
-
-    def _output(self, key: Scalar, node: Node, scope: Scope) -> Output:
-        read = self._read
-        read.is_name(key, in_scope=False)
-        found = read.record(node, spec_keys.OUTPUT, key)
-        kind = read.choice(found.get("kind"), "kind", ("tensor", "nested", "bool"), "tensor")
-        for name in ("dtype", "shape", "accuracy"):
-            if kind == "tensor" and found and name not in found:
-                read.note(
-                    key, f"an output needs the key {name!r}: {spec_keys.OUTPUT.optional[name]}"
-                )
-        loop, scope = read.loop(found.get("for"), scope)
-        pattern = read.pattern(found.get("shape"), scope) if kind == "tensor" else None
-        accuracy = Accuracy("exact")
-        if isinstance(stated := found.get("accuracy"), Mapping):
-            terms = read.record(stated, spec_keys.ACCURACY).get("terms")
-            accuracy = Accuracy("sum", read.formula(terms, scope, _number_or_none))
-        elif stated:
-            accuracy = Accuracy(read.choice(stated, "accuracy", ("exact", "rounded", "opaque")))
-        dtype = read.formula(found.get("dtype"), scope, of_type(DTYPE))
-        shape = _shape_expression(pattern) if pattern else None
-        return Output(
-            key.text, read.text(found.get("doc")), kind, dtype, pattern, shape, loop, accuracy
-        )
-
     def _gradient(self, inputs: list[Input]) -> tuple[str, ...]:
         floating = [
             i.name for i in inputs if not i.dtypes or any("float" in dtype for dtype in i.dtypes)
@@ -387,7 +294,8 @@ class _Checker:
     def _with_steps(
         self, op: Op, scope: Scope, attr_rules: dict[str, Rule], rules: list[Rule]
     ) -> tuple[Op, bool]:
-        """The op with its checks in order, and whether they could all be derived."""
+        """The op with its steps, and whether they could all be derived. The order of checking is
+        dtypes, attributes, shapes, and then the written rules."""
         formulas = [*op.lets.values(), *op.ranks.values()]
         formulas += [f for a in op.attrs for f in (a.min, a.max, a.when) if f]
         formulas += [f for i in op.inputs for f in (i.count, i.shape.condition) if f]
@@ -400,60 +308,33 @@ class _Checker:
         )
         if not (names_hold and typed and all(i.dtypes or i.kind == "nested" for i in op.inputs)):
             return op, False
-        derivation = Derivation(scope, op.lets, op.ranks)
+        steps = Steps(scope, op.lets)
         inputs = sorted(op.inputs, key=_may_be_absent)
         try:
-            derivation.check_dtypes(inputs)
-            derivation.check_attrs(list(op.attrs), attr_rules)
-            derivation.check_shapes(inputs)
-            taken = replace(op, steps=tuple(derivation.steps)).rule_errors
+            check_dtypes(steps, inputs)
+            check_attrs(steps, list(op.attrs), attr_rules)
+            ShapeRules(steps, op.ranks, op.attrs).check(inputs)
+            taken = replace(op, steps=tuple(steps.steps)).rule_errors
             for rule in rules:
                 if rule.id in taken:
                     self._read.note(
                         self._places[rule.id],
                         f"the compiler derives a rule {rule.id!r}; choose another id",
                     )
-                derivation.add(rule, rule.id)
+                steps.add(rule, rule.id)
             results = [
                 e
                 for o in op.outputs
                 for e in (o.shape, o.dtype and o.dtype.expr, o.loop and o.loop.over.expr)
                 if e
             ]
-            derivation.provide([*results, *(f.expr for f in op.kernel_arguments)], op.name)
+            steps.provide([*results, *(f.expr for f in op.kernel_arguments)], op.name)
         except Underivable as error:
             place = self._names.places.get(error.name) or self._places.get(error.name) or self._root
             self._read.note(place, str(error))
             return op, False
-        return replace(op, steps=tuple(derivation.steps)), True
-
-
-def _number_or_none(expr: Expr) -> Expr:
-    of_type(FLOAT)(expr._replace(type=expr.type.required()))
-    return expr
+        return replace(op, steps=tuple(steps.steps)), True
 
 
 def _may_be_absent(tensor: Input) -> bool:
     return tensor.optional or not tensor.min_count
-
-
-def _shape_expression(pattern: ShapePattern) -> Expr:
-    def concatenate(dims: tuple[Dimension, ...]) -> Expr:
-        parts: list[Expr] = []
-        for dim in dims:
-            if dim.is_run:
-                parts.append(dim.size.expr)
-            else:
-                sizes = parts.pop().args if parts and parts[-1].form == "list" else ()
-                parts.append(functions.node("list", RUN, None, *sizes, dim.size.expr))
-        result = parts[0] if parts else functions.node("list", RUN, None)
-        for part in parts[1:]:
-            result = functions.node("binary", RUN, "+", result, part)
-        return result
-
-    shapes = [concatenate(dims) for dims in pattern.branches]
-    return (
-        functions.node("if", RUN, None, pattern.condition.expr, *shapes)
-        if pattern.condition
-        else shapes[0]
-    )

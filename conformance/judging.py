@@ -9,8 +9,8 @@ import numpy as np
 
 from opspec.backend import Mode
 from opspec.codegen import dtypes
-from opspec.codegen.derivation import rule_id
 from opspec.codegen.expressions import Stage
+from opspec.codegen.steps import rule_id
 from opspec.conformance.comparison import Mismatch, compare
 from opspec.conformance.gradients import GradientCheck
 from opspec.conformance.interpreter import Broken

@@ -54,9 +54,8 @@ def _sequences(params: Sequence[Tensor], ids: Tensor, row_splits: Tensor, length
 
 def _weighted_sums(matrix: Tensor, rows: Tensor, row_splits: Tensor, weights: Tensor) -> Tensor:
     """A sparse product, since `add.reduceat` is slow, and wrong for an empty sample."""
-    from scipy.sparse import (
-        csr_array,
-    )  # It takes longer to import than all the rest of the backend.
+    # SciPy takes longer to import than all the rest of the backend.
+    from scipy.sparse import csr_array
 
     sums: Tensor = (
         csr_array((weights, rows, row_splits), (len(row_splits) - 1, len(matrix))) @ matrix

@@ -151,7 +151,7 @@ class _OpAudit:
                 if mismatch and mismatch.check == "gradient"
                 else _Outcome(None, text)
             )
-        return _Outcome(mismatch and "value", text)
+        return _Outcome("value" if mismatch else None, text)
 
     def _cases(self, native: _Native) -> Iterator[Case]:
         """Whole signatures: those that add most situations, as far as the mode's cost allows."""

@@ -35,7 +35,7 @@ def declared(_worker: Any, module: str) -> list[tuple[str, str, str]] | str:
     except ModuleNotFoundError as error:
         return str(error)
     return [
-        (*vars(f)["stands_for"], f"{module}:{name}")
+        (f.stands_for[0], f.stands_for[1], f"{module}:{name}")
         for name, f in members.items()
         if "stands_for" in getattr(f, "__dict__", ())
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,8 +66,11 @@ def display_path(path: Path) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or a short list."""
     options = list(known)
-    if near := difflib.get_close_matches(word, options, n=1):
-        return f"; did you mean {near[0]!r}?"
+    folded = {option.casefold(): option for option in options}
+    if near := difflib.get_close_matches(
+        unicodedata.normalize("NFKC", word).casefold(), folded, n=1
+    ):
+        return f"; did you mean {folded[near[0]]!r}?"
     return f"; expected one of: {', '.join(options)}" if 0 < len(options) <= 24 else ""
 
 

@@ -103,7 +103,8 @@ class Reader:
         value = node.plain()
         if type(value) is int and value >= least:
             return value
-        self.note(node, f"expected a whole number, at least {least}")
+        quoted = ", without quotes" * (isinstance(node, Scalar) and node.quoted)
+        self.note(node, f"expected a whole number, at least {least}{quoted}")
         return default
 
     def format(self, node: Node | None, supported: int) -> None:

@@ -143,6 +143,13 @@ class _Composer:
             return self.error(
                 line, text.index("\t"), "YAML does not allow tabs; indent with spaces"
             )
+        if text.startswith("```"):
+            return self.error(line, 0, "a Markdown fence is not YAML; remove the ``` lines")
+        for number, each in enumerate(self._lines[: line + 1]):
+            if found := re.search("(^ *|:)\xa0", each):
+                return self.error(
+                    number, found.end() - 1, "a no-break space; YAML needs a plain space here"
+                )
         context = f" {error.context}" if error.context else ""
         if error.context_mark and error.context_mark.line != line:
             context += f" that starts on line {error.context_mark.line + 1}"

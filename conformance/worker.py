@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import pickle
 import pkgutil
@@ -41,10 +40,8 @@ def bound(target: str, request: Request) -> Callable[..., Any]:
     )
 
     def call(*tensors: Any) -> Any:
-        filled = ((name, _fill(value, tensors)) for name, value in arguments.items())
-        return function(
-            *(value for _, value in itertools.islice(filled, positional)), **dict(filled)
-        )
+        filled = [(name, _fill(value, tensors)) for name, value in arguments.items()]
+        return function(*[value for _, value in filled[:positional]], **dict(filled[positional:]))
 
     return call
 

@@ -19,7 +19,7 @@ def right_embedding_lookup_unique(params, ids, partition_strategy="mod"):
     return table[ids]
 
 
-def right_ctc_unique_labels(labels):
+def right_ctc_unique_labels(labels, /):
     y, idx = np.zeros(labels.shape, np.int64), np.zeros(labels.shape, np.int32)
     for n, row in enumerate(labels):
         values, first, inverse = np.unique(row, return_index=True, return_inverse=True)

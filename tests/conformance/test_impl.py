@@ -29,7 +29,8 @@ def test_generated_cases_alone_catch_a_faulty_version(conform, op, fault):
     result = conform(op, f"{op}_{fault}")
     assert result.status == 1
     assert f"FAIL {op}  numpy/eager" in result.out
-    assert "expected" in result.out
+    assert ", expected " in result.out
+    assert "FAILED: 0 passed" not in result.out
 
 
 @pytest.mark.parametrize("op", ["resource_gather", "embedding_lookup_unique", "ctc_unique_labels"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import pkgutil
@@ -227,6 +228,7 @@ def main() -> None:
     except Exception as error:
         send(str(error) if isinstance(error, RuntimeError) else f"{type(error).__name__}: {error}")
         return
+    gc.freeze()  # A framework is a million objects, which every collection while tracing would walk.
     send(worker.ready())
     while requests.peek(1):
         method, arguments = pickle.load(requests)

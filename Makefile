@@ -14,7 +14,7 @@ run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three bac
 
 test: $(VENV)/ready lint type ## The staleness check, lint, types and tests.
 	$(BIN)/opspec generate --check
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

@@ -28,6 +28,15 @@ def right_ctc_unique_labels(labels, /):
     return y, idx
 
 
+def right_segment_sum(data, segment_ids, num_segments):
+    """Adds in the opposite order to the reference, in the accumulator's precision."""
+    wide = np.float32 if "float16" in data.dtype.name else data.dtype
+    output = np.zeros((num_segments, *data.shape[segment_ids.ndim :]), wide)
+    kept = segment_ids >= 0
+    np.add.at(output, segment_ids[kept][::-1], data[kept][::-1].astype(wide))
+    return output.astype(data.dtype)
+
+
 def changed(op, position, change):
     """The op with one positional argument changed first."""
 

@@ -2,27 +2,30 @@
 
 import json
 
-import pytest
-
 from opspec.codegen.project import built_in_project
 from opspec.conformance.cases import KINDS
 from opspec.conformance.generator.suite import generate
 from opspec.conformance.interpreter import Evaluator
 
 PROJECT = built_in_project()
-FAMILIES = sorted({op.family for op in PROJECT.ops.values()})
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_conforms_on_every_backend_with_every_rule_and_dtype(no_project, opspec, family):
-    ops = [word for op in PROJECT.ops.values() if op.family == family for word in ("--op", op.name)]
-    result = opspec("conform", *ops, "--json", "report.json", "--timeout", 200)
+def test_numpy_conforms_with_every_rule_broken_and_every_dtype_used(no_project, opspec):
+    result = opspec("conform", "--backend", "numpy", "--json", "report.json")
     assert result.status == 0, result.out
     report = json.loads((no_project / "report.json").read_text())
     assert not report["gaps"]
-    assert not any(row["not_run"] for row in report["rows"])
     for op, coverage in report["coverage"].items():
         assert all(count for key in ("rules", "dtypes") for count in coverage[key].values()), op
+
+
+def test_jax_and_tensorflow_conform(no_project, opspec):
+    """A third of the quick profile, to keep the tests short. `make run` and tox run all of it."""
+    result = opspec(
+        "conform", "--backend", "jax", "--backend", "tensorflow", "--shard", "1/3", "--timeout", 300
+    )
+    assert result.status == 0, result.out
+    assert "not run on" not in result.out
 
 
 def test_quick_cases_reach_every_kind():

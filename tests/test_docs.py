@@ -41,7 +41,8 @@ def test_the_manuals_spec_conforms(checkout, scratch, opspec):
         import numpy as np
 
         def conv1d(x, filters, stride, windows, taps):
-            return np.stack([np.tensordot(x[:, n * stride :][:, :taps], filters, 2) for n in range(windows)], 1)
+            products = [x[:, n * stride :][:, :taps, :, None] * filters for n in range(windows)]
+            return np.stack(products, 1).sum((2, 3))
     """
     kernel = """
         import numpy as np

@@ -38,7 +38,8 @@ def top_k(input: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def searchsorted(sorted_sequence: Tensor, values: Tensor, side: Any) -> Tensor:
-    if values.ndim == 1:  # NumPy searches only one sequence at a time.
+    # NumPy searches only one sequence at a time, and some versions of bfloat16 misplace NaN.
+    if values.ndim == 1 and values.dtype.name != "bfloat16":
         return np.searchsorted(sorted_sequence, values, side).astype(np.int32)
     length, wanted = sorted_sequence.shape[-1], order_keys(values)
     precedes = np.less if side == "left" else np.less_equal

@@ -163,12 +163,14 @@ class GradientCheck:
         ]
         return 4 * max((float(each.max()) for each in carried if each.size), default=0.0)
 
-    def _allowed(self, slope: _Slope, dtype: str, largest: float) -> float:
+    def _allowed(self, slope: _Slope, dtype: str, largest: float, scale: float) -> float:
+        """An output's error becomes a gradient's over the `scale` of the input: a mean's gradient by
+        a weight near 0.001 is a difference of terms 1,000 times the size of the mean."""
         terms = max((wanted.terms or 0 for wanted in self._expected.wanted), default=0)
         epsilon = float(float_limits(accumulator(dtype)).eps)
         return (
             slope.error
-            + self._carried_error
+            + self._carried_error / min(scale, 1)
             + epsilon * ((slope.terms + 4) * slope.magnitude + 4 * terms * largest)
         )
 
@@ -192,8 +194,11 @@ class GradientCheck:
         slope = self._slopes[source, place]
         if slope is None:
             return None
+        sizes = np.abs(np.where(finite, values, 1))
+        sizes = np.where(sizes, sizes, sizes.max() or 1)[direction != 0]
+        scale = float(np.mean(np.maximum(sizes, 1e-30) ** -2.0) ** -0.5) if sizes.size else 1
         allowed = self._allowed(
-            slope, dtype, float(np.abs(gradient[np.isfinite(gradient)]).max(initial=0))
+            slope, dtype, float(np.abs(gradient[np.isfinite(gradient)]).max(initial=0)), scale
         )
         if place is None:
             if np.isinf(gradient).any():  # An overflow; single elements tell whether it is right.
@@ -211,9 +216,8 @@ class GradientCheck:
             problem = f"the gradient{place_text(place)} is {found[place]!s}, expected {slope.value:.7g} ± {allowed:.2g}"
         if agrees:
             return None
-        again = self._slope(
-            source, direction, step * 8
-        )  # Across a jump, the slope depends on the step.
+        # Across a jump, the slope depends on the step.
+        again = self._slope(source, direction, step * 8)
         return (
             problem
             if again and abs(again.value - slope.value) <= _KINK * slope.magnitude + slope.error

@@ -88,7 +88,8 @@ def _sum_runs(terms: Any, owners: Any, samples: Any) -> Any:
     """The sums of a matrix's rows by `owners`, which ascend."""
 
     def anywhere() -> Any:
-        return tf.math.unsorted_segment_sum(terms, owners, samples)
+        # XLA cannot scatter into no rows, so there is one more, for the ids past the last split.
+        return tf.math.unsorted_segment_sum(terms, owners, samples + 1)[:-1]
 
     def on_cpu() -> Any:
         sums = tf.math.segment_sum(terms, owners)

@@ -104,7 +104,8 @@ class GradientCheck:
 
     @cached_property
     def _differentiable(self) -> bool:
-        """An infinite result of finite inputs counts as a constant. Past that, only finite results count."""
+        """An infinite result of finite inputs counts as a constant. Among inputs, only a -inf
+        that masks something out of a finite result leaves a derivative to speak of."""
         if not self._expected.specified:
             return False
         outputs = self._base[1]
@@ -113,9 +114,8 @@ class GradientCheck:
         ]
         if all(np.isfinite(array).all() for array in inputs):
             return not np.isnan(outputs).any()
-        return bool(np.isfinite(outputs).all()) and not any(
-            (np.isnan(a) | (a == np.inf)).any() for a in inputs
-        )
+        masks = not self._expected.verdict.broken and outputs.any() and np.isfinite(outputs).all()
+        return bool(masks) and not any((np.isnan(a) | (a == np.inf)).any() for a in inputs)
 
     def _slope(self, source: int, direction: Array, step: float) -> _Slope | None:
         names, base, weights = self._base

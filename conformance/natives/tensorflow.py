@@ -82,17 +82,25 @@ def safe_embedding_lookup_ragged(
 @native("ctc_loss", "tf.nn.ctc_loss")
 def ctc_loss(labels: Any, logits: Any, label_length: Any, logit_length: Any, **attrs: Any) -> Any:
     only_if(
-        tf.executing_eagerly() and logits.shape.num_elements() < 40
-    )  # Past that it takes seconds.
-    return tf.nn.ctc_loss(
-        labels,
-        logits,
-        label_length,
-        logit_length,
-        attrs.get("logits_time_major", True),
-        None,
-        attrs.get("blank_index", 0),
+        tf.executing_eagerly() and logits.dtype == tf.float32 and labels.shape.num_elements() < 50
     )
+    labels, label_length, logit_length = (
+        tf.cast(t, tf.int64) for t in (labels, label_length, logit_length)
+    )
+    logits = logits if attrs.get("logits_time_major", True) else tf.transpose(logits, [1, 0, 2])
+    only_if(attrs.get("blank_index", 0) == 0)
+    return _dense_ctc_loss(labels, logits, label_length, logit_length)
+
+
+# Traced once, since the op builds a new graph on every eager call.
+_dense_ctc_loss = tf.function(
+    lambda *tensors: tf.nn.ctc_loss(*tensors, blank_index=0),
+    [
+        tf.TensorSpec([None] * rank, dtype)
+        for rank, dtype in ((2, tf.int64), (3, tf.float32), (1, tf.int64), (1, tf.int64))
+    ],
+    autograph=False,
+)
 
 
 @native("ctc_greedy_decode", "tf.nn.ctc_greedy_decoder")

@@ -78,7 +78,7 @@ def request_for(
 
     def slot(array: Array, argument: Input | Attr) -> Slot:
         layout = case.layout
-        takes_host = subject.is_binding or not mode.cost
+        takes_host = subject.is_binding or subject.backend == "numpy"
         if layout == "variable" and not (
             subject.is_binding and getattr(argument, "kind", "") == "variable"
         ):

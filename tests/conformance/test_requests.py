@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from opspec.backend import Mode
+from opspec.codegen.project import built_in_project
+from opspec.conformance.cases import Case
+from opspec.conformance.oracle import Expectation, Reference
+from opspec.conformance.requests import Subject, request_for
+
+
+@pytest.mark.parametrize(
+    ("subject", "layout"),
+    [
+        (Subject.binding("opspec", "tensorflow", "resource_gather"), "strided"),
+        (Subject("numpy", "mine:gather"), "strided"),
+        (Subject("tensorflow", "mine:gather"), "native"),
+    ],
+)
+def test_only_a_binding_is_given_another_frameworks_arrays(subject, layout):
+    project = built_in_project()
+    op = project.ops["resource_gather"]
+    case = Case(op, {"resource": np.ones(2), "indices": np.int32([0])}, layout="strided")
+    request = request_for(Expectation(case, Reference(project, op), False), Mode("eager"), subject)
+    assert (request.layouts, request.positional) == ([layout] * 2, 2)

@@ -36,7 +36,7 @@ class Type:
         return replace(self, optional=True) if optional else self
 
 
-INT, FLOAT, BOOL, STR = Type("int"), Type("float"), Type("bool"), Type("str")
+INT, FLOAT, BOOL = Type("int"), Type("float"), Type("bool")
 DTYPE, NONE, NESTED, OBJECT = Type("dtype"), Type("None"), Type("nested"), Type("object")
 RUN = Type("list", INT)
 # The type of what has already been reported as wrong. It fits everywhere, so one mistake is one message.

@@ -8,19 +8,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from opspec.backend import Mode
 from opspec.codegen import dtypes
 from opspec.conformance import judging
+from opspec.conformance.brief_text import call_text, value_text
 from opspec.conformance.cases import LARGE, Case
 from opspec.conformance.findings import Audit, Finding, NativeResult
 from opspec.conformance.process import BackendProcess
 from opspec.conformance.protocol import Died, Reply
-from opspec.conformance.reproduction import short_values
 from opspec.conformance.requests import Subject, request_for
 from opspec.conformance.session import Session, is_installed
-from opspec.conformance.situations import ORDINARY, situations
+from opspec.conformance.situations import OF_ROUNDING, ORDINARY, situations, symptom
 from opspec.conformance.suites import CallSuite
 from opspec.conformance.tensors import arrays_in, cast, dtype_of, map_arrays
 
@@ -52,37 +50,6 @@ class _Cause:
     case: Case
     gradient: bool
     cases: int = 0
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, tuple):
-        return ", ".join(map(_shown, value))
-    if not isinstance(value, np.ndarray):
-        return repr(value)
-    if not value.size:
-        return f"empty {list(value.shape)}"
-    if value.size <= 12:
-        return str(short_values(value)).replace(" ", "").replace(",", ", ")
-    flat = value.ravel()
-    if flat.tobytes() == np.full_like(flat, flat[0]).tobytes():
-        return f"{list(value.shape)} of {short_values(flat[:1])[0]}"
-    places = np.flatnonzero(flat)
-    if len(places) <= 3:
-        return f"{list(value.shape)} of 0 but " + ", ".join(
-            f"{short_values(flat[n : n + 1])[0]} at {n}" for n in places
-        )
-    return f"{list(value.shape)} starting {_shown(flat[:4])}"
-
-
-def _call_text(case: Case) -> str:
-    def argument(value: Any) -> str:
-        if isinstance(value, tuple):
-            return f"[{', '.join(map(argument, value))}]"
-        return (
-            f"{dtype_of(value)}({_shown(value)})" if isinstance(value, np.ndarray) else repr(value)
-        )
-
-    return f"{case.op.name}({', '.join(f'{name}={argument(value)}' for name, value in case.arguments.items())})"
 
 
 class _OpAudit:
@@ -135,12 +102,14 @@ class _OpAudit:
                 else _Outcome(None if broken or mode.gradient else "raises", text)
             )
         text = (
-            f"gradient {_shown(tuple(reply.gradients))}" if mode.gradient else _shown(reply.outputs)
+            f"gradient {value_text(tuple(reply.gradients))}"
+            if mode.gradient
+            else value_text(reply.outputs)
         )
         if broken and not (
             mode.value_rules == "compiled" and expectation.verdict.runs and expectation.specified
         ):
-            return _Outcome("value", text)
+            return _Outcome("accepts", text)
         # Which integer dtype holds an index is no difference worth a row.
         wanted = iter(expectation.wanted)
         reply.outputs = map_arrays(lambda a: _as_integers(a, next(wanted).dtype), reply.outputs)
@@ -151,7 +120,9 @@ class _OpAudit:
                 if mismatch and mismatch.check == "gradient"
                 else _Outcome(None, text)
             )
-        return _Outcome("value" if mismatch else None, text)
+        check = mismatch and symptom(expectation, reply.outputs)
+        # Rounding has nothing to do with a broken rule, and valid calls show it too.
+        return _Outcome(None if broken and check == "rounding" else check, text)
 
     def _cases(self, native: _Native) -> Iterator[Case]:
         """Whole signatures: those that add most situations, as far as the mode's cost allows."""
@@ -176,6 +147,8 @@ class _OpAudit:
 
     def _features(self, cases: list[Case]) -> set[Any]:
         first = cases[0]
+        expectation = self._suite.expect(first)
+        has_result = expectation.verdict.runs and all(0 not in w.shape for w in expectation.wanted)
         found: set[Any] = {name for case in cases for name in situations(self._suite.expect(case))}
         # The dtypes that most code uses get every situation; the narrow ones get every large size.
         found |= {
@@ -193,13 +166,15 @@ class _OpAudit:
                     for dtype in first.dtypes & {"uint8", "bfloat16"}
                     for n in range(3)
                 }
-            found |= {(name, "empty")} if 0 in sizes else set()
+            found |= {(name, "empty", has_result)} if 0 in sizes else set()
         return found
 
     def _names(self, native: _Native, case: Case, check: str) -> list[str]:
         names = situations(self._suite.expect(case))
         if check == "raises":
             names = [name for name in names if name == "an empty tensor"] + [_REFUSES]
+        if check == "rounding":
+            names = [name for name in names if name in OF_ROUNDING]
         return [f"gradient, {name}" for name in names] if native.mode.gradient else names
 
     def _shrink(
@@ -258,7 +233,7 @@ class _OpAudit:
         broken = expectation.verdict.broken
         gives = expectation.verdict.runs and expectation.specified
         values = (
-            _shown(tuple(cast(w.values, w.dtype) for w in expectation.wanted))
+            value_text(tuple(cast(w.values, w.dtype) for w in expectation.wanted))
             if gives
             else "unspecified"
         )
@@ -270,29 +245,42 @@ class _OpAudit:
             else f"raises {broken[0].error}" + f"; compiled, {values}" * expectation.verdict.runs
         )
 
+    def _results(self, cause: _Cause) -> list[tuple[str, _Outcome]]:
+        natives = [native for native in self._natives if native.mode.gradient == cause.gradient]
+        return [(n.title, outcome) for n in natives if (outcome := self._outcome(n, cause.case))]
+
+    def _distinct_causes(self) -> list[_Cause]:
+        """Without those that show nothing more than another of the same situation or rule does."""
+
+        def topic(cause: _Cause) -> Any:
+            return cause.gradient, self._suite.broken_rules(cause.case) or cause.situation
+
+        def shown(cause: _Cause) -> set[tuple[str, str]]:
+            return {(title, each.check) for title, each in self._results(cause) if each.check}
+
+        kept: list[_Cause] = []
+        for cause in sorted(self._causes, key=lambda c: (-len(shown(c)), len(c.situation))):
+            for other in kept:
+                if topic(other) == topic(cause) and shown(cause) <= shown(other):
+                    other.cases += cause.cases
+                    break
+            else:
+                kept.append(cause)
+        return sorted(kept, key=lambda cause: (cause.gradient, cause.situation, cause.case.size))
+
     def findings(self) -> list[Finding]:
         for native in self._natives:
             self._explain(native)
-        found = []
-        for cause in sorted(
-            self._causes, key=lambda cause: (cause.gradient, cause.situation, cause.case.size)
-        ):
-            outcomes = [
-                (n, self._outcome(n, cause.case))
-                for n in self._natives
-                if n.mode.gradient == cause.gradient
-            ]
-            results = [NativeResult(n.title, o.text, bool(o.check)) for n, o in outcomes if o]
-            found.append(
-                Finding(
-                    cause.situation,
-                    _call_text(cause.case),
-                    self._spec_text(cause),
-                    results,
-                    cause.cases,
-                )
+        return [
+            Finding(
+                cause.situation,
+                call_text(cause.case),
+                self._spec_text(cause),
+                [NativeResult(title, o.text, bool(o.check)) for title, o in self._results(cause)],
+                cause.cases,
             )
-        return found
+            for cause in self._distinct_causes()
+        ]
 
 
 def _as_integers(array: Any, dtype: str) -> Any:

@@ -46,7 +46,7 @@ def _smaller(case: Case) -> Iterator[tuple[dict[str, Any], str]]:
     # New values cost no compilation, so they go first unless there are too many to get through.
     steps = [_fewer_elements, _fewer_axes]
     steps.insert(0 if case.size <= _FEW_VALUES else len(steps), _simpler_values)
-    for changes in (_fewer_arguments, *steps):
+    for changes in (_fewer_arguments, *steps, _wider_floats):
         yield from ((changed, case.layout) for changed in changes(case, arguments))
 
 
@@ -117,6 +117,12 @@ def _fewer_axes(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any
         yield dropped
         yield from (dropped | {n: v - 1} for n, v in arguments.items() if type(v) is int and v > 0)
         yield from (arguments | {name: dropped[name]} for name in arguments)
+
+
+def _wider_floats(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """So that a case keeps half precision only if that is part of the cause."""
+    halves = ("float16", "bfloat16")
+    yield map_arrays(lambda a: a.astype(np.float32) if dtype_of(a) in halves else a, arguments)
 
 
 def _simpler_values(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:

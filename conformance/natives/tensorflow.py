@@ -79,6 +79,14 @@ def safe_embedding_lookup_ragged(
     )
 
 
+@native("embedding_lookup_ragged", "tf.reduce_mean of ragged rows")
+def ragged_mean(params: Any, ids: Any, row_splits: Any, weights: Any = None, **attrs: Any) -> Any:
+    only_if(weights is None and not attrs.get("max_sequence_length"))
+    only_if(attrs.get("combiner", "mean") == "mean")
+    rows = tf.compat.v1.nn.embedding_lookup(params, ids)
+    return tf.reduce_mean(tf.RaggedTensor.from_row_splits(rows, row_splits), 1)
+
+
 @native("ctc_loss", "tf.nn.ctc_loss")
 def ctc_loss(labels: Any, logits: Any, label_length: Any, logit_length: Any, **attrs: Any) -> Any:
     only_if(

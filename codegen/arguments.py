@@ -99,6 +99,7 @@ class Declarations:
             dtypes=allowed,
             type_variable=variable,
             shape=ShapePattern(()),
+            sharded=reader.flag(fields.get("sharded")),
             optional=reader.flag(fields.get("optional")),
             is_list=listed != "false" and kind != "nested",
             accepts_single=listed == "or-single",

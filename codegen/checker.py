@@ -54,6 +54,8 @@ _RESERVED_OPS = (
         "annotations",
         "checked",
         "asarray",
+        "shard_table",
+        "ShardedTable",
     ),
     *(
         "Call",
@@ -122,14 +124,14 @@ class _Checker:
             if (rule := read_attr_rule(read, a, found, scope))
         }
         rules = [read_rule(read, key, node, scope) for key, node in self._entries("errors")]
-        kernel_arguments, kernels = self._kernel([*inputs, *attrs], scope)
+        positional, keyword_only = order_arguments(read, [*inputs, *attrs], fields.get("signature"))
+        kernel_arguments, kernels, on_host = self._kernel([*positional, *keyword_only], scope)
         data_dependent = self._data_dependent()
         open_sizes = {name: Symbol("dimension", INT, Stage.SHAPE) for name in data_dependent}
         output_scope = replace(scope, symbols={**names.symbols, **open_sizes})
         outputs = [
             read_output(read, key, node, output_scope) for key, node in self._entries("outputs")
         ]
-        positional, keyword_only = order_arguments(read, [*inputs, *attrs], fields.get("signature"))
         op = Op(
             name=self._name(path),
             family=family,
@@ -155,6 +157,7 @@ class _Checker:
             queries=scope.queries,
             kernel_arguments=kernel_arguments,
             kernels=kernels,
+            kernel_on_host=on_host,
             examples=(),
         )
         if not op.outputs and not op.effects and isinstance(self._root, Mapping):
@@ -264,7 +267,7 @@ class _Checker:
 
     def _kernel(
         self, arguments: list[Input | Attr], scope: Scope
-    ) -> tuple[tuple[Formula, ...], dict[str, str]]:
+    ) -> tuple[tuple[Formula, ...], dict[str, str], bool]:
         read = self._read
         found = (
             read.record(self._fields["kernel"], spec_keys.KERNEL)
@@ -289,7 +292,7 @@ class _Checker:
                 name_problem(part.lstrip("_")) for part in parts
             ):
                 read.note(node, "expected an import path such as 'package.module:function'")
-        return tuple(takes), paths
+        return tuple(takes), paths, read.flag(found.get("on_host"))
 
     def _with_steps(
         self, op: Op, scope: Scope, attr_rules: dict[str, Rule], rules: list[Rule]

@@ -22,8 +22,8 @@ def input_form(tensor: Input) -> str:
         return "nested tuples of tensors"
     noun = "tensor or variable" if tensor.kind == "variable" else "tensor"
     if tensor.is_list:
-        return f"{noun}, or a list of them" if tensor.accepts_single else "list of tensors"
-    return noun
+        noun = f"{noun}, or a list of them" if tensor.accepts_single else "list of tensors"
+    return noun + "; may be sharded over a mesh" * tensor.sharded
 
 
 def input_dtype(tensor: Input) -> str:

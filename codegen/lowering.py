@@ -35,6 +35,7 @@ class Target:
     requires: str = "numpy"
     install: str = ""
     variables: bool = False
+    shards: bool = False
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,10 @@ class _Body:
             self._emit(
                 wrapped_call("_call.refuse_tracing", [string(op.effects.eager_only)], _BODY_DEPTH)
             )
+        if op.kernel_on_host and self._target.computes:
+            self._emit(["_call.keep_on_host()"])
+        if self._target.shards and (sharded := [string(t.name) for t in op.inputs if t.sharded]):
+            self._emit(wrapped_call("_call.allow_sharded", sharded, _BODY_DEPTH))
         for step in self._live_steps():
             if isinstance(step, Convert):
                 self._emit(self._convert(step))

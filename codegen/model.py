@@ -82,6 +82,7 @@ class Input:
     dtypes: tuple[str, ...]
     type_variable: str | None
     shape: ShapePattern
+    sharded: bool
     optional: bool
     is_list: bool
     accepts_single: bool
@@ -237,6 +238,7 @@ class Op:
     queries: Mapping[str, Query]
     kernel_arguments: tuple[Formula, ...]
     kernels: Mapping[str, str]
+    kernel_on_host: bool
     examples: tuple[Example, ...]
 
     @cached_property

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec._backends import BUILT_IN, find_backend
-from opspec.backend import Backend
+from opspec.backend import Backend, Mode
 from opspec.codegen.diagnostics import (
     Diagnostic,
     FileErrors,
@@ -63,6 +63,20 @@ class Project:
             if name not in self.ops:
                 raise UsageError(f"unknown op {name!r}{suggestion(name, self.ops)}")
         return [op for op in self.ops.values() if not names or op.name in names]
+
+    def has_state(self, op: Op) -> bool:
+        """Whether the op's family has, so that the op is checked in sequences of calls."""
+        return any(other.effects for other in self.ops.values() if other.family == op.family)
+
+    def has_mode(self, op: Op, mode: Mode) -> bool:
+        with_state = self.has_state(op)
+        family = [other for other in self.ops.values() if other.family == op.family]
+        shards = any(t.sharded for each in (family if with_state else [op]) for t in each.inputs)
+        return (
+            (bool(op.gradient) or not mode.gradient)
+            and (mode.effects or not with_state)
+            and (shards or not mode.sharded)
+        )
 
     def require_root(self, action: str) -> Path:
         if self.root is None:

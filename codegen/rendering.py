@@ -40,6 +40,7 @@ def targets(project: Project) -> list[Target]:
             b.requires,
             b.install,
             b.variables,
+            any(mode.sharded for mode in b.modes),
         )
         for b in project.backends
     ]

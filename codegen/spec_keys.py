@@ -56,6 +56,7 @@ INPUT = Keys(
         "dtype": "a type variable, a dtype, a group or a list of them",
         "shape": "a shape pattern, such as [batch..., rows]",
         "kind": "tensor (the default), variable, or nested for tuples of tensors",
+        "sharded": "true if the tensor may be spread by rows over a mesh of devices",
         "optional": "true if the input may be None, which is then its default",
         "list": "true for a list of tensors; or-single if one tensor may stand for a list of one",
         "min_count": "the fewest tensors in the list; 1 by default",
@@ -144,7 +145,8 @@ KERNEL = Keys(
     "the kernel",
     {},
     {
-        "takes": "expressions for its arguments; by default every input, then every attribute",
+        "takes": "expressions for its arguments; by default, the op's own in the order of its signature",
+        "on_host": "true if it works on the host, so that NumPy inputs need not go to a device",
         "paths": "'module:function' by backend, for a kernel that already exists",
     },
 )

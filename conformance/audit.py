@@ -250,18 +250,17 @@ class _OpAudit:
         return [(n.title, outcome) for n in natives if (outcome := self._outcome(n, cause.case))]
 
     def _distinct_causes(self) -> list[_Cause]:
-        """Without those that show nothing more than another of the same situation or rule does."""
-
-        def topic(cause: _Cause) -> Any:
-            return cause.gradient, self._suite.broken_rules(cause.case) or cause.situation
+        """Without those that show nothing more than another does, of the same situation or a broader one."""
 
         def shown(cause: _Cause) -> set[tuple[str, str]]:
             return {(title, each.check) for title, each in self._results(cause) if each.check}
 
         kept: list[_Cause] = []
-        for cause in sorted(self._causes, key=lambda c: (-len(shown(c)), len(c.situation))):
+        for cause in sorted(self._causes, key=lambda c: (len(c.situation), -len(shown(c)))):
             for other in kept:
-                if topic(other) == topic(cause) and shown(cause) <= shown(other):
+                if f"{cause.situation},".startswith(f"{other.situation},") and shown(
+                    cause
+                ) <= shown(other):
                     other.cases += cause.cases
                     break
             else:

@@ -145,7 +145,7 @@ class OpRun:
         else:
             row.passed += 1
             row.rules.update(self._suite.broken_rules(case, mode.narrows))
-            row.dtypes.update(case.dtypes if self._suite.has_valid_call(case) else ())
+            row.dtypes.update(case.dtypes if self._suite.valid_calls_in(case) else ())
             row.kinds.update(case.kinds)
 
     def describe(self, failed: Failed) -> Failure:

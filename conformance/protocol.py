@@ -40,7 +40,7 @@ class Request:
     arguments: dict[str, Any]
     positional: int
     tensors: list[Array]
-    #: For each tensor, one of `cases.LAYOUTS`.
+    #: For each tensor, one of `cases.LAYOUTS`, or "sharded".
     layouts: list[str]
     #: For each tensor, its shape with None for the dimensions to leave open.
     shapes: tuple[tuple[int | None, ...], ...]

@@ -92,10 +92,12 @@ def script(request: Request, ending: str) -> str:
     """`ending` is the adapter's, and runs `call(*tensors)` in the request's mode."""
     tensors = _tensors(request)
     call = _call(request, [f"t[{n}]" for n in range(len(tensors))])
+    sharded = [n for n, layout in enumerate(request.layouts) if layout == "sharded"]
     lines = [
         "tensors = [",
         *(f"    {tensor}," for tensor in tensors),
         "]",
+        *[f"sharded = {sharded}"] * request.mode.sharded,
         f"call = lambda *t: ops.{call}",
         ending,
     ]

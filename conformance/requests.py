@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from opspec.codegen import dtypes
 from opspec.codegen.expressions import Expr, Stage
 from opspec.codegen.model import Attr, Input, Op
 from opspec.conformance.calls import Earlier
+from opspec.conformance.cases import Case
 from opspec.conformance.gradients import GradientCheck
 from opspec.conformance.oracle import Expectation
 from opspec.conformance.protocol import Request, Slot
@@ -68,8 +69,23 @@ def request_for(
     subject: Subject,
     earlier: Mapping[str, Earlier] | None = None,
 ) -> Request:
-    earlier = earlier or {}
-    case, op = expectation.case, expectation.case.op
+    request = call_request(expectation.case, mode, subject, earlier, bool(expectation.unfit))
+    return (
+        replace(request, cotangents=GradientCheck.of(expectation).cotangents)
+        if mode.gradient
+        else request
+    )
+
+
+def call_request(
+    case: Case,
+    mode: Mode,
+    subject: Subject,
+    earlier: Mapping[str, Earlier] | None = None,
+    unfit: bool = False,
+) -> Request:
+    """All of a request that needs no values."""
+    earlier, op = earlier or {}, case.op
     known = _must_be_known(op)
     tensors: list[Array] = []
     layouts: list[str] = []
@@ -85,8 +101,10 @@ def request_for(
             layout = "native"
         if layout in ("strided", "read-only") and (mode.traces or mode.gradient or not takes_host):
             layout = "native"
-        if dtype_of(array) not in dtypes.ALL or expectation.unfit:
+        if dtype_of(array) not in dtypes.ALL or unfit:
             layout = "read-only"
+        elif mode.sharded and getattr(argument, "sharded", False) and array.ndim:
+            layout = "sharded"
         fixed = isinstance(argument, Input) and any(
             d.name in known for dims in argument.shape.branches for d in dims
         )
@@ -124,7 +142,6 @@ def request_for(
         arguments[name] = value
     arguments |= {name: Slot(number) for number, name in enumerate(earlier, len(tensors))}
     required = [a for a in op.positional if (a.required if isinstance(a, Attr) else not a.optional)]
-    gradient = GradientCheck.of(expectation) if mode.gradient else None
     describes = not (mode.traces or mode.gradient or mode.narrows)
     return Request(
         target=subject.target,
@@ -134,10 +151,9 @@ def request_for(
         tensors=tensors,
         layouts=layouts,
         shapes=tuple(shapes),
-        differentiate=tuple(slots[name][number] for name, number, _ in gradient.sources)
-        if gradient
-        else (),
-        cotangents=gradient.cotangents if gradient else [],
+        differentiate=tuple(
+            n for name in slots if mode.gradient and name in op.gradient for n in slots[name]
+        ),
         shape_function=subject.shape_function if describes else None,
         earlier=tuple(result.position for result in earlier.values()),
     )

@@ -154,7 +154,7 @@ class Runner:
     def _note_gaps(self, suite: Suite[Any]) -> None:
         op, generated = suite.op, [case for case in suite.cases if not case.stated]
         reached = Counter(rule for case in generated for rule in suite.broken_rules(case))
-        valid = [case for case in generated if suite.has_valid_call(case)]
+        valid = [case for case in generated if suite.valid_calls_in(case)]
         used = {dtype for case in valid for dtype in case.dtypes}
         gaps = [
             f"no generated case breaks the rule {rule}"

@@ -47,7 +47,7 @@ class SequenceSuite(Suite[Sequence]):
     def plan(
         self, backend: Backend, subject: Subject, limitations: Concerning
     ) -> dict[str, list[Sequence]]:
-        modes, profile = [mode for mode in backend.modes if mode.effects], self.selection.profile
+        modes, profile = backend.modes, self.selection.profile
         left = [case for case in self.cases if not case.stated]
         costly = [mode for mode in modes if mode.cost]
         plans = {mode.name: self.cases for mode in modes if not mode.cost}
@@ -77,8 +77,8 @@ class SequenceSuite(Suite[Sequence]):
             broken.rule for each in self._own(case, narrows) for broken in each.verdict.broken[:1]
         ]
 
-    def has_valid_call(self, case: Sequence) -> bool:
-        return any(not each.verdict.broken for each in self._own(case, False))
+    def valid_calls_in(self, case: Sequence) -> list[Case]:
+        return [each.case for each in self._own(case, False) if not each.verdict.broken]
 
     def _requests(
         self, case: Sequence, mode: Mode, subject: Subject

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from opspec.backend import Backend, Mode
 from opspec.codegen.diagnostics import UsageError, suggestion
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
+from opspec.conformance.hardware import missing_hardware
 from opspec.conformance.limitations import Limitation, read_limitations
 from opspec.conformance.oracle import Reference
 from opspec.conformance.process import BackendProcess
@@ -36,9 +38,8 @@ class Session:
             raise UsageError("--impl checks one function: name one --op and one --backend")
         self.limitations = [] if selection.implementation else read_limitations(project)
         sys.path[:0] = [path for path in project.import_paths if path not in sys.path]
-        with_state = {op.family for op in project.ops.values() if op.effects}
         self.suites: dict[str, Suite[Any]] = {
-            op.name: (SequenceSuite if op.family in with_state else CallSuite)(
+            op.name: (SequenceSuite if project.has_state(op) else CallSuite)(
                 project, Reference(project, op), selection
             )
             for op in self.ops
@@ -63,6 +64,8 @@ class Session:
         if not able or (selection.backends and able != backends):
             unable = ", ".join(backend.name for backend in backends if backend not in able)
             raise UsageError(f"the suite cannot run {unable} on the device {selection.device!r}")
+        if problem := missing_hardware(selection.device):
+            raise UsageError(problem)
         return [backend for backend in able if self.modes(backend)]
 
     def modes(self, backend: Backend) -> list[Mode]:
@@ -95,7 +98,7 @@ class Session:
     ) -> dict[Mode, list[Any] | str]:
         """The selected cases of each selected mode that the op has, or why the mode cannot run it."""
         op, selection, subject = suite.op, self.selection, self.subject(suite.op, backend)
-        modes = [mode for mode in self.modes(backend) if op.gradient or not mode.gradient]
+        modes = [mode for mode in self.modes(backend) if self.project.has_mode(op, mode)]
         if selection.case:
             found = [case for case in suite.cases if case.id.startswith(selection.case)]
             planned = {
@@ -103,8 +106,11 @@ class Session:
                 for mode in modes
             }
         else:
+            own = tuple(mode for mode in backend.modes if self.project.has_mode(op, mode))
             planned = suite.plan(
-                backend, subject, lambda mode: self.concerning(op, backend, version, mode)
+                replace(backend, modes=own),
+                subject,
+                lambda mode: self.concerning(op, backend, version, mode),
             )
         return {
             mode: "the data decides an output's size, which this mode cannot compile"

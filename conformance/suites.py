@@ -105,7 +105,13 @@ class Suite(ABC, Generic[C]):
         """The rule that each of the case's invalid calls of the op must report."""
 
     @abstractmethod
-    def has_valid_call(self, case: C) -> bool: ...
+    def valid_calls_in(self, case: C) -> list[Case]:
+        """The case's valid calls of the op."""
+
+    def valid_calls(self) -> list[Case]:
+        """Those of the quick profile, whatever the selection's is."""
+        cases = [*self.generate("quick"), *self.stated]
+        return [call for case in cases for call in self.valid_calls_in(case)]
 
     @abstractmethod
     def run(
@@ -193,8 +199,8 @@ class CallSuite(Suite[Case]):
     def broken_rules(self, case: Case, narrows: bool = False) -> list[str]:
         return [broken.rule for broken in self.expect(case, narrows).verdict.broken[:1]]
 
-    def has_valid_call(self, case: Case) -> bool:
-        return not self.broken_rules(case)
+    def valid_calls_in(self, case: Case) -> list[Case]:
+        return [] if self.broken_rules(case) else [case]
 
     def run(
         self, process: BackendProcess, subject: Subject, mode: Mode, case: Case

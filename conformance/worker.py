@@ -131,12 +131,14 @@ class Worker:
         )
 
     def inputs(self, request: Request) -> list[Any]:
-        return [
-            self.adapter.to_native(array.copy(), request.mode, layout == "variable")
-            if layout in ("native", "variable")
-            else _on_host(array, layout)
-            for array, layout in zip(request.tensors, request.layouts, strict=True)
-        ]
+        def given(array: Array, layout: str) -> Any:
+            if layout == "sharded":
+                return self.adapter.to_sharded(array.copy(), request.mode)
+            if layout in ("native", "variable"):
+                return self.adapter.to_native(array.copy(), request.mode, layout == "variable")
+            return _on_host(array, layout)
+
+        return list(map(given, request.tensors, request.layouts))
 
     def _execute(self, request: Request, reply: Reply) -> None:
         adapter, mode = self.adapter, request.mode
@@ -175,11 +177,13 @@ class Worker:
         if not key or key not in self._prepared:
             if request.position is None:
                 self._prepared.clear()
-            program = Program(
-                bound(request.target, request), request.differentiate, _floating, request.shapes
-            )
-            self._prepared[key] = self.adapter.prepare(program, request.mode, tensors)
+            self._prepared[key] = self.adapter.prepare(self.program(request), request.mode, tensors)
         return self._prepared[key]
+
+    def program(self, request: Request) -> Program:
+        return Program(
+            bound(request.target, request), request.differentiate, _floating, request.shapes
+        )
 
     def _bytes(self, tensor: Any) -> Any:
         array = tensor if isinstance(tensor, np.ndarray) else self.adapter.to_numpy(tensor)

@@ -10,8 +10,10 @@ if _importlib.find_spec("jax") is None:
     )
 
 from opspec.runtimes.jax.support import (
+    ShardedTable,
     asarray,
     checked,
+    shard_table,
 )
 from ._ctc import (
     collapse_repeated,
@@ -67,6 +69,7 @@ from ._tpu_embedding import (
 )
 
 __all__ = [
+    "ShardedTable",
     "asarray",
     "bincount",
     "checked",
@@ -103,6 +106,7 @@ __all__ = [
     "segment_min",
     "segment_sum",
     "send_tpu_embedding_gradients",
+    "shard_table",
     "split_dedup_data",
     "top_k",
     "unique",

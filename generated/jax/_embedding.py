@@ -37,6 +37,8 @@ def embedding_lookup(
     partition_strategy: str = "mod",
     max_norm: float | None = None,
     name: str | None = None,
+    *,
+    max_unique_ids: int | None = None,
 ) -> Tensor:
     """Look up ids in a table that may be sharded.
 
@@ -46,7 +48,7 @@ def embedding_lookup(
 
     Parameters
     ----------
-    params : tensor or variable, or a list of them
+    params : tensor or variable, or a list of them; may be sharded over a mesh
         The table, or its shards in order.
         Shape [shard_rows, row...]; T (any dtype).
     ids : tensor
@@ -59,6 +61,9 @@ def embedding_lookup(
         If given, a row whose L2 norm is larger is scaled down to it.
     name : str, default None
         A name scope, on backends that have them.
+    max_unique_ids : int, default None
+        The most distinct ids that you expect. Devices that share a table then exchange each row
+        once. It never changes the result, even if it is too low.
 
     Returns
     -------
@@ -69,8 +74,8 @@ def embedding_lookup(
     Raises
     ------
     InvalidArgumentError
-        Rules: params-min-count, partition-strategy-type, max-norm-type, partition-strategy-choice,
-        max-norm-range.
+        Rules: params-min-count, max-unique-ids-type, partition-strategy-type, max-norm-type,
+        max-unique-ids-range, partition-strategy-choice, max-norm-range.
     DTypeError
         Rules: params-dtype, params-same-dtype, ids-dtype, norm-needs-floats.
     ShapeError
@@ -80,6 +85,7 @@ def embedding_lookup(
     """
     with Call("embedding_lookup", name) as _call:
         _ok: Any
+        _call.allow_sharded("params")
         params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
         if len(params) < 1:
             raise _call.error(
@@ -117,9 +123,18 @@ def embedding_lookup(
             raise _call.error(
                 DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
             )
+        if max_unique_ids is not None:
+            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
         if max_norm is not None:
             max_norm = _call.attr("max_norm", max_norm, "float")
+        if max_unique_ids is not None and max_unique_ids < 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0",
+                max_unique_ids,
+            )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(
@@ -194,6 +209,7 @@ def embedding_lookup(
             ids,
             partition_strategy,
             max_norm,
+            max_unique_ids,
             id_in_range=id_in_range,
         )
 
@@ -207,6 +223,8 @@ def embedding_lookup_ragged(
     combiner: str = "mean",
     max_sequence_length: Size = 0,
     name: str | None = None,
+    *,
+    max_unique_ids: int | None = None,
 ) -> Tensor:
     """Look up a ragged batch of ids, and combine the rows of each sample.
 
@@ -224,7 +242,7 @@ def embedding_lookup_ragged(
 
     Parameters
     ----------
-    params : tensor or variable, or a list of them
+    params : tensor or variable, or a list of them; may be sharded over a mesh
         The table, or its shards in order.
         Shape [shard_rows, row...]; T (any floating dtype).
     ids : tensor
@@ -242,6 +260,9 @@ def embedding_lookup_ragged(
         If above 0, the rows are not combined, but cut or padded with zeros to this length.
     name : str, default None
         A name scope, on backends that have them.
+    max_unique_ids : int, default None
+        The most distinct ids that you expect. Devices that share a table then exchange each row
+        once. It never changes the result, even if it is too low.
 
     Returns
     -------
@@ -253,8 +274,9 @@ def embedding_lookup_ragged(
     Raises
     ------
     InvalidArgumentError
-        Rules: params-min-count, combiner-type, max-sequence-length-type, combiner-choice,
-        max-sequence-length-range, splits-start-at-zero, splits-ascend, splits-end-at-count.
+        Rules: params-min-count, max-unique-ids-type, combiner-type, max-sequence-length-type,
+        max-unique-ids-range, combiner-choice, max-sequence-length-range, splits-start-at-zero,
+        splits-ascend, splits-end-at-count.
     DTypeError
         Rules: params-dtype, params-same-dtype, ids-dtype, row-splits-dtype, weights-same-dtype.
     ShapeError
@@ -265,6 +287,7 @@ def embedding_lookup_ragged(
     """
     with Call("embedding_lookup_ragged", name) as _call:
         _ok: Any
+        _call.allow_sharded("params")
         params = _call.tensors("params", params, _FLOATING, weights, variable=True, or_single=True)
         if len(params) < 1:
             raise _call.error(
@@ -320,8 +343,17 @@ def embedding_lookup_ragged(
                 _weights_dtype,
                 T,
             )
+        if max_unique_ids is not None:
+            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         combiner = _call.attr("combiner", combiner, "str")
         max_sequence_length = _call.attr("max_sequence_length", max_sequence_length, "size")
+        if max_unique_ids is not None and max_unique_ids < 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0",
+                max_unique_ids,
+            )
         if combiner not in ("sum", "mean", "sqrtn"):
             raise _call.error(
                 InvalidArgumentError,
@@ -453,6 +485,7 @@ def embedding_lookup_ragged(
             weights,
             combiner,
             max_sequence_length,
+            max_unique_ids,
             id_in_range=id_in_range,
         )
 
@@ -463,15 +496,18 @@ def embedding_lookup_unique(
     ids: TensorLike,
     partition_strategy: str = "mod",
     name: str | None = None,
+    *,
+    max_unique_ids: int | None = None,
 ) -> Tensor:
     """Look up ids in a table that may be sharded, fetching each distinct id once.
 
     Shards are never concatenated. On TensorFlow each distinct id appears once in the gradient.
     A forward pass over local memory skips the deduplication, which would only slow it down.
+    Over a JAX mesh, it needs `max_unique_ids`, since compiled code has static shapes.
 
     Parameters
     ----------
-    params : tensor or variable, or a list of them
+    params : tensor or variable, or a list of them; may be sharded over a mesh
         The table, or its shards in order.
         Shape [shard_rows, row...]; T (any dtype).
     ids : tensor
@@ -482,6 +518,9 @@ def embedding_lookup_unique(
         consecutive ids.
     name : str, default None
         A name scope, on backends that have them.
+    max_unique_ids : int, default None
+        The most distinct ids that you expect. Devices that share a table then exchange each row
+        once. It never changes the result, even if it is too low.
 
     Returns
     -------
@@ -492,7 +531,8 @@ def embedding_lookup_unique(
     Raises
     ------
     InvalidArgumentError
-        Rules: params-min-count, partition-strategy-type, partition-strategy-choice.
+        Rules: params-min-count, max-unique-ids-type, partition-strategy-type, max-unique-ids-range,
+        partition-strategy-choice.
     DTypeError
         Rules: params-dtype, params-same-dtype, ids-dtype.
     ShapeError
@@ -502,6 +542,7 @@ def embedding_lookup_unique(
     """
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any
+        _call.allow_sharded("params")
         params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
         if len(params) < 1:
             raise _call.error(
@@ -539,7 +580,16 @@ def embedding_lookup_unique(
             raise _call.error(
                 DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
             )
+        if max_unique_ids is not None:
+            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
+        if max_unique_ids is not None and max_unique_ids < 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0",
+                max_unique_ids,
+            )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(
@@ -599,5 +649,6 @@ def embedding_lookup_unique(
             params,
             ids,
             partition_strategy,
+            max_unique_ids,
             id_in_range=id_in_range,
         )

@@ -137,6 +137,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
             "enqueue outside the compiled function, and pass it the result of "
             "xla_recv_tpu_embedding_deduplication_data",
         )
+        _call.keep_on_host()
         sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
         if len(sample_splits) < 1:
             raise _call.error(
@@ -601,6 +602,7 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
             "enqueue outside the compiled function, and pass it the result of "
             "xla_recv_tpu_embedding_deduplication_data",
         )
+        _call.keep_on_host()
         sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
         if len(sample_splits) < 1:
             raise _call.error(
@@ -1043,10 +1045,10 @@ def load_tpu_embedding_adagrad_parameters(
 
     Parameters
     ----------
-    parameters : tensor
+    parameters : tensor; may be sharded over a mesh
         The embeddings.
         Shape [rows, dimension]; float32.
-    accumulators : tensor
+    accumulators : tensor; may be sharded over a mesh
         The sums of squared gradients.
         Shape [rows, dimension]; float32.
     num_shards : int
@@ -1080,6 +1082,7 @@ def load_tpu_embedding_adagrad_parameters(
     """
     with Call("load_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
+        _call.allow_sharded("parameters", "accumulators")
         parameters = _call.tensor("parameters", parameters, ("float32",))
         _parameters_dtype = _call.dtype(parameters)
         if _parameters_dtype not in ("float32",):
@@ -1251,13 +1254,13 @@ def load_tpu_embedding_adam_parameters(
 
     Parameters
     ----------
-    parameters : tensor
+    parameters : tensor; may be sharded over a mesh
         The embeddings.
         Shape [rows, dimension]; float32.
-    momenta : tensor
+    momenta : tensor; may be sharded over a mesh
         The moving averages of the gradients.
         Shape [rows, dimension]; float32.
-    velocities : tensor
+    velocities : tensor; may be sharded over a mesh
         The moving averages of the squared gradients.
         Shape [rows, dimension]; float32.
     num_shards : int
@@ -1291,6 +1294,7 @@ def load_tpu_embedding_adam_parameters(
     """
     with Call("load_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
+        _call.allow_sharded("parameters", "momenta", "velocities")
         parameters = _call.tensor("parameters", parameters, ("float32",))
         _parameters_dtype = _call.dtype(parameters)
         if _parameters_dtype not in ("float32",):
@@ -1495,13 +1499,13 @@ def load_tpu_embedding_ftrl_parameters(
 
     Parameters
     ----------
-    parameters : tensor
+    parameters : tensor; may be sharded over a mesh
         The embeddings.
         Shape [rows, dimension]; float32.
-    accumulators : tensor
+    accumulators : tensor; may be sharded over a mesh
         The sums of squared gradients.
         Shape [rows, dimension]; float32.
-    linears : tensor
+    linears : tensor; may be sharded over a mesh
         The linear terms.
         Shape [rows, dimension]; float32.
     num_shards : int
@@ -1536,6 +1540,7 @@ def load_tpu_embedding_ftrl_parameters(
     """
     with Call("load_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
+        _call.allow_sharded("parameters", "accumulators", "linears")
         parameters = _call.tensor("parameters", parameters, ("float32",))
         _parameters_dtype = _call.dtype(parameters)
         if _parameters_dtype not in ("float32",):
@@ -1738,7 +1743,7 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
 
     Parameters
     ----------
-    parameters : tensor
+    parameters : tensor; may be sharded over a mesh
         The embeddings.
         Shape [rows, dimension]; float32.
     num_shards : int
@@ -1771,6 +1776,7 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
     """
     with Call("load_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
+        _call.allow_sharded("parameters")
         parameters = _call.tensor("parameters", parameters, ("float32",))
         _parameters_dtype = _call.dtype(parameters)
         if _parameters_dtype not in ("float32",):

@@ -138,7 +138,7 @@ def bincount(
                 _arr_values,
                 size,
             )
-        return _call.run(_kernels.bincount, arr, weights, size, value_in_range=value_in_range)
+        return _call.run(_kernels.bincount, arr, size, weights, value_in_range=value_in_range)
 
 
 @Call.binding

@@ -137,6 +137,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
             "enqueue outside the compiled function, and pass it the result of "
             "xla_recv_tpu_embedding_deduplication_data",
         )
+        _call.keep_on_host()
         sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
         if len(sample_splits) < 1:
             raise _call.error(
@@ -601,6 +602,7 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
             "enqueue outside the compiled function, and pass it the result of "
             "xla_recv_tpu_embedding_deduplication_data",
         )
+        _call.keep_on_host()
         sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
         if len(sample_splits) < 1:
             raise _call.error(
@@ -1043,10 +1045,10 @@ def load_tpu_embedding_adagrad_parameters(
 
     Parameters
     ----------
-    parameters : tensor
+    parameters : tensor; may be sharded over a mesh
         The embeddings.
         Shape [rows, dimension]; float32.
-    accumulators : tensor
+    accumulators : tensor; may be sharded over a mesh
         The sums of squared gradients.
         Shape [rows, dimension]; float32.
     num_shards : int
@@ -1251,13 +1253,13 @@ def load_tpu_embedding_adam_parameters(
 
     Parameters
     ----------
-    parameters : tensor
+    parameters : tensor; may be sharded over a mesh
         The embeddings.
         Shape [rows, dimension]; float32.
-    momenta : tensor
+    momenta : tensor; may be sharded over a mesh
         The moving averages of the gradients.
         Shape [rows, dimension]; float32.
-    velocities : tensor
+    velocities : tensor; may be sharded over a mesh
         The moving averages of the squared gradients.
         Shape [rows, dimension]; float32.
     num_shards : int
@@ -1495,13 +1497,13 @@ def load_tpu_embedding_ftrl_parameters(
 
     Parameters
     ----------
-    parameters : tensor
+    parameters : tensor; may be sharded over a mesh
         The embeddings.
         Shape [rows, dimension]; float32.
-    accumulators : tensor
+    accumulators : tensor; may be sharded over a mesh
         The sums of squared gradients.
         Shape [rows, dimension]; float32.
-    linears : tensor
+    linears : tensor; may be sharded over a mesh
         The linear terms.
         Shape [rows, dimension]; float32.
     num_shards : int
@@ -1738,7 +1740,7 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
 
     Parameters
     ----------
-    parameters : tensor
+    parameters : tensor; may be sharded over a mesh
         The embeddings.
         Shape [rows, dimension]; float32.
     num_shards : int

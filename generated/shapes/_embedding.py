@@ -35,6 +35,8 @@ def embedding_lookup(
     partition_strategy: str = "mod",
     max_norm: float | None = None,
     name: str | None = None,
+    *,
+    max_unique_ids: int | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `embedding_lookup`.
 
@@ -79,9 +81,18 @@ def embedding_lookup(
             raise _call.error(
                 DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
             )
+        if max_unique_ids is not None:
+            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
         if max_norm is not None:
             max_norm = _call.attr("max_norm", max_norm, "float")
+        if max_unique_ids is not None and max_unique_ids < 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0",
+                max_unique_ids,
+            )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(
@@ -154,6 +165,8 @@ def embedding_lookup_ragged(
     combiner: str = "mean",
     max_sequence_length: Size = 0,
     name: str | None = None,
+    *,
+    max_unique_ids: int | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `embedding_lookup_ragged`.
 
@@ -216,8 +229,17 @@ def embedding_lookup_ragged(
                 _weights_dtype,
                 T,
             )
+        if max_unique_ids is not None:
+            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         combiner = _call.attr("combiner", combiner, "str")
         max_sequence_length = _call.attr("max_sequence_length", max_sequence_length, "size")
+        if max_unique_ids is not None and max_unique_ids < 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0",
+                max_unique_ids,
+            )
         if combiner not in ("sum", "mean", "sqrtn"):
             raise _call.error(
                 InvalidArgumentError,
@@ -315,6 +337,8 @@ def embedding_lookup_unique(
     ids: TensorLike,
     partition_strategy: str = "mod",
     name: str | None = None,
+    *,
+    max_unique_ids: int | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `embedding_lookup_unique`.
 
@@ -359,7 +383,16 @@ def embedding_lookup_unique(
             raise _call.error(
                 DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
             )
+        if max_unique_ids is not None:
+            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
+        if max_unique_ids is not None and max_unique_ids < 0:
+            raise _call.error(
+                InvalidArgumentError,
+                "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0",
+                max_unique_ids,
+            )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(

@@ -139,7 +139,7 @@ def bincount(
                 _arr_values,
                 size,
             )
-        _result = _call.run(_kernels.bincount, arr, weights, size, value_in_range=value_in_range)
+        _result = _call.run(_kernels.bincount, arr, size, weights, value_in_range=value_in_range)
         return _call.shaped(_result, (size,))
 
 

@@ -35,6 +35,9 @@ class BaseCall(RuleFunctions):
     #: The framework's tensors and variables.
     native: ClassVar[tuple[type, ...]] = ()
 
+    #: The kernel takes NumPy inputs as they came.
+    on_host = False
+
     def __init__(self, op: str, name: str | None = None) -> None:
         self.op = op
         self.name = name
@@ -97,7 +100,13 @@ class BaseCall(RuleFunctions):
     def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         return kernel(*args, **kwargs)
 
+    def allow_sharded(self, *names: str) -> None:
+        """These inputs may be spread over a mesh. Only a backend with a sharded mode is told."""
+
     # Arguments.
+
+    def keep_on_host(self) -> None:
+        self.on_host = True
 
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False

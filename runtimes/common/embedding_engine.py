@@ -58,7 +58,8 @@ def embedding_cores(count: int) -> AbstractContextManager[None]:
 class _Session:
     """All that one `configure_tpu_embedding` starts afresh."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: Any, placement: Any) -> None:
+        self.placement = placement
         self.serialized = as_bytes(config)
         self.config = Config.parse(config)
         self.generation = next(_generations)
@@ -88,6 +89,10 @@ class Engine(ABC):
     @abstractmethod
     def _allocate(self, config: Config) -> Tables:
         """Tables that outlive any trace that is under way."""
+
+    def _placement(self, loaded: Sequence[Any]) -> Any:
+        """Where tables should live, going by the caller's context or by the first that is loaded."""
+        return None
 
     def _release(self, tables: Tables) -> None:  # noqa: B027
         """Makes compiled code that holds these tables raise."""
@@ -159,7 +164,7 @@ class Engine(ABC):
 
     def configure(self, config: Any) -> None:
         self.reset()
-        self._current = _Session(config)
+        self._current = _Session(config, self._placement(()))
 
     def is_initialized(self, config: Any) -> bool:
         return self.is_configured() and (
@@ -208,6 +213,8 @@ class Engine(ABC):
         del self._session.due[_core.get()]
 
     def load(self, table: int, shard_id: int, values: Sequence[Any]) -> None:
+        if self._session.tables is None:
+            self._session.placement = self._placement(values) or self._session.placement
         if ids := self._session.config.shard(table, shard_id):
             self._write(self._tables[table], ids, values)
 

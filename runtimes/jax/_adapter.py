@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import jax
 import numpy as np
 
 from opspec.backend import Adapter, Mode, Program
-from opspec.runtimes.jax.support import checked
+from opspec.runtimes.jax._platforms import as_on_tpu
+from opspec.runtimes.jax.support import ShardedTable, checked, shard_table
 
 _SCRIPTS = {
     "eager": "print(call(*tensors))",
@@ -23,8 +24,17 @@ _SCRIPTS = {
 }
 
 
+_SETTINGS = {
+    "tpu-lowering": "from opspec.runtimes.jax._platforms import as_on_tpu\n\nas_on_tpu(True).__enter__()\n",
+    "sharded": '# Run with JAX_NUM_CPU_DEVICES=8.\nmesh = jax.make_mesh((jax.device_count(),), ("rows",))\n'
+    "tensors = [ops.shard_table(t, mesh) if n in sharded else t for n, t in enumerate(tensors)]\n",
+}
+
+
 def _transform(mode: Mode) -> str:
-    return mode.name.removesuffix("-x64")
+    if mode.gradient:
+        return "grad"
+    return "jit" if mode.name in _SETTINGS else mode.name.removesuffix("-x64")
 
 
 def _second_lane(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,7 +75,10 @@ class JaxAdapter(Adapter):
         try:
             self._device = jax.devices(device)[0]
         except (RuntimeError, AssertionError) as error:
-            raise RuntimeError(f"JAX finds no {device.upper()} on this machine") from error
+            raise RuntimeError(f"JAX finds no {device.upper()} on this machine: {error}") from error
+        self._mesh = jax.sharding.Mesh(
+            jax.devices(device), "rows", (jax.sharding.AxisType.Explicit,)
+        )
 
     def versions(self) -> dict[str, str]:
         return {"jax": jax.__version__, "numpy": np.__version__}
@@ -73,15 +86,26 @@ class JaxAdapter(Adapter):
     def device_name(self) -> str:
         return str(self._device.device_kind)
 
-    def context(self, mode: Mode) -> AbstractContextManager[Any]:
-        return jax.enable_x64(not mode.narrows)
+    @contextmanager
+    def context(self, mode: Mode) -> Iterator[None]:
+        with (
+            jax.enable_x64(not mode.narrows),
+            as_on_tpu(mode.name == "tpu-lowering"),
+            jax.set_mesh(self._mesh if mode.sharded else None),
+        ):
+            yield
+
+    def to_sharded(self, array: Any, mode: Mode) -> Any:
+        table = shard_table(array, self._mesh)
+        return table.array if table.array.shape == table.shape else table
 
     def to_native(self, array: Any, mode: Mode, variable: bool) -> Any:
         tensor = jax.device_put(array.copy())
+        variable = variable and not mode.sharded
         return jax.new_ref(tensor) if variable and _transform(mode) in ("eager", "jit") else tensor
 
     def to_numpy(self, tensor: Any) -> Any:
-        if not isinstance(tensor, jax.Array | jax.Ref):
+        if not isinstance(tensor, jax.Array | jax.Ref | ShardedTable):
             raise TypeError
         return np.asarray(tensor[...] if isinstance(tensor, jax.Ref) else tensor)
 
@@ -102,4 +126,5 @@ class JaxAdapter(Adapter):
         return function
 
     def script(self, mode: Mode) -> str:
-        return f'import jax\n\njax.config.update("jax_enable_x64", {not mode.narrows})\n{_SCRIPTS[_transform(mode)]}'
+        settings = _SETTINGS.get(mode.name.removesuffix("-grad"), "")
+        return f'import jax\n\njax.config.update("jax_enable_x64", {not mode.narrows})\n{settings}{_SCRIPTS[_transform(mode)]}'

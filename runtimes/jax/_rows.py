@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,14 @@ import jax
 import jax.numpy as jnp
 
 from opspec.runtimes.common.partitioning import locate
+
+
+class Remote(ABC):
+    """A table whose rows are not all on this device."""
+
+    @abstractmethod
+    def take(self, ids: jax.Array, widen: bool) -> jax.Array:
+        """As `take_rows`, with -1 for each bad id."""
 
 
 def accumulator(dtype: Any) -> Any:
@@ -44,11 +53,13 @@ def _take_tangent(dtype: Any, primals: Any, tangents: Any) -> tuple[jax.Array, j
 def take_rows(
     table: Any, ids: jax.Array, valid: jax.Array | None, widen: bool = False
 ) -> jax.Array:
-    """`table` is an array or a Ref. Call this under jit, where reading a whole Ref copies nothing.
+    """`table` is an array, a Ref or remote. Call this under jit, where reading a whole Ref copies nothing.
 
     With `widen` the rows come in the accumulator's dtype, and their gradients go back unrounded.
     """
     ids, wide = ids if valid is None else jnp.where(valid, ids, -1), accumulator(table.dtype)
+    if isinstance(table, Remote):
+        return table.take(ids, widen)
     if wide == table.dtype:
         return _fill(table[...], ids)
     return _take(wide if widen else table.dtype, table[...], ids)

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from opspec.runtimes.jax._rows import along_rows, take_sharded
+from opspec.runtimes.jax._mesh import Block, on_each_device, sharded_like
+from opspec.runtimes.jax._rows import accumulator, along_rows, take_sharded
+from opspec.runtimes.jax._sharded_table import as_sharded
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def embedding_lookup_unique(
-    params: Sequence[Any], ids: jax.Array, partition_strategy: str, id_in_range: jax.Array | None
-) -> jax.Array:
-    return take_sharded(params, ids, partition_strategy, id_in_range)
+def _lookup_kernel(*static: int) -> Callable[[Callable[..., jax.Array]], Callable[..., jax.Array]]:
+    """Jits a lookup. Sharding along automatic axes no longer shows under jit, so it is read first."""
+
+    def decorate(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+        compiled = jax.jit(function, static_argnums=static)
+        return lambda params, *others, **masks: compiled(
+            tuple(map(as_sharded, params)), *others, **masks
+        )
+
+    return decorate
 
 
 def _clip_norms(rows: jax.Array, max_norm: float) -> jax.Array:
@@ -35,19 +42,35 @@ def _clip_norms(rows: jax.Array, max_norm: float) -> jax.Array:
     return rows / jnp.where(short, 1, unit) * factor
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@_lookup_kernel(2, 3, 4)
 def embedding_lookup(
     params: Sequence[Any],
     ids: jax.Array,
     partition_strategy: str,
     max_norm: float | None,
+    max_unique_ids: int | None,
     id_in_range: jax.Array | None,
 ) -> jax.Array:
-    if max_norm is None:
-        return take_sharded(params, ids, partition_strategy, id_in_range)
-    found = take_sharded(params, ids, partition_strategy, id_in_range, widen=True)
-    rows = found.reshape(ids.size, math.prod(found.shape[ids.ndim :]))
-    return _clip_norms(rows, max_norm).astype(params[0].dtype).reshape(found.shape)
+    def look_up(params: Sequence[Any], ids: jax.Array, valid: jax.Array | None) -> jax.Array:
+        found = take_sharded(params, ids, partition_strategy, valid, widen=max_norm is not None)
+        if max_norm is None:
+            return found
+        rows = found.reshape(ids.size, math.prod(found.shape[ids.ndim :]))
+        return _clip_norms(rows, max_norm).astype(params[0].dtype).reshape(found.shape)
+
+    return sharded_like(
+        on_each_device(look_up, params, ids, id_in_range, bound=max_unique_ids), ids
+    )
+
+
+def embedding_lookup_unique(
+    params: Sequence[Any],
+    ids: jax.Array,
+    partition_strategy: str,
+    max_unique_ids: int | None,
+    id_in_range: jax.Array | None,
+) -> jax.Array:
+    return embedding_lookup(params, ids, partition_strategy, None, max_unique_ids, id_in_range)
 
 
 def _sequences(
@@ -63,30 +86,54 @@ def _sequences(
     return take_sharded(params, ids, "mod", ids >= 0)
 
 
-def _combine(
-    rows: jax.Array, row_splits: jax.Array, weights: jax.Array | None, combiner: str
+def _weighted_sums(
+    params: Sequence[Any],
+    ids: jax.Array,
+    weights: jax.Array | None,
+    valid: jax.Array | None,
+    add_up: Callable[[jax.Array], jax.Array],
+    samples: int,
 ) -> jax.Array:
-    count, samples = rows.shape[0], row_splits.size - 1
+    def weighted(rows: jax.Array) -> jax.Array:
+        return rows if weights is None else rows * along_rows(weights, rows)
+
+    block = params[0]
+    if len(params) > 1 or not isinstance(block, Block) or (block.bound or samples) < samples:
+        return add_up(weighted(take_sharded(params, ids, "mod", valid, widen=True)))
+    # Fewer rows travel if each device first adds up those that it holds.
+    rows, answers = block.own(ids, widen=True)
+    return block.total(add_up(jnp.where(along_rows(answers, rows), weighted(rows), 0)))
+
+
+def _combine(
+    params: Sequence[Any],
+    ids: jax.Array,
+    row_splits: jax.Array,
+    weights: jax.Array | None,
+    valid: jax.Array | None,
+    combiner: str,
+) -> jax.Array:
+    samples, wide = row_splits.size - 1, accumulator(params[0].dtype)
     # An id's sample is the number of samples that end at or before it.
-    ends = jnp.zeros(count + 1, np.int32).at[row_splits[1:]].add(1, mode="drop")
+    ends = jnp.zeros(ids.size + 1, np.int32).at[row_splits[1:]].add(1, mode="drop")
     owners = jnp.cumsum(ends, dtype=np.int32)[:-1]
     add_up = functools.partial(
         jax.ops.segment_sum, segment_ids=owners, num_segments=samples, indices_are_sorted=True
     )
-    if weights is None:
-        sums, totals = add_up(rows), jnp.diff(row_splits).astype(rows.dtype)
-    else:
-        weights = weights.astype(rows.dtype)
-        sums = add_up(rows * along_rows(weights, rows))
-        totals = add_up(weights * weights if combiner == "sqrtn" else weights)
+    weights = None if weights is None else weights.astype(wide)
+    sums = _weighted_sums(params, ids, weights, valid, add_up, samples)
     if combiner == "sum":
         return sums
+    if weights is None:
+        totals = jnp.diff(row_splits).astype(wide)
+    else:
+        totals = add_up(weights * weights if combiner == "sqrtn" else weights)
     is_zero = along_rows(totals == 0, sums)
     totals = jnp.where(is_zero, 1, along_rows(totals, sums))
     return jnp.where(is_zero, 0, sums) / (jnp.sqrt(totals) if combiner == "sqrtn" else totals)
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5))
+@_lookup_kernel(4, 5, 6)
 def embedding_lookup_ragged(
     params: Sequence[Any],
     ids: jax.Array,
@@ -94,9 +141,13 @@ def embedding_lookup_ragged(
     weights: jax.Array | None,
     combiner: str,
     max_sequence_length: int,
+    max_unique_ids: int | None,
     id_in_range: jax.Array | None,
 ) -> jax.Array:
-    if max_sequence_length != 0:
-        return _sequences(params, ids, row_splits, max_sequence_length, id_in_range)
-    rows = take_sharded(params, ids, "mod", id_in_range, widen=True)
-    return _combine(rows, row_splits, weights, combiner).astype(params[0].dtype)
+    def look_up(params: Sequence[Any], ids: Any, splits: Any, weights: Any, valid: Any) -> Any:
+        if max_sequence_length != 0:
+            return _sequences(params, ids, splits, max_sequence_length, valid)
+        return _combine(params, ids, splits, weights, valid, combiner).astype(params[0].dtype)
+
+    tensors = (params, ids, row_splits, weights, id_in_range)
+    return on_each_device(look_up, *tensors, bound=max_unique_ids)

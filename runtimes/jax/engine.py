@@ -1,6 +1,7 @@
 """The embedding engine's pure functions on JAX. They compile from shapes alone.
 
 `config` is a `Config` or its bytes. Under `jax.jit`, donate the tables to update them in place.
+A table's arrays may be sharded by rows over a mesh.
 """
 
 from __future__ import annotations
@@ -14,7 +15,6 @@ import jax.numpy as jnp
 
 from opspec.runtimes.common.embedding_config import Config
 from opspec.runtimes.common.embedding_core import (
-    Core,
     RowUpdate,
     Tables,
     checked_lookup,
@@ -27,6 +27,8 @@ from opspec.runtimes.common.embedding_data import (
     arranged,
     padded_length,
 )
+from opspec.runtimes.jax import _embedding_core as _core
+from opspec.runtimes.jax._sharded_table import ShardedTable, as_sharded, filled
 
 __all__ = ["activations", "apply_gradients", "data_shapes", "initial_tables", "updated_rows"]
 
@@ -48,48 +50,20 @@ jax.export.register_pytree_node_serialization(
 )
 
 
-def _sums(values: Any, sources: Any, weights: Any, targets: Any, size: int) -> jax.Array:
-    terms = values.at[sources].get(mode="clip") * weights[:, None]
-    return jax.ops.segment_sum(terms, targets, size, mode="drop")
+def _by_rows(tables: Tables) -> Tables:
+    return [tuple(map(as_sharded, table)) for table in tables]
 
 
-class _JaxCore(Core):
-    """Padding is out of range, so a gather fills it with zeros and a scatter drops it."""
+def initial_tables(
+    config: Config | bytes, mesh: jax.sharding.Mesh | None = None
+) -> list[tuple[Any, ...]]:
+    """For each table, its parameters and then its optimizer's slots, as a new engine has them.
 
-    xp = jnp
-
-    def interleave(self, parts: Sequence[jax.Array]) -> jax.Array:
-        return jnp.stack(parts, 1).ravel()
-
-    def take(self, table: jax.Array, ids: jax.Array) -> jax.Array:
-        return jnp.asarray(table).at[ids].get(mode="fill", fill_value=0, indices_are_sorted=True)
-
-    def put(self, table: jax.Array, ids: jax.Array, rows: jax.Array) -> jax.Array:
-        return jnp.asarray(table).at[ids].set(rows, mode="drop", indices_are_sorted=True)
-
-    def combine(self, lookup: Lookup, embeddings: Any, size: int) -> Any:
-        return _sums(embeddings, lookup.places, lookup.weights, lookup.rows, size)
-
-    def spread(self, lookup: Lookup, gradient: Any) -> Any:
-        return _sums(gradient, lookup.rows, lookup.weights, lookup.places, len(lookup.ids))
-
-    def updated_tables(
-        self, config: Config, tables: Tables, data: Any, gradients: Any, learning_rates: Any
-    ) -> list[tuple[jax.Array, ...]]:
-        new = [tuple(table) for table in tables]
-        updates = self.updated_rows(config, tables, data, gradients, learning_rates)
-        for number, (ids, values) in updates.items():
-            pairs = zip(tables[number], values, strict=True)
-            new[number] = tuple(self.put(array, ids, rows) for array, rows in pairs)
-        return new
-
-
-CORE = _JaxCore()
-
-
-def initial_tables(config: Config | bytes) -> list[tuple[jax.Array, ...]]:
-    """For each table, its parameters and then its optimizer's slots, as a new engine has them."""
-    return filled_tables(config, lambda shape, value: jnp.full(shape, value, jnp.float32))
+    With `mesh`, each is a ShardedTable over all its devices.
+    """
+    if mesh is None:
+        return filled_tables(config, lambda shape, value: jnp.full(shape, value, jnp.float32))
+    return filled_tables(config, lambda shape, value: filled(shape, value, mesh, mesh.axis_names))
 
 
 def data_shapes(
@@ -107,7 +81,7 @@ def data_shapes(
 
 def activations(config: Config | bytes, tables: Tables, data: Any) -> list[jax.Array]:
     """The activations of a batch of deduplication data."""
-    return CORE.activations(checked_lookup(config, tables, data), tables, data)
+    return _core.activations(checked_lookup(config, tables, data), _by_rows(tables), tuple(data))
 
 
 def updated_rows(
@@ -119,7 +93,7 @@ def updated_rows(
 ) -> dict[int, RowUpdate]:
     """By table, the `ids` that the batch looked up, padded, and their `values` after one step."""
     parsed = checked_update(config, tables, data, gradients, learning_rates)
-    return CORE.updated_rows(parsed, tables, data, gradients, learning_rates)
+    return _core.updated_rows(parsed, _by_rows(tables), tuple(data), gradients, learning_rates)
 
 
 def apply_gradients(
@@ -128,7 +102,16 @@ def apply_gradients(
     data: Any,
     gradients: Sequence[jax.Array],
     learning_rates: Sequence[Any] = (),
-) -> list[tuple[jax.Array, ...]]:
+) -> list[tuple[Any, ...]]:
     """The tables after one step, given the gradient of each tensor of activations."""
     parsed = checked_update(config, tables, data, gradients, learning_rates)
-    return CORE.updated_tables(parsed, tables, data, gradients, learning_rates)
+    new = _core.updated_tables(parsed, _by_rows(tables), tuple(data), gradients, learning_rates)
+
+    def as_given(array: Any, old: Any) -> Any:
+        return (
+            array.array
+            if isinstance(array, ShardedTable) and type(old) is not ShardedTable
+            else array
+        )
+
+    return [tuple(map(as_given, new.get(n, table), table)) for n, table in enumerate(tables)]

@@ -92,9 +92,9 @@ def segment_min(
     return _extremes("min", num_segments, data, _kept(segment_ids, id_in_range))
 
 
-@_jit
+@functools.partial(jax.jit, static_argnums=1)
 def bincount(
-    arr: jax.Array, weights: jax.Array | None, size: int, value_in_range: jax.Array | None
+    arr: jax.Array, size: int, weights: jax.Array | None, value_in_range: jax.Array | None
 ) -> jax.Array:
     terms = jnp.ones(arr.shape, jnp.int32) if weights is None else weights
     return _sums(terms, _kept(arr, value_in_range), size).astype(terms.dtype)

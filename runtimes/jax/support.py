@@ -15,12 +15,29 @@ from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.jax._checking import asarray, checked, checking, emit_check, unfit_message
+from opspec.runtimes.jax._sharded_table import (
+    ShardedTable,
+    laid_out,
+    named_sharding,
+    shard_table,
+    to_host,
+)
 from opspec.runtimes.jax._traced import Traced
 
-__all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike", "asarray", "checked"]
+__all__ = [
+    "Call",
+    "DTypeLike",
+    "ShardedTable",
+    "Size",
+    "Tensor",
+    "TensorLike",
+    "asarray",
+    "checked",
+    "shard_table",
+]
 
 Tensor: TypeAlias = jax.Array
-TensorLike: TypeAlias = jax.typing.ArrayLike | jax.Ref | Sequence[Any]
+TensorLike: TypeAlias = jax.typing.ArrayLike | jax.Ref | ShardedTable | Sequence[Any]
 Size: TypeAlias = int | SupportsIndex
 
 _P = ParamSpec("_P")
@@ -37,9 +54,10 @@ def _on_device(value: Any) -> Any:
 class Call(BaseCall):
     """Host arrays stay on the host, and at their full width, until every rule has seen them."""
 
-    native = (jax.Array, jax.Ref)
+    native = (jax.Array, jax.Ref, ShardedTable)
 
     _scope: Any = None
+    _sharded: tuple[str, ...] = ()
     _has_traced_input = False
     _has_host_input = False
     _unfit: errors.OpError | None = None
@@ -59,8 +77,17 @@ class Call(BaseCall):
         name = f"{named_tuple.__module__}.{named_tuple.__name__}"
         return jax.export.register_namedtuple_serialization(named_tuple, serialized_name=name)
 
+    def allow_sharded(self, *names: str) -> None:
+        # A table that is to be sharded must not pass through one device.
+        self._sharded, self.on_host = names, True
+
     def from_native(self, name: str, value: Any, variable: bool) -> Any:
-        if not variable and isinstance(value, jax.Ref):
+        if type(value) is ShardedTable:
+            if name.partition("[")[0] not in self._sharded:
+                message = "{} cannot be a ShardedTable; this op would gather it onto one device"
+                raise self.error(errors.ShapeError, rule_of(name, "array"), message, name)
+            self.from_native(name, value.array, True)
+        elif not variable and isinstance(value, jax.Ref):
             value = value[...]
         if isinstance(value, jax.core.Tracer) and value.to_concrete_value() is None:
             self._has_traced_input = True
@@ -80,7 +107,7 @@ class Call(BaseCall):
             value = value[...]
         if isinstance(value, jax.core.Tracer):
             value = value.to_concrete_value()
-        return None if value is None else np.asarray(value)
+        return None if value is None else to_host(value)
 
     def attr(self, name: str, value: Any, type_: str) -> Any:
         if type_ == "size" and type(value) is not int and jax.export.is_symbolic_dim(value):
@@ -98,6 +125,9 @@ class Call(BaseCall):
         if known is not None:
             return super().values(known)
         tensor = jax.lax.stop_gradient(tensor[...])
+        if (sharding := named_sharding(tensor)) and any(sharding.spec):
+            # Along explicit axes, JAX refuses the slices that a rule may take.
+            tensor = laid_out(tensor, sharding.update(spec=jax.sharding.PartitionSpec()))
         return Traced(tensor.astype(np.float32) if "float16" in tensor.dtype.name else tensor)
 
     def is_tracing(self) -> bool:
@@ -115,4 +145,5 @@ class Call(BaseCall):
     def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         if self._unfit:
             raise self._unfit
-        return kernel(*(_on_device(args) if self._has_host_input else args), **kwargs)
+        moves = self._has_host_input and not self.on_host
+        return kernel(*(_on_device(args) if moves else args), **kwargs)

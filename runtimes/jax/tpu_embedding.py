@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from opspec.runtimes.common.embedding_config import Config
 from opspec.runtimes.common.embedding_core import Tables, filled_tables
@@ -18,30 +19,45 @@ from opspec.runtimes.common.embedding_engine import embedding_cores as embedding
 from opspec.runtimes.common.embedding_kernels import *  # noqa: F403
 from opspec.runtimes.common.literals import Array
 from opspec.runtimes.common.tuple_masks import FLOAT, INTEGER, cut, of_kind
-from opspec.runtimes.jax.engine import CORE
+from opspec.runtimes.jax import _embedding_core
+from opspec.runtimes.jax._embedding_step import example_step as example_step
+from opspec.runtimes.jax._mesh import on_each_device, row_specs
+from opspec.runtimes.jax._sharded_table import ShardedTable, as_sharded, filled, shard_table
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _look_up(config: Config, tables: Tables, data: Any) -> list[Any]:
-    return CORE.activations(config, [[table[0][...]] for table in tables], data)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _update(config: Config, tables: Tables, data: Any, gradients: Any, learning_rates: Any) -> None:
-    old = [[ref[...] for ref in table] for table in tables]
-    new = CORE.updated_tables(config, old, data, gradients, learning_rates)
-    for ref, array in zip(jax.tree.leaves(tables), jax.tree.leaves(new), strict=True):
+def _assign(refs: Any, arrays: Any) -> None:
+    for ref, array in zip(jax.tree.leaves(refs), jax.tree.leaves(arrays), strict=True):
         ref[...] = array
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _read_rows(ref: Any, ids: range) -> Any:
-    return ref[...][ids.start : ids.stop : ids.step]
+_overwrite = jax.jit(_assign)
+_contents = jax.jit(lambda refs: jax.tree.map(lambda ref: ref[...], refs))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _update(config: Config, tables: Tables, *batch: Any) -> None:
+    old = jax.tree.map(lambda ref: ref[...], tables)
+    for number, new in _embedding_core.updated_tables(config, old, *batch).items():
+        _assign(tables[number], new)
+
+
+def _listed(ids: range) -> jax.Array:
+    return jnp.arange(ids.start, ids.stop, ids.step, np.int32)
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _write_rows(ref: Any, ids: range, rows: jax.Array) -> None:
-    ref[...] = ref[...].at[ids.start : ids.stop : ids.step].set(rows)
+def _read_rows(table: Any, ids: range) -> Any:
+    if isinstance(table, ShardedTable):
+        return on_each_device(lambda block: block.take(_listed(ids), False), table)
+    return table[...][ids.start : ids.stop : ids.step]
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _write_rows(table: Any, ids: range, rows: jax.Array) -> None:
+    def put(block: Any, rows: jax.Array) -> Any:
+        return _embedding_core.put(block, _listed(ids), rows)
+
+    _assign(table, on_each_device(put, table, rows, out_specs=row_specs(table)))
 
 
 class _JaxEngine(Engine):
@@ -50,11 +66,26 @@ class _JaxEngine(Engine):
     The kernels get the data as a plain tuple, so that a new generation does not compile them again.
     """
 
+    def _placement(self, loaded: Sequence[Any]) -> Any:
+        for table in map(as_sharded, loaded):
+            if isinstance(table, ShardedTable):
+                return table.array.sharding.mesh, table.axes
+        mesh = jax.sharding.get_mesh()
+        return None if loaded or mesh.empty else (mesh, mesh.axis_names)
+
     def _allocate(self, config: Config) -> Tables:
-        with jax.core.eval_context():
-            return filled_tables(
-                config, lambda shape, value: jax.new_ref(jnp.full(shape, value, jnp.float32))
+        placement = self._session.placement
+
+        def fill(shape: tuple[int, int], value: float) -> Any:
+            table = (
+                filled(shape, value, *placement)
+                if placement
+                else jnp.full(shape, value, np.float32)
             )
+            return jax.tree.map(jax.new_ref, table)
+
+        with jax.core.eval_context():
+            return filled_tables(config, fill)
 
     def _release(self, tables: Tables) -> None:
         # JAX has no public way to end a Ref: compiled code goes on using one that is frozen.
@@ -68,7 +99,9 @@ class _JaxEngine(Engine):
         return DeduplicationData(jax.device_put(cores), generation)
 
     def _activations(self, config: Config, tables: Tables, data: Any) -> list[Any]:
-        return list(_look_up(config, [table[:1] for table in tables], tuple(data)))
+        return list(
+            _embedding_core.activations(config, [table[:1] for table in tables], tuple(data))
+        )
 
     def _train(
         self, config: Config, tables: Tables, data: Any, gradients: Any, learning_rates: Any
@@ -76,11 +109,17 @@ class _JaxEngine(Engine):
         _update(config, tables, tuple(data), gradients, learning_rates)
 
     def _read(self, arrays: Sequence[Any], ids: range) -> Sequence[Any]:
-        return [_read_rows(ref, ids) for ref in arrays]
+        if len(ids) < arrays[0].shape[0] or not self._session.placement:
+            return [_read_rows(table, ids) for table in arrays]
+        return [t.array if t.array.shape == t.shape else t for t in _contents(arrays)]
 
     def _write(self, arrays: Sequence[Any], ids: range, values: Sequence[Any]) -> None:
-        for ref, rows in zip(arrays, values, strict=True):
-            _write_rows(ref, ids, rows)
+        placement = self._session.placement
+        for table, rows in zip(arrays, map(as_sharded, values), strict=True):
+            if placement and len(ids) == table.shape[0]:
+                _overwrite(table, shard_table(rows, *placement))
+            else:
+                _write_rows(table, ids, np.asarray(rows) if type(rows) is ShardedTable else rows)
 
 
 _ENGINE = _JaxEngine()

@@ -12,7 +12,11 @@ from opspec.runtimes.numpy.support import Tensor
 
 
 def embedding_lookup_unique(
-    params: Sequence[Tensor], ids: Tensor, partition_strategy: str, id_in_range: None
+    params: Sequence[Tensor],
+    ids: Tensor,
+    partition_strategy: str,
+    max_unique_ids: int | None,
+    id_in_range: None,
 ) -> Tensor:
     return take_sharded(params, ids, partition_strategy)
 
@@ -31,6 +35,7 @@ def embedding_lookup(
     ids: Tensor,
     partition_strategy: str,
     max_norm: float | None,
+    max_unique_ids: int | None,
     id_in_range: None,
 ) -> Tensor:
     found = take_sharded(params, ids, partition_strategy)
@@ -86,6 +91,7 @@ def embedding_lookup_ragged(
     weights: Tensor | None,
     combiner: str,
     max_sequence_length: int,
+    max_unique_ids: int | None,
     id_in_range: None,
 ) -> Tensor:
     if max_sequence_length:

@@ -79,7 +79,7 @@ def segment_min(data: Tensor, segment_ids: Tensor, num_segments: int, id_in_rang
     return _extremes(np.minimum, highest, data, segment_ids, num_segments)
 
 
-def bincount(arr: Tensor, weights: Tensor | None, size: int, value_in_range: None) -> Tensor:
+def bincount(arr: Tensor, size: int, weights: Tensor | None, value_in_range: None) -> Tensor:
     if weights is None:
         return np.bincount(arr.ravel(), minlength=size).astype(np.int32)
     # `np.bincount` would pass the weights through float64.

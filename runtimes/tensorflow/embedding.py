@@ -19,7 +19,11 @@ from opspec.runtimes.tensorflow._tensors import sizes, under_xla
 
 
 def embedding_lookup_unique(
-    params: Sequence[Any], ids: Any, partition_strategy: str, id_in_range: Any
+    params: Sequence[Any],
+    ids: Any,
+    partition_strategy: str,
+    max_unique_ids: int | None,
+    id_in_range: Any,
 ) -> Any:
     return take_sharded(params, ids, partition_strategy, id_in_range)
 
@@ -49,6 +53,7 @@ def embedding_lookup(
     ids: Any,
     partition_strategy: str,
     max_norm: float | None,
+    max_unique_ids: int | None,
     id_in_range: Any,
 ) -> Any:
     if max_norm is None:
@@ -130,6 +135,7 @@ def embedding_lookup_ragged(
     weights: Any,
     combiner: str,
     max_sequence_length: Any,
+    max_unique_ids: int | None,
     id_in_range: Any,
 ) -> Any:
     row_splits = tf.cast(row_splits, tf.int32)

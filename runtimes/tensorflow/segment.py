@@ -98,6 +98,6 @@ def segment_min(data: Any, segment_ids: Any, num_segments: Any, id_in_range: Any
     return _extremes(_Segments(data, segment_ids, num_segments, id_in_range), greatest=False)
 
 
-def bincount(arr: Any, weights: Any, size: Any, value_in_range: Any) -> Any:
+def bincount(arr: Any, size: Any, weights: Any, value_in_range: Any) -> Any:
     terms = tf.ones_like(arr, tf.int32) if weights is None else weights
     return segment_sum(terms, arr, size, value_in_range)

@@ -89,6 +89,8 @@ class Call(BaseCall):
         return value
 
     def from_host(self, name: str, array: Array) -> Any:
+        if self.on_host:
+            return array
         try:
             return (
                 tf.constant(array)
@@ -137,6 +139,8 @@ class Call(BaseCall):
 
     def shape(self, tensor: Any) -> Any:
         declared = tensor.shape
+        if type(declared) is tuple:
+            return declared
         if declared.rank is not None and None not in (sizes := tuple(declared)):
             return sizes
         at_run_time = shape_of(tensor, tf.int64)

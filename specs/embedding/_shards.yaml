@@ -6,10 +6,17 @@ inputs:
     dtype: T
     shape: [shard_rows, row...]
     kind: variable
+    sharded: true
     list: or-single
     each: [shard_rows]
     doc: The table, or its shards in order.
   ids: {dtype: [int32, int64], doc: The rows to read.}
+attrs:
+  max_unique_ids:
+    type: int
+    default: null
+    min: 0
+    doc: The most distinct ids that you expect. Devices that share a table then exchange each row once. It never changes the result, even if it is too low.
 let:
   shards: len(params)
   rows: sum(shard_rows)

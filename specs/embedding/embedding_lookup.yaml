@@ -17,6 +17,7 @@ inputs:
   ids: {shape: [picks...]}
 attrs:
   max_norm: {type: float, default: null, min: 0, doc: "If given, a row whose L2 norm is larger is scaled down to it."}
+signature: [params, ids, partition_strategy, max_norm, "*", max_unique_ids]
 outputs:
   embeddings:
     dtype: T

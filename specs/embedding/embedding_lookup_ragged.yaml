@@ -25,6 +25,7 @@ inputs:
 attrs:
   combiner: {type: str, default: mean, choices: [sum, mean, sqrtn], doc: "How a sample's weighted rows are combined."}
   max_sequence_length: {type: size, default: 0, min: 0, doc: "If above 0, the rows are not combined, but cut or padded with zeros to this length."}
+signature: [params, ids, row_splits, weights, combiner, max_sequence_length, "*", max_unique_ids]
 outputs:
   embeddings:
     dtype: T

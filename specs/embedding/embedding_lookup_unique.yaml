@@ -3,7 +3,8 @@ op: embedding_lookup_unique
 summary: Look up ids in a table that may be sharded, fetching each distinct id once.
 doc: |
   Shards are never concatenated. On TensorFlow each distinct id appears once in the gradient. A forward
-  pass over local memory skips the deduplication, which would only slow it down.
+  pass over local memory skips the deduplication, which would only slow it down. Over a JAX mesh, it
+  needs `max_unique_ids`, since compiled code has static shapes.
 mirrors: {tensorflow: tf.contrib.layers.embedding_lookup_unique}
 departures:
   - Shards whose sizes do not follow the partition are an error. TensorFlow reads the wrong rows.
@@ -14,6 +15,7 @@ types:
 
 inputs:
   ids: {shape: [picks...]}
+signature: [params, ids, partition_strategy, "*", max_unique_ids]
 outputs:
   embeddings: {dtype: T, shape: [picks..., row...], accuracy: exact, doc: A row for each id.}
 

@@ -172,6 +172,7 @@ errors:
     compiled: unspecified
 
 kernel:
+  on_host: true
   takes:
     - sample_splits
     - embedding_indices

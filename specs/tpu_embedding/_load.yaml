@@ -4,7 +4,7 @@ effects:
   eager_only: load the tables outside the compiled function
 
 inputs:
-  parameters: {dtype: float32, shape: [rows, dimension], doc: The embeddings.}
+  parameters: {dtype: float32, shape: [rows, dimension], sharded: true, doc: The embeddings.}
 
 errors:
   shard-shape:

@@ -6,7 +6,7 @@ mirrors: {tensorflow: LoadTPUEmbeddingAdagradParameters}
 let:
   optimizer: "'adagrad'"
 inputs:
-  accumulators: {dtype: float32, shape: [rows, dimension], doc: The sums of squared gradients.}
+  accumulators: {dtype: float32, shape: [rows, dimension], sharded: true, doc: The sums of squared gradients.}
 signature: [parameters, accumulators, num_shards, shard_id, table_id, table_name, config]
 kernel:
   takes: [table, shard_id, "[parameters, accumulators]"]

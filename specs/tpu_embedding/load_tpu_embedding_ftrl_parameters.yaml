@@ -6,8 +6,8 @@ mirrors: {tensorflow: LoadTPUEmbeddingFTRLParameters}
 let:
   optimizer: "'ftrl'"
 inputs:
-  accumulators: {dtype: float32, shape: [rows, dimension], doc: The sums of squared gradients.}
-  linears: {dtype: float32, shape: [rows, dimension], doc: The linear terms.}
+  accumulators: {dtype: float32, shape: [rows, dimension], sharded: true, doc: The sums of squared gradients.}
+  linears: {dtype: float32, shape: [rows, dimension], sharded: true, doc: The linear terms.}
 signature: [parameters, accumulators, linears, num_shards, shard_id, table_id, table_name, config]
 kernel:
   takes: [table, shard_id, "[parameters, accumulators, linears]"]

@@ -15,6 +15,8 @@ WITHOUT_TPU = {
     "TPU_WORKER_HOSTNAMES": "localhost",
     "TPU_ACCELERATOR_TYPE": "v5litepod-4",
     "TPU_LOG_DIR": "disabled",
+    # Compiling takes no chip, so one process need not lock out the others.
+    "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",
 }
 
 
@@ -46,7 +48,7 @@ BUILT_IN = {
         install=install_command("jax"),
         support="opspec.runtimes.jax.support",
         adapter="opspec.runtimes.jax._adapter:JaxAdapter",
-        exports=("asarray", "checked"),
+        exports=("ShardedTable", "asarray", "checked", "shard_table"),
         variables=True,
         modes=(
             _JAX_EAGER,
@@ -58,8 +60,16 @@ BUILT_IN = {
             replace(_JAX_EAGER, name="eager-x64", narrows=False),
             replace(_JIT, name="jit-x64", narrows=False),
             replace(_JIT_PURE, name="grad-x64", narrows=False, gradient=True),
+            replace(_JIT_PURE, name="tpu-lowering"),
+            replace(_JIT, name="sharded", sharded=True),
+            replace(_JIT_PURE, name="sharded-grad", sharded=True, gradient=True),
         ),
-        environment={"cpu": WITHOUT_TPU, "gpu": {**WITHOUT_TPU, "JAX_PLATFORMS": "cuda"}},
+        # With one platform named, JAX fails without it and never falls back to the CPU.
+        environment={
+            "cpu": {**WITHOUT_TPU, "JAX_NUM_CPU_DEVICES": "8"},
+            "gpu": {**WITHOUT_TPU, "JAX_PLATFORMS": "cuda"},
+            "tpu": {"JAX_PLATFORMS": "tpu"},
+        },
     ),
     "tensorflow": Backend(
         name="tensorflow",

@@ -35,6 +35,8 @@ class Mode:
     gradient: bool = False
     #: Ops with effects run in this mode.
     effects: bool = False
+    #: Inputs that a spec marks `sharded` are spread over the devices. Only families with one have it.
+    sharded: bool = False
     #: What a new set of shapes and dtypes costs, from 0 (nothing) to 2 (a compilation).
     cost: Literal[0, 1, 2] = 0
 
@@ -95,6 +97,10 @@ class Adapter(ABC):
     @abstractmethod
     def to_native(self, array: Any, mode: Mode, variable: bool) -> Any:
         """A NumPy array as the framework's tensor, or as its variable where the mode has those."""
+
+    def to_sharded(self, array: Any, mode: Mode) -> Any:
+        """A NumPy array with its rows spread over the devices, for a backend with a sharded mode."""
+        raise NotImplementedError
 
     @abstractmethod
     def to_numpy(self, tensor: Any) -> Any:

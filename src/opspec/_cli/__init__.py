@@ -198,6 +198,34 @@ def build_parser() -> argparse.ArgumentParser:
     )
     audit.add_argument("--json", type=Path, metavar="FILE", help="write the findings as JSON")
 
+    tpu = command(
+        commands, "tpu", "tpu:tpu", "compile the ops with the TPU's compiler, without a TPU"
+    )
+    _add_ops(tpu)
+    tpu.add_argument(
+        "--topology",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a generation or a slice, such as v5e or v5e:4x4; repeats (v4, v5e, v5p and v6e)",
+    )
+    tpu.add_argument(
+        "--arg",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="ask whether a call of your own fits, as in --arg 'ids=int32[4096,26]'; repeats",
+    )
+    tpu.add_argument(
+        "--profile",
+        choices=("quick", "full"),
+        default="full",
+        help="one call of each op, or all its dtypes (full)",
+    )
+    tpu.add_argument(
+        "--json", type=Path, metavar="FILE", help="write every program's figures as JSON"
+    )
+
     docs = command(commands, "docs", "site:docs", "build the documentation site")
     docs.add_argument(
         "--out",

@@ -38,7 +38,7 @@ def selection_of(arguments: Namespace) -> Selection:
     )
 
 
-def _prepare_files(*paths: Path | None) -> None:
+def prepare_files(*paths: Path | None) -> None:
     """Fails before the run, not after it, if a report has nowhere to go."""
     for path in filter(None, paths):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,13 +63,13 @@ def conform(arguments: Namespace) -> int:
         golden=not arguments.no_golden,
     )
     session = Session(find_project(), selection)
-    _prepare_files(arguments.json, arguments.junit)
+    prepare_files(arguments.json, arguments.junit)
     return _publish(Runner(session, progress).run(), arguments)
 
 
 def merge(arguments: Namespace) -> int:
     merged = reports.merge([reports.read_json(path) for path in arguments.reports])
-    _prepare_files(arguments.json, arguments.junit)
+    prepare_files(arguments.json, arguments.junit)
     return _publish(merged, arguments)
 
 
@@ -96,7 +96,7 @@ def audit(arguments: Namespace) -> int:
         golden=False,
     )
     session = Session(find_project(), selection)
-    _prepare_files(arguments.json)
+    prepare_files(arguments.json)
     try:
         found = run_audit(session, progress)
     except ReferenceFault as fault:

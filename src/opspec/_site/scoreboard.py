@@ -54,12 +54,6 @@ class Scoreboard:
             )
         )
 
-    def _has(self, op: Op, mode: Mode) -> bool:
-        with_state = any(
-            other.effects for other in self._project.ops.values() if other.family == op.family
-        )
-        return (bool(op.gradient) or not mode.gradient) and (mode.effects or not with_state)
-
     def _found(self, op: Op, backend: Backend, modes: tuple[Mode, ...]) -> list[Row]:
         return [
             row for mode in modes if (row := self._rows.get((op.name, backend.name, mode.name)))
@@ -75,7 +69,9 @@ class Scoreboard:
         for backend in (backend for backend in backends if len(backend.modes) > 1):
             rows = {
                 name: [
-                    _cell(self._found(op, backend, (m,))) if self._has(op, m) else "\N{EN DASH}"
+                    _cell(self._found(op, backend, (m,)))
+                    if self._project.has_mode(op, m)
+                    else "\N{EN DASH}"
                     for m in backend.modes
                 ]
                 for name, op in ops.items()
@@ -87,7 +83,7 @@ class Scoreboard:
         """For each backend's title, its modes by how they did."""
         support: dict[str, dict[str, list[str]]] = {}
         for backend in self._project.backends:
-            for mode in (mode for mode in backend.modes if self._has(op, mode)):
+            for mode in (mode for mode in backend.modes if self._project.has_mode(op, mode)):
                 row = self._rows.get((op.name, backend.name, mode.name))
                 state = (
                     _NOT_RUN

@@ -1,0 +1,141 @@
+"""The calls to compile: a cover of an op's generated cases, or one with the user's own shapes."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import yaml
+
+from opspec.codegen import dtypes
+from opspec.codegen.diagnostics import UsageError, suggestion
+from opspec.codegen.model import Input, Op
+from opspec.conformance.cases import Case
+from opspec.conformance.interpreter import interpret
+from opspec.conformance.oracle import Reference
+from opspec.conformance.suites import Suite
+from opspec.conformance.tensors import arrays_in, dtype_of
+
+_TENSOR = re.compile(r"(\w+)\[([\d_,\s]*)\]")
+_MAX_ELEMENTS = 2**56
+_SHAPES = ("large", "empty", "scalar")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A call whose tensors' values do not matter."""
+
+    case: Case
+    gradient: bool = False
+
+    @property
+    def text(self) -> str:
+        def shown(value: Any) -> str:
+            if isinstance(value, np.ndarray):
+                return f"{dtype_of(value)}[{','.join(map(str, value.shape))}]"
+            if isinstance(value, tuple):
+                return "+".join(map(shown, value)) if arrays_in(value) else str(list(value))
+            return str(value)
+
+        return ", ".join(f"{name}={shown(value)}" for name, value in self.case.arguments.items())
+
+
+def _differentiable(case: Case) -> bool:
+    sources = [a for name in case.op.gradient for a in arrays_in(case.arguments.get(name))]
+    return bool(sources) and all(dtype_of(array) in dtypes.FLOATING for array in sources)
+
+
+def _features(case: Case) -> set[Any]:
+    """A dtype counts only where the tensors have elements: the compiler drops an empty computation."""
+    shapes = {kind for kind in _SHAPES if kind in case.kinds}
+    if "empty" in case.kinds:
+        return {"empty"}
+    # With a 64-bit dtype beside it, a refusal would not say which of the two is refused.
+    wide = case.dtypes & {"uint64", "float64", "complex128"}
+    choices = {(a.name, case.arguments.get(a.name, a.default)) for a in case.op.attrs if a.choices}
+    return set(wide) or {*case.dtypes, *shapes, *choices}
+
+
+def _cover(cases: list[Case]) -> list[Case]:
+    left = {case.signature: (case, _features(case)) for case in cases}
+    chosen: list[Case] = []
+    covered: set[Any] = set()
+    while left:
+        case, features = max(
+            left.values(), key=lambda pair: (len(pair[1] - covered), min(pair[0].size, 500))
+        )
+        if features <= covered:
+            break
+        chosen.append(case)
+        covered |= features
+    return chosen
+
+
+def generated_calls(suite: Suite[Any], quick: bool) -> list[Wanted]:
+    """Every dtype and choice, and a large, an empty and a scalar shape. With `quick`, one call."""
+    cases = suite.valid_calls()
+    if quick:
+        cases = [c for c in cases if c.dtypes <= {"float32", "int32", "uint32"}] or cases
+    forward, backward = _cover(cases), _cover([case for case in cases if _differentiable(case)])
+    limit = 1 if quick else None
+    return [*map(Wanted, forward[:limit]), *(Wanted(case, True) for case in backward[:limit])]
+
+
+def read_settings(texts: list[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise UsageError(f"--arg takes NAME=VALUE, such as ids=int32[4096,26], not {name!r}")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def plain_value(text: str) -> Any:
+    """A number, a flag, a list or text, as a spec or Python would write it."""
+    try:
+        value = yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError):
+        return text
+    if isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+e[-+]?\d+", value):
+        return float(value)
+    if isinstance(value, bool) and text.lower() not in ("true", "false"):
+        return text
+    return tuple(value) if isinstance(value, list) else None if text == "None" else value
+
+
+def _stand_in(name: str, text: str) -> Any:
+    found = _TENSOR.fullmatch(text.strip())
+    sizes = [size.strip() for size in found[2].split(",")] if found and found[2].strip() else []
+    if not found or not all(re.fullmatch(r"\d+(_\d+)*", size) for size in sizes):
+        raise UsageError(f"{name} is a tensor: write its dtype and shape, as in float32[1000,128]")
+    if found[1] not in dtypes.ALL:
+        raise UsageError(f"unknown dtype {found[1]!r}{suggestion(found[1], dtypes.ALL)}")
+    shape = [int(size[:40].replace("_", "")) for size in sizes]
+    if len(shape) > 32 or math.prod(size or 1 for size in shape) > _MAX_ELEMENTS:
+        raise UsageError(f"{name} has more than 32 dimensions or 2**56 elements")
+    return np.broadcast_to(np.zeros((), found[1]), shape)
+
+
+def own_calls(op: Op, reference: Reference, settings: dict[str, str]) -> list[Wanted]:
+    """The call that `--arg` describes, and its gradient. A list of tensors is joined by '+'."""
+    for name in settings.keys() - op.arguments.keys():
+        raise UsageError(f"{op.name} has no argument {name!r}{suggestion(name, op.arguments)}")
+    arguments: dict[str, Any] = {}
+    for name, argument in op.arguments.items():
+        is_tensor = isinstance(argument, Input)
+        if name in settings and is_tensor:
+            texts = settings[name].split("+") if argument.is_list else [settings[name]]
+            tensors = tuple(_stand_in(name, text) for text in texts)
+            arguments[name] = tensors if argument.is_list else tensors[0]
+        elif name in settings:
+            arguments[name] = plain_value(settings[name])
+        elif not argument.optional if isinstance(argument, Input) else argument.required:
+            raise UsageError(
+                f"{op.name} needs --arg {name}={'DTYPE[SHAPE]' if is_tensor else 'VALUE'}"
+            )
+    for broken in interpret(op, arguments, reference.evaluator(), values=False).broken[:1]:
+        raise UsageError(f"{op.name} refuses this call: {broken.message} [{broken.rule}]")
+    case = Case(op, arguments)
+    return [Wanted(case), *[Wanted(case, True)] * _differentiable(case)]

@@ -1,0 +1,77 @@
+"""The engine's core on JAX, compiled. A table's arrays may be Refs, or sharded over a mesh."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from opspec.runtimes.common.embedding_config import Config
+from opspec.runtimes.common.embedding_core import Core, RowUpdate, Tables
+from opspec.runtimes.common.embedding_data import Lookup
+from opspec.runtimes.jax._mesh import Block, on_each_device, row_specs
+
+_jit = functools.partial(jax.jit, static_argnums=0)
+
+
+def _sums(values: Any, sources: Any, weights: Any, targets: Any, size: int) -> jax.Array:
+    terms = values.at[sources].get(mode="clip") * weights[:, None]
+    return jax.ops.segment_sum(terms, targets, size, mode="drop")
+
+
+class _JaxCore(Core):
+    """Padding is out of range, so a gather fills it with zeros and a scatter drops it."""
+
+    xp = jnp
+
+    def __init__(self, updates_in_place: bool = False) -> None:
+        self._updates_in_place = updates_in_place
+
+    def interleave(self, parts: Sequence[jax.Array]) -> jax.Array:
+        return jnp.stack(parts, 1).ravel()
+
+    def take(self, table: Any, ids: jax.Array) -> jax.Array:
+        if isinstance(table, Block):
+            # A device updates only the rows that it holds, so for that it needs no others.
+            return table.own(ids)[0] if self._updates_in_place else table.take(ids, False)
+        return table[...].at[ids].get(mode="fill", fill_value=0, indices_are_sorted=True)
+
+    def combine(self, lookup: Lookup, embeddings: Any, size: int) -> Any:
+        return _sums(embeddings, lookup.places, lookup.weights, lookup.rows, size)
+
+    def spread(self, lookup: Lookup, gradient: Any) -> Any:
+        return _sums(gradient, lookup.rows, lookup.weights, lookup.places, len(lookup.ids))
+
+
+def put(table: Any, ids: jax.Array, rows: jax.Array) -> Any:
+    if isinstance(table, Block):
+        return table.put(ids, rows)
+    return table[...].at[ids].set(rows, mode="drop", indices_are_sorted=True)
+
+
+@_jit
+def activations(config: Config, tables: Tables, data: Any) -> list[jax.Array]:
+    return on_each_device(functools.partial(_JaxCore().activations, config), tables, data)
+
+
+@_jit
+def updated_rows(config: Config, *arguments: Any) -> dict[int, RowUpdate]:
+    return on_each_device(functools.partial(_JaxCore().updated_rows, config), *arguments)
+
+
+@_jit
+def updated_tables(config: Config, tables: Tables, *batch: Any) -> dict[int, tuple[Any, ...]]:
+    """By table. One that no feature reads has no entry."""
+
+    def update(tables: Tables, *batch: Any) -> dict[int, tuple[Any, ...]]:
+        updates = _JaxCore(updates_in_place=True).updated_rows(config, tables, *batch)
+        return {
+            number: tuple(put(a, ids, rows) for a, rows in zip(tables[number], values, strict=True))
+            for number, (ids, values) in updates.items()
+        }
+
+    specs = row_specs({output.table: tuple(tables[output.table]) for output in config.outputs})
+    return on_each_device(update, tables, *batch, out_specs=specs)

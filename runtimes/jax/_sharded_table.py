@@ -1,0 +1,125 @@
+"""A table whose rows are spread over the devices of a mesh."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+
+from opspec.runtimes.jax._checking import asarray
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class ShardedTable:
+    """`rows` rows in `array`, which is padded so that the devices along `axes` hold equal blocks.
+
+    It is a pytree whose one leaf is `array`, so it goes through `jit`, `grad` and optimizers.
+    `np.asarray` gives the table without its padding.
+    """
+
+    array: Any
+    rows: int = field(metadata={"static": True})
+    mesh: AbstractMesh = field(metadata={"static": True})
+    axes: tuple[str, ...] = field(metadata={"static": True})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.rows, *self.array.shape[1:])
+
+    @property
+    def dtype(self) -> Any:
+        return self.array.dtype
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(to_host(self.array)[: self.rows], dtype, copy=copy)
+
+
+def to_host(array: Any) -> Any:
+    """An array that spans several processes passes through a device whole, and each must call this."""
+    if getattr(array, "is_fully_addressable", True) or array.is_fully_replicated:
+        return np.asarray(array)
+    return multihost_utils.process_allgather(array, tiled=True)
+
+
+def named_sharding(array: Any) -> NamedSharding | None:
+    """How an array lies on a mesh. While tracing, that shows only along explicit axes."""
+    traced = isinstance(array, jax.core.Tracer | jax.Ref)
+    sharding = jax.typeof(array).sharding if traced else getattr(array, "sharding", None)
+    if not isinstance(sharding, NamedSharding) or sharding.mesh.empty or sharding.mesh.manual_axes:
+        return None
+    return sharding
+
+
+def as_sharded(table: Any) -> Any:
+    """An array whose rows are sharded as a ShardedTable, and anything else as it is."""
+    sharding = None if isinstance(table, ShardedTable) else named_sharding(table)
+    if sharding is None or not sharding.spec or not sharding.spec[0]:
+        return table
+    axes = sharding.spec[0] if isinstance(sharding.spec[0], tuple) else (sharding.spec[0],)
+    return ShardedTable(table, table.shape[0], sharding.mesh.abstract_mesh, axes)
+
+
+def laid_out(array: Any, sharding: NamedSharding) -> Any:
+    """A traced array with that sharding, along axes of either type."""
+    explicit, spec = sharding.mesh.explicit_axes, sharding.spec
+    if explicit:
+        parts = ((part if isinstance(part, tuple) else (part,)) for part in spec)
+        typed = PartitionSpec(*(tuple(a for a in axes if a in explicit) or None for axes in parts))
+        return jax.sharding.reshard(array, NamedSharding(sharding.mesh, typed))
+    return jax.lax.with_sharding_constraint(array, sharding)
+
+
+def shard_table(table: Any, mesh: Mesh, axis: str | tuple[str, ...] | None = None) -> ShardedTable:
+    """Pads a table and spreads its rows over `axis` of `mesh`; by default, over every device.
+
+    Ids in the padding stay out of range. Each device gets only its block, so `table` may be a host
+    array or a `np.memmap` that no device could hold. It may also be traced, to make a table in place
+    under `jax.jit`, or a `jax.ShapeDtypeStruct`, to compile without one.
+    """
+    axes = tuple(mesh.axis_names if axis is None else (axis,) if isinstance(axis, str) else axis)
+    if not axes or not set(axes) <= set(mesh.axis_names):
+        raise ValueError(f"axis is {axis!r}, but the mesh has the axes {mesh.axis_names}")
+    table = table if hasattr(table, "shape") else np.asarray(table)
+    if not table.shape:
+        raise ValueError("a scalar has no rows to shard")
+    rows, devices = table.shape[0], math.prod(mesh.shape[name] for name in axes)
+    shape = (rows + -rows % devices, *table.shape[1:])
+    sharding = NamedSharding(mesh, PartitionSpec(axes))
+    source = table.array if isinstance(table, ShardedTable) else table
+
+    def block(place: Any) -> Any:
+        start, stop, _ = place[0].indices(shape[0])
+        with jax.set_mesh(None):
+            return _padded(asarray(source[start : min(stop, rows)]), stop - start)
+
+    array: Any
+    if isinstance(source, jax.ShapeDtypeStruct):
+        dtype = jax.dtypes.canonicalize_dtype(source.dtype)
+        array = jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
+    elif isinstance(source, jax.core.Tracer):
+        array = laid_out(_padded(source, shape[0]), sharding)
+    elif isinstance(source, jax.Array) and source.shape == shape:
+        array = jax.device_put(source, sharding)
+    else:
+        source = to_host(source) if isinstance(source, jax.Array) else source
+        array = jax.make_array_from_callback(shape, sharding, block)
+    return ShardedTable(array, rows, mesh.abstract_mesh, axes)
+
+
+def filled(shape: tuple[int, ...], value: float, mesh: Mesh, axes: tuple[str, ...]) -> ShardedTable:
+    """A float32 table of one value, made on its devices."""
+    empty = shard_table(jax.ShapeDtypeStruct(shape, np.float32), mesh, axes)
+    fill = functools.partial(jnp.full, empty.array.shape, value, np.float32)
+    return replace(empty, array=jax.jit(fill, out_shardings=empty.array.sharding)())
+
+
+def _padded(rows: Any, length: int) -> Any:
+    return jnp.pad(rows, [(0, length - len(rows))] + [(0, 0)] * (rows.ndim - 1))

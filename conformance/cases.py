@@ -104,6 +104,8 @@ def _kinds(array: Array) -> list[str]:
         "scalar": not array.ndim,
         "large": max(array.shape, default=0) >= LARGE,
     }
+    if not any(array.strides):  # One value stands for all, and may stand for billions.
+        array = array.flat[:2]
     if array.size and is_inexact(dtype):
         real = exact(array).real
         found |= {

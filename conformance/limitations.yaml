@@ -1,2 +1,14 @@
 format: 1
-limitations: []
+limitations:
+  - op: &moves [embedding_lookup, embedding_lookup_unique, gather, gather_nd, resource_gather, scatter_nd_add, scatter_nd_update, one_hot, segment_sum, bincount]
+    backend: jax
+    device: tpu
+    dtype: complex128
+    message: xprecision_emitters
+    reason: "For some shapes the TPU's compiler fails on complex128: 'RET_CHECK failure (xprecision_emitters.cc) Layout::Equal()'."
+  - op: *moves
+    backend: jax
+    device: tpu
+    dtype: complex128
+    message: xprecision_rewriter
+    reason: "For some shapes the TPU's compiler aborts on complex128, in xprecision_rewriter.cc."

@@ -71,6 +71,10 @@ class _Group:
             for n, a in enumerate(array.shape for array in case.arrays[:4])
             if 0 in a
         }
+        expectation = Expectation.of(case, self.reference, False)
+        results = [expectation.verdict.describe(o, case.op) for o in case.op.outputs if o.shape]
+        if empty and all(0 not in shape for result in results for _, shape, _ in result):
+            forms |= {"something from nothing"}
         return {*case.dtypes, *forms, *fragile, *settings, *empty}
 
 

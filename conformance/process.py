@@ -6,6 +6,7 @@ import contextlib
 import os
 import pickle
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from opspec.conformance.protocol import Died, Ready, Start
 
 _START_SECONDS = 300
 _CLOSED = object()
+# The line of a C++ library's log that says why it aborts. A stack trace follows it.
+_FATAL = re.compile(r"F\d{4} [\d:. ]+(.*)")
 
 
 def _forward(stream: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
@@ -97,7 +100,8 @@ class BackendProcess:
         last: list[str] = []
         with contextlib.suppress(ValueError):
             self._log.seek(0)
-            last = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+            lines = self._log.read().decode(errors="replace").strip().splitlines()
+            last = ([found[1] for line in lines if (found := _FATAL.match(line))] or lines)[-1:]
         self.stop()
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         raise Died(": ".join([f"the process crashed ({cause})", *(line[:300] for line in last)]))

@@ -11,7 +11,7 @@ from hypothesis import settings
 from opspec._backends import WITHOUT_TPU
 from opspec._cli import main
 
-os.environ.update(WITHOUT_TPU, TF_CPP_MIN_LOG_LEVEL="3")
+os.environ.update(WITHOUT_TPU, JAX_NUM_CPU_DEVICES="8", TF_CPP_MIN_LOG_LEVEL="3")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

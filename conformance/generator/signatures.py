@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,11 +39,12 @@ _SCALES = ("small", "medium", "empty", "small", "unit")
 
 @dataclass(frozen=True)
 class Recipe:
-    """What one signature should have. `large` names the sizes to make large."""
+    """What one signature should have. `large` and `empty` name the sizes to make large or 0."""
 
     scale: str
     choices: dict[str, Any] = field(default_factory=dict)
     large: tuple[str, ...] = ()
+    empty: str | None = None
 
 
 def dtype_slots(op: Op) -> dict[str, tuple[str, ...]]:
@@ -73,7 +74,7 @@ def _options(op: Op) -> dict[str, Sequence[Any]]:
 
 
 def recipes(op: Op, rng: random.Random) -> Iterator[list[Recipe]]:
-    """Endless rounds of recipes. Each round has every dtype at every scale, and every size large."""
+    """Endless rounds of recipes. Each round has every dtype at every scale, and every size large and 0."""
     options = _options(op)
     decks: dict[tuple[str, str], list[Any]] = {}
 
@@ -99,6 +100,8 @@ def recipes(op: Op, rng: random.Random) -> Iterator[list[Recipe]]:
             for dtype in [*fragile[:6], {}, {}]:
                 second = [rng.choice(sizes)] if rng.random() < 0.3 else []
                 batch.append(Recipe("large", deal("large") | dtype, (size, *second)))
+            # With the others not 0, there may be results to make out of nothing.
+            batch += [Recipe("small", deal("small"), empty=size) for _ in range(3)]
         yield batch
 
 
@@ -166,6 +169,8 @@ class _Draw(dict[str, Any]):
 
     def _size(self, name: str = "") -> int:
         recipe, rng = self._recipe, self._rng
+        if name == recipe.empty:
+            return 0
         if name in recipe.large:
             size = self._choice(_LARGE_SIZES if len(recipe.large) == 1 else _LARGE_SIZES[:2])
         elif self._sizes and not recipe.large and rng.random() < 0.2:
@@ -179,7 +184,7 @@ class _Draw(dict[str, Any]):
 
     def _run(self, name: str) -> tuple[int, ...]:
         rng = self._rng
-        if name in self._recipe.large:
+        if name in self._recipe.large or name == self._recipe.empty:
             run = [self._size(name), *[self._size()] * (rng.random() < 0.2)]
             rng.shuffle(run)
         elif self._runs and rng.random() < 0.25:
@@ -310,11 +315,8 @@ def draw_valid(
     for attempt in range(_ATTEMPTS):
         if attempt > _ATTEMPTS // 3:  # Perhaps these choices do not go together.
             name = rng.choice(list(options) or [""])
-            recipe = Recipe(
-                recipe.scale,
-                recipe.choices | {name: rng.choice(options.get(name, [None]))},
-                recipe.large,
-            )
+            changed = recipe.choices | {name: rng.choice(options.get(name, [None]))}
+            recipe = replace(recipe, choices=changed)
         arguments = draw(op, recipe, rng, evaluator)
         if arguments is None:
             continue

@@ -14,7 +14,6 @@ from opspec._backends import BUILT_IN, install_command
 from opspec.codegen import dtypes
 from opspec.codegen.diagnostics import UsageError, suggestion
 from opspec.codegen.project import Project
-from opspec.conformance.limitations import Limitation
 from opspec.conformance.process import BackendProcess
 from opspec.conformance.protocol import Died
 from opspec.conformance.requests import call_request
@@ -41,8 +40,6 @@ class _Slice:
             known = ", ".join(TOPOLOGIES.values())
             raise UsageError(f"no topology {topology!r}: {self._about}. Some are {known}")
         self.versions = {"jax": process.ready.versions["jax"], "libtpu": self._about["libtpu"]}
-        #: Whether each limitation that expected an op to be refused saw that happen.
-        self.expected: dict[tuple[Limitation, str], bool] = {}
 
     def _ask(self, function: str, *arguments: Any) -> Any:
         try:
@@ -67,15 +64,17 @@ class _Slice:
             )
             forms = [(tensor.shape, dtype_of(tensor)) for tensor in request.tensors]
             fields = self._ask("compile_call", whole, replace(request, tensors=[]), forms)
-            for each in session.limitations:
+            for each in session.limitations if "error" in fields else ():
                 concerns = each.concerns(
                     case.op.name, "jax", self.versions["jax"], "tpu", mode.name
                 )
-                if concerns and each.devices and case.size < 1 << 20 and each.matches(case, ()):
-                    refused = "error" in fields and each.message in fields["error"]
-                    key = (each, case.op.name)
-                    self.expected[key] = refused or self.expected.get(key, False)
-                    fields |= {"limitation": each.reason} if refused else {}
+                if (
+                    concerns
+                    and each.devices
+                    and each.message in fields["error"]
+                    and each.matches(case, ())
+                ):
+                    fields["limitation"] = each.reason
             yield self._result(
                 case.op.name, whole, fields | {"call": wanted.text, "gradient": wanted.gradient}
             )
@@ -114,6 +113,8 @@ class TpuRun:
             if name in (names or [name])
         }
         self.report = TpuReport()
+        # Which shapes the compiler refuses differs by op and generation, so a part cannot tell.
+        self._whole = not (names or quick)
         self._calls: dict[str, list[Wanted]] = {}
         for name in ops:
             suite = self._session.suites[name]
@@ -133,6 +134,16 @@ class TpuRun:
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
             runs = pool.map(lambda *pair: self._on_slice(*pair, progress), processes, names)
             self.report.programs = [program for programs in runs for program in programs]
+        if self._whole and not topologies:
+            seen = {program.limitation for program in self.report.programs}
+            self.report.stale = [
+                f"the limitation at {each.place} no longer fails; remove or correct it"
+                for each in self._session.limitations
+                if "tpu" in each.devices
+                and each.message
+                and each.reason not in seen
+                and each.version.contains(self.report.versions["jax"], prereleases=True)
+            ]
         return self.report
 
     def _on_slice(
@@ -159,10 +170,5 @@ class TpuRun:
                 self.report.left_out[name] = problem
             else:
                 programs += chips.steps(name, target, settings)
-        self.report.stale += [
-            f"the limitation at {each.place} no longer fails for {op} on {topology}; remove or correct it"
-            for (each, op), refused in chips.expected.items()
-            if not refused and not self._settings
-        ]
         process.stop()
         return programs

@@ -127,10 +127,12 @@ class TpuReport:
                     op,
                     *(cell([each for each in own if each.topology == name]) for name in slices),
                     size_text(max(each.memory or 0 for each in own)),
-                    f"{max(seconds) * 1e6:.3g} µs" if seconds else "",
+                    f"{max(seconds) * 1e6:,.1f} µs" if seconds else "",
                 ]
             )
-        outcome = f"{'ok' if self.ok else 'FAILED'}: {cell(self.programs).removeprefix('ok ')}"
+        compiled, failed = sum(each.ok for each in self.programs), len(self.failures)
+        known = len(self.programs) - compiled - failed
+        outcome = f"{'ok' if self.ok else 'FAILED'}: {compiled} compiled, {failed} failed, {known} known limitations"
         return "\n".join([*lines, "", *table(grid), "", f"{outcome}. {self._ending()}"])
 
     def write_json(self, path: Path) -> None:

@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from opspec.runtimes.jax._platforms import by_platform
+
 _Pair = tuple[jax.Array, jax.Array]
 
 
@@ -73,6 +75,21 @@ def _loss(totals: jax.Array, label_length: jax.Array, blanks: jax.Array) -> jax.
     return jnp.where(jnp.isnan(blanks).any((0, 2)), np.nan, jnp.where(total >= 0, 0, -total))
 
 
+def _less_by_scatter(totals: jax.Array, classes: jax.Array, shares: jax.Array) -> jax.Array:
+    """`totals`, by frame, example and class, less each share at its class."""
+    frame, row = (
+        jnp.arange(totals.shape[0])[:, None, None],
+        jnp.arange(totals.shape[1])[None, :, None],
+    )
+    return totals.at[frame, row, classes[None]].add(-shares, mode="promise_in_bounds")
+
+
+def _less_by_product(totals: jax.Array, classes: jax.Array, shares: jax.Array) -> jax.Array:
+    hot = (classes[:, :, None] == jnp.arange(totals.shape[2])).astype(shares.dtype)
+    # By default a TPU rounds a product's float32 operands to bfloat16.
+    return totals - jnp.einsum("tbl,blc->tbc", shares, hot, precision=jax.lax.Precision.HIGHEST)
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(4,))
 def negative_log_likelihood(
     logits: jax.Array, live: jax.Array, labels: jax.Array, label_length: jax.Array, blank: int
@@ -107,7 +124,8 @@ def _with_tangent(blank: int, primals: tuple[Any, ...], tangents: tuple[Any, ...
     total = on_blank + on_label.sum(2, keepdims=True)
     shares = jnp.concatenate([on_blank, on_label], 2) / jnp.where(total == 0, 1, total)
     classes = jnp.pad(labels, ((0, 0), (1, 0)), constant_values=blank)
-    frame, row = jnp.arange(logits.shape[0])[:, None, None], jnp.arange(batch)[None, :, None]
-    gradient = probabilities.at[frame, row, classes[None]].add(-shares, mode="promise_in_bounds")
+    gradient = by_platform(
+        probabilities, classes, shares, tpu=_less_by_product, other=_less_by_scatter
+    )
     gradient = jnp.where(jnp.isnan(loss)[None, :, None], np.nan, gradient)
     return loss, jnp.where(loss == np.inf, 0, (gradient * tangents[0]).sum((0, 2)))

@@ -114,6 +114,7 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
             raise TypeError(
                 "checked cannot raise inside traced code; apply it outside jit, vmap and scan"
             )
+        failure = jax.device_get(failure)  # After a shard_map it lies on the mesh.
         if report := _REPORT.search(failure.get() or ""):
             raise getattr(errors, report[1])(*report.groups()[1:])
         failure.throw()

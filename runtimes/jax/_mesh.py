@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from opspec.runtimes.jax._first_seen import distinct, first_positions
 from opspec.runtimes.jax._rows import Remote, accumulator, take_rows
@@ -109,7 +109,7 @@ def _is_table(node: Any) -> bool:
     return isinstance(node, ShardedTable)
 
 
-def mesh_of(arguments: Any) -> AbstractMesh | None:
+def _mesh_of(arguments: Any) -> Mesh | AbstractMesh | None:
     """The mesh of the sharded tables among the arguments, or of arrays sharded along explicit axes."""
     meshes = set()
     for leaf in jax.tree.leaves(arguments, _is_table):
@@ -120,10 +120,11 @@ def mesh_of(arguments: Any) -> AbstractMesh | None:
             and sharding.mesh.explicit_axes
             and any(sharding.spec)
         ):
-            meshes.add(sharding.mesh.abstract_mesh)
-    if len(meshes) > 1:
+            meshes.add(sharding.mesh)
+    if len({mesh.abstract_mesh for mesh in meshes}) > 1:
         raise ValueError(f"the inputs lie on different meshes: {meshes}")
-    return meshes.pop() if meshes else None
+    # A gradient may read no input that has devices, and then jit finds them only in the mesh.
+    return max(meshes, key=lambda mesh: isinstance(mesh, Mesh), default=None)
 
 
 def row_specs(tree: Any) -> Any:
@@ -142,7 +143,7 @@ def on_each_device(
 
     The result is replicated, unless `out_specs` says otherwise.
     """
-    mesh = mesh_of(arguments)
+    mesh = _mesh_of(arguments)
     if mesh is None:
         return function(*arguments)
 

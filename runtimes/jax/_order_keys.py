@@ -13,7 +13,10 @@ import numpy as np
 def order_keys(values: jax.Array) -> jax.Array:
     if jnp.issubdtype(values.dtype, np.integer):
         return values
-    bits = jax.lax.stop_gradient(values).view(f"i{values.dtype.itemsize}")
-    infinity = np.array(np.inf, values.dtype).view(bits.dtype)
-    magnitude = bits & np.iinfo(bits.dtype).max
-    return jnp.where(magnitude > infinity, infinity + 1, jnp.where(bits < 0, -magnitude, magnitude))
+    # Not as signed integers at once: the TPU's compiler fails on that view of float64.
+    width = values.dtype.itemsize
+    bits = jax.lax.stop_gradient(values).view(f"u{width}")
+    infinity = np.array(np.inf, values.dtype).view(f"i{width}")
+    magnitude = (bits << 1 >> 1).astype(infinity.dtype)
+    signed = jnp.where(bits >> (8 * width - 1) == 1, -magnitude, magnitude)
+    return jnp.where(magnitude > infinity, infinity + 1, signed)

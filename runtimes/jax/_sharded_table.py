@@ -13,7 +13,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
-from opspec.runtimes.jax._checking import asarray
+from opspec import errors
+from opspec.runtimes.jax._checking import unfit_message
 
 
 @jax.tree_util.register_dataclass
@@ -27,7 +28,7 @@ class ShardedTable:
 
     array: Any
     rows: int = field(metadata={"static": True})
-    mesh: AbstractMesh = field(metadata={"static": True})
+    mesh: Mesh | AbstractMesh = field(metadata={"static": True})
     axes: tuple[str, ...] = field(metadata={"static": True})
 
     @property
@@ -64,7 +65,7 @@ def as_sharded(table: Any) -> Any:
     if sharding is None or not sharding.spec or not sharding.spec[0]:
         return table
     axes = sharding.spec[0] if isinstance(sharding.spec[0], tuple) else (sharding.spec[0],)
-    return ShardedTable(table, table.shape[0], sharding.mesh.abstract_mesh, axes)
+    return ShardedTable(table, table.shape[0], sharding.mesh, axes)
 
 
 def laid_out(array: Any, sharding: NamedSharding) -> Any:
@@ -97,21 +98,24 @@ def shard_table(table: Any, mesh: Mesh, axis: str | tuple[str, ...] | None = Non
 
     def block(place: Any) -> Any:
         start, stop, _ = place[0].indices(shape[0])
-        with jax.set_mesh(None):
-            return _padded(asarray(source[start : min(stop, rows)]), stop - start)
+        part = np.asarray(source[start : min(stop, rows)])
+        if message := unfit_message("table", part):
+            raise errors.OutOfRangeError("shard_table", "table-fits", message)
+        return np.concatenate([part, np.zeros((stop - start - len(part), *shape[1:]), part.dtype)])
 
     array: Any
     if isinstance(source, jax.ShapeDtypeStruct):
         dtype = jax.dtypes.canonicalize_dtype(source.dtype)
         array = jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
     elif isinstance(source, jax.core.Tracer):
-        array = laid_out(_padded(source, shape[0]), sharding)
+        padding = [(0, shape[0] - len(source))] + [(0, 0)] * (source.ndim - 1)
+        array = laid_out(jnp.pad(source, padding), sharding)
     elif isinstance(source, jax.Array) and source.shape == shape:
         array = jax.device_put(source, sharding)
     else:
         source = to_host(source) if isinstance(source, jax.Array) else source
         array = jax.make_array_from_callback(shape, sharding, block)
-    return ShardedTable(array, rows, mesh.abstract_mesh, axes)
+    return ShardedTable(array, rows, mesh, axes)
 
 
 def filled(shape: tuple[int, ...], value: float, mesh: Mesh, axes: tuple[str, ...]) -> ShardedTable:
@@ -119,7 +123,3 @@ def filled(shape: tuple[int, ...], value: float, mesh: Mesh, axes: tuple[str, ..
     empty = shard_table(jax.ShapeDtypeStruct(shape, np.float32), mesh, axes)
     fill = functools.partial(jnp.full, empty.array.shape, value, np.float32)
     return replace(empty, array=jax.jit(fill, out_shardings=empty.array.sharding)())
-
-
-def _padded(rows: Any, length: int) -> Any:
-    return jnp.pad(rows, [(0, length - len(rows))] + [(0, 0)] * (rows.ndim - 1))

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from opspec.runtimes.jax._alignments import negative_log_likelihood
-from opspec.runtimes.jax._first_seen import distinct, first_positions
+from opspec.runtimes.jax._first_seen import distinct, first_positions, starts_run
+from opspec.runtimes.jax._platforms import by_platform
 
 
 @jax.jit
@@ -25,10 +26,6 @@ def _time_major(logits: jax.Array, logits_time_major: bool) -> jax.Array:
 
 def _within(length: jax.Array, width: int) -> jax.Array:
     return jnp.arange(width, dtype=length.dtype) < length[:, None]
-
-
-def _starts_run(labels: jax.Array) -> jax.Array:
-    return (labels != jnp.roll(labels, 1, 1)) | (jnp.arange(labels.shape[1]) == 0)[None]
 
 
 def _pack(labels: jax.Array, keep: jax.Array, padding: int) -> tuple[jax.Array, jax.Array]:
@@ -77,14 +74,19 @@ def ctc_greedy_decode(
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     frames = _time_major(jax.lax.stop_gradient(logits), logits_time_major)
     best = jax.lax.argmax(frames, 2, np.int32)
-    greatest = jnp.take_along_axis(frames, best[:, :, None], 2).squeeze(2).T
+    greatest = by_platform(
+        frames,
+        best[:, :, None],
+        tpu=lambda frames, best: jnp.where(jnp.arange(frames.shape[2]) == best, frames, 0).sum(2),
+        other=lambda frames, best: jnp.take_along_axis(frames, best, 2).squeeze(2),
+    ).T
     best, live = best.T, _within(logit_length, frames.shape[0])
     keep = live & (best != blank)
     if merge_repeated:
-        keep &= _starts_run(best)
+        keep &= starts_run(best)
     return *_pack(best, keep, -1), jnp.where(live, -greatest, 0).sum(1).astype(logits.dtype)
 
 
 @jax.jit
 def collapse_repeated(labels: jax.Array, seq_length: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return _pack(labels, _within(seq_length, labels.shape[1]) & _starts_run(labels), 0)
+    return _pack(labels, _within(seq_length, labels.shape[1]) & starts_run(labels), 0)

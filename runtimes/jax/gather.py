@@ -116,4 +116,6 @@ def one_hot(indices: jax.Array, depth: int, axis: int, dtype: str) -> jax.Array:
     wide = indices.astype(jnp.int32) if indices.dtype.itemsize < 4 else indices
     shape = (*indices.shape[:axis], depth, *indices.shape[axis:])
     positions = jax.lax.broadcasted_iota(wide.dtype, shape, axis)
-    return (jnp.expand_dims(wide, axis) == positions).astype(dtype)
+    hot = jnp.expand_dims(wide, axis) == positions
+    # The TPU's compiler aborts on any conversion to complex128.
+    return jax.lax.complex(hot.astype(float), 0.0) if dtype == "complex128" else hot.astype(dtype)

@@ -10,6 +10,10 @@ import numpy as np
 
 from opspec.runtimes.jax._first_seen import distinct, first_positions
 from opspec.runtimes.jax._order_keys import order_keys
+from opspec.runtimes.jax._platforms import by_platform
+
+# Up to this length a TPU compares with every element sooner than it gathers a few.
+_SHORT = 4096
 
 
 @jax.jit
@@ -30,27 +34,35 @@ def _as_float_bits(keys: jax.Array) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def top_k(input: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
+    # XLA selects among float32, and sorts the whole row for any other dtype.
     def largest(keys: jax.Array) -> jax.Array:
         return jax.lax.top_k(keys, k)[1]
 
-    keys = order_keys(input)
-    if keys.dtype.itemsize == 8:
-        indices = largest(keys)
-    else:
-        # On a CPU, XLA selects among float32 by their bits, and sorts the whole row for any other dtype.
-        indices = jax.lax.platform_dependent(
+    def as_numbers(input: jax.Array) -> jax.Array:
+        """Rests on no order among NaN payloads, which only a CPU is known to keep."""
+        keys = order_keys(input)
+        if input.dtype == np.float32:
+            return largest(jnp.where(jnp.isnan(input), np.nan, jnp.where(keys == 0, 0, input)))
+        return largest(keys.astype(np.float32) if keys.dtype.itemsize < 4 else keys)
+
+    def as_bits(input: jax.Array) -> jax.Array:
+        keys = order_keys(input)
+        if keys.dtype.itemsize == 8:
+            return largest(keys)
+        return jax.lax.platform_dependent(
             keys, cpu=lambda keys: largest(_as_float_bits(keys)), default=largest
         )
+
+    indices = by_platform(jax.lax.stop_gradient(input), tpu=as_numbers, other=as_bits)
     return jnp.take_along_axis(input, indices, -1, mode="promise_in_bounds"), indices
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def searchsorted(sorted_sequence: jax.Array, values: jax.Array, side: str) -> jax.Array:
-    passed = jnp.zeros(values.shape, np.int32)
+    passed, length = jnp.zeros(values.shape, np.int32), sorted_sequence.shape[-1]
     if sorted_sequence.size == 0 or values.size == 0:
         return passed
-    length, wanted = jnp.asarray(sorted_sequence.shape[-1], np.int32), order_keys(values)
-    precedes = jnp.less if side == "left" else jnp.less_equal
+    wanted, precedes = order_keys(values), jnp.less if side == "left" else jnp.less_equal
 
     def advance(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         passed, step = state
@@ -58,5 +70,13 @@ def searchsorted(sorted_sequence: jax.Array, values: jax.Array, side: str) -> ja
         last = jnp.take_along_axis(sorted_sequence, further - 1, -1, mode="clip")
         return jnp.where(precedes(order_keys(last), wanted), further, passed), step >> 1
 
-    first_step = np.int32(1) << (31 - jax.lax.clz(length))
-    return jax.lax.while_loop(lambda state: state[1] > 0, advance, (passed, first_step))[0]
+    def bisect() -> jax.Array:
+        first_step = np.int32(1) << (31 - jax.lax.clz(jnp.asarray(length, np.int32)))
+        return jax.lax.while_loop(lambda state: state[1] > 0, advance, (passed, first_step))[0]
+
+    def count() -> jax.Array:
+        keys = order_keys(sorted_sequence)[..., None, :]
+        return precedes(keys, wanted[..., None]).sum(-1, dtype=np.int32)
+
+    short = not jax.export.is_symbolic_dim(length) and length <= _SHORT
+    return by_platform(tpu=count, other=bisect) if short else bisect()

@@ -1,0 +1,44 @@
+import functools
+import subprocess
+import sys
+
+import pytest
+
+from opspec.conformance import session
+from opspec.conformance.hardware import missing_hardware
+
+
+def with_pci_device(root, vendor, device):
+    folder = root / "sys/bus/pci/devices" / device
+    folder.mkdir(parents=True)
+    (folder / "vendor").write_text(f"{vendor}\n")
+    (folder / "device").write_text(f"{device}\n")
+    return root
+
+
+def test_a_tpu_is_told_from_googles_other_devices(tmp_path):
+    assert missing_hardware("tpu", with_pci_device(tmp_path, "0x1ae0", "0x0042"))
+    assert not missing_hardware("tpu", with_pci_device(tmp_path, "0x1ae0", "0x0063"))
+
+
+@pytest.mark.parametrize("device", ["gpu", "tpu"])
+def test_without_the_hardware_no_process_starts(no_project, opspec, monkeypatch, device):
+    monkeypatch.setattr(
+        session, "missing_hardware", functools.partial(missing_hardware, root=no_project)
+    )
+    monkeypatch.setattr(subprocess, "Popen", None)
+    result = opspec("conform", "--device", device)
+    assert (result.status, f"no {device.upper()}" in result.err) == (2, True)
+
+
+def test_a_driver_without_a_device_does_not_fall_back_to_the_cpu(no_project, opspec, monkeypatch):
+    monkeypatch.setattr(session, "missing_hardware", lambda _: None)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    result = opspec("conform", "--device", "gpu", "--op", "unique")
+    assert (result.status, "JAX finds no GPU" in result.err) == (2, True)
+
+
+def test_a_missing_libtpu_gets_the_install_command(no_project, opspec, monkeypatch):
+    monkeypatch.setitem(sys.modules, "libtpu", None)
+    result = opspec("tpu")
+    assert (result.status, "opspec[tpu]" in result.err) == (2, True)

@@ -1,0 +1,58 @@
+"""A plausible mistake in each op, for `opspec conform --impl faulty:<op>` to catch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from nn_ops.kernels.numpy import nn as right
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def _widened(x: Array) -> Array:
+    return x.astype(np.float32) if x.dtype.itemsize < 4 else x
+
+
+def rms_norm(x: Array, scale: Array, epsilon: float = 1e-5) -> Array:
+    """Adds epsilon to the root, and not under it."""
+    root = np.sqrt(np.square(_widened(x)).sum(-1, keepdims=True) / x.shape[-1])
+    return np.asarray(_widened(x) / (root + epsilon) * _widened(scale), x.dtype)
+
+
+def softmax(x: Array, axis: int = -1) -> Array:
+    """Does not subtract the greatest logit."""
+    weights = np.exp(_widened(x))
+    return np.asarray(weights / weights.sum(axis, keepdims=True), x.dtype)
+
+
+def where(condition: Array, x: Array, y: Array) -> Array:
+    """Multiplies by the mask, which lets a NaN through from the other side."""
+    return np.asarray(condition * x + ~condition * y, x.dtype)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """Accumulates half precision in half precision."""
+    total = np.zeros_like(right.matmul(a, b))
+    for k in range(a.shape[-1]):
+        total += a[..., :, k, None] * b[..., None, k, :]
+    return total
+
+
+def conv1d(x: Array, filters: Array, stride: int = 1, padding: int = 0) -> Array:
+    """Puts all the padding at the start."""
+    return right.conv1d(np.pad(x, [(0, 0), (2 * padding, 0), (0, 0)]), filters, stride, 0)
+
+
+def concat(values: Sequence[Array], axis: int = 0) -> Array:
+    """Joins real numbers in a float64 buffer, which cannot hold every int64."""
+    dtype = values[0].dtype
+    buffer = dtype if dtype.kind == "c" else np.dtype(np.float64)
+    return np.concatenate([value.astype(buffer) for value in values], axis).astype(dtype)
+
+
+def nonzero(x: Array) -> Array:
+    """Tests the magnitude, which misses NaN."""
+    return np.argwhere(np.abs(x) > 0)

@@ -1,0 +1,1 @@
+"""The computation behind the generated bindings, which have checked the arguments."""

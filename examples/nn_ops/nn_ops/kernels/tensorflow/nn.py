@@ -1,0 +1,66 @@
+"""TensorFlow kernels. The spec of `concat` names TensorFlow's own function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+
+def _widened(x: tf.Tensor) -> tf.Tensor:
+    return tf.cast(x, tf.float32) if x.dtype.size < 4 else x
+
+
+def rms_norm(x: tf.Tensor, scale: tf.Tensor, epsilon: float) -> tf.Tensor:
+    wide = _widened(x)
+    mean_square = tf.reduce_mean(tf.square(wide), -1, keepdims=True)
+    return tf.cast(wide / tf.sqrt(mean_square + epsilon) * _widened(scale), x.dtype)
+
+
+def softmax(x: tf.Tensor, axis: int) -> tf.Tensor:
+    return tf.cast(tf.nn.softmax(_widened(x), axis), x.dtype)
+
+
+def where(condition: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    if x.dtype not in (tf.float16, tf.bfloat16):
+        return tf.where(condition, x, y)
+
+    # The gradient of a broadcast is a sum. The values stay narrow, since a cast may flush them.
+    def choose(x: tf.Tensor, y: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list[tf.Tensor]]]:
+        def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
+            with tf.GradientTape() as tape:
+                sources = [_widened(x), _widened(y)]
+                tape.watch(sources)
+                chosen = tf.where(condition, *sources)
+            sums = tape.gradient(chosen, sources, _widened(upstream))
+            return [tf.cast(each, x.dtype) for each in sums]
+
+        return tf.where(condition, x, y), gradient
+
+    return tf.custom_gradient(choose)(x, y)
+
+
+def matmul(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.matmul(_widened(a), _widened(b)), a.dtype)
+
+
+def conv1d(x: tf.Tensor, filters: tf.Tensor, stride: int, padding: int) -> tf.Tensor:
+    # Conv2D refuses an input with no channels, so that gets one of zeros.
+    spare = tf.maximum(1 - tf.shape(x)[2], 0)
+    padded = tf.pad(_widened(x), [[0, 0], [padding, padding], [0, spare]])
+    filled = tf.pad(_widened(filters), [[0, 0], [0, spare], [0, 0]])
+    return tf.cast(tf.nn.conv1d(padded, filled, stride, "VALID"), x.dtype)
+
+
+def _is_nonzero(x: tf.Tensor) -> tf.Tensor:
+    """Reads the bits of a float, since TensorFlow compares a subnormal as equal to zero."""
+    if x.dtype.is_complex:
+        return _is_nonzero(tf.math.real(x)) | _is_nonzero(tf.math.imag(x))
+    if x.dtype.is_floating:
+        integer = tf.as_dtype(f"int{8 * x.dtype.size}")
+        x = tf.bitwise.bitwise_and(tf.bitcast(x, integer), integer.max)
+    return tf.cast(x, tf.bool)
+
+
+def nonzero(x: tf.Tensor) -> tf.Tensor:
+    return tf.where(_is_nonzero(x))

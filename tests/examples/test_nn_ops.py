@@ -1,0 +1,50 @@
+"""The nn_ops example is a user's project, which opspec must generate and check like its own ops."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+Opspec = Callable[..., Any]
+OPS = ("concat", "conv1d", "matmul", "nonzero", "rms_norm", "softmax", "where")
+
+
+@pytest.fixture(autouse=True)
+def in_the_project(checkout: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    project = checkout / "examples" / "nn_ops"
+    monkeypatch.chdir(project)
+    # The runner extends sys.path, and this has it restored.
+    monkeypatch.syspath_prepend(project)
+
+
+def test_the_generated_code_is_fresh(opspec: Opspec) -> None:
+    result = opspec("generate", "--check")
+    assert result.status == 0, result.out + result.err
+
+
+def test_the_quick_profile_passes_on_numpy(opspec: Opspec, tmp_path: Path) -> None:
+    report = tmp_path / "report.json"
+    result = opspec("conform", "--backend", "numpy", "--json", report)
+    assert result.status == 0, result.out + result.err
+    rows = [row for row in json.loads(report.read_text())["rows"] if row["backend"] == "numpy"]
+    assert {row["op"] for row in rows if row["passed"] and not row["known"]} == set(OPS)
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_generated_cases_alone_catch_a_faulty_version(
+    opspec: Opspec, monkeypatch: pytest.MonkeyPatch, op: str
+) -> None:
+    monkeypatch.setattr("opspec.conformance.op_run._SHRINK_SECONDS", 0)
+    flags = ["--op", op, "--backend", "numpy", "--no-golden", "--impl", f"faulty:{op}"]
+    # A third of the cases is enough, and saves time.
+    result = opspec("conform", *flags, "--shard", "1/3")
+    assert result.status == 1
+    assert f"FAIL {op}  numpy/eager" in result.out
+    # The version is wrong in its values for some calls. It neither crashes nor always fails.
+    assert ", expected " in result.out
+    assert " raised " not in result.out
+    assert "FAILED: 0 passed" not in result.out

@@ -75,7 +75,7 @@ class Declarations:
     def input(self, key: Scalar, fields: Fields) -> Input:
         """The input without its expressions, which need every name declared first."""
         reader = self.reader
-        kind = reader.choice(fields.get("kind"), "kind", ("tensor", "variable", "nested"), "tensor")
+        kind = reader.choice(fields.get("kind"), "kind", spec_keys.INPUT_KINDS, "tensor")
         listed = reader.choice(fields.get("list"), "value", ("true", "false", "or-single"), "false")
         for name in ("dtype", "shape"):
             if kind == "nested" and name in fields:

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from opspec._backends import BUILT_IN
 from opspec.codegen import functions, spec_keys
 from opspec.codegen.argument_rules import check_attrs, check_dtypes
 from opspec.codegen.arguments import (
@@ -42,33 +43,10 @@ from opspec.codegen.yaml_nodes import Mapping, Node, Scalar
 
 _KERNEL_PATH = re.compile(r"(\w+(?:\.\w+)*):(\w+)", re.ASCII)
 # A module of bindings needs these names for itself.
-_RESERVED_OPS = (
-    *(
-        "int",
-        "float",
-        "bool",
-        "str",
-        "object",
-        "tuple",
-        "frozenset",
-        "annotations",
-        "checked",
-        "asarray",
-        "shard_table",
-        "ShardedTable",
-    ),
-    *(
-        "Call",
-        "Any",
-        "Tensor",
-        "TensorLike",
-        "Size",
-        "DTypeLike",
-        "Sequence",
-        "NamedTuple",
-        "ShapeDtype",
-    ),
-    *spec_keys.ERRORS,
+RESERVED_OPS = (
+    *("int", "float", "bool", "str", "object", "tuple", "frozenset", "annotations"),
+    *("Call", "Any", "Tensor", "TensorLike", "Size", "DTypeLike", "Sequence", "NamedTuple"),
+    *("ShapeDtype", *BUILT_IN["jax"].exports, *spec_keys.ERRORS),
 )
 _QUERY_TYPES = (*spec_keys.ATTR_TYPES, "nested", "list[list[int]]")
 _MAX_LETS = 50
@@ -179,7 +157,7 @@ class _Checker:
     def _name(self, path: Path) -> str:
         name = self._read.scalar(self._fields.get("op"))
         if name and self._read.is_name(name, in_scope=False):
-            if name.text in _RESERVED_OPS:
+            if name.text in RESERVED_OPS:
                 self._read.note(
                     name, f"bindings need the name {name.text!r}; call the op something else"
                 )

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from opspec.codegen import spec_keys
 from opspec.codegen.checker import check_spec
 from opspec.codegen.diagnostics import Diagnostic, FileErrors, Location, display_path, suggestion
 from opspec.codegen.formulas import name_problem
 from opspec.codegen.model import Op
 from opspec.codegen.records import Reader
-from opspec.codegen.yaml_nodes import Mapping, Node, read_yaml
+from opspec.codegen.yaml_nodes import Mapping, Node, Scalar, read_yaml
 
-_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (".yaml", ".yml")
+_ENTRY_KEYS = {"inputs": spec_keys.INPUT, "attrs": spec_keys.ATTR, "outputs": spec_keys.OUTPUT}
 
 
 def load_specs(folder: Path) -> list[Op]:
@@ -21,7 +24,7 @@ def load_specs(folder: Path) -> list[Op]:
     files = sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
+        if path.suffix.lower() in SUFFIXES
         and not any(p.startswith(".") for p in path.relative_to(folder).parts)
     )
     documents: dict[Path, Node | None] = {}
@@ -52,7 +55,9 @@ def load_specs(folder: Path) -> list[Op]:
                 Diagnostic(Location(path), f"the folder names the op's family, and {problem}")
             )
         merged = _with_fragments(document, fragments.get(path.parent, {}), Reader(diagnostics), ())
-        op = check_spec(merged, path, family, diagnostics) if merged else None
+        # The rest of a draft is checked once it is filled in, so that these stand out.
+        diagnostics += (left := list(_left_to_do(merged)))
+        op = check_spec(merged, path, family, diagnostics) if merged and not left else None
         if op and op.name.lower() in ops:
             other = display_path(ops[op.name.lower()].path)
             diagnostics.append(
@@ -67,6 +72,18 @@ def load_specs(folder: Path) -> list[Op]:
     if diagnostics:
         raise FileErrors(diagnostics)
     return list(ops.values())
+
+
+def _left_to_do(node: Node | None, keys: tuple[str, ...] = ()) -> Iterator[Diagnostic]:
+    if isinstance(node, Mapping):
+        for name, (_, value) in node.entries.items():
+            yield from _left_to_do(value, (*keys, name))
+    elif isinstance(node, Scalar) and node.text == spec_keys.TODO and not node.quoted and keys:
+        table = _ENTRY_KEYS.get(keys[0], spec_keys.SPEC) if len(keys) == 3 else spec_keys.SPEC
+        meaning = (table.required | table.optional).get(keys[-1])
+        yield Diagnostic(
+            node.location(), f"{'.'.join(keys)} is still TODO" + f": {meaning}" * bool(meaning)
+        )
 
 
 def _with_fragments(

@@ -21,7 +21,7 @@ from opspec.codegen.yaml_nodes import Mapping, Node, Scalar
 def read_output(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> Output:
     read.is_name(key, in_scope=False)
     found = read.record(node, spec_keys.OUTPUT, key)
-    kind = read.choice(found.get("kind"), "kind", ("tensor", "nested", "bool"), "tensor")
+    kind = read.choice(found.get("kind"), "kind", spec_keys.OUTPUT_KINDS, "tensor")
     for name in ("dtype", "shape", "accuracy"):
         if kind == "tensor" and found and name not in found:
             read.note(key, f"an output needs the key {name!r}: {spec_keys.OUTPUT.optional[name]}")
@@ -32,7 +32,7 @@ def read_output(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> O
         terms = read.record(stated, spec_keys.ACCURACY).get("terms")
         accuracy = Accuracy("sum", read.formula(terms, scope, _number_or_none))
     elif stated:
-        accuracy = Accuracy(read.choice(stated, "accuracy", ("exact", "rounded", "opaque")))
+        accuracy = Accuracy(read.choice(stated, "accuracy", spec_keys.ACCURACIES))
     dtype = read.formula(found.get("dtype"), scope, of_type(DTYPE))
     shape = _shape_expression(pattern) if pattern else None
     return Output(

@@ -5,12 +5,12 @@ from __future__ import annotations
 import importlib
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opspec._backends import BUILT_IN, find_backend
+from opspec._backends import BUILT_IN, find_backend, plug_ins
 from opspec.backend import Backend, Mode
 from opspec.codegen.diagnostics import (
     Diagnostic,
@@ -24,7 +24,7 @@ from opspec.codegen.loader import load_specs
 from opspec.codegen.model import Op
 
 FORMAT = 1
-_FOLDERS = ("specs", "generated", "golden", "limitations")
+_FOLDERS = ("specs", "generated", "golden", "limitations", "manual")
 _MODULES = ("package", "kernels", "references", "recorders", "natives")
 _MODULE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 
@@ -44,7 +44,46 @@ class Project:
     references: str
     recorders: str
     natives: str
+    #: Those that the project generates bindings for.
     backends: tuple[Backend, ...]
+    #: False for a plug-in's project, which generates its backend's bindings of the built-in ops.
+    owns_specs: bool = True
+    #: The folder of the pages that the site has besides the generated ones.
+    manual: Path | None = None
+
+    @property
+    def spec_package(self) -> str:
+        """The package of the project that the specs belong to. It has the shape functions."""
+        return self.package if self.owns_specs else "opspec"
+
+    @cached_property
+    def all_backends(self) -> tuple[Backend, ...]:
+        """With the installed plug-ins that bring bindings of their own for these ops."""
+        others = [each for each in plug_ins() if each.package] if self.package == "opspec" else []
+        return (*self.backends, *others)
+
+    def package_of(self, backend: Backend) -> str:
+        return (self.spec_package == "opspec" and backend.package) or self.package
+
+    def kernels_of(self, backend: Backend) -> str:
+        package = self.package_of(backend)
+        return f"{self.kernels if package == self.package else f'{package}.kernels'}.{backend.name}"
+
+    def implements(self, backend: Backend, op: Op) -> bool:
+        return self.spec_package != "opspec" or not backend.package or op.name in backend.ops
+
+    def module_place(self, module: str) -> tuple[Path, Path]:
+        """The folder that a module of the project is imported from, and the file that it has or would have."""
+        parts = module.split(".")
+        if parts[0] == "opspec" and len(parts) > 1:  # Its folders are mapped one by one.
+            folder = Path(importlib.import_module(f"opspec.{parts[1]}").__path__[0])
+            return folder, folder.joinpath(*parts[2:]).with_suffix(".py")
+        roots = list(map(Path, self.import_paths))
+        root = next((root for root in roots if (root / parts[0]).is_dir()), roots[0])
+        path = root.joinpath(*parts)
+        return root, path / "__init__.py" if (path / "__init__.py").is_file() else path.with_suffix(
+            ".py"
+        )
 
     @cached_property
     def ops(self) -> dict[str, Op]:
@@ -85,6 +124,11 @@ class Project:
             )
         return self.root
 
+    def require_own_specs(self, action: str) -> Path:
+        if not self.owns_specs:
+            raise UsageError(f"{action} needs a project with specs of its own")
+        return self.require_root(action)
+
 
 def built_in_project() -> Project:
     specs, conformance = (
@@ -107,19 +151,22 @@ def built_in_project() -> Project:
     )
 
 
+def parse_toml(path: Path, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        at = re.search(r"line (\d+), column (\d+)", str(error))
+        place = Location(path, int(at[1]), int(at[2])) if at else Location(path)
+        raise FileErrors.at(place, f"invalid TOML: {error}") from None
+
+
 def find_project(start: Path | None = None) -> Project:
     start = start or Path.cwd()
     for folder in (start, *start.parents):
         path = folder / "pyproject.toml"
         if not path.is_file() or "opspec" not in (text := read_text(path, 1 << 20)):
             continue
-        try:
-            document = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            at = re.search(r"line (\d+), column (\d+)", str(error))
-            place = Location(path, int(at[1]), int(at[2])) if at else Location(path)
-            raise FileErrors.at(place, f"invalid TOML: {error}") from None
-        tools = document.get("tool")
+        tools = parse_toml(path, text).get("tool")
         if isinstance(tools, dict) and isinstance(tools.get("opspec"), dict):
             return _read_settings(path, text, tools["opspec"])
     return built_in_project()
@@ -138,7 +185,7 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
             Diagnostic(Location(path, number + 1, 1, len(lines[number]), lines[number]), message)
         )
 
-    known = ("format", "backends", *_FOLDERS, *_MODULES)
+    known = ("format", "backends", "implements", *_FOLDERS, *_MODULES)
     for key, value in settings.items():
         if key not in known:
             note(key, f"unknown key {key!r} in [tool.opspec]{suggestion(key, known)}")
@@ -148,6 +195,8 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
             note(key, f"{key} must be a path")
     if settings.get("format") != FORMAT:
         note("format", f"this opspec reads settings with 'format = {FORMAT}'")
+    if settings.get("implements", "opspec") != "opspec":
+        note("implements", "implements can only be 'opspec', for the built-in ops")
     if "package" not in settings:
         note("package", "[tool.opspec] needs 'package', the import name of the generated code")
     names = settings.get("backends", list(BUILT_IN))
@@ -165,17 +214,22 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
     if problems:
         raise FileErrors(problems)
     root, package = path.parent, settings["package"]
-    return Project(
+    project = Project(
         root=root,
         name=package.split(".")[0],
         specs=root / settings.get("specs", "specs"),
         generated=root / settings.get("generated", package.replace(".", "/")),
         golden=root / settings.get("golden", "golden"),
         limitations=root / settings.get("limitations", "limitations.yaml"),
+        manual=root / settings.get("manual", "docs"),
         package=package,
         kernels=settings.get("kernels", f"{package}.kernels"),
         references=settings.get("references", f"{package}.references"),
         recorders=settings.get("recorders", f"{package}.recorders"),
         natives=settings.get("natives", f"{package}.natives"),
-        backends=tuple(backends),
+        backends=tuple({backend.name: backend for backend in backends}.values()),
     )
+    if "implements" not in settings:
+        return project
+    borrowed = {key: getattr(built_in_project(), key) for key in ("specs", "golden", "references")}
+    return replace(project, owns_specs=False, **borrowed)

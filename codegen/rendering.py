@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import jinja2
@@ -28,35 +29,35 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def targets(project: Project) -> list[Target]:
-    bindings = [
-        Target(
-            b.name,
-            f"{b.title} bindings",
-            b.support,
-            b.open_shapes,
-            True,
-            b.exports,
-            b.requires,
-            b.install,
-            b.variables,
-            any(mode.sharded for mode in b.modes),
+def _targets(project: Project) -> Iterator[tuple[Target, list[Op]]]:
+    for b in project.backends:
+        shards = any(mode.sharded for mode in b.modes)
+        yield (
+            Target(
+                b.name,
+                f"{b.title} bindings",
+                b.support,
+                b.open_shapes,
+                True,
+                b.exports,
+                b.requires,
+                b.install,
+                b.variables,
+                shards,
+            ),
+            [op for op in project.ops.values() if project.implements(b, op)],
         )
-        for b in project.backends
-    ]
-    return [*bindings, _SHAPES]
+    if project.owns_specs:
+        yield _SHAPES, list(project.ops.values())
 
 
 def render(project: Project) -> dict[Path, str]:
     """The text of every generated file, by its path below the generated folder."""
-    families = {
-        family: list(ops)
-        for family, ops in itertools.groupby(project.ops.values(), lambda op: op.family)
-    }
     files = {}
-    for target in targets(project):
+    for target, own in _targets(project):
         imports = {target.support: list(target.exports)} if target.exports else {}
-        for family, ops in families.items():
+        for family, members in itertools.groupby(own, lambda op: op.family):
+            ops = list(members)
             uses: set[str] = set()
             names = {op.name for op in ops}
             functions = [lower(op, target, names, uses) for op in ops]
@@ -125,7 +126,8 @@ def _imports(
     if "_kernels" in uses:
         own.append(f"from {project.kernels}.{target.name} import {family} as _kernels")
     if "_queries" in uses:
-        own.append(f"from {project.kernels}.common import {family} as _queries")
+        kernels = project.kernels if project.owns_specs else "opspec.runtimes"
+        own.append(f"from {kernels}.common import {family} as _queries")
     for op in ops:
         if target.name in op.kernels:
             module, _, function = op.kernels[target.name].partition(":")

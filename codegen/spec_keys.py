@@ -1,9 +1,14 @@
-"""Every key of the spec format, with its meaning. Messages and the manual read these tables."""
+"""Every key of the spec format, with its meaning. Messages and the schema read these tables."""
 
 from opspec.codegen.records import Keys
 
 FORMAT = 1
 
+#: Stands for a value that a draft leaves to its reader.
+TODO = "TODO"
+INPUT_KINDS = ("tensor", "variable", "nested")
+OUTPUT_KINDS = ("tensor", "nested", "bool")
+ACCURACIES = ("exact", "rounded", "opaque")
 ERRORS = (
     "DTypeError",
     "ShapeError",

@@ -76,7 +76,9 @@ class _OpAudit:
         ):
             return False
         return not native.mode.gradient or judging.applies(
-            expectation, native.mode, Subject.binding("", "", "")
+            expectation,
+            native.mode,
+            Subject.binding(self._suite.project, native.subject.backend, case.op),
         )
 
     def _outcome(self, native: _Native, case: Case) -> _Outcome | None:
@@ -316,7 +318,7 @@ def audit(session: Session, progress: Callable[[str], None]) -> Audit:
             for op, title, target in mapped:
                 for mode in modes:
                     shown = f"{title} under XLA" if mode.name.startswith("xla") else title
-                    natives[op].append(_Native(shown, process, Subject(backend.name, target), mode))
+                    natives[op].append(_Native(shown, process, Subject(backend, target), mode))
         for name, suite in session.suites.items():
             if isinstance(suite, CallSuite) and natives[name]:
                 own = [

@@ -96,7 +96,7 @@ def _limitation(read: Reader, node: Node, project: Project) -> Limitation:
 
     ops = among("op", list(project.ops))
     backend = read.choice(
-        fields.get("backend"), "backend", [backend.name for backend in project.backends]
+        fields.get("backend"), "backend", [backend.name for backend in project.all_backends]
     )
     try:
         version = SpecifierSet(read.text(fields.get("version")))
@@ -112,7 +112,12 @@ def _limitation(read: Reader, node: Node, project: Project) -> Limitation:
         devices=among("device", ["cpu", "gpu", "tpu"]),
         modes=among(
             "mode",
-            [m.name for b in project.backends if b.name == backend or not backend for m in b.modes],
+            [
+                m.name
+                for b in project.all_backends
+                if b.name == backend or not backend
+                for m in b.modes
+            ],
         ),
         dtypes=dtypes.expand(list(among("dtype", [*dtypes.ALL, *dtypes.GROUPS]))),
         rules=among("rule", [rule for op in ops for rule in project.ops[op].rule_errors]),

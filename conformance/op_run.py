@@ -57,7 +57,7 @@ class OpRun:
 
     def run(self, stopping: threading.Event) -> None:
         op = self._suite.op
-        if problem := self.load_problem():
+        if not self._session.lacks(self._backend, op) and (problem := self.load_problem()):
             return self._fail_outright("import", problem)
         try:
             planned = self._session.plan(self._suite, self._backend, self._version)

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from opspec.backend import Mode
+from opspec.backend import Backend, Mode
 from opspec.codegen import dtypes
 from opspec.codegen.expressions import Expr, Stage
 from opspec.codegen.model import Attr, Input, Op
+from opspec.codegen.project import Project
 from opspec.conformance.calls import Earlier
 from opspec.conformance.cases import Case
 from opspec.conformance.gradients import GradientCheck
@@ -26,13 +27,14 @@ class Subject:
     """The function under test, as "module:function". One that is no binding has no shape function,
     gets only the backend's own tensors, and is given only valid calls."""
 
-    backend: str
+    backend: Backend
     target: str
     shape_function: str | None = None
 
     @classmethod
-    def binding(cls, package: str, backend: str, op: str) -> Subject:
-        return cls(backend, f"{package}.{backend}:{op}", f"{package}.shapes:{op}")
+    def binding(cls, project: Project, backend: Backend, op: Op) -> Subject:
+        target = f"{project.package_of(backend)}.{backend.name}:{op.name}"
+        return cls(backend, target, f"{project.spec_package}.shapes:{op.name}")
 
     @property
     def is_binding(self) -> bool:
@@ -94,7 +96,7 @@ def call_request(
 
     def slot(array: Array, argument: Input | Attr) -> Slot:
         layout = case.layout
-        takes_host = subject.is_binding or subject.backend == "numpy"
+        takes_host = subject.is_binding or subject.backend.name == "numpy"
         if layout == "variable" and not (
             subject.is_binding and getattr(argument, "kind", "") == "variable"
         ):

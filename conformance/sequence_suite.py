@@ -85,12 +85,12 @@ class SequenceSuite(Suite[Sequence]):
     ) -> Iterator[tuple[Expectation, Subject, Request, bool]]:
         """Each call's request, and whether it traces an op that must refuse to be traced."""
         eager = replace(mode, name="eager", traces=False, value_rules="raise")
-        package, refused = self.project.package, False
+        refused = False
         for position, (call, expectation) in enumerate(
             zip(case.calls, self.expect(case, mode.narrows), strict=True)
         ):
             op, broken = expectation.case.op, expectation.verdict.broken
-            own = subject if op is self.op else Subject.binding(package, subject.backend, op.name)
+            own = subject if op is self.op else Subject.binding(self.project, subject.backend, op)
             if broken and not own.is_binding:
                 continue
             eager_only = bool(op.effects and op.effects.eager_only)
@@ -134,7 +134,7 @@ class SequenceSuite(Suite[Sequence]):
             )
 
     def _kernels(self, subject: Subject) -> str:
-        return f"{self.project.kernels}.{subject.backend}.{self.op.family}"
+        return f"{self.project.kernels_of(subject.backend)}.{self.op.family}"
 
     def run(
         self, process: BackendProcess, subject: Subject, mode: Mode, case: Sequence

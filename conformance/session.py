@@ -47,7 +47,7 @@ class Session:
 
     def _choose_backends(self) -> list[Backend]:
         selection = self.selection
-        known = {backend.name: backend for backend in self.project.backends}
+        known = {backend.name: backend for backend in self.project.all_backends}
         for name in selection.backends:
             if name not in known:
                 raise UsageError(f"unknown backend {name!r}{suggestion(name, known)}")
@@ -82,8 +82,11 @@ class Session:
 
     def subject(self, op: Op, backend: Backend) -> Subject:
         if self.selection.implementation:
-            return Subject(backend.name, self.selection.implementation)
-        return Subject.binding(self.project.package, backend.name, op.name)
+            return Subject(backend, self.selection.implementation)
+        return Subject.binding(self.project, backend, op)
+
+    def lacks(self, backend: Backend, op: Op) -> bool:
+        return not (self.selection.implementation or self.project.implements(backend, op))
 
     def concerning(self, op: Op, backend: Backend, version: str, mode: Mode) -> list[Limitation]:
         device = self.selection.device
@@ -99,6 +102,8 @@ class Session:
         """The selected cases of each selected mode that the op has, or why the mode cannot run it."""
         op, selection, subject = suite.op, self.selection, self.subject(suite.op, backend)
         modes = [mode for mode in self.modes(backend) if self.project.has_mode(op, mode)]
+        if self.lacks(backend, op):
+            return dict.fromkeys(modes, "the backend lacks the op")
         if selection.case:
             found = [case for case in suite.cases if case.id.startswith(selection.case)]
             planned = {

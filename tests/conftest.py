@@ -1,5 +1,7 @@
 import itertools
 import os
+import shutil
+import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
@@ -130,3 +132,18 @@ def no_project(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def checkout():
     return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def wheel(checkout, tmp_path_factory):
+    """Built from a copy, so that nothing left in the checkout's build folder gets in."""
+    copy = tmp_path_factory.mktemp("wheel")
+    for folder in ("src/opspec", "generated", "codegen", "conformance", "runtimes", "specs"):
+        shutil.copytree(
+            checkout / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(checkout / name, copy)
+    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation"]
+    subprocess.run(command, cwd=copy, check=True, capture_output=True)
+    return next((copy / "dist").iterdir())

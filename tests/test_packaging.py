@@ -1,6 +1,5 @@
 import ast
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -56,29 +55,15 @@ def test_a_missing_framework_gets_the_install_command(tmp_path, backend):
     assert (result.returncode, f"opspec[{backend}]" in result.stderr) == (2, True)
 
 
-def test_the_wheel_holds_every_source_file_under_opspec_alone(checkout, tmp_path):
-    folders = {
-        "src/opspec": "",
-        "generated": "",
-        **{name: f"{name}/" for name in ("codegen", "conformance", "runtimes", "specs")},
+def test_the_wheel_holds_every_source_file_under_opspec_alone(checkout, wheel):
+    folders = {"src/opspec": "", "generated": ""}
+    folders |= {name: f"{name}/" for name in ("codegen", "conformance", "runtimes", "specs")}
+    wanted = {
+        f"opspec/{prefix}{path.relative_to(checkout / folder)}"
+        for folder, prefix in folders.items()
+        for path in (checkout / folder).rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
     }
-    wanted = set()
-    for folder, prefix in folders.items():
-        copy = shutil.copytree(
-            checkout / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__")
-        )
-        wanted |= {
-            f"opspec/{prefix}{path.relative_to(copy)}" for path in copy.rglob("*") if path.is_file()
-        }
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(checkout / name, tmp_path)
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation"],
-        cwd=tmp_path,
-        check=True,
-        capture_output=True,
-    )
-    (wheel,) = (tmp_path / "dist").iterdir()
     assert {
         name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name
     } == wanted

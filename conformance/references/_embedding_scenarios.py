@@ -208,6 +208,8 @@ class _Script:
         if self.rng.random() < 0.1:
             gradients[0].flat[0] = np.nan
         rates = tuple(self.floats((), 0.1) for _ in range(configs.tag_count(self.config)))
+        if self.rng.random() < 0.2:  # A schedule may start or end at 0.
+            rates = tuple(map(np.zeros_like, rates))
         by_op: dict[str, dict[str, Any]] = {
             _RECV: {"num_outputs": len(shapes)},
             _SEND: {"inputs": gradients, "learning_rates": rates},

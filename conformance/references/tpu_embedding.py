@@ -64,10 +64,14 @@ def updated(table: Any, rate: float, g: Tracked, w: Tracked, *slots: Tracked) ->
         w, slots = w - m * rate / scale, (m, v)
     elif table.optimizer == "ftrl":
         a, power = slots[0] + g * g, -table.lr_power
-        unit = rate if table.multiply_linear_by_lr else 1
-        linear = slots[1] + (g - (a**power - slots[0] ** power) / rate * w) * unit
-        l1, l2 = Tracked(table.l1) * unit, table.l2 + table.beta / (2 * rate)
-        w = (linear.clip(l1 * -1, l1) - linear) / ((a**power / rate + 2 * l2) * unit)
+        growth = a**power - slots[0] ** power
+        if table.multiply_linear_by_lr:  # The same, times the rate, which may then be 0.
+            linear, l1 = slots[1] + (g * rate - growth * w), Tracked(table.l1) * rate
+            quadratic = a**power + table.beta + Tracked(table.l2) * (2 * rate)
+        else:
+            linear, l1 = slots[1] + (g - growth / rate * w), Tracked(table.l1)
+            quadratic = (a**power + table.beta) / rate + 2 * table.l2
+        w = (linear.clip(l1 * -1, l1) - linear) / quadratic
         slots = (a, linear)
     else:
         w = w - g * rate

@@ -50,13 +50,15 @@ def _differentiable(case: Case) -> bool:
 
 def _features(case: Case) -> set[Any]:
     """A dtype counts only where the tensors have elements: the compiler drops an empty computation."""
-    shapes = {kind for kind in _SHAPES if kind in case.kinds}
     if "empty" in case.kinds:
         return {"empty"}
-    # With a 64-bit dtype beside it, a refusal would not say which of the two is refused.
-    wide = case.dtypes & {"uint64", "float64", "complex128"}
+    typed = {
+        (name, dtype_of(a)) for name, value in case.arguments.items() for a in arrays_in(value)
+    }
     choices = {(a.name, case.arguments.get(a.name, a.default)) for a in case.op.attrs if a.choices}
-    return set(wide) or {*case.dtypes, *shapes, *choices}
+    # A program that is refused for such a dtype would show nothing about anything else in it.
+    wide = {pair for pair in typed | choices if pair[1] in ("uint64", "float64", "complex128")}
+    return wide or {*typed, *choices, *case.kinds.intersection(_SHAPES)}
 
 
 def _cover(cases: list[Case]) -> list[Case]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opspec.backend import Backend, Mode
+from opspec.codegen.diagnostics import UsageError
 
 ENTRY_POINT_GROUP = "opspec.backends"
 
@@ -96,9 +97,20 @@ BUILT_IN = {
 }
 
 
-def find_backend(name: str) -> Backend | None:
-    if name in BUILT_IN:
-        return BUILT_IN[name]
+def plug_ins(**selection: str) -> list[Backend]:
     from importlib.metadata import entry_points  # Slow to import, and most runs do not need it.
 
-    return next((point.load() for point in entry_points(group=ENTRY_POINT_GROUP, name=name)), None)
+    backends = []
+    for point in entry_points(group=ENTRY_POINT_GROUP, **selection):
+        try:
+            backend = point.load()
+        except Exception as error:
+            raise UsageError(f"the plug-in {point.value} cannot be loaded: {error!r}") from None
+        if not isinstance(backend, Backend) or backend.name != point.name:
+            raise UsageError(f"the plug-in {point.value} must be a Backend named {point.name!r}")
+        backends.append(backend)
+    return [backend for backend in backends if backend.name not in BUILT_IN]
+
+
+def find_backend(name: str) -> Backend | None:
+    return BUILT_IN.get(name) or next(iter(plug_ins(name=name)), None)

@@ -61,6 +61,9 @@ class Backend:
     exports: tuple[str, ...] = ()
     #: Variables to set in the process that runs the suite, by device ("cpu", "gpu" or "tpu").
     environment: Mapping[str, Mapping[str, str]] = field(default_factory=lambda: {"cpu": {}})
+    #: For a plug-in that brings some of opspec's own ops: which, and the package that has their bindings.
+    ops: tuple[str, ...] = ()
+    package: str | None = None
 
 
 @dataclass(frozen=True)

@@ -149,3 +149,19 @@ def test_a_mistake_in_the_settings_is_located(scratch, opspec, line, message):
     result = opspec("check")
     assert "pyproject.toml:4:" in result.err
     assert message in result.err
+
+
+def test_a_spec_runs_no_code_and_writes_only_where_it_should(scratch, opspec):
+    trap = "open('ran', 'w')\n"
+    for module in ("PACKAGE/__init__.py", "PACKAGE/references/demo.py", "trap.py"):
+        scratch.write(module, trap)
+    extra = "queries: {open: {takes: [str], returns: int, doc: Any.}}\nkernel: {paths: {numpy: 'trap:f'}}\nerrors:"
+    scratch.edit_spec("errors:", extra)
+    scratch.edit_spec("ids < rows", "ids < open('ran')")
+    before = set(scratch.root.parent.rglob("*"))
+    assert [opspec(command).status for command in ("check", "generate", "docs")] == [0, 0, 0]
+    written = {
+        path.relative_to(scratch.root).parts[0]
+        for path in set(scratch.root.parent.rglob("*")) - before
+    }
+    assert written == {scratch.package, "build"}

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from opspec._backends import BUILT_IN
 from opspec.backend import Mode
 from opspec.codegen.project import built_in_project
 from opspec.conformance.cases import Case
@@ -11,9 +12,16 @@ from opspec.conformance.requests import Subject, request_for
 @pytest.mark.parametrize(
     ("subject", "layout"),
     [
-        (Subject.binding("opspec", "tensorflow", "resource_gather"), "strided"),
-        (Subject("numpy", "mine:gather"), "strided"),
-        (Subject("tensorflow", "mine:gather"), "native"),
+        (
+            Subject(
+                BUILT_IN["tensorflow"],
+                "opspec.tensorflow:resource_gather",
+                "opspec.shapes:resource_gather",
+            ),
+            "strided",
+        ),
+        (Subject(BUILT_IN["numpy"], "mine:gather"), "strided"),
+        (Subject(BUILT_IN["tensorflow"], "mine:gather"), "native"),
     ],
 )
 def test_only_a_binding_is_given_another_frameworks_arrays(subject, layout):

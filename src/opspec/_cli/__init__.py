@@ -100,6 +100,45 @@ def build_parser() -> argparse.ArgumentParser:
         added.set_defaults(handler=handler)
         return added
 
+    init = command(commands, "init", "authoring:init", "start a project with one working op")
+    init.add_argument(
+        "folder", type=Path, nargs="?", default=Path(), metavar="DIR", help="where (here)"
+    )
+    init.add_argument(
+        "--package", metavar="NAME", help="the import name of its ops (from the project's name)"
+    )
+    init.add_argument(
+        "--backend",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a backend for it; repeats (all three)",
+    )
+    drafts = command(
+        commands, "import", "authoring:import_ops", "draft specs from a framework's op registry"
+    )
+    drafts.add_argument("framework", choices=("tensorflow",))
+    drafts.add_argument("names", nargs="+", metavar="OpName")
+    drafts.add_argument(
+        "--family",
+        default="imported",
+        metavar="NAME",
+        help="their folder among the specs (imported)",
+    )
+    _add_ops(
+        command(
+            commands,
+            "scaffold",
+            "authoring:scaffold",
+            "add skeletons for the references and kernels that are missing",
+        )
+    )
+    command(commands, "schema", "authoring:schema", "print the JSON Schema of specs, for editors")
+    diff = command(
+        commands, "diff", "authoring:diff", "fail if the specs break what a git revision promised"
+    )
+    diff.add_argument("revision", metavar="REV")
+
     command(commands, "check", "specs:check", "report every mistake in the specs")
     generate = command(commands, "generate", "specs:generate", "write the bindings")
     generate.add_argument(

@@ -85,7 +85,7 @@ def _write_each(
 
 def _session(action: str, selection: Selection) -> Session:
     project = find_project()
-    project.require_root(f"golden {action}")
+    project.require_own_specs(f"golden {action}")
     return Session(project, selection)
 
 

@@ -79,7 +79,7 @@ def _op_context(project: Project, op: Op, board: Scoreboard) -> dict[str, Any]:
 
 def _manual(project: Project) -> tuple[Path | None, str, list[str]]:
     """The project's `docs` folder, the front page, and the other pages in the order that it links to them."""
-    folder = project.root / "docs" if project.root and (project.root / "docs").is_dir() else None
+    folder = project.manual if project.manual and project.manual.is_dir() else None
     front = f"# {markdown.text(project.name)}\n\n- [Ops](ops/all-ops.md)\n- [Scoreboard](scoreboard.md)\n- [Porting guide](porting.md)"
     if folder and (folder / "index.md").is_file():
         front = read_text(folder / "index.md", 1 << 20)

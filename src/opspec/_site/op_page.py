@@ -5,20 +5,18 @@ from __future__ import annotations
 import ast
 import importlib.util
 import textwrap
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from opspec._site import markdown
 from opspec.codegen import descriptions, spec_keys
-from opspec.codegen.model import Attr, Convert, Input, Op, Output, Rule
+from opspec.codegen.model import Attr, Convert, Example, Input, Op, Output, Rule
 from opspec.codegen.project import Project
 from opspec.codegen.python_text import literal, wrapped_call
 from opspec.conformance.cases import Case, example_case
-from opspec.conformance.interpreter import interpret
-from opspec.conformance.oracle import Reference
+from opspec.conformance.interpreter import Evaluator, interpret
 from opspec.conformance.reproduction import array_source, numbers_source, short_values
 from opspec.conformance.tensors import dtype_of
 
@@ -143,22 +141,13 @@ def rule_entries(op: Op) -> list[RuleEntry]:
     return entries
 
 
-def _module_path(project: Project, module: str) -> Path | None:
-    """Found without importing any of a user's code."""
-    if module.startswith("opspec."):
-        found = importlib.util.find_spec(module)
-        return Path(found.origin) if found and found.origin else None
-    paths = (Path(folder, *module.split(".")).with_suffix(".py") for folder in project.import_paths)
-    return next((path for path in paths if path.is_file()), None)
-
-
 def definition(project: Project, op: Op) -> str:
     """The source of the op's reference, after that of the functions in its module that it calls."""
-    path = _module_path(project, f"{project.references}.{op.family}")
-    source = importlib.util.decode_source(path.read_bytes()) if path else ""
+    _, path = project.module_place(f"{project.references}.{op.family}")
     try:
+        source = importlib.util.decode_source(path.read_bytes())
         tops = ast.parse(source).body
-    except SyntaxError:
+    except (OSError, SyntaxError, ValueError):
         return ""
     methods = [
         member
@@ -208,42 +197,46 @@ def _result_source(value: Any) -> str:
     return str(short_values(value)) if isinstance(value, np.ndarray) else str(value)
 
 
-def example_source(project: Project, case: Case, backend: str) -> str:
-    op, stated = case.op, case.stated
-    assert stated
+def _outcome(op: Op, example: Example, case: Case) -> list[str]:
+    if example.gives is not None:
+        stated = case.stated.outputs if case.stated else None
+        return [
+            f"{name} = {_result_source(value)}" for name, value in (stated or example.gives).items()
+        ]
+    broken = [] if op.queries else interpret(op, case.arguments, Evaluator()).broken
+    rule = example.raises or ""
+    return [f"{op.rule_errors[rule]}: {broken[0].message if broken else f'[{rule}]'}"]
+
+
+def example_source(module: str, case: Case, backend: str, results: list[str]) -> str:
+    op = case.op
     lines = wrapped_call(
         f"ops.{op.name}",
         [f"{name}={_value_source(value, backend)}" for name, value in case.arguments.items()],
         6,
     )
     body = "\n".join(lines)
-    imports = [f"import {module}" for module in ("ml_dtypes",) if f"{module}." in body]
+    imports = ["import ml_dtypes"] * ("ml_dtypes." in body)
     imports += ["import numpy as np"] * (
         backend not in _CONSTRUCTORS or "np." in body.replace("jnp.", "")
     )
     imports += [_CONSTRUCTORS[backend][0]] if backend in _CONSTRUCTORS else []
-    results = [
-        f"{name} = {_result_source(value)}" for name, value in (stated.outputs or {}).items()
-    ]
-    for broken in interpret(op, case.arguments, Reference(project, op).evaluator()).broken[:1]:
-        results = [f"{broken.error}: {broken.message}"]
     comments = [f"# {line}" for result in results for line in textwrap.wrap(result, 74)]
-    return "\n".join([*imports, f"import {project.package}.{backend} as ops", "", body, *comments])
+    return "\n".join([*imports, f"import {module} as ops", "", body, *comments])
 
 
 def example_entries(project: Project, op: Op) -> list[ExampleEntry]:
-    evaluator = Reference(project, op).evaluator()
-    cases = [
-        example_case(op, example, number, evaluator)
-        for number, example in enumerate(op.examples, 1)
-    ]
-    return [
-        ExampleEntry(
-            example.doc,
-            {
-                backend.title: example_source(project, case, backend.name)
-                for backend in project.backends
-            },
+    entries = []
+    for number, example in enumerate(op.examples, 1):
+        # Queries are answered by the project's own code, which building a page never runs.
+        case = example_case(
+            op, replace(example, gives=None) if op.queries else example, number, Evaluator()
         )
-        for example, case in zip(op.examples, cases, strict=True)
-    ]
+        results = _outcome(op, example, case)
+        tabs = {
+            b.title: example_source(f"{project.package_of(b)}.{b.name}", case, b.name, results)
+            for b in project.all_backends
+            if project.implements(b, op)
+        }
+        entries.append(ExampleEntry(example.doc, tabs))
+    return [entry for entry in entries if entry.tabs]

@@ -61,7 +61,7 @@ class Scoreboard:
 
     @property
     def grids(self) -> dict[str, Grid]:
-        ops, backends = self._project.ops, self._project.backends
+        ops, backends = self._project.ops, self._project.all_backends
         overview = {
             name: [_cell(self._found(op, b, b.modes)) for b in backends] for name, op in ops.items()
         }
@@ -82,7 +82,7 @@ class Scoreboard:
     def support(self, op: Op) -> dict[str, dict[str, list[str]]]:
         """For each backend's title, its modes by how they did."""
         support: dict[str, dict[str, list[str]]] = {}
-        for backend in self._project.backends:
+        for backend in self._project.all_backends:
             for mode in (mode for mode in backend.modes if self._project.has_mode(op, mode)):
                 row = self._rows.get((op.name, backend.name, mode.name))
                 state = (

@@ -1,0 +1,1 @@
+"""PyTorch kernels. They only compute: a binding has checked their arguments."""

@@ -1,0 +1,1 @@
+"""What writes a user's own files for them: a new project, skeletons, and drafts of specs."""

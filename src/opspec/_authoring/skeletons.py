@@ -1,0 +1,133 @@
+"""Adds the references and kernels that a project's specs still lack, as functions that raise."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from opspec._authoring.files import append, create
+from opspec.codegen.diagnostics import FileErrors, Location, display_path, read_text
+from opspec.codegen.model import Op
+from opspec.codegen.project import Project
+from opspec.codegen.python_text import docstring_line, prose, wrapped_call
+
+#: A function's name, its parameters, and what it should do.
+Skeleton = tuple[str, list[str], str]
+
+
+def _results(op: Op) -> str:
+    shown = [f"{o.name} {o.pattern}" if o.pattern else o.name for o in op.outputs]
+    return f"Return {'the tuple ' * (len(shown) > 1)}{', '.join(shown) or 'None'}."
+
+
+def _masks(op: Op) -> list[str]:
+    return [rule.mask for rule in op.rules if rule.mask]
+
+
+def _queries(op: Op) -> Iterator[Skeleton]:
+    for query in (query for query in op.queries.values() if not query.reads_state):
+        yield query.name, [f"argument{n}" for n in range(len(query.takes))], query.doc
+
+
+def _references(op: Op) -> Iterator[Skeleton]:
+    yield from _queries(op)
+    if op.effects:
+        yield (
+            "State",
+            [],
+            "Make this a class with a method for each op that has effects, one for each query of the state, and observations().",
+        )
+        yield (
+            "scenario",
+            ["rng", "op"],
+            "Return a list of calls that exercises the op of that name.",
+        )
+        return
+    names = [n for n, symbol in op.symbols.items() if symbol.role in ("dimension", "let")]
+    hints = [
+        _results(op),
+        "Tensors hold float64 or Python integers.",
+        *[f"It may also take {', '.join(names)}."] * bool(names),
+        *["A rule's mask is true where the rule holds."] * bool(_masks(op)),
+    ]
+    yield op.name, [*op.arguments, *_masks(op)], " ".join(hints)
+
+
+def _kernels(op: Op) -> Iterator[Skeleton]:
+    if op.effects:
+        yield "state", [], "Return a context manager that locks the state and yields it."
+        yield "reset_state", [], "Put the state back to how a new process has it."
+    names = ["state"] * bool(op.effects)
+    for number, formula in enumerate(op.kernel_arguments):
+        plain = formula.expr.form == "name" and formula.expr.value not in names
+        names.append(formula.expr.value if plain else f"argument{number}")
+    hint = " A rule's mask is None when the rule is known to hold." * bool(_masks(op))
+    yield (
+        op.name,
+        [*names, *_masks(op)],
+        f"{_results(op)} The binding has checked the arguments.{hint}",
+    )
+
+
+def _source(skeleton: Skeleton, typed: bool) -> str:
+    name, parameters, doc = skeleton
+    annotated = [parameter + ": Any" * typed for parameter in parameters]
+    head = wrapped_call(f"def {name}", annotated, 0, " -> Any:" if typed else ":")
+    comment = [f"# {docstring_line(line)}" for line in prose(doc, 94)]
+    body = "\n".join([*comment, f'raise NotImplementedError("{name} is not written yet")'])
+    return "\n\n" + "\n".join(head) + "\n" + textwrap.indent(body, "    ") + "\n"
+
+
+def _defined(path: Path) -> set[str]:
+    """The names that a module binds, found without running it."""
+    try:
+        pending: list[ast.AST] = [ast.parse(read_text(path, 16 << 20))]
+    except SyntaxError as error:
+        place = Location(path, error.lineno or 1, error.offset or 1)
+        raise FileErrors.at(
+            place, f"nothing was added, since this is not Python: {error.msg}"
+        ) from None
+    names = set()
+    for node in pending:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        else:
+            pending += ast.iter_child_nodes(node)
+    return names
+
+
+def _wanted(project: Project, ops: list[Op]) -> dict[str, dict[str, Skeleton]]:
+    """By module and name."""
+    modules: dict[str, dict[str, Skeleton]] = {}
+    for op in ops:
+        parts = {f"{project.kernels}.common": _queries(op), project.references: _references(op)}
+        parts = parts if project.owns_specs else {}
+        for backend in project.backends:
+            if backend.name not in op.kernels and project.implements(backend, op):
+                parts[f"{project.kernels}.{backend.name}"] = _kernels(op)
+        for package, skeletons in parts.items():
+            for skeleton in skeletons:
+                modules.setdefault(f"{package}.{op.family}", {})[skeleton[0]] = skeleton
+    return modules
+
+
+def write_skeletons(project: Project, ops: list[Op]) -> Iterator[str]:
+    """Says what it added. A module that exists gets the missing functions at its end."""
+    plans = []
+    for module, skeletons in _wanted(project, ops).items():
+        root, path = project.module_place(module)
+        defined = _defined(path) if path.exists() else {"Any"}
+        # What a star import brings cannot be told, and a skeleton would hide it.
+        missing = [each for name, each in skeletons.items() if not {name, "*"} & defined]
+        if missing:
+            plans.append((root, path, missing, "Any" in defined))
+    for root, path, missing, typed in plans:
+        create(path, "from typing import Any\n", root)
+        append(path, "".join(_source(skeleton, typed) for skeleton in missing))
+        yield f"{display_path(path)}: added {', '.join(skeleton[0] for skeleton in missing)}"

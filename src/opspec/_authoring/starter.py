@@ -1,0 +1,114 @@
+"""A new project with one working op. No file that is already there loses a byte."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import json
+import keyword
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from opspec import __version__
+from opspec._authoring.files import append, create
+from opspec._backends import BUILT_IN, find_backend
+from opspec.codegen.diagnostics import UsageError, display_path, read_text, suggestion
+from opspec.codegen.project import parse_toml
+from opspec.codegen.schema import schema_text
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+# A package of one of these names would hide, or be hidden by, what its bindings import.
+_TAKEN = {*sys.stdlib_module_names, *BUILT_IN, "opspec", "scipy", "torch", "yaml", "specs", "test"}
+
+
+def _is_usable(package: str) -> bool:
+    parts = package.split(".")
+    return parts[0] not in _TAKEN and all(
+        re.fullmatch(r"[A-Za-z]\w*", part, re.ASCII) and not keyword.iskeyword(part)
+        for part in parts
+    )
+
+
+def _default_package(root: Path, settings: dict[str, Any]) -> str:
+    project = settings.get("project")
+    name = str(project.get("name", root.name) if isinstance(project, dict) else root.name)
+    word = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
+    if any((folder / word).is_dir() for folder in (root, root / "src") if word):
+        word += ".ops"  # The generated modules stay out of the way of the package's own.
+    return next(each for each in (word, f"{word}_ops", "my_ops") if _is_usable(each))
+
+
+def _opspec_source() -> str:
+    """Where this opspec was installed from, as the end of a requirement."""
+    origin = json.loads(
+        importlib.metadata.distribution("opspec").read_text("direct_url.json") or "{}"
+    )
+    if vcs := origin.get("vcs_info"):
+        return f"@ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"@ {origin['url']}" if origin else f">= {__version__}"
+
+
+def start_project(root: Path, package: str | None, names: list[str]) -> Iterator[str]:
+    """Writes the project, and says what it did with each file."""
+    path = root / "pyproject.toml"
+    text = read_text(path, 1 << 20) if path.exists() else ""
+    settings = parse_toml(path, text)
+    if isinstance(settings.get("tool"), dict) and "opspec" in settings["tool"]:
+        raise UsageError(f"{display_path(path)} already has [tool.opspec]")
+    if package is not None and not _is_usable(package):
+        raise UsageError(
+            f"{package!r} cannot be the package; give a free import name, such as mylib.ops"
+        )
+    package = package or _default_package(root, settings)
+    titles = {}
+    for name in names or BUILT_IN:
+        if not (backend := find_backend(name)):
+            raise UsageError(f"unknown backend {name!r}{suggestion(name, BUILT_IN)}")
+        titles[name] = backend.title
+    source = Path("src" if (root / "src" / package.split(".")[0]).is_dir() else "")
+    generated = source.joinpath(*package.split("."))
+
+    def render(template: str, **context: Any) -> str:
+        return _TEMPLATES.get_template(f"{template}.jinja").render(
+            package=package,
+            generated=generated.as_posix(),
+            backends=list(titles),
+            has_docs=(root / "docs").exists(),
+            **context,
+        )
+
+    parse_toml(path, text + render("settings.toml"))
+    needed = {
+        Path("specs/basic/scale_rows.yaml"): render("spec.yaml"),
+        Path("specs/schema.json"): schema_text(),
+        generated / "references/basic.py": render("reference.py"),
+        **{
+            generated / f"kernels/{n}/basic.py": render("kernel.py", title=t)
+            for n, t in titles.items()
+        },
+    }
+    for taken in (name for name in needed if (root / name).exists()):
+        raise UsageError(f"{display_path(root / taken)} is in the way; nothing was written")
+    extras = [*(name for name in titles if name in ("jax", "tensorflow")), "docs"]
+    tooling = {
+        Path("tox.ini"): render("tox.ini", source=_opspec_source(), extras=extras),
+        Path(".pre-commit-config.yaml"): render("pre-commit.yaml"),
+    }
+    for name, content in (needed | tooling).items():
+        if create(root / name, content, root / source):
+            yield f"wrote {display_path(root / name)}"
+        else:
+            yield f"kept {display_path(root / name)}; add to it what you need of:\n\n{content}"
+    create(root / ".gitignore", render("gitignore"))
+    verb = "wrote" if create(path, render("pyproject.toml")) else "added [tool.opspec] to"
+    append(path, render("settings.toml"))
+    yield f"{verb} {display_path(path)}"

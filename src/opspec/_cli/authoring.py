@@ -1,0 +1,81 @@
+"""The commands that start and look after a project of one's own."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from argparse import Namespace
+
+from opspec._authoring.files import create
+from opspec._authoring.revisions import compare
+from opspec._authoring.skeletons import write_skeletons
+from opspec._authoring.starter import start_project
+from opspec._backends import BUILT_IN, WITHOUT_TPU
+from opspec.codegen.diagnostics import UsageError, display_path
+from opspec.codegen.formulas import name_problem
+from opspec.codegen.generation import apply, pending_changes
+from opspec.codegen.loader import SUFFIXES
+from opspec.codegen.project import find_project
+from opspec.codegen.schema import schema_text
+
+
+def init(arguments: Namespace) -> int:
+    root = arguments.folder.resolve()
+    print(*start_project(root, arguments.package, list(dict.fromkeys(arguments.backend))), sep="\n")
+    project = find_project(root)
+    apply(pending_changes(project), project.generated)
+    print(
+        f"generated the bindings in {display_path(project.generated)}; check them there with: opspec conform"
+    )
+    return 0
+
+
+def scaffold(arguments: Namespace) -> int:
+    project = find_project()
+    project.require_root("scaffold")
+    added = list(write_skeletons(project, project.select(arguments.op)))
+    print("\n".join(added) or "every op has its reference and its kernels")
+    return 0
+
+
+def schema(_: Namespace) -> int:
+    print(schema_text(), end="")
+    return 0
+
+
+def import_ops(arguments: Namespace) -> int:
+    project = find_project()
+    project.require_own_specs("import")
+    if problem := name_problem(arguments.family):
+        raise UsageError(f"--family: {problem}")
+    if not importlib.util.find_spec("tensorflow"):
+        raise UsageError(
+            f"reading the registry needs TensorFlow; run: {BUILT_IN['tensorflow'].install}"
+        )
+    os.environ.update(WITHOUT_TPU, **BUILT_IN["tensorflow"].environment["cpu"])
+    from opspec._authoring.drafts import Draft, NoDraft
+
+    refused = 0
+    for name in dict.fromkeys(arguments.names):
+        try:
+            draft = Draft(name)
+            for path in project.specs.glob(f"*/{draft.name}.*"):
+                if path.suffix.lower() in SUFFIXES:
+                    raise NoDraft(f"{display_path(path)} is already there")
+            create(path := project.specs / arguments.family / f"{draft.name}.yaml", draft.text())
+            print(f"wrote {display_path(path)}")
+        except NoDraft as reason:
+            print(f"{name}: not drafted: {reason}", file=sys.stderr)
+            refused += 1
+    if refused < len(set(arguments.names)):
+        print("'opspec check' lists what is left to fill in")
+    return 1 if refused else 0
+
+
+def diff(arguments: Namespace) -> int:
+    result = compare(find_project(), arguments.revision)
+    count = result.unannounced
+    ending = f"{count} op{'s' * (count != 1)} with a break and no new version" if count else "ok"
+    print("\n".join([*result.lines, f"{ending}, against {arguments.revision}"]))
+    return 1 if count else 0

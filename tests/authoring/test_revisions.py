@@ -1,0 +1,165 @@
+import shutil
+import subprocess
+
+import pytest
+
+from opspec.codegen.compatibility import breaks
+from opspec.codegen.project import built_in_project
+
+SPEC = "specs/demo/pick.yaml"
+SCALE = "  scale: {type: int, default: 1, min: 1, doc: A factor.}\n"
+SIDE = "  side: {type: str, default: left, choices: [left, right], doc: Unused.}\n"
+RULE = "errors:\n  {}:\n    {}\n    raise: ShapeError\n    message: No.\n"
+
+
+def git(*arguments):
+    identity = [
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+        "-c",
+        "commit.gpgsign=false",
+    ]
+    subprocess.run(["git", *identity, *arguments], check=True, capture_output=True)
+
+
+@pytest.fixture
+def committed(scratch):
+    """The project lies below the repository's root."""
+    text = (
+        (scratch.root / SPEC).read_text().partition("examples:")[0].replace("unspecified", "zero")
+    )
+    scratch.write(SPEC, text + "gradient: [x]\n")
+    scratch.replace("pyproject.toml", "[tool", '[project]\nversion = "1.2.0"\n[tool')
+    git("init", ".."), git("add", "."), git("commit", "-m", "Start")
+    return scratch
+
+
+def edit(project, edits):
+    for old, new in zip(edits[::2], edits[1::2], strict=True):
+        project.edit_spec(old, new)
+
+
+@pytest.mark.parametrize(
+    ("edits", "message"),
+    [
+        (("[float32, int32]", "float32"), "x no longer takes int32"),
+        (("[left, right]", "[left]"), "side no longer takes 'right'"),
+        (("  scale:", "  factor:"), "scale is renamed to factor"),
+        (("ids", "places"), "ids is renamed to places"),
+        ((SCALE + SIDE, SIDE + SCALE), "scale moves from position 3 to 4"),
+        ((SCALE, SIDE.replace("side", "first") + SCALE), "scale moves"),
+        ((SIDE, ""), "side is removed"),
+        (
+            ("outputs:", "signature: [x, ids, scale, '*', side]\noutputs:"),
+            "side is now keyword-only",
+        ),
+        ((SIDE, SIDE + "  more: {type: int, doc: More.}\n"), "more has no default"),
+        (("default: 1,", "default: 2,"), "scale changes its default from 1 to 2"),
+        (("default: 1,", ""), "scale loses its default"),
+        (("type: int, default: 1, min: 1", "type: 'list[int]', default: [1]"), "changes its type"),
+        (("min: 1", "min: 1, max: 9"), "scale-range may refuse more"),
+        (("  y: {", "  z: {"), "outputs change from y to z"),
+        (
+            ("errors:", "  n: {dtype: T, shape: [], accuracy: exact, doc: N.}\nerrors:"),
+            "from y to y, n",
+        ),
+        (("y: {dtype: T", "y: {dtype: float32"), "y changes its dtype from T to float32"),
+        (("[picks...], accuracy", "[1, picks...], accuracy"), "y changes its shape"),
+        (("accuracy: rounded", "accuracy: {terms: 3}"), "y is no longer rounded"),
+        (("[picks...], doc", "[picks..., 1], doc"), "ids-rank is new"),
+        (
+            ("OutOfRangeError", "InvalidArgumentError"),
+            "raises InvalidArgumentError in place of OutOfRangeError",
+        ),
+        (("errors:\n", RULE.format("short", "require: rows < 9")), "short is new: rows < 9"),
+        (("0 <= ids", "1 <= ids"), "id-in-range may refuse more"),
+        (("id-in-range", "id-valid"), "id-valid is new"),
+        (("compiled: zero", "compiled: nan"), "compiled result from zero to nan"),
+        (("gradient: [x]\n", ""), "no longer a gradient by x"),
+        (
+            (
+                SIDE,
+                SIDE + "  k: {type: int, default: 1, doc: K.}\n",
+                "errors:\n",
+                RULE.format("k-fits", "require: k <= rows"),
+            ),
+            "k-fits is new",
+        ),
+        ((SIDE, SIDE + "  k: {type: int, default: 1, max: rows, doc: K.}\n"), "k-range is new"),
+    ],
+)
+def test_a_break_fails_until_the_version_goes_up(committed, opspec, edits, message):
+    edit(committed, edits)
+    result = opspec("diff", "HEAD")
+    assert (result.status, message in result.out) == (1, True), result.out + result.err
+    committed.edit_spec("op: pick", "op: pick\nversion: 2")
+    result = opspec("diff", "HEAD")
+    assert (result.status, message in result.out) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        (),
+        (
+            "Pick elements",
+            "Choose elements",
+            "is not in",
+            "is outside",
+            "The values",
+            "Some values",
+        ),
+        ("[float32, int32]", "real", "ids: {dtype: int32", "ids: {dtype: [int32, int64]"),
+        ("[left, right]", "[right, left, both]"),
+        ("rows", "length", "picks", "places", "T:", "U:", "dtype: T", "dtype: U"),
+        (
+            "0 <= ids < rows",
+            "ids < size_of_x and ids >= 0",
+            "outputs:",
+            "let: {size_of_x: rows}\noutputs:",
+        ),
+        ("0 <= ids", "-1 <= ids", "min: 1", "min: 0"),
+        ("type: int, default: 1,", "type: float, default: 1.0,"),
+        ("shape: [rows]", "shape: [rows, others...]"),
+        ("accuracy: rounded", "accuracy: exact"),
+        (SIDE, SIDE + "  eps: {type: float, default: 1e-5, min: 0, doc: New.}\n"),
+        (
+            SIDE,
+            SIDE + "  k: {type: int, default: null, doc: K.}\n",
+            "errors:\n",
+            RULE.format("k-fits", "when: k is not None\n    require: k <= rows"),
+        ),
+        (
+            "attrs:",
+            "  mask: {dtype: T, shape: [rows], optional: true, doc: New.}\nsignature: [x, ids, scale, side, mask]\nattrs:",
+        ),
+    ],
+)
+def test_other_changes_are_no_break(committed, opspec, edits):
+    edit(committed, edits)
+    result = opspec("diff", "HEAD")
+    assert (result.status, result.out) == (0, "ok, against HEAD\n"), result.err
+
+
+def test_a_removed_op_needs_a_new_major_version_and_a_moved_one_nothing(committed, opspec):
+    shutil.move("specs/demo", "specs/other")
+    assert opspec("diff", "HEAD").status == 0
+    moved = committed.replace("specs/other/pick.yaml", "op: pick", "op: choose")
+    moved.rename(moved.with_stem("choose"))
+    assert "the op is removed" in opspec("diff", "HEAD").out
+    for old, new, status in (("1.2.0", "1.3.0", 1), ("1.3.0", "2.0.0", 0)):
+        committed.replace("pyproject.toml", old, new)
+        assert opspec("diff", "HEAD").status == status
+
+
+@pytest.mark.parametrize("revision", ["nowhere", "--output=x", "HEAD~5"])
+def test_an_unknown_revision_is_a_wrong_call(committed, opspec, revision):
+    result = opspec("diff", "--", revision)
+    assert (result.status, "git has no revision" in result.err) == (2, True)
+
+
+def test_no_built_in_op_breaks_itself():
+    old, new = built_in_project().ops, built_in_project().ops
+    assert {name: found for name in old if (found := breaks(old[name], new[name]))} == {}

@@ -1,0 +1,86 @@
+"""A backend from another package. This one is NumPy under another name; PyTorch's has a tox environment."""
+
+import ast
+import json
+
+import pytest
+
+PLUG_IN = """
+from opspec.backend import Backend
+
+BACKEND = Backend("twin", "Twin", "numpy", "pip install numpy", "opspec.runtimes.numpy.support",
+                  "opspec.runtimes.numpy._adapter:NumPyAdapter", package="PACKAGE", ops=("unique",))
+"""
+
+
+@pytest.fixture
+def plug_in(scratch):
+    scratch.write("twin-1.dist-info/METADATA", "Name: twin\nVersion: 1\n")
+    scratch.write(
+        "twin-1.dist-info/entry_points.txt",
+        f"[opspec.backends]\ntwin = {scratch.package}:BACKEND\n",
+    )
+    scratch.write("PACKAGE/__init__.py", PLUG_IN.replace("PACKAGE", scratch.package))
+    return scratch
+
+
+def test_it_brings_some_built_in_ops_and_the_rest_are_not_run(plug_in, opspec, monkeypatch):
+    plug_in.replace("pyproject.toml", '["numpy"]', '["twin"]\nimplements = "opspec"')
+    assert opspec("scaffold").out.endswith("kernels/twin/ordering.py: added unique\n")
+    plug_in.write(
+        "PACKAGE/kernels/twin/ordering.py", "from opspec.runtimes.numpy.ordering import unique"
+    )
+    assert opspec("generate").status == 0
+    assert opspec("golden", "freeze", "--op", "unique").status == 2
+
+    monkeypatch.chdir(plug_in.root.parent)
+    monkeypatch.setenv("PYTHONPATH", str(plug_in.root))
+    assert (
+        opspec(
+            "conform", "--backend", "twin", "--op", "unique", "--op", "top_k", "--json", "r.json"
+        ).status
+        == 0
+    )
+    rows = {
+        row["op"]: row
+        for row in json.loads((plug_in.root.parent / "r.json").read_text())["rows"]
+        if row["backend"] == "twin"
+    }
+    assert rows["unique"]["passed"] > 400
+    assert (rows["top_k"]["passed"], list(rows["top_k"]["not_run"])) == (
+        0,
+        ["the backend lacks the op"],
+    )
+    assert opspec("conform", "--backend", "twin", "--op", "top_k").status == 1
+
+
+def test_a_project_generates_its_own_ops_for_it(plug_in, opspec):
+    plug_in.replace("pyproject.toml", '["numpy"]', '["twin"]')
+    (plug_in.root / plug_in.package / "kernels/numpy").rename(
+        plug_in.root / plug_in.package / "kernels/twin"
+    )
+    assert (opspec("generate").status, opspec("conform").status) == (0, 0)
+
+
+def test_a_broken_plug_in_is_named(plug_in, opspec):
+    plug_in.replace("pyproject.toml", '["numpy"]', '["twin"]')
+    plug_in.write("PACKAGE/__init__.py", "import no_such_module")
+    result = opspec("check")
+    assert (result.status, "BACKEND cannot be loaded" in result.err) == (2, True)
+
+
+def test_pytorchs_uses_only_the_public_interface(checkout):
+    sources = [
+        path.read_text() for path in checkout.glob("examples/torch_backend/opspec_torch/**/*.py")
+    ]
+    modules = {
+        node.module
+        for text in sources
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.ImportFrom)
+    }
+    assert {name for name in modules if name.split(".")[0] == "opspec"} == {
+        "opspec.backend",
+        "opspec.errors",
+        "opspec.runtimes.plugin",
+    }

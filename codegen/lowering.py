@@ -189,6 +189,8 @@ class _Body:
                         f"{step.name}{': Any' * (step.value.type.optional and not step.refines)} = {value}"
                     ]
                 )
+        if op.data_dependent and self._target.computes and not op.effects:
+            self._emit([f"_call.data_decides({string(', '.join(op.data_dependent))})"])
         self._emit(self._run() if self._target.computes else self._shapes())
         return ["_ok: Any"] * any("(_ok := " in line for line in self._lines) + self._lines
 

@@ -104,7 +104,7 @@ class GradientCheck:
 
     @cached_property
     def _differentiable(self) -> bool:
-        """An infinite result of finite inputs counts as a constant. Among inputs, only a -inf
+        """An infinite result of moderate inputs counts as a constant. Among inputs, only a -inf
         that masks something out of a finite result leaves a derivative to speak of."""
         if not self._expected.specified:
             return False
@@ -113,7 +113,8 @@ class GradientCheck:
             exact(a) for a in arrays_in(self._expected.arguments) if dtype_of(a) in dtypes.FLOATING
         ]
         if all(np.isfinite(array).all() for array in inputs):
-            return not np.isnan(outputs).any()
+            overflows = np.isinf(outputs).any() and any((np.abs(a) > 1e30).any() for a in inputs)
+            return not (overflows or np.isnan(outputs).any())
         masks = not self._expected.verdict.broken and outputs.any() and np.isfinite(outputs).all()
         return bool(masks) and not any((np.isnan(a) | (a == np.inf)).any() for a in inputs)
 
@@ -207,17 +208,23 @@ class GradientCheck:
             rounding = float(limits.eps) * float(np.abs(gradient).sum()) + array.size * float(
                 limits.smallest_normal
             )
-            agrees = abs(total - slope.value) <= allowed * array.size**0.5 + rounding
+            miss, margin = abs(total - slope.value), allowed * array.size**0.5 + rounding
+            agrees = miss <= margin
             problem = f"a weighted sum of the gradient is {total:.7g}, expected {slope.value:.7g}"
         else:
+            miss, margin = abs(float(gradient[place]) - slope.value), allowed
             agrees = bool(
                 within(np.asarray(found[place]), np.asarray(slope.value), allowed + 1e-37)
             )
-            problem = f"the gradient{place_text(place)} is {found[place]!s}, expected {slope.value:.7g} ± {allowed:.2g}"
+            problem = f"the gradient{place_text(place)} is {found[place]!s}, expected {slope.value:.{7 + 8 * (dtype == 'float64')}g} ± {allowed:.2g}"
         if agrees:
             return None
         # Across a jump, the slope depends on the step.
         again = self._slope(source, direction, step * 8)
+        # At an inflection the two sides agree, and so hide an error that grows as the step squared.
+        # It is 1/63 of the change between these steps; twice that is allowed.
+        if again and miss <= margin + abs(again.value - slope.value) / 32:
+            return None
         return (
             problem
             if again and abs(again.value - slope.value) <= _KINK * slope.magnitude + slope.error

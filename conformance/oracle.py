@@ -28,6 +28,7 @@ from opspec.conformance.tensors import (
     is_inexact,
     map_arrays,
     narrow_dtype,
+    without_subnormals,
 )
 
 
@@ -151,7 +152,27 @@ class Expectation:
 
     @property
     def specified(self) -> bool:
-        return all(broken.compiled != "unspecified" for broken in self.verdict.broken)
+        defined = all(broken.compiled != "unspecified" for broken in self.verdict.broken)
+        return defined and not self._hangs_on_subnormals
+
+    @cached_property
+    def _hangs_on_subnormals(self) -> bool:
+        """A rounded result may be computed from inputs whose subnormals were flushed to zero."""
+        op = self.case.op
+        rounded = [output.accuracy.kind == "rounded" for output in op.outputs]
+        if not (any(rounded) and "subnormal" in self.case.kinds and self.verdict.runs):
+            return False
+        flushed = {
+            t.name: map_arrays(lambda a: exact(without_subnormals(a)), self.verdict.names[t.name])
+            for t in op.inputs
+        }
+        ways = (self.results, self.reference.call(self.exact_names() | flushed))
+        kept, lost = ([cast(a, "complex128") for a in self.reference.flat(way)] for way in ways)
+        tiny = float(float_limits("float32").smallest_normal)
+        return not all(
+            a.shape == b.shape and np.allclose(a, b, 0, tiny, equal_nan=True)
+            for a, b in zip(kept, lost, strict=True)
+        )
 
     def exact_names(self) -> dict[str, Any]:
         inputs = {

@@ -143,6 +143,7 @@ class Planner:
             m
             for m in costly
             if applies(Expectation.of(case, self._reference, m.narrows), m, subject)
+            and not (case.op.data_dependent and m.static_outputs)
         ]
         if case.stated and case.stated.gradients:
             able = [mode for mode in able if mode.gradient] or able

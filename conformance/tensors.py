@@ -89,3 +89,14 @@ def arrays_in(value: Any) -> list[Array]:
 
 def place_text(place: tuple[Any, ...]) -> str:
     return f"[{', '.join(str(int(index)) for index in place)}]" if place else ""
+
+
+def without_subnormals(array: Array) -> Array:
+    """As hardware that flushes them to zero sees the array. It computes half precision in float32."""
+    dtype = dtype_of(array)
+    if not is_inexact(dtype):
+        return array
+    flushed = array.copy()
+    for part in (flushed.real, flushed.imag) if dtype in dtypes.COMPLEX else (flushed,):
+        part[np.abs(exact(part)) < float(float_limits(accumulator(dtype)).smallest_normal)] = 0
+    return flushed

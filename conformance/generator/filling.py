@@ -16,7 +16,15 @@ from opspec.codegen.model import Input, Op, Rule
 from opspec.conformance.generator import values
 from opspec.conformance.generator.values import Random
 from opspec.conformance.interpreter import UNEVALUABLE, Evaluator, Verdict, interpret
-from opspec.conformance.tensors import Array, arrays_in, cast, dtype_of, integer_limits, map_arrays
+from opspec.conformance.tensors import (
+    Array,
+    arrays_in,
+    cast,
+    dtype_of,
+    integer_limits,
+    map_arrays,
+    without_subnormals,
+)
 
 _REPAIRS = 14
 
@@ -95,6 +103,9 @@ class Filler:
             )
         else:
             array = values.floats(rng, theme, dtype, like.shape, self._exact, tensor.hints.finite)
+            # Compiled code may compare a subnormal as zero, so a rule on one has no one answer.
+            if any(tensor in self._reads(rule.require.expr) for rule in self._rules.values()):
+                array = np.where(array == 0, array, without_subnormals(array))
         if low is not None or high is not None:
             low, high = (high - 4 if low is None else low), (low + 4 if high is None else high)
             inside = ((array >= low) | (not tensor.hints.min)) & (

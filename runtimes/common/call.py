@@ -100,6 +100,9 @@ class BaseCall(RuleFunctions):
     def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         return kernel(*args, **kwargs)
 
+    def data_decides(self, sizes: str) -> None:
+        """The op's data decides these sizes of its outputs, which not every framework can trace."""
+
     def allow_sharded(self, *names: str) -> None:
         """These inputs may be spread over a mesh. Only a backend with a sharded mode is told."""
 

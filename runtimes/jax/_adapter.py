@@ -39,7 +39,7 @@ def _transform(mode: Mode) -> str:
 
 def _second_lane(function: Callable[..., Any]) -> Callable[..., Any]:
     """Runs `function` under vmap beside a lane of zeros, which must not leak into it."""
-    batched = jax.jit(jax.vmap(function))
+    batched = jax.jit(jax.vmap(function, axis_size=2))  # A call may have no tensors.
 
     def run(*tensors: Any) -> Any:
         lanes = batched(*(np.stack([np.zeros_like(t), t]) for t in map(np.asarray, tensors)))

@@ -77,6 +77,13 @@ class Call(BaseCall):
         name = f"{named_tuple.__module__}.{named_tuple.__name__}"
         return jax.export.register_namedtuple_serialization(named_tuple, serialized_name=name)
 
+    def data_decides(self, sizes: str) -> None:
+        if self._has_traced_input:
+            message = (
+                "the data decides the size {}, so JAX cannot trace this op; call it outside jit"
+            )
+            raise self.error(errors.ShapeError, "known-shape", message, sizes)
+
     def allow_sharded(self, *names: str) -> None:
         # A table that is to be sharded must not pass through one device.
         self._sharded, self.on_host = names, True

@@ -27,9 +27,10 @@ def _with_gradients(program: Program) -> Callable[..., Any]:
 
 def _in_dataset(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*tensors: Any) -> Any:
-        return tf.data.Dataset.from_tensors(tensors).map(mapped).get_single_element()
+        # A dataset needs at least one tensor, and a call with an empty list has none.
+        return tf.data.Dataset.from_tensors((0, *tensors)).map(mapped).get_single_element()
 
-    mapped = tf.function(function, autograph=False)
+    mapped = tf.function(lambda _, *tensors: function(*tensors), autograph=False)
     return run
 
 

@@ -5,9 +5,9 @@ import tensorflow as tf
 
 from opspec.codegen.project import find_project
 
-# Every 25th op of the registry, and some with an awkward feature each.
+# Every 20th op of the registry, and some with an awkward feature each.
 NAMES = [
-    *[name for name in dir(tf.raw_ops) if name[0].isupper()][::25],
+    *[name for name in dir(tf.raw_ops) if name[0].isupper()][::20],
     *("TopKV2", "Conv2D", "ConcatV2", "Split", "Cast", "ResourceGather", "IdentityN", "Assert"),
     *("DynamicStitch", "LeakyRelu", "Placeholder", "ScatterAdd", "NoOp", "Real", "Any", "Const"),
 ]

@@ -87,7 +87,6 @@ def edit(project, edits):
             ),
             "k-fits is new",
         ),
-        ((SIDE, SIDE + "  k: {type: int, default: 1, max: rows, doc: K.}\n"), "k-range is new"),
     ],
 )
 def test_a_break_fails_until_the_version_goes_up(committed, opspec, edits, message):

@@ -48,3 +48,14 @@ def test_generated_cases_alone_catch_a_faulty_version(
     assert ", expected " in result.out
     assert " raised " not in result.out
     assert "FAILED: 0 passed" not in result.out
+
+
+def test_a_size_that_the_data_decides_is_refused_under_jit(checkout, monkeypatch):
+    monkeypatch.syspath_prepend(checkout / "examples/nn_ops")
+    import jax
+    import nn_ops.jax as ops
+
+    from opspec import errors
+
+    with pytest.raises(errors.ShapeError, match="call it outside jit"):
+        jax.jit(ops.nonzero)(jax.numpy.ones(3))

@@ -10,8 +10,10 @@ if _importlib.find_spec("jax") is None:
     )
 
 from opspec.runtimes.jax.support import (
+    ShardedTable,
     asarray,
     checked,
+    shard_table,
 )
 from ._nn import (
     concat,
@@ -24,6 +26,7 @@ from ._nn import (
 )
 
 __all__ = [
+    "ShardedTable",
     "asarray",
     "checked",
     "concat",
@@ -31,6 +34,7 @@ __all__ = [
     "matmul",
     "nonzero",
     "rms_norm",
+    "shard_table",
     "softmax",
     "where",
 ]

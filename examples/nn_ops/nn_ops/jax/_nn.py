@@ -398,6 +398,7 @@ def nonzero(
             raise _call.error(
                 ShapeError, "has-an-axis", "x must have an axis, since a scalar has no position"
             )
+        _call.data_decides("count")
         return _call.run(_kernels.nonzero, x)
 
 

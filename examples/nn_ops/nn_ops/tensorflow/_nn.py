@@ -419,6 +419,7 @@ def nonzero(
             raise _call.error(
                 ShapeError, "has-an-axis", "x must have an axis, since a scalar has no position"
             )
+        _call.data_decides("count")
         _result = _call.run(_kernels.nonzero, x)
         return _call.shaped(_result, (count, len(_x_shape)))
 

@@ -6,13 +6,13 @@ PACKAGES := $(addprefix generated/,numpy jax tensorflow shapes)
 # TensorFlow imports three times faster with its bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint type docs matrix clean
+.PHONY: run test lint type tpu docs matrix clean
 
 run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three backends.
 	$(BIN)/opspec generate
-	$(BIN)/opspec conform
+	$(BIN)/opspec conform --json build/report.json
 
-test: $(VENV)/ready lint type ## The staleness check, lint, types and tests.
+test: $(VENV)/ready lint type tpu ## The staleness check, lint, types, tests, the site and the TPU's compiler.
 	$(BIN)/opspec generate --check
 	$(BIN)/pytest -n 2 --dist worksteal
 
@@ -26,8 +26,11 @@ type: $(VENV)/ready
 	$(BIN)/pip install --quiet --no-deps --no-compile --target build/typed .
 	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p opspec
 
+tpu: $(VENV)/ready
+	$(BIN)/tox -q -e tpu -- --topology v5e --profile quick
+
 docs: $(VENV)/ready
-	$(BIN)/opspec docs
+	$(BIN)/opspec docs --audit docs/audit.json $(addprefix --report ,$(wildcard build/report.json)) $(addprefix --tpu ,$(wildcard .tox/tpu/tpu.json))
 
 matrix: $(VENV)/ready
 	$(BIN)/tox

@@ -1,24 +1,41 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from opspec._cli import build_parser
 from opspec.codegen import spec_keys
 from opspec.codegen.functions import FUNCTIONS
+
+ROOT = Path(__file__).parent.parent
 
 
 def blocks(path, language):
     return re.findall(f"```{language}\n(.*?)```", path.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/index.md", "docs/using-the-ops.md", "docs/tpu-embedding.md"]
-)
-def test_a_pages_code_runs(checkout, tmp_path, page):
-    code = "\n".join(blocks(checkout / page, "python"))
+# The tutorial's code has a test of its own, which follows its commands too.
+PAGES = [
+    path
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if blocks(path, "python") and path.name != "your-own-op.md"
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_a_pages_code_runs(tmp_path, page):
+    code = "\n".join(blocks(page, "python"))
     assert "assert" in code
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_the_manual_names_every_command():
+    text = (ROOT / "docs/command-line.md").read_text()
+    commands = re.findall(r"^    (\w+) ", build_parser().format_help(), re.MULTILINE)
+    assert len(commands) > 10
+    assert not [name for name in commands if f"`opspec {name}" not in text]
 
 
 def test_the_manual_names_every_key_and_function(checkout):

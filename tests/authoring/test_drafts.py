@@ -50,6 +50,7 @@ def test_a_draft_has_the_registrys_facts(scratch, opspec):
         path.write_text(filled_in(path.read_text()))
     conv, relu = (find_project().ops[name] for name in ("conv2d", "leaky_relu"))
     assert list(conv.arguments)[:4] == ["input", "filter", "strides", "padding"]
+    assert conv.arguments["filter"].doc.startswith("A 4-D tensor")
     assert conv.types["T"] == ("int32", "float16", "bfloat16", "float32", "float64")
     assert conv.arguments["padding"].choices == ("SAME", "VALID", "EXPLICIT")
     assert conv.arguments["dilations"].default == (1, 1, 1, 1)

@@ -1,8 +1,11 @@
 import html
+import json
 import re
 
 from opspec._site import op_page
+from opspec._site.scoreboard import Scoreboard
 from opspec.codegen.project import built_in_project
+from opspec.conformance.tpu.results import Compiled, TpuReport
 
 HOSTILE = "<script>x</script> `a` {{ 7*7 }} {ref}`b` *c* | \\ &amp;"
 
@@ -43,10 +46,48 @@ def test_a_folder_that_is_not_a_site_is_left_alone(scratch, opspec):
     assert [path.name for path in (scratch.root / "specs").iterdir()] == ["demo"]
 
 
-def test_the_projects_own_site_builds_without_warnings(checkout, monkeypatch, tmp_path, opspec):
-    monkeypatch.chdir(checkout)
-    assert opspec("docs", "--out", tmp_path).status == 0
-    assert {path.stem for path in tmp_path.glob("ops/*.html")} >= set(built_in_project().ops)
+def test_one_rule_changes_the_binding_the_cases_and_the_page(scratch, opspec):
+    def everything():
+        (
+            opspec("generate"),
+            opspec("conform", "--json", "report.json"),
+            opspec("docs", "--out", "site"),
+        )
+        coverage = json.loads((scratch.root / "report.json").read_text())["coverage"]["pick"]
+        binding = scratch.generated()[f"{scratch.package}/numpy/_demo.py"]
+        return (
+            "rows < 5" in visible(scratch.root / "site/ops/pick.html"),
+            "rows >= 5" in binding,
+            coverage["rules"].get("few", 0) > 0,
+        )
+
+    assert everything() == (False, False, False)
+    scratch.edit_spec(
+        "examples:", "  few: {require: rows < 5, raise: ShapeError, message: Too many.}\nexamples:"
+    )
+    assert everything() == (True, True, True)
+
+
+def test_the_scoreboard_keeps_compiling_for_a_tpu_apart_from_running():
+    project = built_in_project()
+    programs = [
+        Compiled("gather", "v5e:2x2", 1, 100, "", memory=10),
+        Compiled("gather", "v5e:2x2", 1, 100, "", error="No.", limitation="A reason."),
+        Compiled("top_k", "v5e:2x2", 1, 100, "", error="No."),
+        Compiled("tpu_embedding_step", "v5e:2x2", 4, 100, "", memory=10),
+    ]
+    board = Scoreboard(project, [], TpuReport({"libtpu": "1"}, programs))
+    grid = board.grids["All backends"]
+    assert grid.columns[-1] == "Compiles for TPU"
+    assert grid.rows["gather"] == ["not run", "not run", "not run", "✓ 1 △ 1"]
+    names = ("top_k", "unique", "xla_send_tpu_embedding_gradients", "configure_tpu_embedding")
+    assert [grid.rows[name][-1] for name in names] == [
+        "✗ 1 failed",
+        "not run",
+        "✓ 1",
+        "\N{EN DASH}",
+    ]
+    assert board.limitations == {("the TPU's compiler", "A reason."): ["gather"]}
 
 
 def test_each_example_runs_as_it_is_printed():

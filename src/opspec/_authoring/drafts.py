@@ -21,7 +21,7 @@ _ATTR_TYPES = {"string": "str", "int": "int", "float": "float", "bool": "bool", 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type"}
 # How a generated docstring starts an argument's text, before what the op's author wrote.
 _BOILERPLATE = re.compile(
-    r"(An? (optional|mutable|list of|`)|Must be one of|Must have the same|Has the same|Defaults to)"
+    r"(An? (optional|mutable|list of|(?=`))|Must be one of|Must have the same|Has the same|Defaults to)"
     r"(`[^`]*`|[^`])*?(\.(\s+|$)|$)"
 )
 

@@ -284,6 +284,9 @@ def build_parser() -> argparse.ArgumentParser:
     docs.add_argument(
         "--audit", type=Path, metavar="FILE", help="a JSON audit for the porting guide"
     )
+    docs.add_argument(
+        "--tpu", type=Path, metavar="FILE", help="JSON from 'opspec tpu', for the scoreboard"
+    )
     return parser
 
 

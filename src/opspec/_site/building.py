@@ -41,9 +41,6 @@ _SETTINGS = {
 
 
 def _environment() -> jinja2.Environment:
-    def block(source: str, info: str = "python", inline: bool = False) -> str:
-        return f":::{info} {source}\n:::" if inline else markdown.block(source, info)
-
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         undefined=jinja2.StrictUndefined,
@@ -51,7 +48,11 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        text=markdown.text, code=markdown.code, prose=markdown.prose, block=block
+        text=markdown.text,
+        code=markdown.code,
+        prose=markdown.prose,
+        block=markdown.block,
+        breakable=markdown.breakable,
     )
     return environment
 
@@ -64,6 +65,11 @@ def _op_context(project: Project, op: Op, board: Scoreboard) -> dict[str, Any]:
     asked = {node.value for expr in exprs for node in expr.walk() if node.form == "query"}
     return {
         "op": op,
+        "modules": [
+            f"{project.package_of(b)}.{b.name}"
+            for b in project.all_backends
+            if project.implements(b, op)
+        ],
         "signature": op_page.signature(op),
         "arguments": [op_page.argument_entry(argument) for argument in op.arguments.values()],
         "outputs": [op_page.output_entry(output) for output in op.outputs],

@@ -14,6 +14,11 @@ def text(value: object) -> str:
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(_printable(str(value)).split()))
 
 
+def breakable(name: str) -> str:
+    """A long name, which may wrap after an underscore."""
+    return text(name).replace("_", "_<wbr>")
+
+
 def _fence(value: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", value))])
 

@@ -8,8 +8,10 @@ from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.conformance.report import Report, Row
+from opspec.conformance.tpu.results import Compiled, TpuReport
 
 _NOT_RUN = "not run"
+_NO_SUCH = "\N{EN DASH}"
 
 
 @dataclass(frozen=True)
@@ -18,20 +20,28 @@ class Grid:
     rows: dict[str, list[str]]
 
 
-def _cell(rows: list[Row]) -> str:
-    passed, failed, known = (
-        sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "known")
-    )
+def _counts(passed: int, failed: int, known: int) -> str:
     if failed:
-        return f"✗ {failed} failed"
-    return " ".join([f"✓ {passed}"] * bool(passed) + [f"△ {known}"] * bool(known)) or _NOT_RUN
+        return f"✗ {failed:,} failed"
+    return " ".join([f"✓ {passed:,}"] * bool(passed) + [f"△ {known:,}"] * bool(known)) or _NOT_RUN
+
+
+def _cell(rows: list[Row]) -> str:
+    return _counts(
+        *(sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "known"))
+    )
+
+
+def _tpu_cell(programs: list[Compiled]) -> str:
+    passed, known = sum(p.ok for p in programs), sum(bool(p.limitation) for p in programs)
+    return _counts(passed, len(programs) - passed - known, known)
 
 
 class Scoreboard:
     """Where reports overlap, the later one counts. A report on an `--impl` says nothing of the bindings."""
 
-    def __init__(self, project: Project, reports: list[Report]) -> None:
-        self._project = project
+    def __init__(self, project: Project, reports: list[Report], compiled: TpuReport) -> None:
+        self._project, self._compiled = project, compiled
         reports = [report for report in reports if not report.implementation]
         self._rows = {
             (row.op, row.backend, row.mode): row
@@ -39,20 +49,36 @@ class Scoreboard:
             for row in report.rows
             if row.ran
         }
-        self.runs = [
+        runs = [
             f"{', '.join(map(' '.join, about['versions'].items()))}, on {about['device']}; profile {report.profile}, seed {report.seed}"
             for report in reports
             for about in report.backends.values()
             if about
         ]
-        self.limitations = list(
-            dict.fromkeys(
-                f"{t.op} on {t.backend}: {t.reason}"
-                for r in reports
-                for t in r.limitations
-                if t.failed
-            )
-        )
+        if slices := ", ".join(dict.fromkeys(each.topology for each in compiled.programs)):
+            versions = ", ".join(map(" ".join, compiled.versions.items()))
+            runs.append(f"{versions}, compiling for {slices}; nothing was run there")
+        self.runs = list(dict.fromkeys(runs))
+        known = [(t.backend, t.reason, t.op) for r in reports for t in r.limitations if t.failed]
+        known += [
+            ("the TPU's compiler", p.limitation, p.op) for p in compiled.programs if p.limitation
+        ]
+        #: By where it holds and why, the ops that each known limitation concerns.
+        self.limitations: dict[tuple[str, str], list[str]] = {}
+        for where, reason, op in dict.fromkeys(known):
+            self.limitations.setdefault((where, reason), []).append(op)
+        self.has_tpu = any(backend.name == "jax" for backend in project.backends)
+
+    def _programs(self, op: Op) -> list[Compiled] | None:
+        """None for an op that cannot be compiled. One with effects is compiled in its family's step."""
+        if op.effects.eager_only if op.effects else op.data_dependent:
+            return None
+        name = f"{op.family}_step" if op.effects else op.name
+        return [each for each in self._compiled.programs if each.op == name]
+
+    def compiles_for_tpu(self, op: Op) -> str:
+        programs = self._programs(op)
+        return _NO_SUCH if programs is None else _tpu_cell(programs)
 
     def _found(self, op: Op, backend: Backend, modes: tuple[Mode, ...]) -> list[Row]:
         return [
@@ -63,15 +89,18 @@ class Scoreboard:
     def grids(self) -> dict[str, Grid]:
         ops, backends = self._project.ops, self._project.all_backends
         overview = {
-            name: [_cell(self._found(op, b, b.modes)) for b in backends] for name, op in ops.items()
+            name: [_cell(self._found(op, b, b.modes)) for b in backends]
+            + [self.compiles_for_tpu(op)] * self.has_tpu
+            for name, op in ops.items()
         }
-        grids = {"All backends": Grid([backend.title for backend in backends], overview)}
+        titles = [backend.title for backend in backends] + ["Compiles for TPU"] * self.has_tpu
+        grids = {"All backends": Grid(titles, overview)}
         for backend in (backend for backend in backends if len(backend.modes) > 1):
             rows = {
                 name: [
                     _cell(self._found(op, backend, (m,)))
                     if self._project.has_mode(op, m)
-                    else "\N{EN DASH}"
+                    else _NO_SUCH
                     for m in backend.modes
                 ]
                 for name, op in ops.items()
@@ -97,4 +126,7 @@ class Scoreboard:
                 if row and not row.failed and mode.traces and op.effects and op.effects.eager_only:
                     state = "refuses to be traced"
                 support.setdefault(backend.title, {}).setdefault(state, []).append(mode.name)
+        if self.has_tpu and (programs := self._programs(op)) is not None:
+            slices = list(dict.fromkeys(each.topology for each in programs))
+            support["Compiles for TPU"] = {_tpu_cell(programs): slices}
         return support

@@ -12,9 +12,9 @@ os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="8")
 
 import jax
 import numpy as np
-from inputs import draw_ids
 
 import opspec.jax as ops
+from benchmarks.inputs import Variant
 from opspec.runtimes.jax._tpu_compiler import collectives
 
 ROWS, WIDTH, BATCH = 1_000_000, 64, (4096, 26)
@@ -29,12 +29,11 @@ def exchanged(table: ops.ShardedTable, ids: np.ndarray, bound: int | None) -> in
 
 
 def main() -> None:
-    rng = np.random.default_rng(0)
     mesh = jax.make_mesh((8,), ("chips",))
-    table = ops.shard_table(rng.random((ROWS, WIDTH), np.float32), mesh)
-    print("| Ids | Distinct | `max_unique_ids` | Exchanged |\n|---|--:|--:|--:|")
+    table = ops.shard_table(Variant().floats(ROWS, WIDTH), mesh)
+    print("\n| Ids | Distinct | `max_unique_ids` | Exchanged |\n|---|--:|--:|--:|")
     for law in ("zipf", "uniform"):
-        ids = draw_ids(rng, law, ROWS, BATCH)
+        ids = Variant(law=law).ids(ROWS, *BATCH)
         for bound in (None, 32_768):
             size = exchanged(table, ids, bound) / 2**20
             print(f"| {law} | {len(np.unique(ids)):,} | {bound} | {size:.1f} MiB |")

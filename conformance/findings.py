@@ -29,6 +29,11 @@ class Finding:
     natives: list[NativeResult]
     cases: int
 
+    @property
+    def is_loud(self) -> bool:
+        """Whether every op that differs raises, so that no user could miss it."""
+        return all(n.result.startswith("raises") for n in self.natives if n.differs)
+
 
 @dataclass
 class Audit:

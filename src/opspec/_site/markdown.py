@@ -15,8 +15,8 @@ def text(value: object) -> str:
 
 
 def breakable(name: str) -> str:
-    """A long name, which may wrap after an underscore."""
-    return text(name).replace("_", "_<wbr>")
+    """A long name, which may wrap after an underscore or a dot."""
+    return re.sub("[_.]", r"\g<0><wbr>", text(name))
 
 
 def _fence(value: str, least: int) -> str:

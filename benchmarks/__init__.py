@@ -1,0 +1,1 @@
+"""Times the ops beside their peers: python -m benchmarks."""

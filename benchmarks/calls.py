@@ -1,0 +1,45 @@
+"""What the checks cost: one eager gather of tiny inputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import keras
+import numpy as np
+import tensorflow as tf
+
+import opspec.jax
+import opspec.numpy
+import opspec.tensorflow
+from benchmarks.inputs import Variant
+from benchmarks.measuring import Contest, Target
+from opspec.runtimes.jax import gather as jax_kernels
+from opspec.runtimes.numpy import gather as numpy_kernels
+from opspec.runtimes.tensorflow import gather as tensorflow_kernels
+
+
+def tiny_gather(variant: Variant) -> Contest:
+    def ready(result: Any) -> Any:
+        return result.block_until_ready()
+
+    table, ids = variant.floats(16, 4), variant.ids(16, 4)
+    jax_table, jax_ids, tf_table, tf_ids = (
+        f(a) for f in (jnp.asarray, tf.constant) for a in (table, ids)
+    )
+    candidates = {
+        "opspec NumPy": lambda _: opspec.numpy.gather(table, ids),
+        "bare NumPy kernel": lambda _: numpy_kernels.gather(table, ids, 0, 0, None),
+        "np.take": lambda _: np.take(table, ids, 0),
+        "opspec JAX": lambda _: ready(opspec.jax.gather(jax_table, jax_ids)),
+        "bare JAX kernel": lambda _: ready(jax_kernels.gather(jax_table, jax_ids, 0, 0, None)),
+        "jnp.take": lambda _: ready(jnp.take(jax_table, jax_ids, 0)),
+        "opspec TF": lambda _: opspec.tensorflow.gather(tf_table, tf_ids),
+        "bare TF kernel": lambda _: tensorflow_kernels.gather(tf_table, tf_ids, 0, 0, None),
+        "tf.gather": lambda _: tf.gather(tf_table, tf_ids),
+        "keras.ops.take": lambda _: keras.ops.take(tf_table, tf_ids, 0),
+    }
+    targets = [
+        Target(f"opspec {name}", f"bare {name}", overhead=5) for name in ("NumPy", "JAX", "TF")
+    ]
+    return Contest(candidates, [*targets, Target("opspec TF", "tf.gather")], calls=200)

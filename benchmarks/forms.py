@@ -1,0 +1,55 @@
+"""Each framework's ways of running a function, as candidates. Inputs are converted beforehand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import tensorflow as tf
+import torch
+
+Candidates = dict[str, Callable[[int], Any]]
+Inputs = Sequence[Sequence[Any]]
+
+
+def _converted(convert: Callable[[Any], Any], inputs: Inputs) -> Inputs:
+    """A table that all the inputs share is converted once."""
+    arrays = {id(array): array for array in jax.tree.leaves(inputs)}
+    tensors = {key: convert(array) for key, array in arrays.items()}
+    return jax.tree.map(lambda array: tensors[id(array)], inputs)
+
+
+def _candidates(functions: dict[str, Callable[..., Any]], inputs: Inputs) -> Candidates:
+    def bound(function: Callable[..., Any]) -> Callable[[int], Any]:
+        return lambda number: function(*inputs[number])
+
+    return {name: bound(function) for name, function in functions.items()}
+
+
+def on_numpy(inputs: Inputs, functions: dict[str, Callable[..., Any]]) -> Candidates:
+    return _candidates(functions, inputs)
+
+
+def on_jax(inputs: Inputs, functions: dict[str, Callable[..., Any]]) -> Candidates:
+    def blocking(compiled: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *arguments: jax.block_until_ready(compiled(*arguments))
+
+    jitted = {f"{name}, jit": blocking(jax.jit(function)) for name, function in functions.items()}
+    return _candidates(jitted, _converted(jax.numpy.asarray, inputs))
+
+
+def on_tensorflow(
+    inputs: Inputs, functions: dict[str, Callable[..., Any]], without_xla: Sequence[str] = ()
+) -> Candidates:
+    """`without_xla` names the functions that XLA cannot compile."""
+    traced = {
+        f"{name}, {form}": tf.function(function, jit_compile=form == "XLA", autograph=False)
+        for name, function in functions.items()
+        for form in ("graph", "XLA")[: 1 if name in without_xla else 2]
+    }
+    return _candidates(traced, _converted(tf.constant, inputs))
+
+
+def on_torch(inputs: Inputs, functions: dict[str, Callable[..., Any]]) -> Candidates:
+    return _candidates(functions, _converted(torch.from_numpy, inputs))

@@ -1,0 +1,105 @@
+"""Times candidates in turn in one process, after checking that they agree."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+#: Candidates take one of this many inputs in turn, so that none finds its last in the cache.
+ROTATION = 3
+_SECONDS_EACH = 0.5
+_ROUNDS = range(5, 200)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The fastest of `ours` should be `speedup` times as fast as the fastest of `peers`.
+
+    Each is the start of candidates' names. With `overhead`, it may instead be that many µs slower.
+    """
+
+    ours: str
+    peers: str
+    speedup: float = 1
+    overhead: float | None = None
+
+
+@dataclass
+class Contest:
+    #: Each takes the number of an input, and returns only once its result is ready.
+    candidates: dict[str, Callable[[int], Any]]
+    targets: Sequence[Target]
+    #: A result as the arrays that candidates must agree on. Those named in `unchecked` give others.
+    comparable: Callable[[Any], Sequence[Any]] = lambda result: [result]
+    unchecked: Sequence[str] = ()
+    tolerance: float = 1e-5
+    #: Calls in one timing, for those too short for the clock.
+    calls: int = 1
+
+
+@dataclass
+class Measured:
+    seconds: dict[str, float] = field(default_factory=dict)
+    #: How far one call raises the process's resident memory, in bytes. Only Linux tells.
+    memory: dict[str, int] = field(default_factory=dict)
+
+
+def _status(key: str) -> int:
+    return int(re.findall(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) << 10
+
+
+def _peak_growth(call: Callable[[int], Any]) -> int:
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory that an earlier call freed would come for nothing.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status("VmRSS")
+    call(0)
+    return _status("VmHWM") - before
+
+
+def _check(contest: Contest) -> None:
+    """Also the warm-up."""
+    for number in range(ROTATION):
+        wanted = None
+        for name, call in contest.candidates.items():
+            result = call(number)
+            if name not in contest.unchecked:
+                found = [np.asarray(array) for array in contest.comparable(result)]
+                wanted = wanted or found
+                for a, b in zip(found, wanted, strict=True):
+                    close = np.array_equal(a, b) or np.allclose(
+                        a, b, contest.tolerance, contest.tolerance
+                    )
+                    if not close:
+                        raise AssertionError(
+                            f"{name} differs from the first candidate by {abs(a - b).max()}"
+                        )
+
+
+def measure(contest: Contest) -> Measured:
+    _check(contest)
+    gc.collect()
+    samples: dict[str, list[float]] = {name: [] for name in contest.candidates}
+    deadline = time.perf_counter() + _SECONDS_EACH * len(samples)
+    for turn in range(_ROUNDS.stop):
+        if turn >= _ROUNDS.start and time.perf_counter() > deadline:
+            break
+        # In a new order each time, since a candidate leaves the caches to the next.
+        for name in np.random.default_rng(turn).permutation(list(samples)):
+            call, start = contest.candidates[name], time.perf_counter()
+            for _ in range(contest.calls):
+                call(turn % ROTATION)
+            samples[name].append((time.perf_counter() - start) / contest.calls)
+    measured = Measured({name: statistics.median(times) for name, times in samples.items()})
+    if sys.platform == "linux":
+        measured.memory = {name: _peak_growth(call) for name, call in contest.candidates.items()}
+    return measured

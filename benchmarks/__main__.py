@@ -48,9 +48,11 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios there")
     arguments = parser.parse_args()
 
+    from benchmarks.measuring import Contest, keep_freed_memory, measure
+
+    keep_freed_memory()
     from benchmarks import calls, engine, results, tools, workloads
     from benchmarks.inputs import Variant
-    from benchmarks.measuring import Contest, measure
 
     def wanted(name: str) -> bool:
         return any(word in name for word in arguments.only or [""])

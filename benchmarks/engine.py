@@ -69,7 +69,7 @@ def _with_engine(
 
 
 def training_step(variant: Variant, rows: int) -> Contest:
-    """The loss is half the sum of the activations' squares. TensorFlow's engine can run in one form at a time."""
+    """The loss is half the sum of the activations' squares."""
     batch = variant.sized(4096)
     count, each = batch * _IDS_A_SAMPLE, range(_TABLES)
     config = Config(
@@ -94,5 +94,10 @@ def training_step(variant: Variant, rows: int) -> Contest:
             opspec.tensorflow, lambda step: tf.function(step, autograph=False), *shared
         ),
     }
+    candidates["opspec TF, XLA"] = _with_engine(
+        opspec.tensorflow,
+        lambda step: tf.function(step, jit_compile=True, autograph=False),
+        *shared,
+    )
     targets = [Target(f"opspec {name}", "by hand") for name in ("NumPy", "JAX", "TF")]
-    return Contest(candidates, targets, list, tolerance=1e-4)
+    return Contest(candidates, targets, list, ["opspec TF, XLA"], tolerance=1e-4)

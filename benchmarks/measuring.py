@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import itertools
 import re
 import statistics
 import sys
@@ -39,7 +40,7 @@ class Contest:
     #: Each takes the number of an input, and returns only once its result is ready.
     candidates: dict[str, Callable[[int], Any]]
     targets: Sequence[Target]
-    #: A result as the arrays that candidates must agree on. Those named in `unchecked` give others.
+    #: A result as the arrays that candidates must agree on. One that shares state with another is `unchecked`.
     comparable: Callable[[Any], Sequence[Any]] = lambda result: [result]
     unchecked: Sequence[str] = ()
     tolerance: float = 1e-5
@@ -54,6 +55,18 @@ class Measured:
     memory: dict[str, int] = field(default_factory=dict)
 
 
+def keep_freed_memory() -> None:
+    """Has glibc reuse large blocks, as tcmalloc would. Call it before any thread starts.
+
+    Left alone it maps some results afresh and not others, by what was freed before. The page faults
+    then take several times as long as any candidate, and fall on them at random.
+    """
+    if sys.platform == "linux":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for setting, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(setting, value)
+
+
 def _status(key: str) -> int:
     return int(re.findall(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) << 10
 
@@ -63,7 +76,7 @@ def _peak_growth(call: Callable[[int], Any]) -> int:
     Path("/proc/self/clear_refs").write_text("5")
     before = _status("VmRSS")
     call(0)
-    return _status("VmHWM") - before
+    return max(_status("VmHWM") - before, 0)
 
 
 def _check(contest: Contest) -> None:
@@ -71,9 +84,8 @@ def _check(contest: Contest) -> None:
     for number in range(ROTATION):
         wanted = None
         for name, call in contest.candidates.items():
-            result = call(number)
             if name not in contest.unchecked:
-                found = [np.asarray(array) for array in contest.comparable(result)]
+                found = [np.asarray(array) for array in contest.comparable(call(number))]
                 wanted = wanted or found
                 for a, b in zip(found, wanted, strict=True):
                     close = np.array_equal(a, b) or np.allclose(
@@ -87,6 +99,8 @@ def _check(contest: Contest) -> None:
 
 def measure(contest: Contest) -> Measured:
     _check(contest)
+    for name, number in itertools.product(contest.unchecked, range(ROTATION)):
+        contest.candidates[name](number)
     gc.collect()
     samples: dict[str, list[float]] = {name: [] for name in contest.candidates}
     deadline = time.perf_counter() + _SECONDS_EACH * len(samples)

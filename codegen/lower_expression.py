@@ -10,7 +10,7 @@ from collections.abc import Collection
 from enum import IntEnum
 
 from opspec.codegen import dtypes
-from opspec.codegen.expressions import Expr, Stage
+from opspec.codegen.expressions import INT, Expr, Stage
 from opspec.codegen.model import Op
 from opspec.codegen.python_text import literal, string, tuple_of
 
@@ -59,6 +59,17 @@ class ExpressionLowering:
     def source(self, expr: Expr, at_least: Binding = Binding.IF) -> str:
         text, binding = getattr(self, f"_{expr.form}")(expr)
         return str(text) if binding >= at_least else f"({text})"
+
+    def requirement(self, expr: Expr) -> str:
+        """As `source`, but it may give True for a mask that is true everywhere."""
+        if expr.form == "and" and [(a.form, a.value) for a in expr.args] == [
+            ("compare", "<="),
+            ("compare", "<"),
+        ]:
+            (low, values), (same, high) = (side.args for side in expr.args)
+            if values == same and values.stage == Stage.VALUES and low.type == high.type == INT:
+                return self._method("between", low, values, high)[0]
+        return self.source(expr)
 
     def negation(self, expr: Expr) -> str:
         if expr.form == "compare" and all(arg.type.kind != "float" for arg in expr.args):

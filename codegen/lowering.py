@@ -274,7 +274,7 @@ class _Body:
                 wrapped_call("raise _call.error", arguments, depth),
             )
         else:
-            test = f"not _call.holds(_ok := {source(require)})"
+            test = f"not _call.holds(_ok := {self._expr.requirement(require)})"
             head = "_call.enforce" if rule.on_values else "_call.enforce_shape"
             if rule.mask and rule.loop:
                 before = [f"{rule.mask}: Any = {{}}"]

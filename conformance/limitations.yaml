@@ -1,6 +1,6 @@
 format: 1
 limitations:
-  - op: &moves [embedding_lookup, embedding_lookup_unique, gather, gather_nd, resource_gather, scatter_nd_add, scatter_nd_update, one_hot, segment_sum, bincount]
+  - op: &moves [embedding_lookup, embedding_lookup_unique, gather, gather_nd, resource_gather, scatter_nd_add, scatter_nd_update, segment_sum, bincount]
     backend: jax
     device: tpu
     dtype: complex128

@@ -494,7 +494,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                 )
         _embedding_indices_values = [_call.values(_item) for _item in embedding_indices]
         for i in range(inputs):
-            if not _call.holds(_ok := (0 <= _embedding_indices_values[i]) & (_embedding_indices_values[i] < vocabularies[table_ids[i]])):
+            if not _call.holds(_ok := _call.between(0, _embedding_indices_values[i], vocabularies[table_ids[i]])):
                 _call.enforce(
                     _ok,
                     OutOfRangeError,
@@ -959,7 +959,7 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 )
         _embedding_indices_values = [_call.values(_item) for _item in embedding_indices]
         for i in range(inputs):
-            if not _call.holds(_ok := (0 <= _embedding_indices_values[i]) & (_embedding_indices_values[i] < vocabularies[table_ids[i]])):
+            if not _call.holds(_ok := _call.between(0, _embedding_indices_values[i], vocabularies[table_ids[i]])):
                 _call.enforce(
                     _ok,
                     OutOfRangeError,

@@ -130,7 +130,7 @@ def bincount(
             )
         _arr_values = _call.values(arr)
         value_in_range = None
-        if not _call.holds(_ok := (0 <= _arr_values) & (_arr_values < size)):
+        if not _call.holds(_ok := _call.between(0, _arr_values, size)):
             value_in_range = _call.enforce(
                 _ok,
                 OutOfRangeError,

@@ -45,7 +45,7 @@ class BaseCall(RuleFunctions):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         return None
 
     @staticmethod
@@ -115,9 +115,9 @@ class BaseCall(RuleFunctions):
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
     ) -> Any:
         """An input. Python numbers take the dtype of `peers`, which share the input's type variable."""
-        if isinstance(value, self.native):
-            return self.from_native(name, value, variable)
         if type(value) is not np.ndarray:
+            if isinstance(value, self.native):
+                return self.from_native(name, value, variable)
             try:
                 types = literals.leaf_types(value)
                 if types <= set(literals.NUMBERS):
@@ -244,6 +244,8 @@ class BaseCall(RuleFunctions):
 
     def holds(self, ok: Any) -> bool:
         """Whether a condition is known to hold everywhere."""
+        if ok is True:
+            return True
         if isinstance(ok, np.ndarray):
             return np.count_nonzero(ok) == ok.size
         return not isinstance(ok, Deferred) and bool(ok)

@@ -20,7 +20,7 @@ from opspec.runtimes.common.literals import Array
 PADDING = MAX_ROWS
 
 _SHORTEST = 128
-_FINER_FROM = 4096
+_FINER_FROM = 1024
 
 
 class Lookup(NamedTuple):
@@ -93,10 +93,10 @@ def has_layout(data: Any, tables: int) -> bool:
 
 
 def padded_length(count: int, cores: int) -> int:
-    """One core's share of a list, with room to grow: a power of two, or if long 1.5 times one."""
+    """One core's share of a list, with room to grow: a power of two, or if long a few eighths of one."""
     share = max(-(-(count + count // 8) // cores), _SHORTEST)
     power = 1 << (share - 1).bit_length()
-    return power // 4 * 3 if _FINER_FROM < share <= power // 4 * 3 else power
+    return share + -share % (power // 8) if share > _FINER_FROM else power
 
 
 class Packer:

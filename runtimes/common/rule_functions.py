@@ -13,6 +13,8 @@ import numpy as np
 
 from opspec.runtimes.common.deferred import Deferred
 
+_FEW = 32
+
 
 def _apply(function: str, plain: Callable[..., Any], *operands: Any) -> Any:
     """`plain` for Python's numbers, and NumPy's or the framework's `function` for anything else."""
@@ -44,6 +46,22 @@ class RuleFunctions:
         if isinstance(test, bool):
             return then() if test else otherwise()
         return _apply("where", np.where, test, then(), otherwise())
+
+    def between(self, low: Any, values: Any, high: Any) -> Any:
+        """The mask `low <= values < high`, or True if a glance shows that it holds everywhere."""
+        if (
+            type(values) is np.ndarray
+            and type(low) is type(high) is int
+            and values.dtype.kind in "iu"
+        ):
+            if values.size > _FEW:
+                least, most = int(values.min()), int(values.max())
+            else:  # Each call into NumPy costs as much as Python takes for some twenty numbers.
+                ordered = sorted(values.ravel().tolist()) or [low]
+                least, most = ordered[0], ordered[-1]
+            if low <= least and most < high:
+                return True
+        return (low <= values) & (values < high)
 
     def same(self, first: Any, second: Any) -> Any:
         if not (isinstance(first, tuple) and isinstance(second, tuple)):

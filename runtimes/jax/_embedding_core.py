@@ -13,13 +13,13 @@ from opspec.runtimes.common.embedding_config import Config
 from opspec.runtimes.common.embedding_core import Core, RowUpdate, Tables
 from opspec.runtimes.common.embedding_data import Lookup
 from opspec.runtimes.jax._mesh import Block, on_each_device, row_specs
+from opspec.runtimes.jax._sums import weighted_sums
 
 _jit = functools.partial(jax.jit, static_argnums=0)
 
 
-def _sums(values: Any, sources: Any, weights: Any, targets: Any, size: int) -> jax.Array:
-    terms = values.at[sources].get(mode="clip") * weights[:, None]
-    return jax.ops.segment_sum(terms, targets, size, mode="drop")
+def _read(values: jax.Array, sources: jax.Array) -> jax.Array:
+    return values.at[sources].get(mode="clip")
 
 
 class _JaxCore(Core):
@@ -40,10 +40,12 @@ class _JaxCore(Core):
         return table[...].at[ids].get(mode="fill", fill_value=0, indices_are_sorted=True)
 
     def combine(self, lookup: Lookup, embeddings: Any, size: int) -> Any:
-        return _sums(embeddings, lookup.places, lookup.weights, lookup.rows, size)
+        return weighted_sums(_read, embeddings, lookup.places, lookup.weights, lookup.rows, size)
 
     def spread(self, lookup: Lookup, gradient: Any) -> Any:
-        return _sums(gradient, lookup.rows, lookup.weights, lookup.places, len(lookup.ids))
+        return weighted_sums(
+            _read, gradient, lookup.rows, lookup.weights, lookup.places, len(lookup.ids)
+        )
 
 
 def put(table: Any, ids: jax.Array, rows: jax.Array) -> Any:

@@ -45,8 +45,11 @@ class ShardedTable:
 
 def to_host(array: Any) -> Any:
     """An array that spans several processes passes through a device whole, and each must call this."""
-    if getattr(array, "is_fully_addressable", True) or array.is_fully_replicated:
+    try:
         return np.asarray(array)
+    except RuntimeError:
+        if array.is_fully_addressable:
+            raise
     return multihost_utils.process_allgather(array, tiled=True)
 
 

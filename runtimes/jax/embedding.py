@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 from opspec.runtimes.jax._mesh import Block, on_each_device, sharded_like
 from opspec.runtimes.jax._rows import accumulator, along_rows, take_sharded
 from opspec.runtimes.jax._sharded_table import as_sharded
+from opspec.runtimes.jax._sums import weighted_sums
 
 
 def _lookup_kernel(*static: int) -> Callable[[Callable[..., jax.Array]], Callable[..., jax.Array]]:
@@ -86,23 +86,24 @@ def _sequences(
     return take_sharded(params, ids, "mod", ids >= 0)
 
 
-def _weighted_sums(
+def _read_wide(params: Sequence[Any], ids: jax.Array) -> jax.Array:
+    return take_sharded(params, ids, "mod", ids >= 0, widen=True)
+
+
+def _sample_sums(
     params: Sequence[Any],
     ids: jax.Array,
     weights: jax.Array | None,
-    valid: jax.Array | None,
-    add_up: Callable[[jax.Array], jax.Array],
+    owners: jax.Array,
     samples: int,
 ) -> jax.Array:
-    def weighted(rows: jax.Array) -> jax.Array:
-        return rows if weights is None else rows * along_rows(weights, rows)
-
     block = params[0]
     if len(params) > 1 or not isinstance(block, Block) or (block.bound or samples) < samples:
-        return add_up(weighted(take_sharded(params, ids, "mod", valid, widen=True)))
+        return weighted_sums(_read_wide, params, ids, weights, owners, samples)
     # Fewer rows travel if each device first adds up those that it holds.
     rows, answers = block.own(ids, widen=True)
-    return block.total(add_up(jnp.where(along_rows(answers, rows), weighted(rows), 0)))
+    own = jnp.where(answers, owners, samples)
+    return block.total(weighted_sums(lambda rows, _: rows, rows, ids, weights, own, samples))
 
 
 def _combine(
@@ -117,17 +118,17 @@ def _combine(
     # An id's sample is the number of samples that end at or before it.
     ends = jnp.zeros(ids.size + 1, np.int32).at[row_splits[1:]].add(1, mode="drop")
     owners = jnp.cumsum(ends, dtype=np.int32)[:-1]
-    add_up = functools.partial(
-        jax.ops.segment_sum, segment_ids=owners, num_segments=samples, indices_are_sorted=True
-    )
     weights = None if weights is None else weights.astype(wide)
-    sums = _weighted_sums(params, ids, weights, valid, add_up, samples)
+    sums = _sample_sums(
+        params, ids if valid is None else jnp.where(valid, ids, -1), weights, owners, samples
+    )
     if combiner == "sum":
         return sums
     if weights is None:
         totals = jnp.diff(row_splits).astype(wide)
     else:
-        totals = add_up(weights * weights if combiner == "sqrtn" else weights)
+        terms = weights * weights if combiner == "sqrtn" else weights
+        totals = jax.ops.segment_sum(terms, owners, samples, indices_are_sorted=True)
     is_zero = along_rows(totals == 0, sums)
     totals = jnp.where(is_zero, 1, along_rows(totals, sums))
     return jnp.where(is_zero, 0, sums) / (jnp.sqrt(totals) if combiner == "sqrtn" else totals)

@@ -42,6 +42,8 @@ Size: TypeAlias = int | SupportsIndex
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+# `isinstance` takes a microsecond on JAX's classes, so arrays are known by their exact class. That has no public name.
+_CONCRETE: set[type] = set()
 _NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 
 
@@ -68,7 +70,7 @@ class Call(BaseCall):
             self._scope.__enter__()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if self._scope is not None:
             self._scope.__exit__(None, None, None)
 
@@ -87,6 +89,15 @@ class Call(BaseCall):
     def allow_sharded(self, *names: str) -> None:
         # A table that is to be sharded must not pass through one device.
         self._sharded, self.on_host = names, True
+
+    def tensor(
+        self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
+    ) -> Any:
+        if type(value) in _CONCRETE:
+            return value
+        if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
+            _CONCRETE.add(type(value))
+        return super().tensor(name, value, dtypes, *peers, variable=variable)
 
     def from_native(self, name: str, value: Any, variable: bool) -> Any:
         if type(value) is ShardedTable:
@@ -119,18 +130,19 @@ class Call(BaseCall):
     def attr(self, name: str, value: Any, type_: str) -> Any:
         if type_ == "size" and type(value) is not int and jax.export.is_symbolic_dim(value):
             return value
-        return super().attr(name, value, type_)
+        return BaseCall.attr(self, name, value, type_)
 
     def narrow(self, dtype: str) -> str:
         return _NARROWED[dtype] if dtype in _NARROWED and not jax.enable_x64.value else dtype
 
     def dtype(self, tensor: Any) -> str:
-        return self.narrow(dtype_name(tensor.dtype))
+        name = dtype_name(tensor.dtype)
+        return self.narrow(name) if name in _NARROWED else name
 
     def values(self, tensor: Any) -> Any:
-        known = self.constant(tensor)
+        known = to_host(tensor) if type(tensor) in _CONCRETE else self.constant(tensor)
         if known is not None:
-            return super().values(known)
+            return BaseCall.values(self, known)
         tensor = jax.lax.stop_gradient(tensor[...])
         if (sharding := named_sharding(tensor)) and any(sharding.spec):
             # Along explicit axes, JAX refuses the slices that a rule may take.

@@ -30,6 +30,8 @@ def _assign(refs: Any, arrays: Any) -> None:
         ref[...] = array
 
 
+# For many small arrays, several times faster than `jax.device_put`.
+_transferred = jax.jit(lambda arrays: arrays)
 _overwrite = jax.jit(_assign)
 _contents = jax.jit(lambda refs: jax.tree.map(lambda ref: ref[...], refs))
 
@@ -96,7 +98,7 @@ class _JaxEngine(Engine):
             jax.clear_caches()
 
     def _to_device(self, cores: Sequence[Sequence[Array]], generation: int) -> DeduplicationData:
-        return DeduplicationData(jax.device_put(cores), generation)
+        return DeduplicationData(_transferred(cores), generation)
 
     def _activations(self, config: Config, tables: Tables, data: Any) -> list[Any]:
         return list(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,19 +10,42 @@ import numpy as np
 from opspec.runtimes.common.partitioning import locate
 from opspec.runtimes.numpy.support import Tensor
 
+# Rows are fetched shard by shard and then put in order, so few at a time that they stay in the cache.
+_IDS_A_SHARD = 400
 
-def take_rows(table: Tensor, ids: Tensor) -> Tensor:
-    # `take` is the faster, but it would copy a table that is not contiguous.
-    return table.take(ids, 0) if table.flags.c_contiguous else table[ids[None]][0]
+
+def take_rows(table: Tensor, ids: Tensor, out: Tensor | None = None) -> Tensor:
+    if not table.flags.c_contiguous:  # `take` is the faster, but it would copy such a table.
+        table, ids = table[ids.ravel()], np.arange(ids.size).reshape(ids.shape)
+    # To be able to raise, `take` would fill a buffer and then copy it to `out`.
+    return table.take(ids, 0, out, "raise" if out is None else "clip")
+
+
+def put_rows(table: Tensor, ids: Tensor, rows: Tensor) -> None:
+    """For contiguous matrices. NumPy assigns single elements faster than rows, however large they are."""
+    row = np.dtype((np.void, table.strides[0]))
+    table.view(row)[:, 0][ids] = rows.view(row)[:, 0]
 
 
 def take_sharded(shards: Sequence[Tensor], ids: Tensor, strategy: str) -> Tensor:
-    if len(shards) == 1:
+    count = len(shards)
+    if count == 1:
         return take_rows(shards[0], ids)
     rows = sum(map(len, shards))
-    owner, local = locate(ids.ravel().astype(np.int64), rows, len(shards), strategy, np.maximum)
+    wide = ids.ravel().astype(
+        np.promote_types(ids.dtype, np.min_scalar_type(-rows - 2)), copy=False
+    )
+    owner, local = locate(wide, rows, count, strategy, np.maximum)
+    owner = owner.astype(np.min_scalar_type(count))  # A stable sort of bytes is a radix sort.
     found = np.empty_like(shards[0], shape=(ids.size, *shards[0].shape[1:]), order="C")
-    for number, shard in enumerate(shards):
-        places = np.flatnonzero(owner == number)
-        found[places] = take_rows(shard, local[places])
+    step = _IDS_A_SHARD * count
+    fetched, places = np.empty_like(found[:step]), np.empty(step, np.intp)
+    for start in range(0, ids.size, step):
+        part = slice(start, start + step)
+        order = owner[part].argsort(kind="stable")
+        wanted, ends = local[part].take(order), np.bincount(owner[part]).cumsum().tolist()
+        for shard, (first, end) in zip(shards, itertools.pairwise([0, *ends]), strict=False):
+            take_rows(shard, wanted[first:end], fetched[first:end])
+        places[order] = np.arange(len(order))
+        take_rows(fetched, places[: len(order)], found[part])
     return found.reshape(ids.shape + found.shape[1:])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,6 +22,13 @@ _R = TypeVar("_R")
 
 
 class Call(BaseCall):
+    def tensor(
+        self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
+    ) -> Any:
+        if type(value) is np.ndarray and value.dtype.isnative:
+            return value
+        return super().tensor(name, value, dtypes, *peers)
+
     def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         result: Any = kernel(*args, **kwargs)
         if isinstance(result, np.generic):  # NumPy turns results of rank 0 into scalars.

@@ -16,6 +16,7 @@ from opspec.runtimes.common.embedding_engine import embedding_cores as embedding
 from opspec.runtimes.common.embedding_kernels import *  # noqa: F403
 from opspec.runtimes.common.literals import Array
 from opspec.runtimes.common.tuple_masks import FLOAT, INTEGER, cut, of_kind
+from opspec.runtimes.numpy._rows import put_rows
 from opspec.runtimes.numpy.engine import CORE, initial_tables
 from opspec.runtimes.numpy.support import Tensor
 
@@ -37,7 +38,7 @@ class _NumPyEngine(Engine):
             updates = CORE.updated_rows(config, tables, data, gradients, learning_rates)
         for number, (ids, values) in updates.items():
             for array, rows in zip(tables[number], values, strict=True):
-                array[ids] = rows
+                put_rows(array, ids, rows)
 
     def _read(self, arrays: Sequence[Any], ids: range) -> Sequence[Any]:
         return [array[ids.start : ids.stop : ids.step].copy() for array in arrays]

@@ -111,9 +111,7 @@ def assertion(ok: Any, text: Callable[..., str], fields: Sequence[Any]) -> Any:
         return f"\0{len(data) - 1}\0"
 
     # One more element, so that an empty mask has a first false place too.
-    first = tf.argmin(
-        tf.concat([tf.reshape(tf.cast(ok, tf.int32), [-1]), [0]], 0), output_type=tf.int32
-    )
+    first = tf.argmin(tf.concat([tf.reshape(ok, [-1]), [False]], 0), output_type=tf.int32)
 
     def show(field: Any) -> Any:
         if isinstance(field, tuple):

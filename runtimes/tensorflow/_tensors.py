@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+EagerTensor = tf.__internal__.EagerTensor
+
 
 def shape_of(tensor: Any, dtype: Any) -> Any:
     """`tf.shape` would read a variable, which copies a table that has been gathered from."""

@@ -15,7 +15,9 @@ from opspec.runtimes.tensorflow._rows import (
     take_sharded,
     with_gradient,
 )
-from opspec.runtimes.tensorflow._tensors import sizes, under_xla
+from opspec.runtimes.tensorflow._tensors import accumulator, sizes, under_xla
+
+_CHUNK = 512
 
 
 def embedding_lookup_unique(
@@ -109,22 +111,72 @@ def _sum_runs(terms: Any, owners: Any, samples: Any) -> Any:
     return with_gradient(sums, [terms], lambda incoming: [tf.gather(incoming, owners)])
 
 
-def _combine(rows: Any, row_splits: Any, weights: Any, combiner: str) -> Any:
-    count, samples, ends = sizes(rows)[0], sizes(row_splits)[0] - 1, row_splits[1:]
+def _sum_in_chunks(
+    params: Sequence[Any], ids: Any, valid: Any, weights: Any, owners: Any, samples: Any
+) -> Any:
+    """XLA writes out all the weighted rows before it adds them up. So few of them stay in the cache."""
+    (count,), wide = sizes(ids), accumulator(params[0].dtype)
+    width, factors = (
+        math.prod(sizes(params[0])[1:]),
+        tf.ones([count, 1], wide) if weights is None else weights,
+    )
+    valid = tf.ones([count], tf.bool) if valid is None else valid
+
+    def read(ids: Any, valid: Any) -> Any:
+        return tf.reshape(
+            tf.cast(read_sharded(params, ids, "mod", valid), wide), [sizes(ids)[0], width]
+        )
+
+    def chunked(vector: Any, padding: Any) -> Any:
+        padded = tf.concat([vector, tf.fill([-count % _CHUNK], tf.cast(padding, vector.dtype))], 0)
+        return tf.reshape(padded, [-1, _CHUNK])
+
+    chunks = list(map(chunked, (ids, valid, factors[:, 0], owners), (0, False, 0, samples)))
+
+    def add(number: Any, sums: Any) -> Any:
+        ids, valid, factors, owners = (tf.gather(each, number) for each in chunks)
+        terms = read(ids, valid) * factors[:, None]
+        return number + 1, tf.tensor_scatter_nd_add(sums, owners[:, None], terms)
+
+    def gradient(incoming: Any) -> list[Any]:
+        spread = tf.gather(tf.pad(incoming, [[0, 1], [0, 0]]), owners)
+        by_weights = tf.reduce_sum(spread * read(ids, valid), 1, keepdims=True)
+        return [*sparse_gradients(params, ids, "mod", valid, spread * factors), by_weights]
+
+    # One more row, for the padding and for the ids past the last split.
+    start, rounds = tf.zeros([samples + 1, width], wide), len(chunks[0])
+    _, sums = tf.while_loop(
+        lambda number, _: number < rounds, add, (0, start), maximum_iterations=rounds
+    )
+    return with_gradient(sums[:-1], [*params, factors], gradient)
+
+
+def _combine(
+    params: Sequence[Any], ids: Any, valid: Any, row_splits: Any, weights: Any, combiner: str
+) -> Any:
+    (count,), samples, ends = sizes(ids), sizes(row_splits)[0] - 1, row_splits[1:]
+    wide = accumulator(params[0].dtype)
     # An id's sample is the number of samples that end at or before it.
     owners = tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, count + 1))[:-1]
     if weights is not None:
-        weights = tf.cast(weights, rows.dtype)[:, None]
-    sums = _sum_runs(rows if weights is None else rows * weights, owners, samples)
+        weights = tf.cast(weights, wide)[:, None]
+    fixed = all(
+        tensor.shape.is_fully_defined() and 0 not in tensor.shape for tensor in (ids, ends, *params)
+    )
+    if under_xla() and fixed and count > _CHUNK:
+        sums = _sum_in_chunks(params, ids, valid, weights, owners, samples)
+    else:
+        rows = _wide_matrix(params, ids, "mod", valid)
+        sums = _sum_runs(rows if weights is None else rows * weights, owners, samples)
     if combiner == "sum":
         return sums
     if weights is None:
-        totals = tf.cast(ends - row_splits[:-1], rows.dtype)[:, None]
+        totals = tf.cast(ends - row_splits[:-1], wide)[:, None]
     else:
         totals = _sum_runs(tf.square(weights) if combiner == "sqrtn" else weights, owners, samples)
     is_zero = totals == 0
-    totals = tf.where(is_zero, tf.ones([], rows.dtype), totals)
-    sums = tf.where(is_zero, tf.zeros([], rows.dtype), sums)
+    totals = tf.where(is_zero, tf.ones([], wide), totals)
+    sums = tf.where(is_zero, tf.zeros([], wide), sums)
     return sums / (tf.sqrt(totals) if combiner == "sqrtn" else totals)
 
 
@@ -141,8 +193,6 @@ def embedding_lookup_ragged(
     row_splits = tf.cast(row_splits, tf.int32)
     if tf.is_tensor(max_sequence_length) or max_sequence_length:
         return _sequences(params, ids, row_splits, weights, max_sequence_length, id_in_range)
-    combined = _combine(
-        _wide_matrix(params, ids, "mod", id_in_range), row_splits, weights, combiner
-    )
+    combined = _combine(params, ids, id_in_range, row_splits, weights, combiner)
     shape = [sizes(row_splits)[0] - 1, *sizes(params[0])[1:]]
     return tf.reshape(tf.cast(combined, params[0].dtype), shape)

@@ -6,6 +6,7 @@ written out: its own add halves in half precision, and reward dropped and overwr
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -22,7 +23,7 @@ from opspec.runtimes.tensorflow._slots import (
     slots_of,
     whole_tuples,
 )
-from opspec.runtimes.tensorflow._tensors import accumulator, sizes, under_xla
+from opspec.runtimes.tensorflow._tensors import EagerTensor, accumulator, sizes, under_xla
 
 _LONGEST_TUPLE = 7
 
@@ -54,10 +55,30 @@ def _read_along(table: Any, indices: Any, valid: Any, axis: int, batch_dims: int
     return tf.reshape(found, shape[:axis] + sizes(indices)[batch_dims:] + shape[axis + 1 :])
 
 
+@functools.cache
+def _first_axis() -> Any:
+    with tf.init_scope():
+        return tf.constant(0)
+
+
+def _gathers_plainly(params: Any, indices: Any) -> bool:
+    """The commonest eager call, where `tf.gather`'s Python would take longer than the op."""
+    if not type(params) is type(indices) is EagerTensor:
+        return False
+    is_half = params.dtype is tf.float16 or params.dtype is tf.bfloat16
+    return not is_half and 0 not in params._shape_tuple() + indices._shape_tuple()
+
+
 def gather(params: Any, indices: Any, axis: int, batch_dims: int, index_in_range: Any) -> Any:
+    if not axis and index_in_range is None and _gathers_plainly(params, indices):
+        return tf.raw_ops.GatherV2(params=params, indices=indices, axis=_first_axis())
     found = _read_along(params, indices, index_in_range, axis, batch_dims)
-    is_plain = not axis and index_in_range is None
-    if is_plain and accumulator(found.dtype) == found.dtype and 0 not in found.shape:
+    if (
+        not axis
+        and index_in_range is None
+        and accumulator(found.dtype) == found.dtype
+        and 0 not in found.shape
+    ):
         return found  # TensorFlow's own gradient is right, and costs nothing to attach.
 
     def gradient(incoming: Any) -> list[Any]:

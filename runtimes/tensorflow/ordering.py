@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opspec.runtimes.tensorflow._first_seen import first_seen_codes
+from opspec.runtimes.tensorflow._first_seen import dense_first_seen_codes
 from opspec.runtimes.tensorflow._order_keys import nan_key, order_keys
 from opspec.runtimes.tensorflow._tensors import sizes, under_xla
 
@@ -31,7 +31,7 @@ def unique(x: Any) -> tuple[Any, Any, Any]:
     if x.dtype.is_floating:
         keys = tf.cast(keys, tf.int64)
         keys = tf.where(keys == nan_key(x.dtype), keys + tf.cast(positions, tf.int64), keys)
-    idx = first_seen_codes(keys)
+    idx = dense_first_seen_codes(keys)
     # A slot that no value takes gets the highest integer, and so reads the zero that is appended.
     first = tf.minimum(tf.math.unsorted_segment_min(positions, idx, length), length)
     y = tf.gather(tf.concat([x, tf.zeros([1], x.dtype)], 0), first)

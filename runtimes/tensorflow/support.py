@@ -12,9 +12,9 @@ import tensorflow as tf
 from opspec import errors
 from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
-from opspec.runtimes.common.literals import Array
+from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.tensorflow._symbolic import Symbolic, assertion
-from opspec.runtimes.tensorflow._tensors import shape_of
+from opspec.runtimes.tensorflow._tensors import EagerTensor, shape_of
 
 __all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike"]
 
@@ -25,15 +25,23 @@ Size: TypeAlias = int | tf.Tensor
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+# A DType is slow to name and to hash, and there is one object for each.
+_NAMES = {
+    id(dtype): str(dtype.name) for dtype in vars(tf.dtypes).values() if isinstance(dtype, tf.DType)
+}
 
 
 def _for_kernel(value: Any) -> Any:
-    """An open size reaches a kernel as `tf.shape` gives it."""
+    """An open size reaches a kernel as `tf.shape` gives it.
+
+    A tensor passes through an op that waits for the checks. An op of the kernel's would wait only by way
+    of some other input, such as a shape, which the graph's optimizer may fold into a constant.
+    """
     if type(value) is tuple:
         return tuple(map(_for_kernel, value))
     if isinstance(value, Deferred):
         return tf.cast(value.tensor, tf.int32) if value.tensor.dtype.is_integer else value.tensor
-    return value
+    return tf.identity(value) if isinstance(value, tf.Tensor) else value
 
 
 class Call(BaseCall):
@@ -54,7 +62,7 @@ class Call(BaseCall):
             self._graph.enter_context(tf.name_scope(self.name or self.op))
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if self._graph is not None:
             self._graph.close()
 
@@ -67,6 +75,8 @@ class Call(BaseCall):
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
     ) -> Any:
+        if type(value) is EagerTensor:
+            return value
         if not isinstance(value, tf.Tensor):
             if isinstance(getattr(value, "value", None), tf.Variable):  # A Keras variable.
                 value = value.value
@@ -124,20 +134,25 @@ class Call(BaseCall):
         return None if known is None else np.asarray(known)
 
     def attr(self, name: str, value: Any, type_: str) -> Any:
-        is_tensor = type_ == "size" and isinstance(value, tf.Tensor | tf.Variable)
         if (
-            is_tensor
+            type_ == "size"
+            and isinstance(value, tf.Tensor | tf.Variable)
             and value.shape.rank == 0
             and value.dtype.is_integer
             and self.constant(value) is None
         ):
             return Symbolic(tf.cast(value, tf.int64))
-        return super().attr(name, value, type_)
+        return BaseCall.attr(self, name, value, type_)
 
     def dtype(self, tensor: Any) -> str:
-        return super().dtype(tensor) if isinstance(tensor, np.ndarray) else str(tensor.dtype.name)
+        dtype = tensor.dtype
+        return _NAMES.get(id(dtype)) or (
+            dtype_name(dtype) if isinstance(dtype, np.dtype) else str(dtype.name)
+        )
 
     def shape(self, tensor: Any) -> Any:
+        if type(tensor) is EagerTensor:
+            return tensor._shape_tuple()  # A TensorShape would cost more than all the checks.
         declared = tensor.shape
         if type(declared) is tuple:
             return declared
@@ -152,16 +167,30 @@ class Call(BaseCall):
 
     def values(self, tensor: Any) -> Any:
         if self._graph is None:
-            return super().values(np.asarray(tensor))
+            # `_numpy` makes no copy.
+            return BaseCall.values(
+                self, tensor._numpy() if type(tensor) is EagerTensor else np.asarray(tensor)
+            )
         dtype = tensor.dtype
         wide = (
             tf.float64
             if dtype.is_floating
             else tf.int64
-            if dtype.is_integer and dtype != tf.uint64
+            if dtype.is_integer and dtype not in (tf.int32, tf.uint64)
             else dtype
         )
         return Symbolic(tf.stop_gradient(tf.cast(tensor, wide)))
+
+    # In eager code no dimension is open, and these take a fraction of the time.
+
+    def same(self, first: Any, second: Any) -> Any:
+        return first == second if self._graph is None else super().same(first, second)
+
+    def refine(self, first: Any, second: Any) -> Any:
+        return first if self._graph is None else super().refine(first, second)
+
+    def known(self, value: Any, names: str) -> Any:
+        return value if self._graph is None else super().known(value, names)
 
     def is_tracing(self) -> bool:
         return self._graph is not None

@@ -75,8 +75,8 @@ class Expr(NamedTuple):
 
     def names(self) -> list[str]:
         """The free names, in order of first use."""
-        if self.form == "name":
-            return [self.value]
+        if not self.args:
+            return [self.value] if self.form == "name" else []
         found = [name for arg in self.args for name in arg.names()]
         return [n for n in dict.fromkeys(found) if self.form != "each" or n != self.value]
 

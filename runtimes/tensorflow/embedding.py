@@ -144,7 +144,7 @@ def _sum_in_chunks(
         return [*sparse_gradients(params, ids, "mod", valid, spread * factors), by_weights]
 
     # One more row, for the padding and for the ids past the last split.
-    start, rounds = tf.zeros([samples + 1, width], wide), len(chunks[0])
+    start, rounds = tf.zeros([samples + 1, width], wide), chunks[0].shape[0]
     _, sums = tf.while_loop(
         lambda number, _: number < rounds, add, (0, start), maximum_iterations=rounds
     )

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from opspec.codegen.diagnostics import display_path
 from opspec.codegen.generation import apply, pending_changes
@@ -15,6 +18,17 @@ def check(_: Namespace) -> int:
     return 0
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The model only grows, so every collection would walk all of it and free nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collection()
 def generate(arguments: Namespace) -> int:
     project = find_project()
     if not arguments.check:

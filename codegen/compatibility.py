@@ -109,10 +109,10 @@ def _outputs(old: Op, new: Op, comparable: bool) -> Iterator[str]:
         dtype = output.dtype
         return {
             "form": (
-                (output.kind, meaning(output.loop and output.loop.over.expr)),
+                (output.kind, meaning(output.loop.over.expr if output.loop else None)),
                 descriptions.output_form(output),
             ),
-            "dtype": (meaning(dtype and dtype.expr), dtype.source if dtype else ""),
+            "dtype": (meaning(dtype.expr if dtype else None), dtype.source if dtype else ""),
             "shape": (meaning(output.shape), str(output.pattern)),
         }
 

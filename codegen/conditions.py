@@ -95,14 +95,15 @@ class Meanings:
 
 
 def _parts(term: Term, form: str) -> list[Term]:
-    parts, seen, pending = [], set(), [term]
+    """The operands of a nest of `and`, or of `or`."""
+    found = {term.digest: term}
+    pending = [term]
     for each in pending:
-        if each.digest not in seen:
-            seen.add(each.digest)
-            (pending if each.form == form else parts).extend(
-                each.args if each.form == form else [each]
-            )
-    return parts
+        for operand in each.args if each.form == form else ():
+            if operand.digest not in found:
+                found[operand.digest] = operand
+                pending.append(operand)
+    return [each for each in found.values() if each.form != form]
 
 
 def _gives(fact: Term, claim: Term) -> bool:

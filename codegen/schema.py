@@ -75,7 +75,10 @@ def _spec(whole: bool) -> Schema:
         accuracy=_either({"enum": spec_keys.ACCURACIES}, record(spec_keys.ACCURACY)),
         kind={"enum": spec_keys.OUTPUT_KINDS},
     )
-    outcomes = {"raise": {"enum": spec_keys.ERRORS}, "compiled": {"enum": list(spec_keys.COMPILED)}}
+    outcomes: dict[str, Schema] = {
+        "raise": {"enum": spec_keys.ERRORS},
+        "compiled": {"enum": list(spec_keys.COMPILED)},
+    }
     return record(
         spec_keys.SPEC,
         format={"const": spec_keys.FORMAT},

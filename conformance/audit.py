@@ -122,7 +122,7 @@ class _OpAudit:
                 if mismatch and mismatch.check == "gradient"
                 else _Outcome(None, text)
             )
-        check = mismatch and symptom(expectation, reply.outputs)
+        check = symptom(expectation, reply.outputs) if mismatch else None
         # Rounding has nothing to do with a broken rule, and valid calls show it too.
         return _Outcome(None if broken and check == "rounding" else check, text)
 

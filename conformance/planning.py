@@ -20,9 +20,11 @@ from opspec.conformance.judging import applies
 from opspec.conformance.limitations import Limitation
 from opspec.conformance.oracle import Expectation, Reference
 from opspec.conformance.requests import Subject
+from opspec.conformance.tensors import arrays_in
 
 # Signatures for a mode, by profile and the mode's cost. A backend's first mode gets `_FIRST` times more.
 _BUDGETS = {"quick": {0: 4, 1: 2, 2: 2}, "full": {0: 40, 1: 24, 2: 16}}
+_LONG = 1000
 _FIRST = {"quick": 2, "full": 4}
 
 
@@ -75,7 +77,13 @@ class _Group:
         results = [expectation.verdict.describe(o, case.op) for o in case.op.outputs if o.shape]
         if empty and all(0 not in shape for result in results for _, shape, _ in result):
             forms |= {"something from nothing"}
-        return {*case.dtypes, *forms, *fragile, *settings, *empty}
+        # Kernels take other paths for long inputs.
+        long = {
+            (name, "long")
+            for name, value in case.arguments.items()
+            if any(max(array.shape, default=0) >= _LONG for array in arrays_in(value))
+        }
+        return {*long, *case.dtypes, *forms, *fragile, *settings, *empty}
 
 
 class Planner:

@@ -52,7 +52,7 @@ def _features(case: Case) -> set[Any]:
     """A dtype counts only where the tensors have elements: the compiler drops an empty computation."""
     if "empty" in case.kinds:
         return {"empty"}
-    typed = {
+    typed: set[Any] = {
         (name, dtype_of(a)) for name, value in case.arguments.items() for a in arrays_in(value)
     }
     choices = {(a.name, case.arguments.get(a.name, a.default)) for a in case.op.attrs if a.choices}

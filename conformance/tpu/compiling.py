@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 from collections.abc import Callable, Iterator
@@ -132,7 +133,7 @@ class TpuRun:
             # A process starts when it is first asked, and ends before the pool is waited for.
             processes = [stack.enter_context(self._session.process(BUILT_IN["jax"])) for _ in names]
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
-            runs = pool.map(lambda *pair: self._on_slice(*pair, progress), processes, names)
+            runs = pool.map(functools.partial(self._on_slice, progress=progress), processes, names)
             self.report.programs = [program for programs in runs for program in programs]
         if self._whole and not topologies:
             seen = {program.limitation for program in self.report.programs}

@@ -97,11 +97,11 @@ BUILT_IN = {
 }
 
 
-def plug_ins(**selection: str) -> list[Backend]:
+def plug_ins(name: str | None = None) -> list[Backend]:
     from importlib.metadata import entry_points  # Slow to import, and most runs do not need it.
 
     backends = []
-    for point in entry_points(group=ENTRY_POINT_GROUP, **selection):
+    for point in (p for p in entry_points(group=ENTRY_POINT_GROUP) if name in (None, p.name)):
         try:
             backend = point.load()
         except Exception as error:

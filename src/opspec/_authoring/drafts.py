@@ -86,7 +86,7 @@ def _documented(name: str) -> tuple[str, dict[str, str]]:
 class Draft:
     def __init__(self, given: str) -> None:
         name = given.removeprefix("tf.raw_ops.")
-        self._op = op_def_registry.get(name) if re.fullmatch(r"\w+", name, re.ASCII) else None
+        self._op: Any = op_def_registry.get(name) if re.fullmatch(r"\w+", name, re.ASCII) else None
         if self._op is None:
             raise NoDraft(
                 f"TensorFlow's registry has no such op{suggestion(name, dir(tf.raw_ops))}"

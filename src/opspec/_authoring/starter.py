@@ -103,11 +103,11 @@ def start_project(root: Path, package: str | None, names: list[str]) -> Iterator
         Path("tox.ini"): render("tox.ini", source=_opspec_source(), extras=extras),
         Path(".pre-commit-config.yaml"): render("pre-commit.yaml"),
     }
-    for name, content in (needed | tooling).items():
-        if create(root / name, content, root / source):
-            yield f"wrote {display_path(root / name)}"
+    for place, content in (needed | tooling).items():
+        if create(root / place, content, root / source):
+            yield f"wrote {display_path(root / place)}"
         else:
-            yield f"kept {display_path(root / name)}; add to it what you need of:\n\n{content}"
+            yield f"kept {display_path(root / place)}; add to it what you need of:\n\n{content}"
     create(root / ".gitignore", render("gitignore"))
     verb = "wrote" if create(path, render("pyproject.toml")) else "added [tool.opspec] to"
     append(path, render("settings.toml"))

@@ -6,7 +6,7 @@ PACKAGES := $(addprefix generated/,numpy jax tensorflow shapes)
 # TensorFlow imports three times faster with its bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint type tpu docs matrix clean
+.PHONY: run test lint type tpu docs bench matrix clean
 
 run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three backends.
 	$(BIN)/opspec generate
@@ -25,12 +25,18 @@ type: $(VENV)/ready
 	rm -rf build/lib build/typed
 	$(BIN)/pip install --quiet --no-deps --no-compile --target build/typed .
 	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p opspec
+	cp -r benchmarks examples/nn_ops/nn_ops build/typed
+	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p benchmarks -p nn_ops
 
 tpu: $(VENV)/ready
 	$(BIN)/tox -q -e tpu -- --topology v5e --profile quick
 
 docs: $(VENV)/ready
 	$(BIN)/opspec docs --audit docs/audit.json $(addprefix --report ,$(wildcard build/report.json)) $(addprefix --tpu ,$(wildcard .tox/tpu/tpu.json))
+
+bench: $(VENV)/ready
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --group bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 matrix: $(VENV)/ready
 	$(BIN)/tox

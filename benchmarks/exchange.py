@@ -23,7 +23,7 @@ ROWS, WIDTH, BATCH = 1_000_000, 64, (4096, 26)
 def exchanged(table: ops.ShardedTable, ids: np.ndarray, bound: int | None) -> int:
     """A bounded program holds both exchanges, and runs the smaller if the bound holds."""
     lookup = jax.jit(functools.partial(ops.embedding_lookup_unique, max_unique_ids=bound))
-    sizes = [size for _, size in collectives(lookup.lower(table, ids).compile().as_text())]
+    sizes = [size for _, size in collectives(lookup.lower(table, ids).compile().as_text() or "")]
     np.testing.assert_array_equal(lookup(table, ids), np.asarray(table)[ids])
     return min(sizes) if bound and len(np.unique(ids)) <= bound else max(sizes)
 

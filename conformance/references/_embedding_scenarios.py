@@ -163,8 +163,8 @@ class _Script:
         rng, inputs = self.rng, self._inputs()
         splits: list[Any] = []
         ids = []
-        # Now and then no ids at all, or more than the least padding holds.
-        counts = rng.choice([[0, 0, 1, 2, 2, 3, 5]] * 14 + [[0], [0, 1, 270]])
+        # Now and then no ids at all, or more than the least padding holds and than a kernel sums at once.
+        counts = rng.choice([[0, 0, 1, 2, 2, 3, 5]] * 14 + [[0], [0, 1, 600]])
         for table, samples, _, _ in inputs:
             one_each = rng.random() < 0.2
             ends = np.cumsum([0, *(1 if one_each else rng.choice(counts) for _ in range(samples))])

@@ -75,10 +75,15 @@ class Expr(NamedTuple):
 
     def names(self) -> list[str]:
         """The free names, in order of first use."""
-        if not self.args:
-            return [self.value] if self.form == "name" else []
-        found = [name for arg in self.args for name in arg.names()]
-        return [n for n in dict.fromkeys(found) if self.form != "each" or n != self.value]
+        found: dict[str, None] = {}
+        self._collect(found, ())
+        return list(found)
+
+    def _collect(self, found: dict[str, None], bound: tuple[str, ...]) -> None:
+        if self.form == "name" and self.value not in bound:
+            found[self.value] = None
+        for arg in self.args:
+            arg._collect(found, (*bound, self.value) if self.form == "each" else bound)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -120,6 +121,7 @@ def _doc_lines(text: str, depth: int) -> list[str]:
     return [docstring_line(line) for line in prose(text, WIDTH - depth * len(INDENT))]
 
 
+@functools.lru_cache(maxsize=1024)  # Every backend's binding has the same.
 def _sections(op: Op) -> dict[str, list[Entry]]:
     def entry(head: str, *texts: str) -> Entry:
         return Entry(
@@ -217,17 +219,16 @@ class _Body:
         live = {name for expr in self._results_need() for name in expr.names()}
         open_sizes = [name for name in self._op.data_dependent if name in live]
         kept: list[Step] = []
-        for step in reversed(self._op.steps):
+        for step, reads in zip(self._op.steps[::-1], self._op.step_reads[::-1], strict=True):
             if isinstance(step, Bind):
                 if step.name not in live or (step.refines and not self._target.open_shapes):
                     continue
-                live.update(step.value.names())
             elif isinstance(step, Rule):
                 if not self._target.computes and (
                     step.on_values or any(map(self._op.reads_state, step.expressions))
                 ):
                     continue
-                live.update(name for expr in step.expressions for name in expr.names())
+            live |= reads
             kept.append(step)
         self._lines += [f"{name} = _call.open_size()" for name in open_sizes]
         return kept[::-1]

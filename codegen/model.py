@@ -250,6 +250,23 @@ class Op:
         return tuple(step for step in self.steps if isinstance(step, Rule))
 
     @cached_property
+    def step_reads(self) -> tuple[frozenset[str], ...]:
+        """The names that each step reads."""
+
+        def expressions(step: Step) -> list[Expr]:
+            return (
+                step.expressions
+                if isinstance(step, Rule)
+                else [step.value]
+                if isinstance(step, Bind)
+                else []
+            )
+
+        return tuple(
+            frozenset(n for expr in expressions(step) for n in expr.names()) for step in self.steps
+        )
+
+    @cached_property
     def rule_errors(self) -> Mapping[str, str]:
         """The error class of every rule by its id, in the order of checking."""
         errors = {}

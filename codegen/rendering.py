@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import jinja2
@@ -29,7 +30,8 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def _targets(project: Project) -> Iterator[tuple[Target, list[Op]]]:
+def _targets(project: Project) -> Iterator[tuple[Target, Callable[[Op], bool]]]:
+    """Each with the test of which ops it has."""
     for b in project.backends:
         shards = any(mode.sharded for mode in b.modes)
         yield (
@@ -45,33 +47,38 @@ def _targets(project: Project) -> Iterator[tuple[Target, list[Op]]]:
                 b.variables,
                 shards,
             ),
-            [op for op in project.ops.values() if project.implements(b, op)],
+            functools.partial(project.implements, b),
         )
     if project.owns_specs:
-        yield _SHAPES, list(project.ops.values())
+        yield _SHAPES, lambda _: True
+
+
+def _family_text(project: Project, target: Target, ops: list[Op]) -> str:
+    uses: set[str] = set()
+    names = {op.name for op in ops}
+    functions = [lower(op, target, names, uses) for op in ops]
+    return _TEMPLATES.get_template("family.py.jinja").render(
+        header=HEADER,
+        target=target,
+        family=ops[0].family,
+        imports=_imports(project, target, ops, functions, uses),
+        constants=_constants(uses),
+        functions=functions,
+    )
 
 
 def render(project: Project) -> dict[Path, str]:
     """The text of every generated file, by its path below the generated folder."""
     files = {}
-    for target, own in _targets(project):
-        imports = {target.support: list(target.exports)} if target.exports else {}
-        for family, members in itertools.groupby(own, lambda op: op.family):
-            ops = list(members)
-            uses: set[str] = set()
-            names = {op.name for op in ops}
-            functions = [lower(op, target, names, uses) for op in ops]
-            files[Path(target.name, f"_{family}.py")] = _TEMPLATES.get_template(
-                "family.py.jinja"
-            ).render(
-                header=HEADER,
-                target=target,
-                family=family,
-                imports=_imports(project, target, ops, functions, uses),
-                constants=_constants(uses),
-                functions=functions,
-            )
-            imports[f"._{family}"] = sorted(names)
+    targets = list(_targets(project))
+    exported = {t: {t.support: list(t.exports)} if t.exports else {} for t, _ in targets}
+    for family, members in itertools.groupby(project.ops.values(), lambda op: op.family):
+        every = list(members)
+        for target, has in targets:
+            if ops := [op for op in every if has(op)]:
+                files[Path(target.name, f"_{family}.py")] = _family_text(project, target, ops)
+                exported[target][f"._{family}"] = sorted(op.name for op in ops)
+    for target, imports in exported.items():
         optional = target.requires != "numpy"
         files[Path(target.name, "__init__.py")] = _TEMPLATES.get_template(
             "package.py.jinja"

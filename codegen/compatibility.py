@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from opspec.codegen import descriptions, dtypes
-from opspec.codegen.conditions import Condition, Meanings, implied
+from opspec.codegen.conditions import Meanings, implied, never_applies
 from opspec.codegen.expressions import Expr
 from opspec.codegen.model import Attr, Input, Op, Output
 from opspec.codegen.steps import rule_id
@@ -104,7 +104,7 @@ def _outputs(old: Op, new: Op, comparable: bool) -> Iterator[str]:
         """What each trait means, and how it is written."""
 
         def meaning(expr: Expr | None) -> str | None:
-            return Meanings(op).of(expr, output.loop).digest if expr and comparable else None
+            return Meanings(op, old).of(expr, output.loop).digest if expr and comparable else None
 
         dtype = output.dtype
         return {
@@ -128,30 +128,10 @@ def _outputs(old: Op, new: Op, comparable: bool) -> Iterator[str]:
             yield f"the output {was.name} is no longer {was.accuracy.kind.replace('sum', 'specified')}"
 
 
-def _spares_old_calls(condition: Condition, new: Op, added: set[str]) -> bool:
-    """Whether the rule is about added arguments alone, or applies only when one is given."""
-    if all(term.reads and term.reads <= added for term in condition.require):
-        return True
-    for guard in condition.when:
-        subject = guard.args[0] if guard.form in ("compare", "not") else guard
-        if subject.form == "name" and subject.value in added:
-            default = getattr(new.arguments[subject.value], "default", None)
-            if guard.form == "compare" and guard.args[1].form == "literal":
-                same = default == guard.args[1].value
-                if {"is not": same, "!=": same, ">": same, "<": same, "==": not same}.get(
-                    guard.value
-                ):
-                    return True
-            elif guard.form != "compare" and bool(default) == (guard.form == "not"):
-                return True
-    return False
-
-
 def _rules(old: Op, new: Op) -> Iterator[str]:
-    before, after = Meanings(old), Meanings(new)
+    before, after = Meanings(old, old), Meanings(new, old)
     known = [before.condition(rule) for rule in old.rules]
     by_id = {rule.id: rule for rule in old.rules}
-    added = new.arguments.keys() - old.arguments.keys()
     # What these lose has been said already, by name.
     listed = {rule_id(tensor.name, "dtype") for tensor in old.inputs}
     listed |= {rule_id(attr.name, "choice") for attr in old.attrs if attr.choices}
@@ -161,9 +141,15 @@ def _rules(old: Op, new: Op) -> Iterator[str]:
             yield f"the rule {rule.id} raises {rule.error} in place of {was.error}"
         if was and was.compiled not in (None, "unspecified", rule.compiled):
             yield f"the rule {rule.id} changes its compiled result from {was.compiled} to {rule.compiled}"
-        if (rule.derived and rule.id in listed) or _spares_old_calls(condition, new, added):
+        if (rule.derived and rule.id in listed) or never_applies(condition, known):
             continue
+        # A derived rule's id follows the name of its dimension, which is free to change.
+        alike = [
+            its
+            for other, its in zip(old.rules, known, strict=True)
+            if other is was or (other.derived and rule.derived and other.error == rule.error)
+        ]
         if not implied(condition, known):
             yield f"the rule {rule.id} {'may refuse more' if was else 'is new'}: {rule.require.source}"
-        elif not was and not rule.derived:
-            yield f"the rule {rule.id} is new, and calls that it refuses were refused under another id"
+        elif not implied(condition, alike):
+            yield f"the rule {rule.id} {'now refuses' if was else 'is new, and refuses'} calls that had another rule's id"

@@ -190,6 +190,9 @@ class FormulaReader(Reader):
             )
             self.note(item, f"nothing binds the dimension {text!r}{hint}")
             return Dimension(Formula(text, INVALID), is_run)
+        if item.text.count("(") > item.text.count(")") and not item.quoted:
+            self.note(item, "inside [...], quote an expression that holds a comma")
+            return Dimension(Formula(text, INVALID), is_run)
         end = item.text.rindex("...") if is_run else len(item.text)
         return Dimension(
             self.span(item, 0, end, scope, of_type(RUN if is_run else Type("int"))), is_run

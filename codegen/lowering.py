@@ -223,11 +223,12 @@ class _Body:
             if isinstance(step, Bind):
                 if step.name not in live or (step.refines and not self._target.open_shapes):
                     continue
-            elif isinstance(step, Rule):
-                if not self._target.computes and (
-                    step.on_values or any(map(self._op.reads_state, step.expressions))
-                ):
-                    continue
+            elif (
+                isinstance(step, Rule)
+                and not self._target.computes
+                and (step.on_values or any(map(self._op.reads_state, step.expressions)))
+            ):
+                continue
             live |= reads
             kept.append(step)
         self._lines += [f"{name} = _call.open_size()" for name in open_sizes]

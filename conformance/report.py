@@ -10,6 +10,7 @@ from typing import Any
 
 from opspec import __version__
 from opspec.codegen.diagnostics import FileErrors, Location, UsageError, read_text
+from opspec.codegen.model import Op
 
 FORMAT = 1
 REFERENCE = "reference"
@@ -64,6 +65,13 @@ class LimitationTally:
     failed: int = 0
 
 
+def declared(op: Op) -> dict[str, list[str]]:
+    """The rules and dtypes that a run of the op should reach."""
+    chosen = [dtype for attr in op.attrs if attr.type == "dtype" for dtype in attr.choices]
+    used = [dtype for tensor in op.inputs for dtype in tensor.dtypes]
+    return {"rules": list(op.rule_errors), "dtypes": list(dict.fromkeys([*used, *chosen]))}
+
+
 @dataclass
 class Report:
     profile: str
@@ -102,11 +110,11 @@ class Report:
     def coverage(self) -> dict[str, dict[str, dict[str, int]]]:
         """For each op, how many passing cases broke each rule, used each dtype and ran in each mode."""
         coverage = {}
-        for op, declared in self.ops.items():
+        for op, listed in self.ops.items():
             rows = [row for row in self.rows if row.op == op and row.backend != REFERENCE]
             counted = {
                 key: {n: sum(getattr(row, key)[n] for row in rows) for n in names}
-                for key, names in declared.items()
+                for key, names in listed.items()
             }
             coverage[op] = counted | {
                 "modes": {f"{row.backend}/{row.mode}": row.passed for row in rows}
@@ -149,18 +157,30 @@ def read_json(path: Path) -> Report:
     return report
 
 
+def _run_of(report: Report) -> tuple[Any, ...]:
+    return (
+        report.profile,
+        report.seed,
+        report.shard_count,
+        report.implementation,
+        repr(report.ops),
+        *report.backends,
+    )
+
+
+def joined(reports: list[Report]) -> list[Report]:
+    """Whole reports: the shards of each run merged into one. Raises UsageError if one is missing."""
+    runs: dict[Any, list[Report]] = {}
+    for number, report in enumerate(reports):
+        whole = len(report.shards) == report.shard_count
+        runs.setdefault(number if whole else _run_of(report), []).append(report)
+    return list(map(merge, runs.values()))
+
+
 def merge(reports: list[Report]) -> Report:
     """One report from every shard of a run."""
     first = reports[0]
-    if (
-        len(
-            {
-                (r.profile, r.seed, r.shard_count, r.implementation, repr(r.ops), tuple(r.backends))
-                for r in reports
-            }
-        )
-        > 1
-    ):
+    if len(set(map(_run_of, reports))) > 1:
         raise UsageError(
             "these reports are not shards of one run: profile, seed, ops, backends or shard count differ"
         )

@@ -9,25 +9,17 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
 from opspec.codegen.diagnostics import UsageError
-from opspec.codegen.model import Op
 from opspec.conformance.comparison import Mismatch
 from opspec.conformance.op_run import OpRun
 from opspec.conformance.oracle import ReferenceFault
 from opspec.conformance.process import BackendProcess
-from opspec.conformance.report import REFERENCE, Failure, Report, Row
+from opspec.conformance.report import REFERENCE, Failure, Report, Row, declared
 from opspec.conformance.session import Session, is_installed
 from opspec.conformance.suites import Suite
 from opspec.conformance.terminal import cell
 
 # XLA never unmaps what it has compiled, and a process may hold only so many mappings.
 _COMPILATIONS_A_PROCESS = 600
-
-
-def _spec_dtypes(op: Op) -> list[str]:
-    chosen = [dtype for attr in op.attrs if attr.type == "dtype" for dtype in attr.choices]
-    return list(
-        dict.fromkeys([*(dtype for tensor in op.inputs for dtype in tensor.dtypes), *chosen])
-    )
 
 
 def stated_mismatch(suite: Suite[Any], case: Any) -> Mismatch | None:
@@ -46,10 +38,7 @@ class Runner:
             seed=selection.seed,
             shards=[selection.shard[0]],
             shard_count=selection.shard[1],
-            ops={
-                op.name: {"rules": list(op.rule_errors), "dtypes": _spec_dtypes(op)}
-                for op in session.ops
-            },
+            ops={op.name: declared(op) for op in session.ops},
             backends={backend.name: {} for backend in session.backends},
             implementation=selection.implementation,
         )
@@ -163,7 +152,7 @@ class Runner:
         ]
         gaps += [
             f"no valid generated case has the dtype {dtype}"
-            for dtype in _spec_dtypes(op)
+            for dtype in declared(op)["dtypes"]
             if valid and dtype not in used
         ]
         if gaps:

@@ -9,6 +9,7 @@ from opspec.codegen.project import built_in_project
 SPEC = "specs/demo/pick.yaml"
 SCALE = "  scale: {type: int, default: 1, min: 1, doc: A factor.}\n"
 SIDE = "  side: {type: str, default: left, choices: [left, right], doc: Unused.}\n"
+NEW = "  k: {{type: int, default: {}, doc: K.}}\n"
 RULE = "errors:\n  {}:\n    {}\n    raise: ShapeError\n    message: No.\n"
 
 
@@ -77,6 +78,14 @@ def edit(project, edits):
         (("0 <= ids", "1 <= ids"), "id-in-range may refuse more"),
         (("id-in-range", "id-valid"), "id-valid is new"),
         (("compiled: zero", "compiled: nan"), "compiled result from zero to nan"),
+        (
+            ("min: 1, ", "", "errors:\n", RULE.format("big", "require: scale >= 1")),
+            "had another rule's id",
+        ),
+        (
+            (SIDE, SIDE + NEW.format(0), "errors:\n", RULE.format("k-fits", "require: k > 0")),
+            "k-fits is new",
+        ),
         (("gradient: [x]\n", ""), "no longer a gradient by x"),
         (
             (
@@ -123,6 +132,26 @@ def test_a_break_fails_until_the_version_goes_up(committed, opspec, edits, messa
         ("type: int, default: 1,", "type: float, default: 1.0,"),
         ("shape: [rows]", "shape: [rows, others...]"),
         ("accuracy: rounded", "accuracy: exact"),
+        (SIDE, SIDE + NEW.format(0), "errors:\n", RULE.format("k-fits", "require: k <= rows")),
+        (SIDE, SIDE + NEW.format(1), "errors:\n", RULE.format("k-fits", "require: rows % k == 0")),
+        (
+            SIDE,
+            SIDE + NEW.format(0),
+            "errors:\n",
+            RULE.format("k-fits", "when: k in [1, 2]\n    require: rows > 4"),
+        ),
+        (
+            SIDE,
+            SIDE + NEW.format(0),
+            "shape: [picks...], acc",
+            "shape: {if: k > 0, then: [k], else: [picks...]}, acc",
+        ),
+        (
+            "right]",
+            "right, both]",
+            "errors:\n",
+            RULE.format("even", "when: side == 'both'\n    require: rows % 2 == 0"),
+        ),
         (SIDE, SIDE + "  eps: {type: float, default: 1e-5, min: 0, doc: New.}\n"),
         (
             SIDE,
@@ -151,6 +180,15 @@ def test_a_removed_op_needs_a_new_major_version_and_a_moved_one_nothing(committe
     for old, new, status in (("1.2.0", "1.3.0", 1), ("1.3.0", "2.0.0", 0)):
         committed.replace("pyproject.toml", old, new)
         assert opspec("diff", "HEAD").status == status
+
+
+def test_renamed_bindings_break_and_a_moved_project_is_not_taken_for_a_new_one(
+    committed, opspec, monkeypatch
+):
+    committed.replace("pyproject.toml", committed.package, "other")
+    assert f"{committed.package}.numpy: BREAKS" in opspec("diff", "HEAD").out
+    monkeypatch.chdir(shutil.copytree(committed.root, committed.root.with_name("moved")))
+    assert "nothing to compare with" in opspec("diff", "HEAD").err
 
 
 @pytest.mark.parametrize("revision", ["nowhere", "--output=x", "HEAD~5"])

@@ -17,6 +17,8 @@ def contents(folder):
         ("numpy", "numpy_ops"),
         ("class", "class_ops"),
         ("2026", "my_ops"),
+        ("été", "ete"),
+        ("docs", "docs_ops"),
         ("数据", "my_ops"),
     ],
 )
@@ -59,6 +61,26 @@ def test_an_existing_library_keeps_all_that_it_had(no_project, opspec):
 def test_a_wrong_call_writes_nothing(no_project, opspec, arguments):
     assert opspec("init", *arguments).status == 2
     assert not contents(no_project)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "package"),
+    [
+        ("lib.py", "lib_ops"),
+        ("lib/ops.py", "lib_ops"),
+        ("lib/core.py", "lib.ops"),
+        ("specs/openapi.yaml", "lib"),
+    ],
+)
+def test_nothing_of_the_users_is_hidden_or_taken_over(no_project, opspec, theirs, package):
+    root = no_project / "lib"
+    for name in (theirs, "setup.py"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("mine")
+    assert opspec("init", root, "--backend", "numpy").status == 0
+    assert find_project(root).package == package
+    assert list(tomllib.loads((root / "pyproject.toml").read_text())) == ["tool"]
+    assert (root / "lib/__init__.py").exists() == (package == "lib")
 
 
 def test_a_project_is_not_started_twice(scratch, opspec):

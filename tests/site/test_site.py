@@ -4,7 +4,8 @@ import re
 
 from opspec._site import op_page
 from opspec._site.scoreboard import Scoreboard
-from opspec.codegen.project import built_in_project
+from opspec.codegen.project import built_in_project, find_project
+from opspec.conformance.report import joined, read_json
 from opspec.conformance.tpu.results import Compiled, TpuReport
 
 HOSTILE = "<script>x</script> `a` {{ 7*7 }} {ref}`b` *c* | \\ &amp;"
@@ -66,6 +67,29 @@ def test_one_rule_changes_the_binding_the_cases_and_the_page(scratch, opspec):
         "examples:", "  few: {require: rows < 5, raise: ShapeError, message: Too many.}\nexamples:"
     )
     assert everything() == (True, True, True)
+
+
+def test_no_shard_and_no_old_report_makes_a_failing_op_look_well(scratch, opspec):
+    opspec("generate"), opspec("conform", "--json", "old.json")
+    scratch.edit_kernel("x[ids] *", "x[ids] * 2 *")
+    for number in (1, 2):
+        opspec("conform", "--shard", f"{number}/2", "--json", f"{number}.json")
+    assert "each of 2 shards" in opspec("docs", "--report", "2.json").err
+    shards = [read_json(scratch.root / f"{number}.json") for number in (1, 2)]
+    failed = sum(row.failed for report in shards for row in report.rows)
+    assert Scoreboard(find_project(), joined(shards), TpuReport()).grids["All backends"].rows[
+        "pick"
+    ] == [f"✗ {failed} failed"]
+    scratch.edit_spec("[float32, int32]", "[float16, float32, int32]")
+    board = Scoreboard(find_project(), [read_json(scratch.root / "old.json")], TpuReport())
+    assert (board.outdated, board.grids["All backends"].rows["pick"]) == (["pick"], ["not run"])
+
+
+def test_no_page_of_the_users_is_dropped(scratch, opspec):
+    scratch.write("docs/guide/deep.md", "# Deep\n\n[Broken](nowhere.md)\n")
+    assert "docs/guide/deep.md:3" in opspec("docs").err
+    scratch.write("docs/porting.md", "# Mine\n")
+    assert "rename the one in" in opspec("docs").err
 
 
 def test_the_scoreboard_keeps_compiling_for_a_tpu_apart_from_running():

@@ -6,16 +6,21 @@ from pathlib import Path
 
 
 def create(path: Path, text: str, import_root: Path | None = None) -> bool:
-    """False if the file is already there. A module's folders below `import_root` become packages."""
+    """False if the file is already there. New folders of a module below `import_root` become packages."""
+    folders = path.relative_to(import_root).parents if import_root and path.suffix == ".py" else ()
+    new = [
+        import_root / each
+        for each in folders
+        if import_root and each.name and not (import_root / each).exists()
+    ]
     path.parent.mkdir(parents=True, exist_ok=True)
+    for folder in new:
+        (folder / "__init__.py").touch()
     try:
         with path.open("x", encoding="utf-8", newline="\n") as file:
             file.write(text)
     except FileExistsError:
         return False
-    if import_root and path.suffix == ".py":
-        for folder in path.relative_to(import_root).parents[:-1]:
-            create(import_root / folder / "__init__.py", "")
     return True
 
 

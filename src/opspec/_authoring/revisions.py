@@ -10,11 +10,14 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from opspec._backends import BUILT_IN
 from opspec.codegen.compatibility import breaks
-from opspec.codegen.diagnostics import FileErrors, UsageError, read_text
+from opspec.codegen.diagnostics import FileErrors, UsageError, display_path, read_text
 from opspec.codegen.loader import SUFFIXES, load_specs
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project, parse_toml
+
+_RENUMBER = "raise the project's major version, or its minor one below 1.0"
 
 
 def _git(root: Path, *arguments: str) -> bytes:
@@ -69,7 +72,11 @@ def _at_revision(root: Path, revision: str) -> tuple[dict[str, Op], dict[str, An
                 and path.is_relative_to(folder)
                 and ".." not in path.relative_to(folder).parts
             ]
-            ops = load_specs(Path(scratch, "specs")) if specs else []
+            if not specs:
+                raise UsageError(
+                    f"{revision} has no specs in {display_path(root / folder)}, so there is nothing to compare with"
+                )
+            ops = load_specs(Path(scratch, "specs"))
         except FileErrors as errors:
             shown = str(errors).replace(f"{scratch}/", "")
             raise UsageError(f"the specs at {revision} cannot be read:\n{shown}") from None
@@ -88,8 +95,16 @@ def _series(settings: dict[str, Any]) -> tuple[int, int] | None:
 @dataclass
 class Comparison:
     lines: list[str] = field(default_factory=list)
-    #: The ops that break without a new version.
+    #: How many ops and modules break without a new version.
     unannounced: int = 0
+
+    def add(self, name: str, found: list[str], announced: bool, remedy: str) -> None:
+        if found:
+            self.unannounced += not announced
+            verdict = (
+                "breaks, with a new version" if announced else f"BREAKS; undo that, or {remedy}"
+            )
+            self.lines += [f"{name}: {verdict}", *(f"  {line}" for line in found)]
 
 
 def compare(project: Project, revision: str) -> Comparison:
@@ -97,18 +112,18 @@ def compare(project: Project, revision: str) -> Comparison:
     ops, (old_ops, old_settings) = project.ops, _at_revision(root, revision)
     path = root / "pyproject.toml"
     was, now = _series(old_settings), _series(parse_toml(path, read_text(path, 1 << 20)))
+    renumbered = bool(was and now and now > was)
     result = Comparison([f"{name}: added" for name in ops if name not in old_ops])
+    own = old_settings.get("tool", {}).get("opspec", {})
+    package, backends = own.get("package", project.package), own.get("backends", BUILT_IN)
+    modules = {f"{project.package}.{backend.name}" for backend in project.backends}
+    for module in [f"{package}.{backend}" for backend in backends] if own else ():
+        if module not in modules:
+            result.add(module, ["the bindings are removed"], renumbered, _RENUMBER)
     for name, old in old_ops.items():
         if new := ops.get(name):
-            found, announced = breaks(old, new), new.version > old.version
             remedy = f"set 'version: {old.version + 1}' in its spec"
+            result.add(name, breaks(old, new), new.version > old.version, remedy)
         else:
-            found, announced = ["the op is removed"], bool(was and now and now > was)
-            remedy = "raise the project's major version, or its minor one below 1.0"
-        if found:
-            result.unannounced += not announced
-            verdict = (
-                "breaks, with a new version" if announced else f"BREAKS; undo that, or {remedy}"
-            )
-            result.lines += [f"{name}: {verdict}", *(f"  {line}" for line in found)]
+            result.add(name, ["the op is removed"], renumbered, _RENUMBER)
     return result

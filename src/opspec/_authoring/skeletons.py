@@ -123,9 +123,10 @@ def write_skeletons(project: Project, ops: list[Op]) -> Iterator[str]:
     for module, skeletons in _wanted(project, ops).items():
         root, path = project.module_place(module)
         defined = _defined(path) if path.exists() else {"Any"}
-        # What a star import brings cannot be told, and a skeleton would hide it.
-        missing = [each for name, each in skeletons.items() if not {name, "*"} & defined]
-        if missing:
+        missing = [each for name, each in skeletons.items() if name not in defined]
+        if missing and "*" in defined:  # A skeleton could hide what that brings.
+            yield f"{display_path(path)}: left alone for its 'import *', which may bring {missing[0][0]}"
+        elif missing:
             plans.append((root, path, missing, "Any" in defined))
     for root, path, missing, typed in plans:
         create(path, "from typing import Any\n", root)

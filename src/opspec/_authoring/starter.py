@@ -7,7 +7,8 @@ import json
 import keyword
 import re
 import sys
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,9 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
+_FOLDERS = ("build", "docs", "golden", "specs", "src", "test", "tests")
 # A package of one of these names would hide, or be hidden by, what its bindings import.
-_TAKEN = {*sys.stdlib_module_names, *BUILT_IN, "opspec", "scipy", "torch", "yaml", "specs", "test"}
+_TAKEN = {*sys.stdlib_module_names, *BUILT_IN, "opspec", "scipy", "torch", "yaml", *_FOLDERS}
 
 
 def _is_usable(package: str) -> bool:
@@ -38,13 +40,32 @@ def _is_usable(package: str) -> bool:
     )
 
 
-def _default_package(root: Path, settings: dict[str, Any]) -> str:
+def _import_root(root: Path, package: str) -> Path:
+    return root / "src" if (root / "src" / package.split(".")[0]).is_dir() else root
+
+
+def _in_the_way(root: Path, package: str, backends: Iterable[str]) -> Path | None:
+    """A module that the package's folders would hide, or a folder that is someone else's."""
+    base = _import_root(root, package)
+    folder = Path(*package.split("."))
+    own = [folder / name for name in (*backends, "shapes", "kernels", "references")]
+    modules = [(base / each).with_suffix(".py") for each in (*folder.parents[:-1], folder, *own)]
+    return next(
+        (path for path in (*modules, *(base / each for each in own)) if path.exists()), None
+    )
+
+
+def _default_package(root: Path, settings: dict[str, Any], backends: Iterable[str]) -> str:
     project = settings.get("project")
     name = str(project.get("name", root.name) if isinstance(project, dict) else root.name)
-    word = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
-    if any((folder / word).is_dir() for folder in (root, root / "src") if word):
-        word += ".ops"  # The generated modules stay out of the way of the package's own.
-    return next(each for each in (word, f"{word}_ops", "my_ops") if _is_usable(each))
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    word = re.sub(r"[^a-z0-9]+", "_", plain.lower()).strip("_")
+    # In a package that is there, the generated modules stay apart from its own.
+    first = f"{word}.ops" if word and (_import_root(root, word) / word).is_dir() else word
+    options = (first, f"{word}_ops")
+    return next(
+        (p for p in options if _is_usable(p) and not _in_the_way(root, p, backends)), "my_ops"
+    )
 
 
 def _opspec_source() -> str:
@@ -68,19 +89,23 @@ def start_project(root: Path, package: str | None, names: list[str]) -> Iterator
         raise UsageError(
             f"{package!r} cannot be the package; give a free import name, such as mylib.ops"
         )
-    package = package or _default_package(root, settings)
     titles = {}
     for name in names or BUILT_IN:
         if not (backend := find_backend(name)):
             raise UsageError(f"unknown backend {name!r}{suggestion(name, BUILT_IN)}")
         titles[name] = backend.title
-    source = Path("src" if (root / "src" / package.split(".")[0]).is_dir() else "")
+    package = package or _default_package(root, settings, titles)
+    if taken := _in_the_way(root, package, titles):
+        raise UsageError(f"{display_path(taken)} is in the way; choose another --package")
+    source = _import_root(root, package).relative_to(root)
     generated = source.joinpath(*package.split("."))
+    specs = "op_specs" if (root / "specs").exists() else "specs"
 
     def render(template: str, **context: Any) -> str:
         return _TEMPLATES.get_template(f"{template}.jinja").render(
             package=package,
             generated=generated.as_posix(),
+            specs=specs,
             backends=list(titles),
             has_docs=(root / "docs").exists(),
             **context,
@@ -88,8 +113,8 @@ def start_project(root: Path, package: str | None, names: list[str]) -> Iterator
 
     parse_toml(path, text + render("settings.toml"))
     needed = {
-        Path("specs/basic/scale_rows.yaml"): render("spec.yaml"),
-        Path("specs/schema.json"): schema_text(),
+        Path(specs, "basic/scale_rows.yaml"): render("spec.yaml"),
+        Path(specs, "schema.json"): schema_text(),
         generated / "references/basic.py": render("reference.py"),
         **{
             generated / f"kernels/{n}/basic.py": render("kernel.py", title=t)
@@ -109,6 +134,11 @@ def start_project(root: Path, package: str | None, names: list[str]) -> Iterator
         else:
             yield f"kept {display_path(root / place)}; add to it what you need of:\n\n{content}"
     create(root / ".gitignore", render("gitignore"))
-    verb = "wrote" if create(path, render("pyproject.toml")) else "added [tool.opspec] to"
+    # A [project] table would override what setup.py or setup.cfg says.
+    packaged = path.exists() or any((root / name).exists() for name in ("setup.py", "setup.cfg"))
+    create(path, "" if packaged else render("pyproject.toml"))
     append(path, render("settings.toml"))
-    yield f"{verb} {display_path(path)}"
+    if packaged:
+        yield f"added [tool.opspec] to {display_path(path)}; the bindings import opspec, so add it to your dependencies"
+    else:
+        yield f"wrote {display_path(path)}"

@@ -76,6 +76,6 @@ def import_ops(arguments: Namespace) -> int:
 def diff(arguments: Namespace) -> int:
     result = compare(find_project(), arguments.revision)
     count = result.unannounced
-    ending = f"{count} op{'s' * (count != 1)} with a break and no new version" if count else "ok"
+    ending = f"{count} with a break and no new version" if count else "ok"
     print("\n".join([*result.lines, f"{ending}, against {arguments.revision}"]))
     return 1 if count else 0

@@ -4,20 +4,31 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 
 from opspec._site.building import build, pages
 from opspec._site.scoreboard import Scoreboard
+from opspec.codegen.diagnostics import UsageError
 from opspec.codegen.project import find_project
 from opspec.conformance.findings import read_audit
-from opspec.conformance.report import read_json
+from opspec.conformance.report import joined, read_json
 from opspec.conformance.tpu.results import TpuReport, read_tpu_report
 
 
 def docs(arguments: Namespace) -> int:
     project = find_project()
     compiled = read_tpu_report(arguments.tpu) if arguments.tpu else TpuReport()
-    board = Scoreboard(project, [read_json(path) for path in arguments.report], compiled)
+    board = Scoreboard(project, joined([read_json(path) for path in arguments.report]), compiled)
     audit = read_audit(arguments.audit) if arguments.audit else None
+    for name in board.outdated:
+        print(
+            f"{name} shows as not run where its report is from other rules or dtypes",
+            file=sys.stderr,
+        )
+    about: list[Mapping[str, object]] = [report.ops for report in board.reports]
+    about += [audit.ops] if audit and audit.ops else []
+    if any(ops.keys().isdisjoint(project.ops) for ops in about):
+        raise UsageError("a report or the audit is about none of this project's ops")
     if not build(project, pages(project, board, audit), arguments.out):
         print("the site has warnings and was not written", file=sys.stderr)
         return 1

@@ -17,7 +17,7 @@ import jinja2
 from opspec._backends import BUILT_IN, install_command
 from opspec._site import markdown, op_page
 from opspec._site.scoreboard import Scoreboard
-from opspec.codegen.diagnostics import UsageError, read_text
+from opspec.codegen.diagnostics import UsageError, display_path, read_text
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 
@@ -90,10 +90,11 @@ def _manual(project: Project) -> tuple[Path | None, str, list[str]]:
     if folder and (folder / "index.md").is_file():
         front = read_text(folder / "index.md", 1 << 20)
     names = (
-        {path.name for path in folder.glob("*.md")} - {"index.md", "scoreboard.md", "porting.md"}
+        {path.relative_to(folder).as_posix() for path in folder.rglob("*.md")} - {"index.md"}
         if folder
         else set()
     )
+    names = {name for name in names if not any(part[0] in "._" for part in name.split("/"))}
     linked = [name for name in re.findall(r"\]\(([^)#]+)", front) if name in names]
     return folder, front, list(dict.fromkeys([*linked, *sorted(names)]))
 
@@ -110,7 +111,7 @@ def pages(project: Project, board: Scoreboard, audit: Any) -> dict[str, str]:
         family: list(ops)
         for family, ops in itertools.groupby(project.ops.values(), lambda op: op.family)
     }
-    return {
+    generated = {
         "index.md": render("index", front=front, manual=manual),
         "ops/all-ops.md": render("ops", families=families),
         "scoreboard.md": render("scoreboard", board=board),
@@ -120,6 +121,11 @@ def pages(project: Project, board: Scoreboard, audit: Any) -> dict[str, str]:
             for name, op in project.ops.items()
         },
     }
+    for taken in sorted(generated.keys() & manual):
+        raise UsageError(
+            f"the site has a generated page {taken}; rename the one in {project.manual}"
+        )
+    return generated
 
 
 def build(project: Project, generated: dict[str, str], out: Path) -> bool:
@@ -166,7 +172,12 @@ def build(project: Project, generated: dict[str, str], out: Path) -> bool:
             "-d",
             str(Path(scratch, "trees")),
         ]
-        if subprocess.run([*command, str(source), str(built)], check=False).returncode:
+        done = subprocess.run(
+            [*command, str(source), str(built)], capture_output=True, text=True, check=False
+        )
+        if done.returncode:
+            said = done.stderr.replace(str(source), display_path(folder) if folder else "")
+            print(*dict.fromkeys(said.splitlines()), sep="\n", file=sys.stderr)
             return False
         _install(built, out)
     return True

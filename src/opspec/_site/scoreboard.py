@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
-from opspec.conformance.report import Report, Row
+from opspec.conformance.report import Report, Row, declared
 from opspec.conformance.tpu.results import Compiled, TpuReport
 
 _NOT_RUN = "not run"
@@ -42,12 +42,17 @@ class Scoreboard:
 
     def __init__(self, project: Project, reports: list[Report], compiled: TpuReport) -> None:
         self._project, self._compiled = project, compiled
-        reports = [report for report in reports if not report.implementation]
+        self.reports = reports = [report for report in reports if not report.implementation]
+        current = {name: declared(op) for name, op in project.ops.items()}
+        #: The ops whose spec has changed since a report on them.
+        self.outdated = sorted(
+            {op for r in reports for op in r.ops if current.get(op, r.ops[op]) != r.ops[op]}
+        )
         self._rows = {
             (row.op, row.backend, row.mode): row
             for report in reports
             for row in report.rows
-            if row.ran
+            if row.ran and report.ops.get(row.op) == current.get(row.op)
         }
         runs = [
             f"{', '.join(map(' '.join, about['versions'].items()))}, on {about['device']}; profile {report.profile}, seed {report.seed}"

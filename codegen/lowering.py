@@ -176,7 +176,8 @@ class _Body:
             )
         if op.kernel_on_host and self._target.computes:
             self._emit(["_call.keep_on_host()"])
-        if self._target.shards and (sharded := [string(t.name) for t in op.inputs if t.sharded]):
+        sharded = [string(t.name) for t in op.inputs if t.sharded]
+        if self._target.shards and (sharded or op.effects):
             self._emit(wrapped_call("_call.allow_sharded", sharded, _BODY_DEPTH))
         for step in self._live_steps():
             if isinstance(step, Convert):

@@ -17,6 +17,8 @@ from typing import Any
 
 from opspec.conformance.cases import Stated
 
+__all__ = ["Call", "Earlier"]
+
 
 @dataclass(frozen=True)
 class Earlier:

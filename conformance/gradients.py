@@ -147,9 +147,8 @@ class GradientCheck:
             * 2.0**-48
             / step
         )
-        noise += (
-            magnitude * 2.0**-30
-        )  # The moved input is rounded, so the step is not quite `step`.
+        # The moved input is rounded, so the step is not quite `step`.
+        noise += magnitude * 2.0**-30
         if gap > _KINK * magnitude + noise:
             return None
         return _Slope(float((ahead + behind).sum()) / 2, gap + noise, magnitude, int(touched.sum()))

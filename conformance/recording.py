@@ -23,6 +23,8 @@ from opspec.conformance.tensors import map_arrays
 
 _SMALL = 40
 
+__all__ = ["Bench", "NotHere", "Recording", "SequenceRecording", "Source"]
+
 
 class NotHere(Exception):
     """The outside op cannot run in this environment. Its stored vectors stay as they are."""
@@ -75,7 +77,10 @@ class Bench:
     def sample(
         self, name: str, source: Source, count: int, where: Callable[[Case], bool] = lambda _: True
     ) -> Iterator[Recording]:
-        """Small valid generated calls, across the dtypes. One that is already stored keeps its inputs."""
+        """Small valid generated calls, across the dtypes. One that is already stored keeps its inputs.
+
+        `where` may read a call's `arguments`, `dtypes` and `kinds`.
+        """
         cases = small_cases(
             self._suite, lambda case: not self._suite.broken_rules(case) and where(case)
         )
@@ -204,7 +209,7 @@ def record(
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
-        if not module_name.startswith(error.name or "?"):
+        if not f"{module_name}.".startswith(f"{error.name}."):
             raise UsageError(f"recording {op.name} needs the package {error.name}") from None
         module = None
     recorder: Callable[[Bench], Iterable[Recording | SequenceRecording]] | None = getattr(

@@ -182,7 +182,10 @@ class Worker:
 
     def program(self, request: Request) -> Program:
         return Program(
-            bound(request.target, request), request.differentiate, _floating, request.shapes
+            bound(request.target, request),
+            differentiate=request.differentiate,
+            floating=_floating,
+            shapes=request.shapes,
         )
 
     def _bytes(self, tensor: Any) -> Any:

@@ -10,6 +10,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+__all__ = ["native", "only_if"]
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 

@@ -69,7 +69,7 @@ def embedding_lookup_unique(bench: Bench) -> Iterator[Recording]:
         )
 
 
-def _lookup(params: Any, ids: Any, **attrs: Any) -> Any:
+def _lookup(params: Any, ids: Any, max_unique_ids: Any = None, **attrs: Any) -> Any:
     return tf.compat.v1.nn.embedding_lookup(list(params), ids, **attrs)
 
 
@@ -139,6 +139,7 @@ def _serve(
     weights: Any = None,
     combiner: str = "mean",
     max_sequence_length: int = 0,
+    max_unique_ids: Any = None,
 ) -> Any:
     """Ragged input, since the sparse path drops negative weights."""
     api, (first, *others) = tf.tpu.experimental.embedding, params

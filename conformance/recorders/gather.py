@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import onnx
-import onnxruntime
 import tensorflow as tf
 
 from opspec.conformance.cases import Case
+from opspec.conformance.recorders._onnx import onnx_version, run_onnx
 from opspec.conformance.recorders._tensorflow import source
 from opspec.conformance.recording import Bench, Recording, Source
 from opspec.conformance.tensors import Array, cast
@@ -37,29 +36,9 @@ def _onnx(op: str, node: Callable[..., tuple[list[Array], dict[str, Any]]]) -> S
     def call(indices: Array, **arguments: Any) -> Any:
         arrays, attributes = node(indices=indices.astype(np.int64), **arguments)
         feeds = {f"input{number}": array for number, array in enumerate(arrays)}
-        inputs = [
-            onnx.helper.make_tensor_value_info(
-                name, onnx.helper.np_dtype_to_tensor_dtype(a.dtype), a.shape
-            )
-            for name, a in feeds.items()
-        ]
-        graph = onnx.helper.make_graph(
-            [onnx.helper.make_node(op, list(feeds), ["output"], **attributes)],
-            op,
-            inputs,
-            [onnx.helper.make_empty_tensor_value_info("output")],
-        )
-        model = onnx.helper.make_model(
-            graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=8
-        )
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
-        return session.run(None, feeds)[0]
+        return run_onnx(op, feeds, 1, **attributes)[0]
 
-    return Source(f"ONNX {op}", lambda: f"onnxruntime {onnxruntime.__version__}", call)
+    return Source(f"ONNX {op}", onnx_version, call)
 
 
 def _is_full(case: Case) -> bool:

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import onnx
-import onnxruntime
 import tensorflow as tf
 
 from opspec.conformance.cases import Case
+from opspec.conformance.recorders._onnx import onnx_version, run_onnx
 from opspec.conformance.recorders._tensorflow import source
 from opspec.conformance.recording import Bench, Recording, Source
 from opspec.conformance.tensors import Array, arrays_in, dtype_of, exact, float_limits, is_inexact
@@ -35,28 +34,6 @@ def _ordinary(case: Case) -> bool:
     )
 
 
-def _run_onnx(op: str, inputs: dict[str, Array], outputs: int, **attrs: Any) -> Any:
-    make, names = onnx.helper, [f"output{n}" for n in range(outputs)]
-    graph = make.make_graph(
-        [make.make_node(op, list(inputs), names, **attrs)],
-        op,
-        [
-            make.make_tensor_value_info(name, make.np_dtype_to_tensor_dtype(a.dtype), a.shape)
-            for name, a in inputs.items()
-        ],
-        [make.make_empty_tensor_value_info(name) for name in names],
-    )
-    model = make.make_model(graph, opset_imports=[make.make_opsetid("", 18)], ir_version=9)
-    providers = ["CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(model.SerializeToString(), providers=providers).run(
-        None, inputs
-    )
-
-
-def _onnx_version() -> str:
-    return f"onnxruntime {onnxruntime.__version__}"
-
-
 def _runs_on_onnx(case: Case) -> bool:
     common = {"float32", "float64", "int64"}
     return _ordinary(case) and "empty" not in case.kinds and not case.dtypes.isdisjoint(common)
@@ -68,14 +45,14 @@ def _padded(y: Any, idx: Any) -> tuple[Array, Array, Array]:
 
 
 def _onnx_unique(x: Array) -> Any:
-    y, _, idx = _run_onnx("Unique", {"x": x}, 3, sorted=0)
+    y, _, idx = run_onnx("Unique", {"x": x}, 3, sorted=0)
     return _padded(y, idx)
 
 
 def unique(bench: Bench) -> Iterator[Recording]:
     native = source("tf.unique", lambda x: _padded(*tf.unique(x)))
     yield from bench.sample("sampled", native, 24, _ordinary)
-    yield from bench.sample("onnx", Source("Unique", _onnx_version, _onnx_unique), 4, _runs_on_onnx)
+    yield from bench.sample("onnx", Source("Unique", onnx_version, _onnx_unique), 4, _runs_on_onnx)
     calls = {
         "each NaN is its own value": _floats(_NAN, 2, _NAN, 2),
         "infinities are equal, and are not NaN": _floats(_INF, -_NAN, -_INF, _INF, _NAN),
@@ -95,7 +72,7 @@ def unique(bench: Bench) -> Iterator[Recording]:
 
 
 def _onnx_top_k(input: Array, k: int = 1) -> Any:
-    values, indices = _run_onnx("TopK", {"x": input, "k": np.array([k], np.int64)}, 2)
+    values, indices = run_onnx("TopK", {"x": input, "k": np.array([k], np.int64)}, 2)
     return values, indices.astype(np.int32)
 
 
@@ -103,7 +80,7 @@ def top_k(bench: Bench) -> Iterator[Recording]:
     native = source("tf.math.top_k", tf.math.top_k)
     with_gradient = source("tf.math.top_k", tf.math.top_k, ("input",))
     yield from bench.sample("sampled", native, 24, _ordinary)
-    yield from bench.sample("onnx", Source("TopK", _onnx_version, _onnx_top_k), 4, _runs_on_onnx)
+    yield from bench.sample("onnx", Source("TopK", onnx_version, _onnx_top_k), 4, _runs_on_onnx)
     for name, outside, input, k, departs in (
         ("signed zeros tie", native, _floats(-0.0, 0.0, -1), 1, None),
         ("the ends of int64", native, np.array([-(2**63), 2**63 - 1, 2**63 - 2, 0]), 4, None),

@@ -104,7 +104,7 @@ class BaseCall(RuleFunctions):
         """The op's data decides these sizes of its outputs, which not every framework can trace."""
 
     def allow_sharded(self, *names: str) -> None:
-        """These inputs may be spread over a mesh. Only a backend with a sharded mode is told."""
+        """The kernel sees to meshes itself, and these inputs may be spread over one. Only for a backend with a sharded mode."""
 
     # Arguments.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple
@@ -22,6 +23,18 @@ _STRATEGIES = ("div", "mod")
 _LIMITS = {"gradient_limits": "gradient_clipping_limits", "weight_limits": "clipping_limits"}
 
 
+def _integer(name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} takes integers, not {value!r}") from None
+
+
+def _set_integers(record: Any, *names: str) -> None:
+    for name in names:
+        object.__setattr__(record, name, _integer(name, getattr(record, name)))
+
+
 @dataclass(frozen=True)
 class Table:
     """`num_features` is for a configuration without features: the table's slots in each sample."""
@@ -33,6 +46,9 @@ class Table:
     num_features: int = 0
 
     def __post_init__(self) -> None:
+        _set_integers(self, "vocabulary_size", "dimension", "num_features")
+        if not isinstance(self.optimizer, Optimizer | None):
+            raise TypeError(f"optimizer must be one such as SGD(0.1), not {self.optimizer!r}")
         if not (1 <= self.vocabulary_size <= MAX_ROWS and self.dimension >= 1):
             raise ValueError(
                 f"table {self.name!r} needs a vocabulary_size in [1, {MAX_ROWS}] and a dimension of at least 1"
@@ -53,7 +69,10 @@ class Feature:
     name: str = ""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "input_shape", tuple(self.input_shape))
+        object.__setattr__(
+            self, "input_shape", tuple(_integer("input_shape", n) for n in self.input_shape)
+        )
+        _set_integers(self, "table_id")
         if min(self.input_shape, default=0) < 1:
             raise ValueError("a feature needs an input_shape with every size at least 1")
 
@@ -83,6 +102,7 @@ class Config:
     def __post_init__(self) -> None:
         object.__setattr__(self, "tables", tuple(self.tables))
         object.__setattr__(self, "features", tuple(self.features))
+        _set_integers(self, "batch_size_per_tensor_core", "num_hosts", "num_tensor_cores")
         if problem := self._problem():
             raise ValueError(problem)
 
@@ -98,9 +118,11 @@ class Config:
         if len(set(names)) < len(names):
             return "two tables have the same name"
         if self.features and any(sizes):
-            return "feature_descriptor excludes batch_size_per_tensor_core and num_features"
+            return (
+                "features (feature_descriptor) exclude batch_size_per_tensor_core and num_features"
+            )
         if not self.features and min(sizes) < 1:
-            return "without feature_descriptor, batch_size_per_tensor_core and each num_features must be at least 1"
+            return "without features (feature_descriptor), batch_size_per_tensor_core and each num_features must be at least 1"
         if any(not 0 <= feature.table_id < len(self.tables) for feature in self.features):
             return "a feature's table_id is not that of a table"
         if self.tags != set(range(len(self.tags))):

@@ -1,4 +1,4 @@
-"""The wire format of TensorFlow's embedding configuration, for those who have no TensorFlow.
+"""The wire format of TensorFlow's embedding configuration and its TensorProto, for those who have no TensorFlow.
 
 The schema names every field, also those that the engine does not implement, so that a refusal can
 name them. Enums are read as plain integers.

@@ -11,9 +11,8 @@ def locate(
 ) -> tuple[Any, Any]:
     """The shard of each id, and its row there. The first `rows % shards` shards hold one more row."""
     if strategy == "mod":
-        row = (
-            ids // shards
-        )  # NumPy divides by a constant many times faster than it takes a remainder.
+        # NumPy divides by a constant many times faster than it takes a remainder.
+        row = ids // shards
         return ids - row * shards, row
     short, long_shards = rows // shards, rows % shards
     # Counted as if every shard were long, or every shard short; the later answer is the right one.

@@ -47,10 +47,9 @@ def _sweep(
         return (to_blank + frame[0], to_label + frame[1]), (to_blank, to_label)
 
     is_start = jnp.arange(labels.shape[1] + 1)[None] == start[:, None]
-    first = (
-        jnp.where(is_start, 0, -np.inf).astype(blanks.dtype),
-        jnp.full(labels.shape, -np.inf, blanks.dtype),
-    )
+    # Made from `emitted`, so that under a shard_map the states vary over the devices as it does.
+    never = jnp.full_like(emitted, -np.inf, shape=is_start.shape)
+    first = jnp.where(is_start, 0, never), never[:, 1:]
     last, arrivals = jax.lax.scan(step, first, (blanks, emitted))
     return _to_blank(*last), arrivals
 

@@ -44,7 +44,7 @@ def _first_by_hashing(keys: jax.Array) -> jax.Array:
         hashes = jnp.where(attempt == 0, keys.astype(np.uint32), _hash(keys, attempt))
         return race(keys, hashes, first), attempt + 1
 
-    start = jnp.full(keys.shape, -1, np.int32), jnp.uint32(0)
+    start = jnp.full_like(keys, -1, np.int32), jnp.zeros_like(keys, np.uint32, ())
     return jax.lax.while_loop(lambda state: (state[0] < 0).any(), retry, start)[0]
 
 
@@ -68,7 +68,7 @@ def _first_by_sorting(keys: jax.Array) -> jax.Array:
         first, reach = state
         return jnp.where(first < 0, jnp.roll(first, reach, 1), first), 2 * reach
 
-    start = jnp.where(starts_run(keys), origins, -1), jnp.int32(1)
+    start = jnp.where(starts_run(keys), origins, -1), jnp.ones_like(origins, shape=())
     return _sorted_by(origins, jax.lax.while_loop(lambda s: (s[0] < 0).any(), spread, start)[0])
 
 

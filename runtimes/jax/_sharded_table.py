@@ -73,12 +73,18 @@ def as_sharded(table: Any) -> Any:
 
 def laid_out(array: Any, sharding: NamedSharding) -> Any:
     """A traced array with that sharding, along axes of either type."""
-    explicit, spec = sharding.mesh.explicit_axes, sharding.spec
-    if explicit:
-        parts = ((part if isinstance(part, tuple) else (part,)) for part in spec)
-        typed = PartitionSpec(*(tuple(a for a in axes if a in explicit) or None for axes in parts))
-        return jax.sharding.reshard(array, NamedSharding(sharding.mesh, typed))
-    return jax.lax.with_sharding_constraint(array, sharding)
+    mesh, parts = sharding.mesh, [p if isinstance(p, tuple) else (p,) for p in sharding.spec]
+
+    def along(names: Any) -> NamedSharding:
+        return NamedSharding(
+            mesh, PartitionSpec(*(tuple(a for a in p if a in names) or None for p in parts))
+        )
+
+    if mesh.explicit_axes:
+        array = jax.sharding.reshard(array, along(mesh.explicit_axes))
+    return (
+        jax.lax.with_sharding_constraint(array, along(mesh.auto_axes)) if mesh.auto_axes else array
+    )
 
 
 def shard_table(table: Any, mesh: Mesh, axis: str | tuple[str, ...] | None = None) -> ShardedTable:
@@ -106,15 +112,26 @@ def shard_table(table: Any, mesh: Mesh, axis: str | tuple[str, ...] | None = Non
             raise errors.OutOfRangeError("shard_table", "table-fits", message)
         return np.concatenate([part, np.zeros((stop - start - len(part), *shape[1:]), part.dtype)])
 
+    def padded(array: Any) -> Any:
+        def resized(array: Any) -> Any:
+            return jnp.pad(array[:rows], [(0, shape[0] - rows)] + [(0, 0)] * (array.ndim - 1))
+
+        if mesh.are_all_axes_explicit and named_sharding(
+            array
+        ):  # JAX refuses to cut a sharded axis.
+            return jax.sharding.auto_axes(resized, out_sharding=sharding)(array)
+        return laid_out(resized(array), sharding)
+
     array: Any
     if isinstance(source, jax.ShapeDtypeStruct):
         dtype = jax.dtypes.canonicalize_dtype(source.dtype)
         array = jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
     elif isinstance(source, jax.core.Tracer):
-        padding = [(0, shape[0] - len(source))] + [(0, 0)] * (source.ndim - 1)
-        array = laid_out(jnp.pad(source, padding), sharding)
+        array = padded(source)
     elif isinstance(source, jax.Array) and source.shape == shape:
         array = jax.device_put(source, sharding)
+    elif isinstance(source, jax.Array) and getattr(source.sharding, "mesh", None) == mesh:
+        array = jax.jit(padded)(source)
     else:
         source = to_host(source) if isinstance(source, jax.Array) else source
         array = jax.make_array_from_callback(shape, sharding, block)

@@ -69,7 +69,10 @@ def initial_tables(
 def data_shapes(
     ids_per_table: Sequence[int], *, embedding_cores: int = 2, training: bool = True
 ) -> DeduplicationData:
-    """Stands in for a batch with so many ids for each table, all distinct, to compile without one."""
+    """Stands in for a batch with so many ids for each table, all distinct, to see that a step compiles.
+
+    A real batch has a generation and sizes of its own, so lower with that for a program to run.
+    """
     lookups = []
     for count in ids_per_table:
         shape = (padded_length(count, embedding_cores),)

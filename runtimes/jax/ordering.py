@@ -59,7 +59,9 @@ def top_k(input: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
 
 @functools.partial(jax.jit, static_argnums=2)
 def searchsorted(sorted_sequence: jax.Array, values: jax.Array, side: str) -> jax.Array:
-    passed, length = jnp.zeros(values.shape, np.int32), sorted_sequence.shape[-1]
+    # Made from both, so that under a shard_map it varies over the devices as either does.
+    passed = jnp.zeros_like(values, np.int32) + jnp.zeros_like(sorted_sequence, np.int32, ())
+    length = sorted_sequence.shape[-1]
     if sorted_sequence.size == 0 or values.size == 0:
         return passed
     wanted, precedes = order_keys(values), jnp.less if side == "left" else jnp.less_equal

@@ -53,13 +53,36 @@ def _on_device(value: Any) -> Any:
     return jnp.asarray(value) if isinstance(value, np.ndarray) else value
 
 
+def _partitioned_by_xla(kernel: Callable[_P, _R], like: Any) -> Callable[_P, _R]:
+    """Along explicit axes, JAX refuses most gathers, scatters and sorts. The results are replicated."""
+
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        arrays = {
+            n: leaf[...] for n, leaf in enumerate(leaves) if isinstance(leaf, jax.Array | jax.Ref)
+        }
+
+        def call(arrays: dict[int, Any]) -> _R:
+            args, kwargs = jax.tree.unflatten(
+                structure, [arrays.get(*pair) for pair in enumerate(leaves)]
+            )
+            return kernel(*args, **kwargs)
+
+        replicated = like.update(spec=jax.sharding.PartitionSpec())
+        return jax.sharding.auto_axes(call, out_sharding=replicated)(arrays)
+
+    return run
+
+
 class Call(BaseCall):
     """Host arrays stay on the host, and at their full width, until every rule has seen them."""
 
     native = (jax.Array, jax.Ref, ShardedTable)
 
     _scope: Any = None
-    _sharded: tuple[str, ...] = ()
+    #: None unless the kernel sees to meshes itself.
+    _sharded: tuple[str, ...] | None = None
+    _explicit: Any = None
     _has_traced_input = False
     _has_host_input = False
     _unfit: errors.OpError | None = None
@@ -76,7 +99,8 @@ class Call(BaseCall):
 
     @staticmethod
     def result_class(named_tuple: type[_R]) -> type[_R]:
-        name = f"{named_tuple.__module__}.{named_tuple.__name__}"
+        # By its package: exported programs hold this name, and must outlive a move to another family.
+        name = f"{named_tuple.__module__.rpartition('.')[0]}.{named_tuple.__name__}"
         return jax.export.register_namedtuple_serialization(named_tuple, serialized_name=name)
 
     def data_decides(self, sizes: str) -> None:
@@ -88,12 +112,12 @@ class Call(BaseCall):
 
     def allow_sharded(self, *names: str) -> None:
         # A table that is to be sharded must not pass through one device.
-        self._sharded, self.on_host = names, True
+        self._sharded, self.on_host = names, self.on_host or bool(names)
 
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
     ) -> Any:
-        if type(value) in _CONCRETE:
+        if type(value) in _CONCRETE and type(value.sharding) is not jax.sharding.NamedSharding:
             return value
         if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
             _CONCRETE.add(type(value))
@@ -101,12 +125,18 @@ class Call(BaseCall):
 
     def from_native(self, name: str, value: Any, variable: bool) -> Any:
         if type(value) is ShardedTable:
-            if name.partition("[")[0] not in self._sharded:
+            if name.partition("[")[0] not in (self._sharded or ()):
                 message = "{} cannot be a ShardedTable; this op would gather it onto one device"
                 raise self.error(errors.ShapeError, rule_of(name, "array"), message, name)
             self.from_native(name, value.array, True)
         elif not variable and isinstance(value, jax.Ref):
             value = value[...]
+        if (
+            (sharding := named_sharding(value))
+            and sharding.mesh.explicit_axes
+            and any(sharding.spec)
+        ):
+            self._explicit = sharding
         if isinstance(value, jax.core.Tracer) and value.to_concrete_value() is None:
             self._has_traced_input = True
         return value
@@ -165,4 +195,6 @@ class Call(BaseCall):
         if self._unfit:
             raise self._unfit
         moves = self._has_host_input and not self.on_host
+        if self._explicit is not None and self._sharded is None:
+            kernel = _partitioned_by_xla(kernel, self._explicit)
         return kernel(*(_on_device(args) if moves else args), **kwargs)

@@ -46,9 +46,7 @@ def read_rows(table: Any, ids: Any, valid: Any, batch_dims: int = 0) -> Any:
         _watch(table)
         return tf.zeros(sizes(ids) + sizes(table)[batch_dims + 1 :], table.dtype)
     if valid is not None:
-        ids = ids * tf.cast(
-            valid, ids.dtype
-        )  # Several times faster than a `where` that broadcasts.
+        ids = ids * tf.cast(valid, ids.dtype)  # Faster than a `where` that broadcasts.
         if table.shape[batch_dims] is None and under_xla() and not isinstance(table, tf.Variable):
             # XLA gets the shape wrong for a table with no rows. Padding by nothing copies nothing.
             shape = sizes(table)

@@ -138,17 +138,20 @@ def _sum_in_chunks(
         terms = read(ids, valid) * factors[:, None]
         return number + 1, tf.tensor_scatter_nd_add(sums, owners[:, None], terms)
 
+    # For the gradient, which must not read a variable again. XLA drops this where there is none.
+    rows = [] if weights is None else [tf.stop_gradient(read(ids, valid))]
+
     def gradient(incoming: Any) -> list[Any]:
         spread = tf.gather(tf.pad(incoming, [[0, 1], [0, 0]]), owners)
-        by_weights = tf.reduce_sum(spread * read(ids, valid), 1, keepdims=True)
-        return [*sparse_gradients(params, ids, "mod", valid, spread * factors), by_weights]
+        by_weights = [tf.reduce_sum(spread * each, 1, keepdims=True) for each in rows]
+        return [*sparse_gradients(params, ids, "mod", valid, spread * factors), *by_weights]
 
     # One more row, for the padding and for the ids past the last split.
     start, rounds = tf.zeros([samples + 1, width], wide), chunks[0].shape[0]
     _, sums = tf.while_loop(
         lambda number, _: number < rounds, add, (0, start), maximum_iterations=rounds
     )
-    return with_gradient(sums[:-1], [*params, factors], gradient)
+    return with_gradient(sums[:-1], [*params, *[factors] * len(rows)], gradient)
 
 
 def _combine(

@@ -26,11 +26,19 @@ def install_command(extra: str) -> str:
 
 
 _JAX_EAGER = Mode("eager", narrows=True, effects=True, cost=2)
-_JIT = Mode("jit", "compiled", traces=True, static_outputs=True, narrows=True, effects=True, cost=2)
+_JIT = Mode(
+    "jit",
+    value_rules="compiled",
+    traces=True,
+    static_outputs=True,
+    narrows=True,
+    effects=True,
+    cost=2,
+)
 _JIT_PURE = replace(_JIT, effects=False)
-_GRAPH = Mode("graph", "assert", traces=True, effects=True, cost=1)
+_GRAPH = Mode("graph", value_rules="assert", traces=True, effects=True, cost=1)
 _GRAPH_PURE = replace(_GRAPH, effects=False)
-_XLA = Mode("xla", "compiled", traces=True, static_outputs=True, effects=True, cost=2)
+_XLA = Mode("xla", value_rules="compiled", traces=True, static_outputs=True, effects=True, cost=2)
 _XLA_PURE = replace(_XLA, effects=False)
 
 BUILT_IN = {

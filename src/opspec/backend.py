@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 __all__ = ["Adapter", "Backend", "Mode", "Program"]
@@ -20,6 +20,7 @@ class Mode:
     """One way of running an op."""
 
     name: str
+    _: KW_ONLY
     #: What a broken rule on values does: raise the spec's class, raise the framework's own error
     #: with the op and rule in it, or give the rule's compiled result.
     value_rules: Literal["raise", "assert", "compiled"] = "raise"
@@ -44,11 +45,12 @@ class Mode:
 @dataclass(frozen=True)
 class Backend:
     name: str
+    _: KW_ONLY
     title: str
     #: The module whose absence means that the backend is not installed, and how to install it.
     requires: str
     install: str
-    #: The module that bindings import `Call`, `Tensor`, `TensorLike` and `Size` from.
+    #: The module that bindings import `Call`, `Tensor`, `TensorLike`, `DTypeLike` and `Size` from.
     support: str
     #: The `Adapter` class, as "module:Class".
     adapter: str
@@ -71,6 +73,7 @@ class Program:
     """A call of an op as a function of its tensors alone."""
 
     function: Callable[..., Any]
+    _: KW_ONLY
     #: The positions of the tensors to differentiate by, in a gradient mode.
     differentiate: tuple[int, ...] = ()
     #: The function's floating outputs that have a cotangent, as a flat list.

@@ -8,8 +8,9 @@ import pytest
 PLUG_IN = """
 from opspec.backend import Backend
 
-BACKEND = Backend("twin", "Twin", "numpy", "pip install numpy", "opspec.runtimes.numpy.support",
-                  "opspec.runtimes.numpy._adapter:NumPyAdapter", package="PACKAGE", ops=("unique",))
+BACKEND = Backend("twin", title="Twin", requires="numpy", install="pip install numpy",
+                  support="opspec.runtimes.numpy.support",
+                  adapter="opspec.runtimes.numpy._adapter:NumPyAdapter", package="PACKAGE", ops=("unique",))
 """
 
 

@@ -191,3 +191,18 @@ def test_a_graph_traced_outside_xla_may_be_compiled_later(lookup):
     compiled = MODES["xla"](lambda ids: graph(ids))
     for ids in tf.constant([[4, 1, 6, 4], [3, 3, 3, 3], [6, 4, 2, 0], [5, 0, 3, 2]]):
         np.testing.assert_array_equal(compiled(ids), run(ids))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_long_compiled_batch_has_gradients_for_a_tape_outside_it(weighted):
+    table, ids = tf.Variable(tf.ones([3, 2])), tf.range(600) % 3
+    weights = tf.fill([600], 0.5) if weighted else None
+    lookup = tf.function(opspec.tensorflow.embedding_lookup_ragged, jit_compile=True)
+    with tf.GradientTape() as tape:
+        tape.watch([weights] * weighted)
+        found = lookup(table, ids, tf.constant([0, 100, 600]), weights, "sum")
+    by_table, *by_weights = tape.gradient(found, [table, *[weights] * weighted])
+    np.testing.assert_array_equal(
+        tf.convert_to_tensor(by_table), np.full((3, 2), 100 if weighted else 200)
+    )
+    assert [each.numpy().tolist() for each in by_weights] == [[2] * 600] * weighted

@@ -176,3 +176,58 @@ def test_two_processes_give_the_same_lookups_and_updates_as_one(tmp_path, checko
         ragged = ops.embedding_lookup_ragged(TABLE, IDS.ravel(), [0, 20, 32])
         np.testing.assert_allclose(saved["ragged"], ragged, atol=1e-6)
         np.testing.assert_array_equal(saved["trained"], trained(ops, TABLE, np.ones_like(TABLE))[1])
+
+
+LABELS = np.arange(48, dtype=np.int32).reshape(16, 3) % 3 + 1
+LOGITS = np.random.default_rng(1).standard_normal((16, 7, 4)).astype(np.float32)
+LENGTHS = np.full(16, 3, np.int32)
+
+
+def ctc_gradient(labels, logits, lengths):
+    return jax.grad(lambda logits: ops.ctc_loss(labels, logits, lengths, lengths + 4, False).sum())(
+        logits
+    )
+
+
+# Each takes and gives a batch of 16.
+BY_EXAMPLE = {
+    "ctc_loss": (ctc_gradient, LABELS, LOGITS, LENGTHS),
+    "ctc_greedy_decode": (lambda *a: ops.ctc_greedy_decode(*a, False), LOGITS, LENGTHS),
+    "ctc_unique_labels": (ops.ctc_unique_labels, LABELS),
+    "collapse_repeated": (ops.collapse_repeated, LABELS, LENGTHS),
+    "gather": (lambda ids: ops.gather(TABLE, ids), LABELS),
+    "one_hot": (lambda ids: ops.one_hot(ids, 4), LABELS),
+    "top_k": (ops.top_k, LOGITS),
+    "searchsorted": (ops.searchsorted, np.sort(LOGITS), LOGITS),
+}
+
+
+@pytest.mark.parametrize("name", BY_EXAMPLE)
+def test_an_op_takes_a_batch_that_is_sharded_or_inside_a_shard_map(name):
+    (function, *arrays), mesh = BY_EXAMPLE[name], mesh_of(AxisType.Explicit)
+    wanted = jax.tree.leaves(jax.jit(function)(*arrays))
+    sharded = [jax.device_put(array, NamedSharding(mesh, P("x"))) for array in arrays]
+    with jax.set_mesh(mesh):
+        for form in (function, jax.shard_map(function, out_specs=P("x"))):
+            for found, expected in zip(
+                jax.tree.leaves(jax.jit(form)(*sharded)), wanted, strict=True
+            ):
+                np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_ops_that_mix_a_sharded_batch_work_eagerly_too():
+    ids = jax.device_put(IDS.ravel() % 4, NamedSharding(mesh_of(AxisType.Explicit), P("x")))
+    np.testing.assert_array_equal(ops.bincount(ids, 3), np.bincount(ids))
+    np.testing.assert_array_equal(ops.unique(ids).y[:3], [1, 2, 0])
+
+
+@pytest.mark.parametrize(
+    "kinds", [(AxisType.Explicit,) * 2, (AxisType.Explicit, AxisType.Auto), (AxisType.Auto,) * 2]
+)
+def test_a_table_moves_to_another_axis_with_less_padding(kinds):
+    mesh = jax.make_mesh((4, 2), ("x", "y"), kinds)
+    table = ops.shard_table(TABLE[:1001], mesh, "y" if len(set(kinds)) > 1 else None)
+    with jax.set_mesh(mesh):
+        moved = jax.jit(lambda table: ops.shard_table(table, mesh, "y"))(table)
+    assert moved.array.sharding.shard_shape(moved.array.shape) == (501, 4)
+    assert np.asarray(moved).tobytes() == TABLE[:1001].tobytes()

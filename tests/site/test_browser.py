@@ -45,7 +45,7 @@ def test_a_reader_finds_an_op_switches_a_tab_and_follows_a_rule(
     assert {path.stem for path in tmp_path.glob("ops/*.html")} >= set(built_in_project().ops)
     assert not list(broken_links(tmp_path))
     inventory = zlib.decompress((tmp_path / "objects.inv").read_bytes().split(b"\n", 4)[4]).decode()
-    assert {"opspec.jax.gather", "gather.index-in-range"} <= set(inventory.split())
+    assert {"opspec.jax.gather", "ops/gather:index-in-range"} <= set(inventory.split())
 
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("the site builds; to drive it too, install Chromium")

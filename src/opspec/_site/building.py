@@ -24,7 +24,9 @@ from opspec.codegen.project import Project
 _TEMPLATES = Path(__file__).parent / "templates"
 _MARKER = ".opspec-site"
 _SETTINGS = {
-    "extensions": ["myst_parser", "sphinx_design"],
+    "extensions": ["myst_parser", "sphinx_design", "sphinx.ext.autosectionlabel"],
+    "autosectionlabel_prefix_document": True,
+    "html_favicon": "_static/icon.svg",
     "myst_enable_extensions": ["attrs_inline", "colon_fence", "deflist"],
     "myst_heading_anchors": 3,
     "html_theme": "furo",
@@ -35,8 +37,8 @@ _SETTINGS = {
     "smartquotes": False,
     "toc_object_entries": False,
     "maximum_signature_line_length": 90,
-    # A user's text may trip a lexer, which then shows it unhighlighted.
-    "suppress_warnings": ["misc.highlighting_failure"],
+    # A user's text may trip a lexer, which then shows it unhighlighted, or repeat a heading.
+    "suppress_warnings": ["misc.highlighting_failure", "autosectionlabel.*"],
 }
 
 
@@ -149,7 +151,8 @@ def build(project: Project, generated: dict[str, str], out: Path) -> bool:
             )
         for name in ("_static", "ops"):
             (source / name).mkdir(parents=True, exist_ok=True)
-        shutil.copy(_TEMPLATES / "site.css", source / "_static")
+        for name in ("site.css", "icon.svg"):
+            shutil.copy(_TEMPLATES / name, source / "_static")
         settings = {
             **_SETTINGS,
             "project": project.name,

@@ -25,9 +25,16 @@ _TESTS = {
 }
 _OPERATORS: dict[str, Callable[..., Any]] = {
     **_TESTS,
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
-    **{"//": operator.floordiv, "%": operator.mod, "negate": operator.neg, "not": operator.not_},
-    **{"is": operator.is_, "is not": operator.is_not},
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "negate": operator.neg,
+    "not": operator.not_,
+    "is": operator.is_,
+    "is not": operator.is_not,
 }
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _WEAKER = {"<": ("<=", "!="), ">": (">=", "!="), "==": ("<=", ">=")}

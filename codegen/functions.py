@@ -200,8 +200,8 @@ def _position(tensor: Expr, axis: Expr) -> Expr:
 
 def _fits(tensor: Expr, dtype: Expr) -> Expr:
     (values,) = numbers(tensor)
-    if values.type != Type("array", INT):
-        raise Mistyped(f"fits() takes a tensor of integers, not {values.type}")
+    if values.type.kind != "array":
+        raise Mistyped(f"fits() takes a tensor, not {values.type}")
     if dtype.form == "dtype" and "int" not in dtype.value:
         raise Mistyped(f"fits() takes an integer dtype, not {dtype.value}")
     return node("call", Type("array", BOOL), "fits", values, expect(dtype, "dtype"))

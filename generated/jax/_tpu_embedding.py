@@ -42,6 +42,7 @@ def configure_tpu_embedding(
     """
     with Call("configure_tpu_embedding", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("configure the engine before calling the compiled function")
+        _call.allow_sharded()
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
@@ -138,6 +139,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
             "xla_recv_tpu_embedding_deduplication_data",
         )
         _call.keep_on_host()
+        _call.allow_sharded()
         sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
         if len(sample_splits) < 1:
             raise _call.error(
@@ -603,6 +605,7 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
             "xla_recv_tpu_embedding_deduplication_data",
         )
         _call.keep_on_host()
+        _call.allow_sharded()
         sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
         if len(sample_splits) < 1:
             raise _call.error(
@@ -1012,6 +1015,7 @@ def is_tpu_embedding_initialized(
     """
     with Call("is_tpu_embedding_initialized", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("ask outside the compiled function")
+        _call.allow_sharded()
         config = _call.attr("config", config, "object")
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
@@ -2092,6 +2096,7 @@ def recv_tpu_embedding_activations(
             "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
             "and call xla_recv_tpu_embedding_activations in it",
         )
+        _call.allow_sharded()
         config = _call.attr("config", config, "object")
         num_outputs = _call.attr("num_outputs", num_outputs, "int")
         if num_outputs < 1:
@@ -2204,6 +2209,7 @@ def retrieve_tpu_embedding_adagrad_parameters(
     """
     with Call("retrieve_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
+        _call.allow_sharded()
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2354,6 +2360,7 @@ def retrieve_tpu_embedding_adam_parameters(
     """
     with Call("retrieve_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
+        _call.allow_sharded()
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2504,6 +2511,7 @@ def retrieve_tpu_embedding_ftrl_parameters(
     """
     with Call("retrieve_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
+        _call.allow_sharded()
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2639,6 +2647,7 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
     """
     with Call("retrieve_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
+        _call.allow_sharded()
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2772,6 +2781,7 @@ def send_tpu_embedding_gradients(
             "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
             "and call xla_send_tpu_embedding_gradients in it",
         )
+        _call.allow_sharded()
         inputs = _call.tensors("inputs", inputs, ("float32",))
         if len(inputs) < 1:
             raise _call.error(
@@ -3061,6 +3071,7 @@ def xla_recv_tpu_embedding_activations(
         Rules: engine-configured, config-matches, data-current.
     """
     with Call("xla_recv_tpu_embedding_activations", name) as _call, _kernels.state() as _state:
+        _call.allow_sharded()
         deduplication_data = _call.nested("deduplication_data", deduplication_data)
         config = _call.attr("config", config, "object")
         num_tables = _call.attr("num_tables", num_tables, "int")
@@ -3152,6 +3163,7 @@ def xla_recv_tpu_embedding_deduplication_data(
         _call.refuse_tracing(
             "receive the data outside the compiled function, and pass it in as an argument"
         )
+        _call.allow_sharded()
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
@@ -3231,6 +3243,7 @@ def xla_send_tpu_embedding_gradients(
         Rules: engine-configured, config-matches, data-current, tables-trainable, batch-trains.
     """
     with Call("xla_send_tpu_embedding_gradients", name) as _call, _kernels.state() as _state:
+        _call.allow_sharded()
         deduplication_data = _call.nested("deduplication_data", deduplication_data)
         gradients = _call.tensors("gradients", gradients, ("float32",))
         if len(gradients) < 1:

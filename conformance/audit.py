@@ -257,12 +257,16 @@ class _OpAudit:
         def shown(cause: _Cause) -> set[tuple[str, str]]:
             return {(title, each.check) for title, each in self._results(cause) if each.check}
 
+        def covers(other: _Cause, cause: _Cause) -> bool:
+            # A wrong value shows where a bad index goes, which differs with the way in which it is bad.
+            telling = any(check == "value" for _, check in shown(cause))
+            broader = cause.situation.startswith(f"{other.situation},") and not telling
+            return (broader or cause.situation == other.situation) and shown(cause) <= shown(other)
+
         kept: list[_Cause] = []
         for cause in sorted(self._causes, key=lambda c: (len(c.situation), -len(shown(c)))):
             for other in kept:
-                if f"{cause.situation},".startswith(f"{other.situation},") and shown(
-                    cause
-                ) <= shown(other):
+                if covers(other, cause):
                     other.cases += cause.cases
                     break
             else:

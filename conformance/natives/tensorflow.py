@@ -53,11 +53,16 @@ def unique(x: Any) -> Any:
     return _padded(y, x.shape[0]), idx, tf.size(y)
 
 
+def _only_combining_one_table(params: Any, attrs: dict[str, Any]) -> None:
+    """These ops have no sequences, and partition shards by `div`, which the spec's op cannot."""
+    only_if(not attrs.get("max_sequence_length") and (tf.is_tensor(params) or len(params) == 1))
+
+
 @native("embedding_lookup_ragged", "tf.nn.embedding_lookup_sparse")
 def embedding_lookup_ragged(
     params: Any, ids: Any, row_splits: Any, weights: Any = None, **attrs: Any
 ) -> Any:
-    only_if(not attrs.get("max_sequence_length"))
+    _only_combining_one_table(params, attrs)
     ragged = [
         None if v is None else tf.RaggedTensor.from_row_splits(v, row_splits)
         for v in (ids, weights)
@@ -69,7 +74,7 @@ def embedding_lookup_ragged(
 def safe_embedding_lookup_ragged(
     params: Any, ids: Any, row_splits: Any, weights: Any = None, **attrs: Any
 ) -> Any:
-    only_if(not attrs.get("max_sequence_length"))
+    _only_combining_one_table(params, attrs)
     sparse = [
         None if v is None else tf.RaggedTensor.from_row_splits(v, row_splits).to_sparse()
         for v in (ids, weights)
@@ -81,8 +86,8 @@ def safe_embedding_lookup_ragged(
 
 @native("embedding_lookup_ragged", "tf.reduce_mean of ragged rows")
 def ragged_mean(params: Any, ids: Any, row_splits: Any, weights: Any = None, **attrs: Any) -> Any:
-    only_if(weights is None and not attrs.get("max_sequence_length"))
-    only_if(attrs.get("combiner", "mean") == "mean")
+    _only_combining_one_table(params, attrs)
+    only_if(weights is None and attrs.get("combiner", "mean") == "mean")
     rows = tf.compat.v1.nn.embedding_lookup(params, ids)
     return tf.reduce_mean(tf.RaggedTensor.from_row_splits(rows, row_splits), 1)
 

@@ -6,15 +6,17 @@ PACKAGES := $(addprefix generated/,numpy jax tensorflow shapes)
 # TensorFlow imports three times faster with its bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint type tpu docs bench matrix clean
+.PHONY: run test pytest lint type tpu docs bench matrix clean
 
 run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three backends.
 	$(BIN)/opspec generate
 	$(BIN)/opspec conform --json build/report.json
 
-test: $(VENV)/ready lint type tpu ## The staleness check, lint, types, tests, the site and the TPU's compiler.
+test: lint type pytest tpu ## Lint, types, the staleness check, the tests and the TPU's compiler.
+
+pytest: $(VENV)/ready
 	$(BIN)/opspec generate --check
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal --durations 8
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
@@ -28,7 +30,8 @@ type: $(VENV)/ready
 	cp -r benchmarks examples/nn_ops/nn_ops build/typed
 	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p benchmarks -p nn_ops
 
-tpu: $(VENV)/ready
+# After `type`, since both build a wheel in this folder.
+tpu: type
 	$(BIN)/tox -q -e tpu -- --topology v5e --profile quick
 
 docs: $(VENV)/ready

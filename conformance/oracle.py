@@ -60,6 +60,15 @@ class Reference:
             raise ReferenceFault(f"{self.module_name} has no function {name}")
         return function
 
+    @cached_property
+    def reads(self) -> set[str]:
+        """The names that may bear on a valid call's result."""
+        op = self.op
+        exprs = [f.expr for f in (*op.lets.values(), *op.ranks.values())]
+        exprs += [e for o in op.outputs for e in (o.shape, o.dtype.expr if o.dtype else None) if e]
+        exprs += [t.shape.condition.expr for t in op.inputs if t.shape.condition]
+        return {*_parameters(self.function(op.name)), *(n for expr in exprs for n in expr.names())}
+
     def ask(self, name: str, *arguments: Any) -> Any:
         """Calls another of the module's functions, such as a query."""
         return self.function(name)(*arguments)

@@ -72,6 +72,17 @@ def request_for(
     earlier: Mapping[str, Earlier] | None = None,
 ) -> Request:
     request = call_request(expectation.case, mode, subject, earlier, bool(expectation.unfit))
+    if not subject.is_binding:
+        # A keyword that cannot change the result is the binding's own affair.
+        hints = {
+            a.name
+            for a in expectation.case.op.keyword_only
+            if isinstance(a, Attr) and not a.required
+        }
+        hints -= expectation.reference.reads if hints else set()
+        request = replace(
+            request, arguments={n: v for n, v in request.arguments.items() if n not in hints}
+        )
     return (
         replace(request, cotangents=GradientCheck.of(expectation).cotangents)
         if mode.gradient

@@ -138,7 +138,7 @@ class Suite(ABC, Generic[C]):
 def stated_by_reference(expectation: Expectation) -> Stated:
     op, broken = expectation.case.op, expectation.verdict.broken
     outputs = None
-    gives = not broken or (expectation.verdict.runs and expectation.specified and not op.effects)
+    gives = expectation.verdict.runs and expectation.specified and not (broken and op.effects)
     if gives and all(output.accuracy.kind != "opaque" for output in op.outputs):
         tensors = iter(cast(wanted.values, wanted.dtype) for wanted in expectation.wanted)
         outputs = {

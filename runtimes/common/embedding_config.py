@@ -118,11 +118,9 @@ class Config:
         if len(set(names)) < len(names):
             return "two tables have the same name"
         if self.features and any(sizes):
-            return (
-                "features (feature_descriptor) exclude batch_size_per_tensor_core and num_features"
-            )
+            return "feature_descriptor excludes batch_size_per_tensor_core and num_features"
         if not self.features and min(sizes) < 1:
-            return "without features (feature_descriptor), batch_size_per_tensor_core and each num_features must be at least 1"
+            return "without feature_descriptor, batch_size_per_tensor_core and each num_features must be at least 1"
         if any(not 0 <= feature.table_id < len(self.tables) for feature in self.features):
             return "a feature's table_id is not that of a table"
         if self.tags != set(range(len(self.tags))):

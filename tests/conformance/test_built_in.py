@@ -20,9 +20,9 @@ def test_numpy_conforms_with_every_rule_broken_and_every_dtype_used(no_project, 
 
 
 def test_jax_and_tensorflow_conform(no_project, opspec):
-    """A third of the quick profile, to keep the tests short. `make run` and tox run all of it."""
+    """A sixth of the quick profile, to keep the tests short. `make run` and tox run all of it."""
     result = opspec(
-        "conform", "--backend", "jax", "--backend", "tensorflow", "--shard", "1/3", "--timeout", 300
+        "conform", "--backend", "jax", "--backend", "tensorflow", "--shard", "1/6", "--timeout", 300
     )
     assert result.status == 0, result.out
     assert "not run on" not in result.out

@@ -46,7 +46,7 @@ def test_a_wrong_kernel_fails(scratch, opspec, kernel, message):
     ("package", "old", "new", "message"),
     [
         ("numpy", "if scale < 1:", "if False:", "raised nothing, expected InvalidArgumentError"),
-        ("numpy", "(0 <= _ids_values) & ", "", "raised nothing, expected OutOfRangeError"),
+        ("numpy", "between(0, ", "between(-(2**40), ", "raised nothing, expected OutOfRangeError"),
         ("numpy", '"scale-range"', '"other"', "[other], expected"),
         ("numpy", "at least 1", "at least one", "at least one"),
         ("shapes", "describe(picks,", "describe((1,),", "the shape function gives"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import sys
 from argparse import Namespace
@@ -49,7 +50,8 @@ def _store(project: Project, suite: Suite[Any], vectors: list[Vector], overwrite
     changed = [
         v.name
         for v in vectors
-        if v.name in stored and vector_line(v) != vector_line(stored[v.name])
+        if v.name in stored
+        and json.loads(vector_line(v)) != json.loads(vector_line(stored[v.name]))
     ]
     added = sum(vector.name not in stored for vector in vectors)
     path = display_path(golden_path(project, suite.op))
@@ -106,10 +108,12 @@ def freeze(arguments: Namespace) -> int:
     session = _session("freeze", Selection(ops=tuple(arguments.op), seed=arguments.seed))
 
     def make(suite: Suite[Any]) -> list[Vector]:
-        cases = itertools.islice(
-            recording.small_cases(suite, lambda _: True), max(arguments.count, 0)
+        frozen = (
+            suite.frozen(c, f"frozen {c.id}") for c in recording.small_cases(suite, lambda _: True)
         )
-        return [suite.frozen(case, f"frozen {case.id}") for case in cases]
+        # A call whose result the spec leaves open has nothing to freeze.
+        telling = (v for v in frozen if v.calls or v.stated.rule or v.stated.outputs)
+        return list(itertools.islice(telling, max(arguments.count, 0)))
 
     return _write_each(session.project, list(session.suites.values()), make, arguments.overwrite)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import jax
@@ -92,7 +92,7 @@ class JaxAdapter(Adapter):
         with (
             jax.enable_x64(not mode.narrows),
             as_on_tpu(mode.name == "tpu-lowering"),
-            jax.set_mesh(self._mesh if mode.sharded else None),
+            jax.set_mesh(self._mesh) if mode.sharded else nullcontext(),
         ):
             yield
 

@@ -69,10 +69,8 @@ class JaxAdapter(Adapter):
     def __init__(self, device: str, quick: bool) -> None:
         super().__init__(device, quick)
         if quick and device == "cpu":
-            flags = ["--xla_backend_optimization_level=0"]
-            # The older emitters compile in half the time. XLA aborts on a flag that it has dropped.
-            flags += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
-            os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+            flags = os.environ.get("XLA_FLAGS", "")
+            os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=0 {flags}"
         try:
             self._device = jax.devices(device)[0]
         except (RuntimeError, AssertionError) as error:

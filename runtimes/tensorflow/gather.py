@@ -144,7 +144,12 @@ class _Writes:
     def apply(self, scatter: Any, tensor: Any, values: Any) -> Any:
         """`tensor` after a scatter of `values`, which hold a row for each tuple."""
         matrix, slots = as_matrix(tensor, self.depth), self.slots[:, None]
-        values = tf.reshape(values, [self.count, sizes(matrix)[1]])
+        count, width = self.count, sizes(matrix)[1]
+        if not values.shape.is_fully_defined():
+            # Reshaped to a known count, Grappler would infer the open size and fold its check away.
+            count = tf.size(values) // tf.maximum(width, 1)
+            slots = slots[:count]
+        values = tf.reshape(values, [count, width])
         if not matrix.shape.num_elements():
             # TensorFlow refuses indices into an empty tensor, which an open shape may turn out to be.
             kept = self.count * tf.minimum(tf.size(matrix), 1)

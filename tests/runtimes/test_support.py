@@ -154,3 +154,12 @@ def test_shape_functions_take_any_description_and_keep_what_is_known():
     assert shapes.embedding_lookup_unique(y, idx).shape == (None, 7, 7)
     with pytest.raises(errors.ShapeError):
         shapes.embedding_lookup_unique([np.zeros(1), np.zeros(4)], [0])
+
+
+def test_a_graph_keeps_its_check_of_an_open_size_against_a_known_one():
+    import opspec.tensorflow as ops
+
+    specs = [tf.TensorSpec([None]), tf.TensorSpec([2, 1], tf.int32), tf.TensorSpec([None])]
+    add = tf.function(lambda *tensors: ops.scatter_nd_add(*tensors), specs)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="updates-dim-picks"):
+        add([1.0], [[0], [0]], [1.0])

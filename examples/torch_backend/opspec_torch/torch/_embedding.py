@@ -173,7 +173,7 @@ def embedding_lookup_unique(
                 )
         _ids_values = _call.values(ids)
         id_in_range = None
-        if not _call.holds(_ok := (0 <= _ids_values) & (_ids_values < rows)):
+        if not _call.holds(_ok := _call.between(0, _ids_values, rows)):
             id_in_range = _call.enforce(
                 _ok,
                 OutOfRangeError,

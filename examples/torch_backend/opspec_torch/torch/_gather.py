@@ -157,7 +157,7 @@ def gather(
             )
         _indices_values = _call.values(indices)
         index_in_range = None
-        if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < rows)):
+        if not _call.holds(_ok := _call.between(0, _indices_values, rows)):
             index_in_range = _call.enforce(
                 _ok,
                 OutOfRangeError,
@@ -357,7 +357,7 @@ def resource_gather(
             )
         _indices_values = _call.values(indices)
         index_in_range = None
-        if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < rows)):
+        if not _call.holds(_ok := _call.between(0, _indices_values, rows)):
             index_in_range = _call.enforce(
                 _ok,
                 OutOfRangeError,

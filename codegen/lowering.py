@@ -178,7 +178,7 @@ class _Body:
             self._emit(["_call.keep_on_host()"])
         sharded = [string(t.name) for t in op.inputs if t.sharded]
         if self._target.shards and (sharded or op.effects):
-            self._emit(wrapped_call("_call.allow_sharded", sharded, _BODY_DEPTH))
+            self._emit(wrapped_call("_call.leave_meshes_to_kernel", sharded, _BODY_DEPTH))
         for step in self._live_steps():
             if isinstance(step, Convert):
                 self._emit(self._convert(step))

@@ -22,7 +22,7 @@ from opspec.conformance.selection import Selection
 from opspec.conformance.session import Session
 from opspec.conformance.tensors import dtype_of
 from opspec.conformance.tpu.calls import Wanted, generated_calls, own_calls, plain_value
-from opspec.conformance.tpu.results import Compiled, TpuReport, cell
+from opspec.conformance.tpu.results import Compiled, TpuReport, cell, program_name
 
 #: The smallest slice of each generation.
 TOPOLOGIES = {"v4": "v4:2x2x1", "v5e": "v5e:2x2", "v5p": "v5p:2x2x1", "v6e": "v6e:2x2"}
@@ -98,12 +98,12 @@ class TpuRun:
             raise UsageError(f"compiling for a TPU needs libtpu; run: {install_command('tpu')}")
         if settings and len(names) != 1:
             raise UsageError("--arg describes one call: name one --op")
-        steps = {f"{op.family}_step": op.family for op in project.ops.values() if op.effects}
+        steps = {program_name(op): op.family for op in project.ops.values() if op.effects}
         for name in names:
             if name not in steps and name not in project.ops:
                 raise UsageError(f"unknown op {name!r}{suggestion(name, [*project.ops, *steps])}")
             if name in project.ops and project.ops[name].effects:
-                step = f"{project.ops[name].family}_step"
+                step = program_name(project.ops[name])
                 raise UsageError(f"{name} has state; its family compiles as --op {step}")
         ops = [n for n, op in project.ops.items() if not op.effects and n in (names or [n])]
         selection = Selection(tuple(ops), ("jax",), profile="full", timeout=_SECONDS_A_PROGRAM)

@@ -7,9 +7,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from opspec.codegen.diagnostics import FileErrors, Location, read_text
+from opspec.codegen.model import Op
 from opspec.conformance.terminal import table
 
 FORMAT = 1
+
+
+def program_name(op: Op) -> str:
+    """An op with state is compiled as part of its family's step."""
+    return f"{op.family}_step" if op.effects else op.name
 
 
 @dataclass(frozen=True)

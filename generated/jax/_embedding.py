@@ -85,7 +85,7 @@ def embedding_lookup(
     """
     with Call("embedding_lookup", name) as _call:
         _ok: Any
-        _call.allow_sharded("params")
+        _call.leave_meshes_to_kernel("params")
         params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
         if len(params) < 1:
             raise _call.error(
@@ -287,7 +287,7 @@ def embedding_lookup_ragged(
     """
     with Call("embedding_lookup_ragged", name) as _call:
         _ok: Any
-        _call.allow_sharded("params")
+        _call.leave_meshes_to_kernel("params")
         params = _call.tensors("params", params, _FLOATING, weights, variable=True, or_single=True)
         if len(params) < 1:
             raise _call.error(
@@ -542,7 +542,7 @@ def embedding_lookup_unique(
     """
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any
-        _call.allow_sharded("params")
+        _call.leave_meshes_to_kernel("params")
         params = _call.tensors("params", params, _ANY, variable=True, or_single=True)
         if len(params) < 1:
             raise _call.error(

@@ -42,7 +42,7 @@ def configure_tpu_embedding(
     """
     with Call("configure_tpu_embedding", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("configure the engine before calling the compiled function")
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
@@ -139,7 +139,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
             "xla_recv_tpu_embedding_deduplication_data",
         )
         _call.keep_on_host()
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
         if len(sample_splits) < 1:
             raise _call.error(
@@ -605,7 +605,7 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
             "xla_recv_tpu_embedding_deduplication_data",
         )
         _call.keep_on_host()
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
         if len(sample_splits) < 1:
             raise _call.error(
@@ -1015,7 +1015,7 @@ def is_tpu_embedding_initialized(
     """
     with Call("is_tpu_embedding_initialized", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("ask outside the compiled function")
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         config = _call.attr("config", config, "object")
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
@@ -1086,7 +1086,7 @@ def load_tpu_embedding_adagrad_parameters(
     """
     with Call("load_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
-        _call.allow_sharded("parameters", "accumulators")
+        _call.leave_meshes_to_kernel("parameters", "accumulators")
         parameters = _call.tensor("parameters", parameters, ("float32",))
         _parameters_dtype = _call.dtype(parameters)
         if _parameters_dtype not in ("float32",):
@@ -1298,7 +1298,7 @@ def load_tpu_embedding_adam_parameters(
     """
     with Call("load_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
-        _call.allow_sharded("parameters", "momenta", "velocities")
+        _call.leave_meshes_to_kernel("parameters", "momenta", "velocities")
         parameters = _call.tensor("parameters", parameters, ("float32",))
         _parameters_dtype = _call.dtype(parameters)
         if _parameters_dtype not in ("float32",):
@@ -1544,7 +1544,7 @@ def load_tpu_embedding_ftrl_parameters(
     """
     with Call("load_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
-        _call.allow_sharded("parameters", "accumulators", "linears")
+        _call.leave_meshes_to_kernel("parameters", "accumulators", "linears")
         parameters = _call.tensor("parameters", parameters, ("float32",))
         _parameters_dtype = _call.dtype(parameters)
         if _parameters_dtype not in ("float32",):
@@ -1780,7 +1780,7 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
     """
     with Call("load_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
-        _call.allow_sharded("parameters")
+        _call.leave_meshes_to_kernel("parameters")
         parameters = _call.tensor("parameters", parameters, ("float32",))
         _parameters_dtype = _call.dtype(parameters)
         if _parameters_dtype not in ("float32",):
@@ -2096,7 +2096,7 @@ def recv_tpu_embedding_activations(
             "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
             "and call xla_recv_tpu_embedding_activations in it",
         )
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         config = _call.attr("config", config, "object")
         num_outputs = _call.attr("num_outputs", num_outputs, "int")
         if num_outputs < 1:
@@ -2209,7 +2209,7 @@ def retrieve_tpu_embedding_adagrad_parameters(
     """
     with Call("retrieve_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2360,7 +2360,7 @@ def retrieve_tpu_embedding_adam_parameters(
     """
     with Call("retrieve_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2511,7 +2511,7 @@ def retrieve_tpu_embedding_ftrl_parameters(
     """
     with Call("retrieve_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2647,7 +2647,7 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
     """
     with Call("retrieve_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2781,7 +2781,7 @@ def send_tpu_embedding_gradients(
             "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
             "and call xla_send_tpu_embedding_gradients in it",
         )
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         inputs = _call.tensors("inputs", inputs, ("float32",))
         if len(inputs) < 1:
             raise _call.error(
@@ -3071,7 +3071,7 @@ def xla_recv_tpu_embedding_activations(
         Rules: engine-configured, config-matches, data-current.
     """
     with Call("xla_recv_tpu_embedding_activations", name) as _call, _kernels.state() as _state:
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         deduplication_data = _call.nested("deduplication_data", deduplication_data)
         config = _call.attr("config", config, "object")
         num_tables = _call.attr("num_tables", num_tables, "int")
@@ -3163,7 +3163,7 @@ def xla_recv_tpu_embedding_deduplication_data(
         _call.refuse_tracing(
             "receive the data outside the compiled function, and pass it in as an argument"
         )
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
@@ -3243,7 +3243,7 @@ def xla_send_tpu_embedding_gradients(
         Rules: engine-configured, config-matches, data-current, tables-trainable, batch-trains.
     """
     with Call("xla_send_tpu_embedding_gradients", name) as _call, _kernels.state() as _state:
-        _call.allow_sharded()
+        _call.leave_meshes_to_kernel()
         deduplication_data = _call.nested("deduplication_data", deduplication_data)
         gradients = _call.tensors("gradients", gradients, ("float32",))
         if len(gradients) < 1:

@@ -103,8 +103,8 @@ class BaseCall(RuleFunctions):
     def data_decides(self, sizes: str) -> None:
         """The op's data decides these sizes of its outputs, which not every framework can trace."""
 
-    def allow_sharded(self, *names: str) -> None:
-        """The kernel sees to meshes itself, and these inputs may be spread over one. Only for a backend with a sharded mode."""
+    def leave_meshes_to_kernel(self, *sharded: str) -> None:
+        """The inputs named may be sharded by rows. Only for a backend with a sharded mode."""
 
     # Arguments.
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,10 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from opspec.runtimes.jax._first_seen import distinct, first_positions
 from opspec.runtimes.jax._rows import Remote, accumulator, take_rows
-from opspec.runtimes.jax._sharded_table import ShardedTable, laid_out, named_sharding
+from opspec.runtimes.jax._sharded_table import ShardedTable, explicit_sharding, laid_out, named_sharding
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 @dataclass(frozen=True)
@@ -115,11 +118,7 @@ def _mesh_of(arguments: Any) -> Mesh | AbstractMesh | None:
     for leaf in jax.tree.leaves(arguments, _is_table):
         if _is_table(leaf):
             meshes.add(leaf.mesh)
-        elif (
-            (sharding := named_sharding(leaf))
-            and sharding.mesh.explicit_axes
-            and any(sharding.spec)
-        ):
+        elif sharding := explicit_sharding(leaf):
             meshes.add(sharding.mesh)
     if len({mesh.abstract_mesh for mesh in meshes}) > 1:
         raise ValueError(f"the inputs lie on different meshes: {meshes}")
@@ -160,6 +159,27 @@ def on_each_device(
     out_specs = PartitionSpec() if out_specs is None else out_specs
     mapped = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=out_specs)
     return mapped(*jax.tree.map(placed, arguments, specs, is_leaf=_is_table))
+
+
+def partitioned_by_xla(kernel: Callable[_P, _R], like: NamedSharding) -> Callable[_P, _R]:
+    """Along explicit axes, JAX refuses most gathers, scatters and sorts. The results are replicated."""
+
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        arrays = {
+            n: leaf[...] for n, leaf in enumerate(leaves) if isinstance(leaf, jax.Array | jax.Ref)
+        }
+
+        def call(arrays: dict[int, Any]) -> _R:
+            args, kwargs = jax.tree.unflatten(
+                structure, [arrays.get(*pair) for pair in enumerate(leaves)]
+            )
+            return kernel(*args, **kwargs)
+
+        replicated = like.update(spec=PartitionSpec())
+        return jax.sharding.auto_axes(call, out_sharding=replicated)(arrays)
+
+    return run
 
 
 def sharded_like(result: jax.Array, ids: jax.Array) -> jax.Array:

@@ -62,6 +62,12 @@ def named_sharding(array: Any) -> NamedSharding | None:
     return sharding
 
 
+def explicit_sharding(array: Any) -> NamedSharding | None:
+    """That of an array which is sharded on a mesh with explicit axes."""
+    sharding = named_sharding(array)
+    return sharding if sharding and sharding.mesh.explicit_axes and any(sharding.spec) else None
+
+
 def as_sharded(table: Any) -> Any:
     """An array whose rows are sharded as a ShardedTable, and anything else as it is."""
     sharding = None if isinstance(table, ShardedTable) else named_sharding(table)

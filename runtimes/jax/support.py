@@ -15,8 +15,10 @@ from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.jax._checking import asarray, checked, checking, emit_check, unfit_message
+from opspec.runtimes.jax._mesh import partitioned_by_xla
 from opspec.runtimes.jax._sharded_table import (
     ShardedTable,
+    explicit_sharding,
     laid_out,
     named_sharding,
     shard_table,
@@ -51,27 +53,6 @@ def _on_device(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_on_device, value))
     return jnp.asarray(value) if isinstance(value, np.ndarray) else value
-
-
-def _partitioned_by_xla(kernel: Callable[_P, _R], like: Any) -> Callable[_P, _R]:
-    """Along explicit axes, JAX refuses most gathers, scatters and sorts. The results are replicated."""
-
-    def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        leaves, structure = jax.tree.flatten((args, kwargs))
-        arrays = {
-            n: leaf[...] for n, leaf in enumerate(leaves) if isinstance(leaf, jax.Array | jax.Ref)
-        }
-
-        def call(arrays: dict[int, Any]) -> _R:
-            args, kwargs = jax.tree.unflatten(
-                structure, [arrays.get(*pair) for pair in enumerate(leaves)]
-            )
-            return kernel(*args, **kwargs)
-
-        replicated = like.update(spec=jax.sharding.PartitionSpec())
-        return jax.sharding.auto_axes(call, out_sharding=replicated)(arrays)
-
-    return run
 
 
 class Call(BaseCall):
@@ -110,9 +91,9 @@ class Call(BaseCall):
             )
             raise self.error(errors.ShapeError, "known-shape", message, sizes)
 
-    def allow_sharded(self, *names: str) -> None:
+    def leave_meshes_to_kernel(self, *sharded: str) -> None:
         # A table that is to be sharded must not pass through one device.
-        self._sharded, self.on_host = names, self.on_host or bool(names)
+        self._sharded, self.on_host = sharded, self.on_host or bool(sharded)
 
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
@@ -131,12 +112,7 @@ class Call(BaseCall):
             self.from_native(name, value.array, True)
         elif not variable and isinstance(value, jax.Ref):
             value = value[...]
-        if (
-            (sharding := named_sharding(value))
-            and sharding.mesh.explicit_axes
-            and any(sharding.spec)
-        ):
-            self._explicit = sharding
+        self._explicit = explicit_sharding(value) or self._explicit
         if isinstance(value, jax.core.Tracer) and value.to_concrete_value() is None:
             self._has_traced_input = True
         return value
@@ -196,5 +172,5 @@ class Call(BaseCall):
             raise self._unfit
         moves = self._has_host_input and not self.on_host
         if self._explicit is not None and self._sharded is None:
-            kernel = _partitioned_by_xla(kernel, self._explicit)
+            kernel = partitioned_by_xla(kernel, self._explicit)
         return kernel(*(_on_device(args) if moves else args), **kwargs)

@@ -18,6 +18,11 @@ def shape_of(tensor: Any, dtype: Any) -> Any:
     return tf.shape(tensor, dtype)
 
 
+def known_sizes(tensor: Any) -> Any:
+    """The static shape. For an eager tensor a TensorShape would cost more than a small op."""
+    return tensor._shape_tuple() if type(tensor) is EagerTensor else tensor.shape
+
+
 def sizes(tensor: Any) -> list[Any]:
     """Each dimension as a Python int where it is known, and as an int32 tensor where it is open."""
     if tensor.shape.is_fully_defined():
@@ -34,6 +39,24 @@ def accumulator(dtype: Any) -> Any:
 def under_xla() -> bool:
     """Only for choosing the faster lowering: a graph traced outside XLA may be compiled by it later."""
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def with_sizes_apart(tensor: Any) -> Any:
+    """`tensor`, with open sizes that Grappler does not know to be those of the original.
+
+    From a later op that needs some size, such as a reshape, Grappler infers that the open size is that
+    one. It then folds a check on that size into a constant.
+    """
+
+    @tf.custom_gradient  # type: ignore[untyped-decorator]
+    def reshaped(tensor: Any) -> Any:
+        # With a single open size on each side, a reshape would show that they are equal.
+        shape = tf.maximum(tf.pad(tf.shape(tensor), [[0, 1]], constant_values=1), 0)
+        apart = tf.squeeze(tf.reshape(tensor, shape), -1)
+        apart.set_shape(tensor.shape)
+        return apart, lambda incoming: incoming  # A reshape's own would make IndexedSlices dense.
+
+    return reshaped(tensor)
 
 
 def select_rows(mask: Any, chosen: Any, other: Any) -> Any:

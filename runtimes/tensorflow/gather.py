@@ -23,7 +23,7 @@ from opspec.runtimes.tensorflow._slots import (
     slots_of,
     whole_tuples,
 )
-from opspec.runtimes.tensorflow._tensors import EagerTensor, accumulator, sizes, under_xla
+from opspec.runtimes.tensorflow._tensors import EagerTensor, accumulator, known_sizes, sizes, under_xla
 
 _LONGEST_TUPLE = 7
 
@@ -61,25 +61,19 @@ def _first_axis() -> Any:
         return tf.constant(0)
 
 
-def _gathers_plainly(params: Any, indices: Any) -> bool:
-    """The commonest eager call, where `tf.gather`'s Python would take longer than the op."""
-    if not type(params) is type(indices) is EagerTensor:
+def _has_right_gradient(params: Any, indices: Any) -> bool:
+    """Whether TensorFlow's own gather will do for valid indices along the first axis."""
+    if params.dtype is tf.float16 or params.dtype is tf.bfloat16:
         return False
-    is_half = params.dtype is tf.float16 or params.dtype is tf.bfloat16
-    return not is_half and 0 not in params._shape_tuple() + indices._shape_tuple()
+    return 0 not in known_sizes(params) and 0 not in known_sizes(indices)
 
 
 def gather(params: Any, indices: Any, axis: int, batch_dims: int, index_in_range: Any) -> Any:
-    if not axis and index_in_range is None and _gathers_plainly(params, indices):
-        return tf.raw_ops.GatherV2(params=params, indices=indices, axis=_first_axis())
+    if not axis and index_in_range is None and _has_right_gradient(params, indices):
+        if type(params) is EagerTensor:  # `tf.gather`'s Python would take longer than the op.
+            return tf.raw_ops.GatherV2(params=params, indices=indices, axis=_first_axis())
+        return tf.gather(params, indices)
     found = _read_along(params, indices, index_in_range, axis, batch_dims)
-    if (
-        not axis
-        and index_in_range is None
-        and accumulator(found.dtype) == found.dtype
-        and 0 not in found.shape
-    ):
-        return found  # TensorFlow's own gradient is right, and costs nothing to attach.
 
     def gradient(incoming: Any) -> list[Any]:
         if not axis:
@@ -144,12 +138,7 @@ class _Writes:
     def apply(self, scatter: Any, tensor: Any, values: Any) -> Any:
         """`tensor` after a scatter of `values`, which hold a row for each tuple."""
         matrix, slots = as_matrix(tensor, self.depth), self.slots[:, None]
-        count, width = self.count, sizes(matrix)[1]
-        if not values.shape.is_fully_defined():
-            # Reshaped to a known count, Grappler would infer the open size and fold its check away.
-            count = tf.size(values) // tf.maximum(width, 1)
-            slots = slots[:count]
-        values = tf.reshape(values, [count, width])
+        values = tf.reshape(values, [self.count, sizes(matrix)[1]])
         if not matrix.shape.num_elements():
             # TensorFlow refuses indices into an empty tensor, which an open shape may turn out to be.
             kept = self.count * tf.minimum(tf.size(matrix), 1)

@@ -14,7 +14,7 @@ from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.tensorflow._symbolic import Symbolic, assertion
-from opspec.runtimes.tensorflow._tensors import EagerTensor, shape_of
+from opspec.runtimes.tensorflow._tensors import EagerTensor, shape_of, under_xla, with_sizes_apart
 
 __all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike"]
 
@@ -31,17 +31,20 @@ _NAMES = {
 }
 
 
-def _for_kernel(value: Any) -> Any:
+def _for_kernel(value: Any, sizes_checked: bool) -> Any:
     """An open size reaches a kernel as `tf.shape` gives it.
 
     A tensor passes through an op that waits for the checks. An op of the kernel's would wait only by way
     of some other input, such as a shape, which the graph's optimizer may fold into a constant.
     """
     if type(value) is tuple:
-        return tuple(map(_for_kernel, value))
+        return tuple(_for_kernel(item, sizes_checked) for item in value)
     if isinstance(value, Deferred):
         return tf.cast(value.tensor, tf.int32) if value.tensor.dtype.is_integer else value.tensor
-    return tf.identity(value) if isinstance(value, tf.Tensor) else value
+    if not isinstance(value, tf.Tensor):
+        return value
+    is_open = not value.shape.is_fully_defined()
+    return tf.identity(with_sizes_apart(value) if sizes_checked and is_open else value)
 
 
 class Call(BaseCall):
@@ -55,6 +58,7 @@ class Call(BaseCall):
 
     # The name scope, and the checks that every later op waits for. None in eager code.
     _graph: ExitStack | None = None
+    _checks_open_sizes = False
 
     def __enter__(self) -> Self:
         if not tf.executing_eagerly():
@@ -212,6 +216,7 @@ class Call(BaseCall):
         self, ok: Any, error: type[errors.OpError], rule: str, template: str, *fields: Any
     ) -> None:
         self.enforce(ok, error, rule, template, *fields)
+        self._checks_open_sizes = not under_xla()
         # XLA drops assertions, but it knows every shape and refuses this one if the rule is broken.
         self._wait_for(tf.ensure_shape(tf.zeros([tf.cast(ok.tensor, tf.int32)]), [1], name=rule))
 
@@ -220,7 +225,9 @@ class Call(BaseCall):
             self._graph.enter_context(tf.control_dependencies([check]))
 
     def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        return kernel(*(args if self._graph is None else _for_kernel(args)), **kwargs)
+        if self._graph is None:
+            return kernel(*args, **kwargs)
+        return kernel(*_for_kernel(args, self._checks_open_sizes), **kwargs)
 
     def open_size(self) -> Any:
         return Symbolic(None)

@@ -8,7 +8,7 @@ from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.conformance.report import Report, Row, declared
-from opspec.conformance.tpu.results import Compiled, TpuReport
+from opspec.conformance.tpu.results import Compiled, TpuReport, program_name
 
 _NOT_RUN = "not run"
 _NO_SUCH = "\N{EN DASH}"
@@ -75,11 +75,10 @@ class Scoreboard:
         self.has_tpu = any(backend.name == "jax" for backend in project.backends)
 
     def _programs(self, op: Op) -> list[Compiled] | None:
-        """None for an op that cannot be compiled. One with effects is compiled in its family's step."""
+        """None for an op that cannot be compiled."""
         if op.effects.eager_only if op.effects else op.data_dependent:
             return None
-        name = f"{op.family}_step" if op.effects else op.name
-        return [each for each in self._compiled.programs if each.op == name]
+        return [each for each in self._compiled.programs if each.op == program_name(op)]
 
     def compiles_for_tpu(self, op: Op) -> str:
         programs = self._programs(op)

@@ -1,0 +1,198 @@
+"""What docs/compatibility.md promises. A released name never leaves these lists."""
+
+import argparse
+import ast
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+from opspec._backends import BUILT_IN, ENTRY_POINT_GROUP
+from opspec._cli import build_parser
+from opspec.codegen.functions import FUNCTIONS
+
+ROOT = Path(__file__).parent.parent
+
+SUPPORT = "Call DTypeLike Size Tensor TensorLike"
+JAX_EXPORTS = "ShardedTable asarray checked shard_table"
+ENGINE = "activations initial_tables updated_rows"
+MODULES = {
+    "src/opspec/errors.py": "OpError DTypeError FailedPreconditionError InvalidArgumentError OutOfRangeError ShapeError",
+    "src/opspec/backend.py": "Adapter Backend Mode Program",
+    "src/opspec/tpu_embedding.py": "Config Table Feature SGD Adagrad Adam FTRL DynamicRate core embedding_cores DeduplicationData PADDING tuple_mask",
+    "runtimes/plugin.py": "BaseCall Deferred",
+    "runtimes/shapes.py": "Call DTypeLike ShapeDtype Size TensorLike",
+    "runtimes/numpy/support.py": SUPPORT,
+    "runtimes/jax/support.py": f"{SUPPORT} {JAX_EXPORTS}",
+    "runtimes/tensorflow/support.py": SUPPORT,
+    "runtimes/numpy/engine.py": ENGINE,
+    "runtimes/jax/engine.py": f"{ENGINE} apply_gradients data_shapes",
+    "runtimes/tensorflow/engine.py": ENGINE,
+    "conformance/calls.py": "Call Earlier",
+    "conformance/natives/__init__.py": "native only_if",
+    "conformance/recording.py": "Bench NotHere Recording SequenceRecording Source",
+}
+
+LIMITS = "* gradient_limits weight_limits"
+CONSTRUCTORS = {
+    "tpu_embedding.Config": "tables features * batch_size_per_tensor_core mode num_hosts num_tensor_cores sharding_strategy",
+    "tpu_embedding.Table": "name vocabulary_size dimension optimizer num_features",
+    "tpu_embedding.Feature": "table_id input_shape name",
+    "tpu_embedding.DynamicRate": "tag",
+    "tpu_embedding.SGD": f"learning_rate {LIMITS}",
+    "tpu_embedding.Adagrad": f"learning_rate {LIMITS}",
+    "tpu_embedding.Adam": f"learning_rate beta1 beta2 epsilon use_sum_inside_sqrt {LIMITS}",
+    "tpu_embedding.FTRL": f"learning_rate l1 l2 lr_power beta multiply_linear_by_lr {LIMITS}",
+    "backend.Backend": "name * title requires install support adapter modes open_shapes variables exports environment ops package",
+    "backend.Mode": "name * value_rules traces open_shapes static_outputs narrows gradient effects sharded cost",
+    "backend.Program": "function * differentiate floating shapes",
+    "backend.Adapter": "device quick",
+    "runtimes.plugin.BaseCall": "op name",
+    "runtimes.plugin.Deferred": "tensor",
+    "conformance.calls.Call": "op arguments context",
+    "conformance.calls.Earlier": "position",
+    "conformance.recording.Source": "op version call gradients",
+    "conformance.recording.Recording": "name source arguments departs",
+    "conformance.recording.SequenceRecording": "name source calls",
+}
+
+BINDINGS_CALL = """
+    binding result_class
+    tensor tensors nested attr dtype shape values keep_on_host leave_meshes_to_kernel
+    error holds enforce enforce_shape known refuse_tracing data_decides
+    abs all any between both broadcast broadcastable choose either fits isfinite leaves max maximum
+    min minimum narrow position prod refine same sum vector widen
+    run
+"""
+MEMBERS = {
+    "runtimes.plugin.BaseCall": f"{BINDINGS_CALL} __enter__ __exit__ native defaults on_host from_host from_native stack constant is_tracing defer",
+    "runtimes.plugin.Deferred": "dtype apply",
+    "runtimes.shapes.Call": "open_size describe",
+    "runtimes.shapes.ShapeDtype": "shape dtype",
+    "runtimes.common.tpu_embedding": """
+        activation_shapes batch_size config_difference config_mode config_problem core_count
+        feature_tables find_table host_count is_given is_mask mask_column optimizer_of shard_shape
+        table_slots tag_count untrainable_tables vocabulary_sizes
+    """,
+    "backend.Adapter": "versions to_native to_numpy prepare script is_assertion to_sharded device_name context",
+    "tpu_embedding.Config": "serialize parse",
+    "conformance.recording.Bench": "sample",
+}
+
+SELECTION = "--op --seed --backend --mode --case --impl --device --timeout"
+COMMANDS = {
+    "opspec": "--version",
+    "opspec init": "--package --backend",
+    "opspec import": "--family",
+    "opspec scaffold": "--op",
+    "opspec schema": "",
+    "opspec diff": "",
+    "opspec check": "",
+    "opspec generate": "--check",
+    "opspec conform": f"{SELECTION} --profile --no-golden --shard --json --junit",
+    "opspec merge": "--json --junit",
+    "opspec golden": "--op",
+    "opspec golden verify": "--op",
+    "opspec golden record": "--op --python --overwrite",
+    "opspec golden freeze": "--op --count --seed --overwrite",
+    "opspec golden pin": SELECTION,
+    "opspec mutate": "--op --seed --min-score",
+    "opspec audit": "--op --seed --backend --json",
+    "opspec tpu": "--op --topology --arg --profile --json",
+    "opspec docs": "--out --report --audit --tpu",
+}
+PYTEST_FLAGS = "--opspec --opspec-op --opspec-backend --opspec-profile --opspec-seed --opspec-impl"
+MODES = {
+    "numpy": "eager",
+    "jax": "eager jit vmap checked export grad eager-x64 jit-x64 grad-x64 tpu-lowering sharded sharded-grad",
+    "tensorflow": "eager graph graph-dynamic xla xla-dynamic data grad graph-grad xla-grad",
+}
+
+
+def sets(lists):
+    return {key: set(names.split()) for key, names in lists.items()}
+
+
+def find(path):
+    module, _, name = f"opspec.{path}".rpartition(".")
+    if name[0].islower():
+        return importlib.import_module(f"{module}.{name}")
+    return getattr(importlib.import_module(module), name)
+
+
+def statements(path):
+    """Read and not imported, since JAX and TensorFlow take seconds to load."""
+    return ast.parse((ROOT / path).read_bytes()).body
+
+
+def defined_in(path, name):
+    (body,) = (node.body for node in statements(path) if getattr(node, "name", "") == name)
+    methods = {node.name for node in body if isinstance(node, ast.FunctionDef)}
+    return methods | {node.target.id for node in body if isinstance(node, ast.AnnAssign)}
+
+
+def test_modules_export_the_promised_names():
+    found = {
+        path: set(ast.literal_eval(node.value))
+        for path in MODULES
+        for node in statements(path)
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
+    }
+    assert found == sets(MODULES)
+    assert set(BUILT_IN["jax"].exports) == set(JAX_EXPORTS.split())
+
+
+@pytest.mark.parametrize("path", CONSTRUCTORS)
+def test_a_constructor_keeps_its_arguments(path):
+    parameters = inspect.signature(find(path)).parameters
+    positional, _, keywords = (part.split() for part in CONSTRUCTORS[path].partition("*"))
+    found = [name for name, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
+    assert found[: len(positional)] == positional
+    assert set(keywords) <= set(parameters)
+
+
+def test_classes_keep_their_members():
+    assert not [
+        f"{path}.{name}"
+        for path, names in sets(MEMBERS).items()
+        for name in names
+        if not hasattr(find(path), name)
+    ]
+    assert {"open_size", "shaped"} <= defined_in("runtimes/tensorflow/support.py", "Call")
+    assert {"array", "shape", "dtype", "__array__"} <= defined_in(
+        "runtimes/jax/_sharded_table.py", "ShardedTable"
+    )
+
+
+def test_bindings_call_only_what_the_manual_promises():
+    promised = {*BINDINGS_CALL.split(), "open_size", "shaped", "describe"}
+    generated = "".join(path.read_text() for path in ROOT.glob("generated/*/_*.py"))
+    compiler = "".join(path.read_text() for path in ROOT.glob("codegen/lower*.py"))
+    called = re.findall(r'(?:\b_call\.|@Call\.|_method\(")(\w+)', generated + compiler)
+    # The rule language's other functions become methods of the same name.
+    assert {*called, *FUNCTIONS} - {"len", "range", "rank", "size"} <= promised
+    queries = set(re.findall(r"\b_queries\.(\w+)", generated))
+    assert queries <= sets(MEMBERS)["runtimes.common.tpu_embedding"]
+    manual = (ROOT / "docs/compatibility.md").read_text()
+    assert not [name for name in promised if f"`{name}`" not in manual]
+
+
+def test_the_command_line_keeps_its_commands_and_flags():
+    def flags(parser):
+        options = {flag for action in parser._actions for flag in action.option_strings}
+        yield parser.prog, options - {"-h", "--help"}
+        for action in parser._actions:
+            if isinstance(action, argparse._SubParsersAction):
+                for command in action.choices.values():
+                    yield from flags(command)
+
+    assert dict(flags(build_parser())) == sets(COMMANDS)
+    plugin = (ROOT / "src/opspec/_pytest_plugin.py").read_text()
+    assert set(re.findall(r'"(--[\w-]+)"', plugin)) == set(PYTEST_FLAGS.split())
+
+
+def test_backends_keep_their_names_and_modes():
+    assert ENTRY_POINT_GROUP == "opspec.backends"
+    assert {name: {mode.name for mode in b.modes} for name, b in BUILT_IN.items()} == sets(MODES)

@@ -1,1 +1,4 @@
-"""The conformance suite: cases, references, golden vectors and the runner. Not a public API."""
+"""The conformance suite: cases, references, golden vectors and the runner.
+
+Only the modules `calls`, `natives` and `recording` are public.
+"""

@@ -10,6 +10,7 @@ from typing import Any
 
 from opspec.backend import Mode
 from opspec.codegen import dtypes
+from opspec.codegen.diagnostics import suggestion
 from opspec.conformance import judging
 from opspec.conformance.brief_text import call_text, value_text
 from opspec.conformance.cases import LARGE, Case
@@ -113,8 +114,8 @@ class _OpAudit:
         ):
             return _Outcome("accepts", text)
         # Which integer dtype holds an index is no difference worth a row.
-        wanted = iter(expectation.wanted)
-        reply.outputs = map_arrays(lambda a: _as_integers(a, next(wanted).dtype), reply.outputs)
+        wanted = (each.dtype for each in expectation.wanted)
+        reply.outputs = map_arrays(lambda a: _as_integers(a, next(wanted, "")), reply.outputs)
         mismatch = judging.outputs_mismatch(expectation, mode, reply, native.subject)
         if mode.gradient:
             return (
@@ -320,6 +321,9 @@ def audit(session: Session, progress: Callable[[str], None]) -> Audit:
                 if m.name in _MODES.get(backend.name, (backend.modes[0].name,))
             ]
             for op, title, target in mapped:
+                if op not in session.project.ops:
+                    hint = suggestion(op, session.project.ops)
+                    progress(f"{title} is not audited: unknown op {op!r}{hint}")
                 for mode in modes:
                     shown = f"{title} under XLA" if mode.name.startswith("xla") else title
                     natives[op].append(_Native(shown, process, Subject(backend, target), mode))

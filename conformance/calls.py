@@ -22,15 +22,18 @@ __all__ = ["Call", "Earlier"]
 
 @dataclass(frozen=True)
 class Earlier:
-    """Stands in a call's arguments for the result of the call at this position in the sequence."""
+    """Stands in a call's arguments for the result of the call at `position` in the sequence."""
 
     position: int
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """`context` is a name and its arguments. The call is made inside the context manager of that name,
-    which `State` and each backend's kernel module both have."""
+    """A call of the op named `op`. In `arguments`, tensors are NumPy arrays and lists are tuples.
+
+    `context` is a name and its arguments. The call is made inside the context manager of that name,
+    which `State` and each backend's kernel module both have.
+    """
 
     op: str
     arguments: Mapping[str, Any]

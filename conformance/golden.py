@@ -14,17 +14,17 @@ from typing import Any
 import numpy as np
 
 from opspec.codegen import dtypes
-from opspec.codegen.diagnostics import Diagnostic, FileErrors, Location, read_text
+from opspec.codegen.diagnostics import Diagnostic, FileErrors, Location, UsageError, read_text
 from opspec.codegen.model import Attr, Input, Op
 from opspec.codegen.project import Project
 from opspec.conformance.calls import Call, Earlier
-from opspec.conformance.cases import Stated
+from opspec.conformance.cases import LAYOUTS, Stated
 from opspec.conformance.tensors import Array, cast, dtype_of, exact, integer_limits, map_arrays
 
 FORMAT = 1
 _MAX_BYTES = 8 << 20
-_CALL_KEYS = {"arguments", "outputs", "error", "compiled", "gradients"}
-_VECTOR_KEYS = {"name", "origin", "departs", "layout", "calls", *_CALL_KEYS}
+_CALL_KEYS = {"arguments", "outputs", "error", "compiled"}
+_VECTOR_KEYS = {"name", "origin", "departs", "layout", "calls", "gradients", *_CALL_KEYS}
 
 
 @dataclass(frozen=True)
@@ -144,13 +144,17 @@ def decode_arguments(op: Op, stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def decode_stated(op: Op, stored: Mapping[str, Any]) -> Stated:
+    """Outputs of null say that the call is valid, and that the spec leaves its result open."""
     found = {
         key: {n: decode(v) for n, v in stored[key].items()}
         for key in ("outputs", "compiled", "gradients")
-        if key in stored
+        if stored.get(key) is not None
     }
-    if ("outputs" in stored) == ("error" in stored):
+    error = stored.get("error")
+    if ("outputs" in stored) == (error is not None):
         raise ValueError("a vector has either 'outputs' or 'error'")
+    if "compiled" in found and error is None:
+        raise ValueError("'compiled' goes with 'error'")
     for key in found.keys() - {"gradients"}:
         if set(found[key]) != {output.name for output in op.outputs}:
             raise ValueError(
@@ -160,12 +164,23 @@ def decode_stated(op: Op, stored: Mapping[str, Any]) -> Stated:
             _is_tensors(found[key][o.name], bool(o.loop)) for o in op.outputs if o.kind == "tensor"
         ):
             raise ValueError(f"{key} must hold tensors")
-    error = stored.get("error")
     return Stated(
         **found,
         rule=None if error is None else str(error["rule"]),
         error=None if error is None else str(error["class"]),
     )
+
+
+def gradients_problem(op: Op, arguments: Mapping[str, Any], stated: Stated) -> str | None:
+    for name, gradient in (stated.gradients or {}).items():
+        if arguments.get(name) is None:
+            return f"this call has no gradient by {name}"
+        listed = isinstance(arguments[name], tuple)
+        if not _is_tensors(gradient, listed) or (
+            map_arrays(np.shape, gradient) != map_arrays(np.shape, arguments[name])
+        ):
+            return f"the gradient by {name} has another shape than {name}"
+    return None
 
 
 def _call(project: Project, stored: Any) -> Call:
@@ -174,7 +189,7 @@ def _call(project: Project, stored: Any) -> Call:
     if stored["op"] not in project.ops:
         raise ValueError(f"unknown op {stored['op']!r}")
     op = project.ops[stored["op"]]
-    stated = decode_stated(op, stored) if stored.keys() & {"outputs", "error"} else None
+    stated = decode_stated(op, stored) if stored.keys() & {"outputs", "error", "compiled"} else None
     return Call(
         op.name, decode_arguments(op, stored["arguments"]), tuple(stored.get("context", ())), stated
     )
@@ -194,12 +209,17 @@ def _vector(project: Project, op: Op, stored: Any) -> Vector:
         departs=stored.get("departs"),
         layout=str(stored.get("layout", "native")),
     )
+    if vector.layout not in LAYOUTS:
+        raise ValueError(f"the layout is one of: {', '.join(LAYOUTS)}")
     if "calls" in stored:
+        if not stored["calls"] or stored.keys() & {"gradients", *_CALL_KEYS}:
+            raise ValueError(
+                "'calls' has at least one call, and each has its own arguments and results"
+            )
         return replace(vector, calls=tuple(_call(project, call) for call in stored["calls"]))
     arguments, stated = decode_arguments(op, stored["arguments"]), decode_stated(op, stored)
-    for name, gradient in (stated.gradients or {}).items():
-        if map_arrays(np.shape, gradient) != map_arrays(np.shape, arguments[name]):
-            raise ValueError(f"the gradient by {name} has another shape than {name}")
+    if problem := gradients_problem(op, arguments, stated):
+        raise ValueError(problem)
     return replace(vector, arguments=arguments, stated=stated)
 
 
@@ -224,13 +244,19 @@ def read_vectors(project: Project, op: Op) -> list[Vector]:
         )
     if document.get("op") != op.name or not isinstance(document.get("vectors"), list):
         raise FileErrors.at(Location(path), f'expected "op": "{op.name}" and a list of "vectors"')
-    vectors, problems = [], []
+    # A file is written back by its vectors' names, which would lose other keys and namesakes.
+    if unknown := document.keys() - {"format", "op", "vectors"}:
+        raise FileErrors.at(Location(path), f"unknown key {min(unknown)!r}")
+    vectors: dict[str, Vector] = {}
+    problems = []
     lines = [
         text.count("\n", 0, found.start()) + 1 for found in re.finditer(r'\{\s*"name"\s*:', text)
     ]
     for number, stored in enumerate(document["vectors"]):
         try:
-            vectors.append(_vector(project, op, stored))
+            vector = _vector(project, op, stored)
+            if vectors.setdefault(vector.name, vector) is not vector:
+                raise ValueError(f"an earlier vector is named {vector.name!r} too")
         except (
             LookupError,
             TypeError,
@@ -254,18 +280,17 @@ def read_vectors(project: Project, op: Op) -> list[Vector]:
             )
     if problems:
         raise FileErrors(problems)
-    return vectors
+    return list(vectors.values())
 
 
 def encode_stated(stated: Stated) -> dict[str, Any]:
-    error = {"class": stated.error, "rule": stated.rule} if stated.rule else None
-    fields = {
-        "outputs": encode(stated.outputs),
-        "error": error,
-        "compiled": encode(stated.compiled),
-        "gradients": encode(stated.gradients),
-    }
-    return {key: value for key, value in fields.items() if value is not None}
+    outcome = (
+        {"error": {"class": stated.error, "rule": stated.rule}}
+        if stated.rule
+        else {"outputs": encode(stated.outputs)}
+    )
+    further = {"compiled": stated.compiled, "gradients": stated.gradients}
+    return outcome | {key: encode(value) for key, value in further.items() if value is not None}
 
 
 def _encode_call(arguments: Mapping[str, Any], stated: Stated | None) -> dict[str, Any]:
@@ -298,11 +323,12 @@ def vector_line(vector: Vector) -> str:
 def write_vectors(project: Project, op: Op, vectors: list[Vector]) -> None:
     path = golden_path(project, op)
     lines = ",\n".join(map(vector_line, vectors))
+    content = f'{{"format": {FORMAT}, "op": "{op.name}", "vectors": [\n{lines}\n]}}\n'.encode()
+    if len(content) > _MAX_BYTES:
+        raise UsageError(
+            f"the vectors of {op.name} are not written: a golden file holds at most {_MAX_BYTES >> 20} MiB"
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_suffix(".new")
-    staged.write_text(
-        f'{{"format": {FORMAT}, "op": "{op.name}", "vectors": [\n{lines}\n]}}\n',
-        encoding="utf-8",
-        newline="\n",
-    )
+    staged.write_bytes(content)
     os.replace(staged, path)

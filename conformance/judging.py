@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from opspec.backend import Mode
 from opspec.codegen import dtypes
 from opspec.codegen.expressions import Stage
+from opspec.codegen.model import Op
 from opspec.codegen.steps import rule_id
 from opspec.conformance.comparison import Mismatch, compare
 from opspec.conformance.gradients import GradientCheck
@@ -56,6 +58,8 @@ def applies(expectation: Expectation, mode: Mode, subject: Subject) -> bool:
 
 def judge(expectation: Expectation, mode: Mode, reply: Reply, subject: Subject) -> Mismatch | None:
     verdict = expectation.verdict
+    if reply.raised and (misfit := _kernel_misfit(expectation.case.op, reply.raised, subject)):
+        return misfit
     if verdict.broken and (not verdict.runs or mode.value_rules != "compiled"):
         mismatch = error_mismatch(expectation.case.op.name, verdict.broken[0], mode, reply.raised)
     elif expectation.unfit:
@@ -74,6 +78,22 @@ def judge(expectation: Expectation, mode: Mode, reply: Reply, subject: Subject) 
             "input-modified", f"the call changed its input tensor number {reply.modified[0] + 1}"
         )
     return mismatch or _shape_function(expectation, mode, reply)
+
+
+def _kernel_misfit(op: Op, raised: Raised, subject: Subject) -> Mismatch | None:
+    """Python's own complaint about a kernel's parameters names neither the caller nor the call."""
+    name = re.split("[:.]", op.kernels.get(subject.backend.name, op.name))[-1]
+    complaint = re.search(rf"\b{re.escape(name)}\(\) (takes|missing|got) .*", raised.text)
+    # From inside the kernel's module, it is about another function of the same name.
+    inside = re.search(rf"[/\\]{op.family}\.py:\d+$", raised.where)
+    if not (subject.is_binding and raised.type == "TypeError" and complaint) or inside:
+        return None
+    arguments = ["state"] * bool(op.effects) + [formula.source for formula in op.kernel_arguments]
+    arguments += [f"{rule.mask}=..." for rule in op.rules if rule.mask]
+    return Mismatch(
+        "exception",
+        f"the kernel's parameters do not fit: {complaint[0]}; the binding calls {name}({', '.join(arguments)})",
+    )
 
 
 def outputs_mismatch(

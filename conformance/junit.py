@@ -47,7 +47,8 @@ def write_junit(report: Report, path: Path) -> None:
                     message=f"{row.failed} of {row.ran} cases failed",
                 )
             elif not row.passed:
-                _add(test, "skipped", message="; ".join(row.not_run) or "known limitation")
+                otherwise = "known limitation" if row.known else "no case in this selection"
+                _add(test, "skipped", message="; ".join(row.not_run) or otherwise)
             counts = f"{row.passed} passed, {row.failed} failed, {row.known} known limitations"
             _add(
                 test,

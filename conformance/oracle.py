@@ -100,7 +100,13 @@ class Reference:
         count = len(self.op.outputs)
         if count > 1 and not (isinstance(result, tuple) and len(result) == count):
             raise ReferenceFault(f"the reference must return a tuple of {count} outputs")
-        return list(result) if count > 1 else [result] * count
+        results = list(result) if count > 1 else [result] * count
+        for output, value in zip(self.op.outputs, results, strict=True):
+            if value is None and output.accuracy.kind != "opaque":
+                raise ReferenceFault(
+                    f"the reference {self.op.name + suffix} gives None as {output.name}"
+                )
+        return results
 
     def flat(self, outputs: list[Any]) -> list[Array]:
         """The tensors among the outputs."""
@@ -216,6 +222,9 @@ class Expectation:
                     raise ReferenceFault(
                         f"the reference gives {len(values)} tensors as {output.name}, but the spec says {len(described)}"
                     )
+                # Further on, None stands for values that are unspecified, and so not compared.
+                if any(map(_holds_none, values)):
+                    raise ReferenceFault(f"the reference leaves None in {output.name}")
             for number, ((dtype, shape, names), value) in enumerate(
                 zip(described, values, strict=True)
             ):
@@ -259,6 +268,11 @@ class Expectation:
             error_bound(wanted, magnitude)
             for wanted, magnitude in zip(self.wanted, magnitudes, strict=True)
         ]
+
+
+def _holds_none(value: Any) -> bool:
+    array = np.asarray(value)
+    return array.dtype == object and any(item is None for item in array.flat)
 
 
 def error_bound(wanted: Wanted, magnitude: Array) -> Array:

@@ -14,6 +14,7 @@ from opspec.backend import Backend, Mode
 from opspec.codegen.diagnostics import FileErrors, UsageError
 from opspec.codegen.project import find_project
 from opspec.conformance.op_run import Failed, OpRun
+from opspec.conformance.oracle import ReferenceFault
 from opspec.conformance.process import BackendProcess
 from opspec.conformance.runner import stated_mismatch
 from opspec.conformance.selection import Selection
@@ -67,7 +68,7 @@ class Conformance(pytest.File):
         try:
             self._session = Session(find_project(), selection)
             checks = list(self._checks())
-        except (FileErrors, UsageError) as error:
+        except (FileErrors, UsageError, ReferenceFault) as error:
             raise self.CollectError(str(error)) from None
         return (CaseItem.from_parent(self, name=name, check=check) for name, check in checks)
 

@@ -15,7 +15,7 @@ from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.conformance.calls import Call
 from opspec.conformance.cases import Case, Stated
-from opspec.conformance.golden import Vector
+from opspec.conformance.golden import Vector, gradients_problem
 from opspec.conformance.gradients import GradientCheck
 from opspec.conformance.sequences import Sequence
 from opspec.conformance.suites import CallSuite, Suite
@@ -36,8 +36,11 @@ class Disagreement(Exception):
 
 @dataclass(frozen=True)
 class Source:
-    """An outside op. `call` takes the op's arguments by name and gives its outputs as NumPy arrays, or
-    raises. `gradients` takes the same and gives each input's gradient for cotangents of ones."""
+    """An outside op, named `op`. `version()` gives its package and version.
+
+    `call` takes the op's arguments by name and gives its outputs as NumPy arrays, or raises.
+    `gradients` takes the same and gives, by name, each input's gradient for cotangents of ones.
+    """
 
     op: str
     version: Callable[[], str]
@@ -47,7 +50,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Recording:
-    """With `departs`, the outside op is expected to differ for that reason, and the vector is frozen."""
+    """A call of `source`, to store under `name`. In `arguments`, tensors are NumPy arrays and lists are tuples.
+
+    With `departs`, the outside op is expected to differ for that reason, and the vector is frozen.
+    """
 
     name: str
     source: Source
@@ -57,8 +63,11 @@ class Recording:
 
 @dataclass(frozen=True)
 class SequenceRecording:
-    """For an op with state. `source.call(calls)` gives, by position, the outputs of the calls that the
-    outside check speaks to, or the exception with which it refuses one."""
+    """The `calls` of an op with state, to store under `name`.
+
+    `source.call(calls)` gives, by position, the outputs of the calls that the outside check speaks
+    to, or the exception with which it refuses one.
+    """
 
     name: str
     source: Source
@@ -66,12 +75,15 @@ class SequenceRecording:
 
 
 class Bench:
-    """What a recorder is given."""
+    """What a recorder is given. It yields a `Recording` or a `SequenceRecording` for each vector.
+
+    `sample` draws recordings for an op without state. `python` is the interpreter that `--python`
+    names, or None, for outside ops that need another environment.
+    """
 
     def __init__(self, suite: Suite[Any], stored: list[Vector], python: str | None) -> None:
         self._suite = suite
         self._stored = {vector.name: vector for vector in stored}
-        #: The interpreter for outside ops that need another environment.
         self.python = python
 
     def sample(
@@ -181,6 +193,8 @@ def _record(suite: Suite[Any], recording: Recording) -> Vector:
                 gradients={name: _tuples(g) for name, g in source.gradients(**arguments).items()},
             )
         outside, vector = "gives another result", replace(ours, origin=origin, stated=stated)
+        if problem := gradients_problem(op, arguments, stated):
+            raise Disagreement(f"{op.name} {recording.name!r} from {source.op}: {problem}")
         case = suite.from_vector(vector)
         mismatch = suite.check_stated(case)
         if stated.gradients and not mismatch and isinstance(suite, CallSuite):
@@ -218,8 +232,11 @@ def record(
     if recorder is None:
         note(f"{op.name}: {module_name} has no recorder for it")
         return []
-    vectors, problems, missing = [], [], set()
+    vectors, problems, missing, names = [], [], set(), set()
     for recording in recorder(Bench(suite, stored, python)):
+        if recording.name in names:
+            raise UsageError(f"{module_name}.{op.name} names two recordings {recording.name!r}")
+        names.add(recording.name)
         try:
             vectors.append(
                 _record(suite, recording)

@@ -26,6 +26,7 @@ def native(op: str, title: str) -> Callable[[_F], _F]:
 
 
 def only_if(condition: object) -> None:
+    """Leaves a call out of the audit unless the native op can express it."""
     if not condition:
         raise NotImplementedError
 
@@ -36,6 +37,8 @@ def declared(_worker: Any, module: str) -> list[tuple[str, str, str]] | str:
         members = vars(importlib.import_module(module))
     except ModuleNotFoundError as error:
         return str(error)
+    except Exception as error:
+        return f"cannot import {module}: {type(error).__name__}: {error}"
     return [
         (f.stands_for[0], f.stands_for[1], f"{module}:{name}")
         for name, f in members.items()

@@ -98,9 +98,9 @@ def plain_value(text: str) -> Any:
     """A number, a flag, a list or text, as a spec or Python would write it."""
     try:
         value = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError):
+    except (yaml.YAMLError, ValueError, RecursionError):
         return text
-    if isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+e[-+]?\d+", value):
+    if isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)e[-+]?\d+", value):
         return float(value)
     if isinstance(value, bool) and text.lower() not in ("true", "false"):
         return text

@@ -32,3 +32,19 @@ def test_differences_are_grouped_by_cause_and_fail_nothing(scratch, opspec):
     assert opspec("docs", "--out", "site", "--audit", "audit.json").status == 0
     assert "without NaN" in (scratch.root / "site/porting.html").read_text()
     assert opspec("docs", "--audit", "pyproject.toml").status == 1
+
+
+def test_a_mapping_with_too_many_results_differs_and_one_for_no_op_is_named(
+    scratch, opspec, monkeypatch
+):
+    monkeypatch.setattr("opspec.conformance.audit._SHRINK_SECONDS", 0)
+    natives = NATIVES.replace("return np.take(x, ids)", "return x, x, x")
+    scratch.write("PACKAGE/natives/numpy.py", natives.replace('"pick", "with', '"pik", "with'))
+    result = opspec("audit")
+    assert (result.status, "differs" in result.out) == (0, True)
+    assert "unknown op 'pik'" in result.err
+
+
+def test_mappings_that_cannot_be_imported_are_named(scratch, opspec):
+    scratch.write("PACKAGE/natives/numpy.py", "def take(:")
+    assert "natives.numpy: SyntaxError" in opspec("audit").err

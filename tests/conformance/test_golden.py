@@ -7,8 +7,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from opspec.codegen import dtypes
-from opspec.codegen.project import built_in_project
+from opspec.codegen.project import built_in_project, find_project
 from opspec.conformance.golden import decode, encode, read_vectors
+from opspec.conformance.selection import Selection
+from opspec.conformance.session import Session
 from opspec.conformance.tensors import exact
 
 RECORDER = """
@@ -113,3 +115,57 @@ def test_a_damaged_file_passes_or_gets_a_message(scratch, opspec, frozen, data):
         or "FAIL pick" in result.out
         or re.search(r"pick.json:\d+:\d+: error", result.err)
     )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda file, vector: file["vectors"].append(vector), "an earlier vector is named"),
+        (lambda file, vector: file.update(note="Mine."), "unknown key 'note'"),
+        (lambda file, vector: vector.update(layout="stridden"), "the layout is one of"),
+        (lambda file, vector: vector.update(calls=[{}]), "each has its own arguments"),
+        (lambda file, vector: vector.update(compiled=vector["outputs"]), "goes with 'error'"),
+        (lambda file, vector: vector.update(gradients={"x": [2]}), "another shape than x"),
+    ],
+)
+def test_what_would_be_lost_or_never_checked_is_refused(scratch, opspec, change, message):
+    arguments = {"x": np.float32([4, 5]), "ids": np.int32([1])}
+    vector = {"name": "a", "origin": {"kind": "frozen"}}
+    vector |= encode({"arguments": arguments, "outputs": {"y": np.float32([5])}})
+    file = {"format": 1, "op": "pick", "vectors": [vector]}
+    change(file, vector)
+    scratch.write("golden/demo/pick.json", json.dumps(file))
+    assert message in opspec("golden").err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"high"', '"plain"', "names two recordings 'plain'"),
+        ("np.take(x, ids))", "np.take(x, ids), lambda x, ids: {'x': ids})", "another shape than x"),
+    ],
+)
+def test_a_recorders_mistake_writes_nothing(scratch, opspec, old, new, message):
+    scratch.write("PACKAGE/recorders/demo.py", RECORDER.replace(old, new))
+    assert message in opspec("golden", "record").err
+    assert not (scratch.root / "golden").exists()
+
+
+def test_a_file_too_large_to_read_is_not_written(scratch, opspec, monkeypatch):
+    monkeypatch.setattr("opspec.conformance.golden._MAX_BYTES", 100)
+    assert opspec("golden", "freeze").status == 2
+    assert not (scratch.root / "golden").exists()
+
+
+def test_a_pinned_call_whose_result_is_open_can_be_read_back(scratch, opspec):
+    opspec("generate")
+    # The result now hangs on whether subnormals are flushed.
+    scratch.replace("PACKAGE/references/demo.py", "x[i] *", "(x[i] + (0 < x[i] < 1e-38)) *")
+    suite = Session(find_project(), Selection()).suites["pick"]
+    case = next(
+        case
+        for case in suite.cases
+        if not suite.broken_rules(case) and not suite.expect(case).specified
+    )
+    assert opspec("golden", "pin", "--op", "pick", "--case", case.id).status == 0
+    assert opspec("golden").status == 0

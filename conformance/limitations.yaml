@@ -1,12 +1,12 @@
 format: 1
 limitations:
-  - op: &moves [embedding_lookup, embedding_lookup_unique, gather, gather_nd, resource_gather, scatter_nd_add, scatter_nd_update, segment_sum, bincount]
+  - op: [embedding_lookup_unique, gather_nd]
     backend: jax
     device: tpu
     dtype: complex128
     message: xprecision_emitters
     reason: "For some shapes the TPU's compiler fails on complex128: 'RET_CHECK failure (xprecision_emitters.cc) Layout::Equal()'."
-  - op: *moves
+  - op: [scatter_nd_add, scatter_nd_update, segment_sum]
     backend: jax
     device: tpu
     dtype: complex128

@@ -160,7 +160,6 @@ class Declarations:
 
     def dimensions(self, declared: Input, fields: Fields, lets: set[str]) -> None:
         """Declares the dimensions and type variable that an input is the first to name."""
-        may_be_absent = declared.optional or (declared.is_list and declared.min_count == 0)
         guard = declared.name if declared.optional and declared.min_count else None
         variable = declared.type_variable
         if (
@@ -169,7 +168,7 @@ class Declarations:
             and variable in self.unbound_types
         ):
             self.symbols[variable] = Symbol(
-                "type variable", DTYPE.or_none(may_be_absent), guard=guard
+                "type variable", DTYPE.or_none(declared.may_be_absent), guard=guard
             )
             self.unbound_types.remove(variable)
         fresh = set()
@@ -184,8 +183,11 @@ class Declarations:
             if text in declared.each:
                 type_ = Type("list", type_).or_none(declared.optional)
             else:
-                type_ = type_.or_none(may_be_absent)
-            self.declare(replace(item, text=text), Symbol("dimension", type_, Stage.SHAPE, guard))
+                type_ = type_.or_none(declared.may_be_absent)
+            self.declare(
+                replace(item, text=text) if text != item.text else item,
+                Symbol("dimension", type_, Stage.SHAPE, guard),
+            )
             fresh.add(text)
         for word in self.reader.scalars(fields.get("each")):
             if word.text not in fresh:
@@ -201,13 +203,14 @@ def finish_input(reader: FormulaReader, declared: Input, fields: Fields, scope: 
         for name, symbol in scope.symbols.items()
         if symbol.role == "dimension" and symbol.type.optional
     }
-    named = {
-        split_run(item)[0]
-        for branch in reader.pattern_items(fields.get("shape"))
+    mine = {
+        name
+        for branch in reader.pattern_items(fields.get("shape") if own else None)
         for item in branch
+        if (name := split_run(item)[0]) in own
+        and scope.symbols[name].guard in (declared.name, None)
     }
-    mine = {n for n in own & named if scope.symbols[n].guard in (declared.name, None)}
-    scope = replace(scope, present=frozenset({declared.name, *mine}))
+    scope = scope._replace(present=frozenset({declared.name, *mine}))
     hints = reader.record(fields["hints"], spec_keys.HINTS) if "hints" in fields else {}
     return replace(
         declared,
@@ -257,12 +260,8 @@ def order_arguments(
     reader: FormulaReader, arguments: list[Input | Attr], node: Node | None
 ) -> tuple[tuple[Input | Attr, ...], tuple[Input | Attr, ...]]:
     """The positional arguments and the keyword-only ones."""
-
-    def has_default(argument: Input | Attr) -> bool:
-        return argument.optional if isinstance(argument, Input) else not argument.required
-
     if node is None:
-        return tuple(sorted(arguments, key=has_default)), ()
+        return tuple(sorted(arguments, key=lambda argument: not argument.required)), ()
     left = {argument.name: argument for argument in arguments}
     groups: list[list[Input | Attr]] = [[]]
     for word in reader.scalars(node):
@@ -275,7 +274,7 @@ def order_arguments(
             )
         else:
             argument = left.pop(word.text)
-            if len(groups) == 1 and not has_default(argument) and any(map(has_default, groups[0])):
+            if len(groups) == 1 and argument.required and not all(a.required for a in groups[0]):
                 reader.note(
                     word, f"{word.text!r} has no default; move it before those that have one"
                 )

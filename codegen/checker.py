@@ -33,6 +33,8 @@ from opspec.codegen.model import (
     Input,
     Op,
     Rule,
+    Step,
+    rule_errors,
 )
 from opspec.codegen.outputs import read_output
 from opspec.codegen.parser import INVALID, Scope
@@ -85,7 +87,7 @@ class _Checker:
         declared_inputs = [(names.input(key, found), found) for key, found in input_fields]
         declared_attrs = [(names.attr(key, found), found) for key, found in attr_fields]
         let_names = {key.text for key, _ in self._entries("let")}
-        for declared, found in sorted(declared_inputs, key=lambda pair: _may_be_absent(pair[0])):
+        for declared, found in sorted(declared_inputs, key=lambda pair: pair[0].may_be_absent):
             names.dimensions(declared, found, let_names)
         if all(declared.dtypes or declared.kind == "nested" for declared, _ in declared_inputs):
             for unused in sorted(names.unbound_types & names.places.keys()):
@@ -106,7 +108,7 @@ class _Checker:
         kernel_arguments, kernels, on_host = self._kernel([*positional, *keyword_only], scope)
         data_dependent = self._data_dependent()
         open_sizes = {name: Symbol("dimension", INT, Stage.SHAPE) for name in data_dependent}
-        output_scope = replace(scope, symbols={**names.symbols, **open_sizes})
+        output_scope = scope._replace(symbols={**names.symbols, **open_sizes})
         outputs = [
             read_output(read, key, node, output_scope) for key, node in self._entries("outputs")
         ]
@@ -141,18 +143,16 @@ class _Checker:
         if not op.outputs and not op.effects and isinstance(self._root, Mapping):
             read.note(fields.get("op", self._root), "an op needs 'outputs' or 'effects'")
         for output, (key, _) in zip(op.outputs, self._entries("outputs"), strict=True):
-            parts = (
-                output.shape,
-                output.dtype and output.dtype.expr,
-                output.loop and output.loop.over.expr,
-            )
-            if any(op.reads_state(part) for part in parts if part):
+            if any(map(op.reads_state, output.expressions)):
                 read.note(
                     key,
                     "an output's form cannot depend on the state; name its size under 'data_dependent'",
                 )
-        op, derived = self._with_steps(op, scope, attr_rules, rules)
-        return replace(op, examples=read_examples(read, fields.get("examples"), op, derived))
+        steps = self._steps(op, scope, attr_rules, rules)
+        examples = read_examples(
+            read, fields.get("examples"), op, None if steps is None else rule_errors(steps)
+        )
+        return replace(op, steps=tuple(steps or ()), examples=examples)
 
     def _name(self, path: Path) -> str:
         name = self._read.scalar(self._fields.get("op"))
@@ -272,11 +272,11 @@ class _Checker:
                 read.note(node, "expected an import path such as 'package.module:function'")
         return tuple(takes), paths, read.flag(found.get("on_host"))
 
-    def _with_steps(
+    def _steps(
         self, op: Op, scope: Scope, attr_rules: dict[str, Rule], rules: list[Rule]
-    ) -> tuple[Op, bool]:
-        """The op with its steps, and whether they could all be derived. The order of checking is
-        dtypes, attributes, shapes, and then the written rules."""
+    ) -> list[Step] | None:
+        """None if they cannot all be derived. The order of checking is dtypes, attributes, shapes,
+        and then the written rules."""
         formulas = [*op.lets.values(), *op.ranks.values()]
         formulas += [f for a in op.attrs for f in (a.min, a.max, a.when) if f]
         formulas += [f for i in op.inputs for f in (i.count, i.shape.condition) if f]
@@ -288,14 +288,14 @@ class _Checker:
             s.type.kind != "unknown" for s in op.symbols.values()
         )
         if not (names_hold and typed and all(i.dtypes or i.kind == "nested" for i in op.inputs)):
-            return op, False
+            return None
         steps = Steps(scope, op.lets)
-        inputs = sorted(op.inputs, key=_may_be_absent)
+        inputs = sorted(op.inputs, key=lambda tensor: tensor.may_be_absent)
         try:
             check_dtypes(steps, inputs)
             check_attrs(steps, list(op.attrs), attr_rules)
             ShapeRules(steps, op.ranks, op.attrs).check(inputs)
-            taken = replace(op, steps=tuple(steps.steps)).rule_errors
+            taken = rule_errors(steps.steps)
             for rule in rules:
                 if rule.id in taken:
                     self._read.note(
@@ -303,19 +303,10 @@ class _Checker:
                         f"the compiler derives a rule {rule.id!r}; choose another id",
                     )
                 steps.add(rule, rule.id)
-            results = [
-                e
-                for o in op.outputs
-                for e in (o.shape, o.dtype and o.dtype.expr, o.loop and o.loop.over.expr)
-                if e
-            ]
+            results = [expr for output in op.outputs for expr in output.expressions]
             steps.provide([*results, *(f.expr for f in op.kernel_arguments)], op.name)
         except Underivable as error:
             place = self._names.places.get(error.name) or self._places.get(error.name) or self._root
             self._read.note(place, str(error))
-            return op, False
-        return replace(op, steps=tuple(steps.steps)), True
-
-
-def _may_be_absent(tensor: Input) -> bool:
-    return tensor.optional or not tensor.min_count
+            return None
+        return steps.steps

@@ -11,6 +11,7 @@ from opspec.codegen.model import Example, Input, Op
 from opspec.codegen.records import Keys, Reader
 from opspec.codegen.yaml_nodes import Mapping, Node, Sequence, is_null
 
+_NUMBER = int | float
 _TENSOR = Keys(
     "a tensor",
     {"dtype": "its dtype", "data": "its values"},
@@ -19,17 +20,16 @@ _TENSOR = Keys(
 
 
 def read_examples(
-    read: Reader, node: Node | None, op: Op, rules_known: bool
+    read: Reader, node: Node | None, op: Op, rules: Collection[str] | None
 ) -> tuple[Example, ...]:
+    """`rules` are the ids of the op's rules, or None if a mistake leaves them unknown."""
     examples = []
     for item in read.items(node):
         found = read.record(item, spec_keys.EXAMPLE)
         given = _named(read, found.get("given"), "argument", op.arguments)
         for name, argument in op.arguments.items():
             if name not in given:
-                if "given" in found and (
-                    not argument.optional if isinstance(argument, Input) else argument.required
-                ):
+                if "given" in found and argument.required:
                     read.note(found["given"], f"the example needs the argument {name!r}")
             elif (
                 isinstance(argument, Input)
@@ -47,7 +47,7 @@ def read_examples(
                     _check_tensor(read, tensor)
             elif "gives" in found and output.name not in gives:
                 read.note(found["gives"], f"the example needs the output {output.name!r}")
-        raises = read.choice(found.get("raises"), "rule", op.rule_errors) if rules_known else ""
+        raises = "" if rules is None else read.choice(found.get("raises"), "rule", rules)
         if found and ("gives" in found) == ("raises" in found):
             read.note(item, "an example has either 'gives' or 'raises'")
         stated = _plain(gives) if "gives" in found else None
@@ -85,7 +85,7 @@ def _check_tensor(read: Reader, node: Node) -> None:
 
 def _shape(read: Reader, node: Node) -> tuple[int, ...]:
     if not isinstance(node, Sequence):
-        if not isinstance(node.plain(), int | float):
+        if not isinstance(node.plain(), _NUMBER):
             read.note(node, "expected a number, true, false, .nan or .inf")
         return ()
     shapes = {_shape(read, item) for item in node.items}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -16,8 +16,7 @@ class Stage(IntEnum):
     VALUES = 2  # Elements of tensors: at the call only in eager code.
 
 
-@dataclass(frozen=True, slots=True)
-class Type:
+class Type(NamedTuple):
     """A `tensor` is an input as a whole; an `array` is its elements, for elementwise use."""
 
     kind: str
@@ -30,10 +29,10 @@ class Type:
         return f"{text} or None" if self.optional else text
 
     def required(self) -> Type:
-        return replace(self, optional=False) if self.optional else self
+        return Type(self.kind, self.item) if self.optional else self
 
     def or_none(self, optional: bool = True) -> Type:
-        return replace(self, optional=True) if optional else self
+        return Type(self.kind, self.item, True) if optional else self
 
 
 INT, FLOAT, BOOL = Type("int"), Type("float"), Type("bool")
@@ -75,15 +74,22 @@ class Expr(NamedTuple):
 
     def names(self) -> list[str]:
         """The free names, in order of first use."""
-        found: dict[str, None] = {}
-        self._collect(found, ())
-        return list(found)
+        return list(free_names((self,)))
 
-    def _collect(self, found: dict[str, None], bound: tuple[str, ...]) -> None:
-        if self.form == "name" and self.value not in bound:
-            found[self.value] = None
-        for arg in self.args:
-            arg._collect(found, (*bound, self.value) if self.form == "each" else bound)
+
+def free_names(exprs: Iterable[Expr]) -> dict[str, None]:
+    """The free names of them all, in order of first use."""
+    found: dict[str, None] = {}
+    _collect(exprs, found, ())
+    return found
+
+
+def _collect(exprs: Iterable[Expr], found: dict[str, None], bound: tuple[str, ...]) -> None:
+    for form, _, _, value, args in exprs:
+        if args:
+            _collect(args, found, (*bound, value) if form == "each" else bound)
+        elif form == "name" and value not in bound:
+            found[value] = None
 
 
 @dataclass(frozen=True, slots=True)

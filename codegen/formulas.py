@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from opspec.codegen import dtypes, functions, parser, spec_keys
 from opspec.codegen.diagnostics import Diagnostic, suggestion
-from opspec.codegen.expressions import RUN, UNKNOWN, Expr, Stage, Type
+from opspec.codegen.expressions import INT, RUN, UNKNOWN, Expr, Stage, Type
 from opspec.codegen.functions import Mistyped
 from opspec.codegen.model import Dimension, Formula, Loop, Message, ShapePattern
 from opspec.codegen.parser import INVALID, Scope
@@ -169,7 +169,7 @@ class FormulaReader(Reader):
             for n, s in scope.symbols.items()
             if n in each
         }
-        scope = replace(scope, symbols={**scope.symbols, **own}) if own else scope
+        scope = scope._replace(symbols={**scope.symbols, **own}) if own else scope
         first, *rest = self.pattern_items(node)
         test = node.entries.get("if") if isinstance(node, Mapping) else None
         condition = self.formula(test[1], scope, static_condition) if test else None
@@ -194,9 +194,7 @@ class FormulaReader(Reader):
             self.note(item, "inside [...], quote an expression that holds a comma")
             return Dimension(Formula(text, INVALID), is_run)
         end = item.text.rindex("...") if is_run else len(item.text)
-        return Dimension(
-            self.span(item, 0, end, scope, of_type(RUN if is_run else Type("int"))), is_run
-        )
+        return Dimension(self.span(item, 0, end, scope, of_type(RUN if is_run else INT)), is_run)
 
 
 def split_run(item: Scalar) -> tuple[str, bool]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from opspec.codegen.expressions import (
     BOOL,
@@ -25,7 +25,11 @@ class Mistyped(Exception):
 
 
 def node(form: str, type_: Type, value: object, *args: Expr) -> Expr:
-    return Expr(form, type_, max((arg.stage for arg in args), default=Stage.STATIC), value, args)
+    stage = Stage.STATIC
+    for arg in args:
+        if arg.stage > stage:
+            stage = arg.stage
+    return Expr(form, type_, stage, value, args)
 
 
 def elements(expr: Expr) -> Expr:
@@ -55,8 +59,12 @@ def element_type(expr: Expr) -> Type:
     return expr.type.item if expr.type.kind == "array" and expr.type.item else expr.type
 
 
+def _has_array(operands: Iterable[Expr]) -> bool:
+    return "array" in [operand.type.kind for operand in operands]
+
+
 def shaped_like(element: Type, *operands: Expr) -> Type:
-    return Type("array", element) if any(o.type.kind == "array" for o in operands) else element
+    return Type("array", element) if _has_array(operands) else element
 
 
 def expect(expr: Expr, *kinds: str) -> Expr:
@@ -75,7 +83,7 @@ def condition(expr: Expr) -> Expr:
 def numbers(*operands: Expr) -> tuple[Expr, ...]:
     """Checks numeric operands. Beside a tensor, a list of numbers lies along its last axis."""
     checked = [present(elements(operand)) for operand in operands]
-    if any(operand.type.kind == "array" for operand in checked):
+    if _has_array(checked):
         checked = [
             node("vector", Type("array", INT), None, o) if o.type == RUN else o for o in checked
         ]
@@ -91,8 +99,10 @@ def arithmetic_type(*operands: Expr) -> Type:
 
 def join(a: Type, b: Type) -> Type:
     """The type that holds both, as for the two arms of a conditional."""
+    if a == b:
+        return a
     if "None" in (a.kind, b.kind):
-        return (b if a.kind == "None" else a).or_none(a != b)
+        return (b if a.kind == "None" else a).or_none()
     optional = a.optional or b.optional
     if a.kind == b.kind:
         return Type(
@@ -127,7 +137,7 @@ def compare(operator: str, left: Expr, right: Expr) -> Expr:
         join(left.type, expect(right, "list").type.item or left.type)
         return node("compare", BOOL, operator, known(left), known(right))
     left, right = elements(left), elements(right)
-    numeric = any(side.type.kind == "array" for side in (left, right)) or all(
+    numeric = _has_array((left, right)) or all(
         side.type.kind in _NUMBERS and not side.type.optional for side in (left, right)
     )
     if numeric or operator not in ("==", "!="):

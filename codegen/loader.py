@@ -74,16 +74,17 @@ def load_specs(folder: Path) -> list[Op]:
     return list(ops.values())
 
 
-def _left_to_do(node: Node | None, keys: tuple[str, ...] = ()) -> Iterator[Diagnostic]:
-    if isinstance(node, Mapping):
-        for name, (_, value) in node.entries.items():
-            yield from _left_to_do(value, (*keys, name))
-    elif isinstance(node, Scalar) and node.text == spec_keys.TODO and not node.quoted and keys:
-        table = _ENTRY_KEYS.get(keys[0], spec_keys.SPEC) if len(keys) == 3 else spec_keys.SPEC
-        meaning = (table.required | table.optional).get(keys[-1])
-        yield Diagnostic(
-            node.location(), f"{'.'.join(keys)} is still TODO" + f": {meaning}" * bool(meaning)
-        )
+def _left_to_do(node: Node | None, above: tuple[str, ...] = ()) -> Iterator[Diagnostic]:
+    for name, (_, value) in node.entries.items() if isinstance(node, Mapping) else ():
+        if isinstance(value, Mapping):
+            yield from _left_to_do(value, (*above, name))
+        elif isinstance(value, Scalar) and value.text == spec_keys.TODO and not value.quoted:
+            table = _ENTRY_KEYS.get(above[0], spec_keys.SPEC) if len(above) == 2 else spec_keys.SPEC
+            meaning = (table.required | table.optional).get(name)
+            place = ".".join((*above, name))
+            yield Diagnostic(
+                value.location(), f"{place} is still TODO" + f": {meaning}" * bool(meaning)
+            )
 
 
 def _with_fragments(

@@ -6,7 +6,6 @@ that a graph leaves open, uses operators that tensors overload and the functions
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from enum import IntEnum
 
 from opspec.codegen import dtypes
@@ -31,32 +30,32 @@ _BUILTINS = {
     "minimum": "min",
     "maximum": "max",
 }
-_GROUP_NAMES = {members: f"_{group.upper()}" for group, members in dtypes.GROUPS.items()}
+GROUP_NAMES = {members: f"_{group.upper()}" for group, members in dtypes.GROUPS.items()}
 
 
 class ExpressionLowering:
-    """Lowers the expressions of one binding, and notes what they need defined or imported."""
+    """Lowers the expressions of one statement, and notes what they need defined or imported."""
 
-    def __init__(
-        self, op: Op, open_shapes: bool, module_names: Collection[str], uses: set[str]
-    ) -> None:
+    def __init__(self, op: Op, open_shapes: bool, shadowed: frozenset[str]) -> None:
         self._op = op
-        self._first_deferred = Stage.SHAPE if open_shapes else Stage.VALUES
-        self._uses = uses
-        variables = {
-            loop.variable
-            for loop in [r.loop for r in op.rules] + [o.loop for o in op.outputs]
-            if loop
-        }
-        self._shadowed = {*module_names, *op.symbols, *variables, *(r.mask or "" for r in op.rules)}
-        self._facts: set[str] = set()
-        #: Assignments that must come before the statement being lowered.
-        self.pending: list[str] = []
+        self._open_shapes = open_shapes
+        self._shadowed = shadowed
+        #: What the module must define.
+        self.uses: set[str] = set()
+        #: By name, the assignments that must come somewhere before the statement.
+        self.facts: dict[str, str] = {}
+        #: Whether the text so far is the same whether or not shapes may be open.
+        self.universal = True
 
     def deferred(self, expr: Expr) -> bool:
-        return expr.stage >= self._first_deferred
+        if expr.stage == Stage.SHAPE:
+            self.universal = False
+            return self._open_shapes
+        return expr.stage == Stage.VALUES
 
     def source(self, expr: Expr, at_least: Binding = Binding.IF) -> str:
+        if expr.form == "name":
+            return str(expr.value)
         text, binding = getattr(self, f"_{expr.form}")(expr)
         return str(text) if binding >= at_least else f"({text})"
 
@@ -77,14 +76,14 @@ class ExpressionLowering:
         return f"not {self.source(expr, Binding.NOT)}"
 
     def dtype_set(self, members: tuple[str, ...]) -> str:
-        if members in _GROUP_NAMES:
-            self._uses.add(_GROUP_NAMES[members])
-            return _GROUP_NAMES[members]
+        if members in GROUP_NAMES:
+            self.uses.add(GROUP_NAMES[members])
+            return GROUP_NAMES[members]
         return tuple_of([self._dtype_name(name, members) for name in members])
 
     def builtin(self, name: str) -> str:
         if name in self._shadowed:
-            self._uses.add("_builtins")
+            self.uses.add("_builtins")
             return f"_builtins.{name}"
         return name
 
@@ -101,8 +100,7 @@ class ExpressionLowering:
         if base.form != "name" or base.value not in self._op.symbols:
             return self._method(fact, tensor)[0]
         name = f"_{base.value}_{fact}"
-        if name not in self._facts:
-            self._facts.add(name)
+        if name not in self.facts:
             declared = self._op.symbols[base.value].type
             read = f"_call.{fact}({base.value})"
             if declared.kind == "list":
@@ -111,7 +109,7 @@ class ExpressionLowering:
                 )
             elif declared.optional:
                 read = f"None if {base.value} is None else {read}"
-            self.pending.append(f"{name}{': Any' * declared.optional} = {read}")
+            self.facts[name] = f"{name}{': Any' * declared.optional} = {read}"
         return name if base is tensor else f"{name}[{self.source(tensor.args[1])}]"
 
     def _literal(self, expr: Expr) -> Text:
@@ -120,9 +118,6 @@ class ExpressionLowering:
 
     def _dtype(self, expr: Expr) -> Text:
         return self._dtype_name(expr.value), Binding.ATOM
-
-    def _name(self, expr: Expr) -> Text:
-        return expr.value, Binding.ATOM
 
     def _list(self, expr: Expr) -> Text:
         if expr.args and all(arg.form == "dtype" for arg in expr.args):
@@ -208,7 +203,7 @@ class ExpressionLowering:
         return ":".join(parts if parts[2] else parts[:2]), Binding.ATOM
 
     def _generator(self, expr: Expr) -> str:
-        self._shadowed.add(expr.value)
+        self._shadowed |= {expr.value}
         return f"{self.source(expr.args[1])} for {expr.value} in {self.loop_source(expr.args[0])}"
 
     def _each(self, expr: Expr) -> Text:
@@ -236,7 +231,7 @@ class ExpressionLowering:
 
     def _query(self, expr: Expr) -> Text:
         owner = "_state" if self._op.queries[expr.value].reads_state else "_queries"
-        self._uses.add(owner)
+        self.uses.add(owner)
         return f"{owner}.{expr.value}({', '.join(map(self.source, expr.args))})", Binding.ATOM
 
     def _call(self, expr: Expr) -> Text:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from opspec.codegen import descriptions
-from opspec.codegen.expressions import Expr
+from opspec.codegen.expressions import Expr, free_names
 from opspec.codegen.lower_expression import Binding, ExpressionLowering
 from opspec.codegen.model import Attr, Bind, Convert, Input, Op, Output, Rule, Step
 from opspec.codegen.python_text import (
@@ -59,38 +59,110 @@ class Function:
     body: list[str]
 
 
-def lower(op: Op, target: Target, module_names: Collection[str], uses: set[str]) -> Function:
-    """`uses` collects the names that the function needs its module to define."""
-    body = _Body(op, target, ExpressionLowering(op, target.open_shapes, module_names, uses), uses)
-    parameters = [_parameter(argument) for argument in op.positional] + ["name: str | None = None"]
-    if op.keyword_only:
-        parameters += ["*", *map(_parameter, op.keyword_only)]
-    fields = [(output.name, _output_annotation(output, target)) for output in op.outputs]
-    contexts = f"Call({string(op.name)}, name) as _call"
-    if op.effects and target.computes:
-        uses.add("_kernels")
-        contexts += ", _kernels.state() as _state"
-    paragraphs = [op.summary, *op.doc.split("\n\n"), op.effects.doc if op.effects else ""]
-    if not target.computes:
-        paragraphs = [f"The shapes and dtypes of the outputs of `{op.name}`.", op.summary]
-    return Function(
-        name=op.name,
-        parameters=parameters,
-        returns=_result_class(op) if len(fields) > 1 else fields[0][1] if fields else "None",
-        result_fields=fields if len(fields) > 1 else [],
-        paragraphs=[_doc_lines(paragraph, 2) for paragraph in paragraphs if paragraph.strip()],
-        sections=_sections(op) if target.computes else {},
-        contexts=contexts,
-        body=body.lines(),
-    )
+class _Statement(NamedTuple):
+    """Its lines, and what `ExpressionLowering` noted about them."""
+
+    lines: list[str]
+    facts: dict[str, str]
+    uses: set[str]
+
+
+class Lowering:
+    """An op's function for each target. What several targets have in common is lowered once."""
+
+    def __init__(self, op: Op, module_names: Collection[str]) -> None:
+        self.op = op
+        loops = [rule.loop for rule in op.rules] + [output.loop for output in op.outputs]
+        variables = [loop.variable for loop in loops if loop]
+        masks = [rule.mask for rule in op.rules if rule.mask]
+        self._shadowed = frozenset((*module_names, *op.symbols, *variables, *masks))
+        self._parameters = [*map(_parameter, op.positional), "name: str | None = None"]
+        if op.keyword_only:
+            self._parameters += ["*", *map(_parameter, op.keyword_only)]
+        self._paragraphs = _paragraphs(
+            op.summary, *op.doc.split("\n\n"), op.effects.doc if op.effects else ""
+        )
+        self._sections = _sections(op)
+        #: By the step's position and the one trait of a target that its text can depend on.
+        self._statements: dict[tuple[int, bool], _Statement] = {}
+
+    def function(self, target: Target, uses: set[str]) -> Function:
+        """`uses` collects the names that the function needs its module to define."""
+        op = self.op
+        fields = [(output.name, _output_annotation(output, target)) for output in op.outputs]
+        contexts = f"Call({string(op.name)}, name) as _call"
+        if op.effects and target.computes:
+            uses.add("_kernels")
+            contexts += ", _kernels.state() as _state"
+        return Function(
+            name=op.name,
+            parameters=self._parameters,
+            returns=op.result_class or (fields[0][1] if fields else "None"),
+            result_fields=fields if op.result_class else [],
+            paragraphs=self._paragraphs
+            if target.computes
+            else _paragraphs(f"The shapes and dtypes of the outputs of `{op.name}`.", op.summary),
+            sections=self._sections if target.computes else {},
+            contexts=contexts,
+            body=self._body(target, uses),
+        )
+
+    def _body(self, target: Target, uses: set[str]) -> list[str]:
+        op = self.op
+        live = set(free_names(_results_need(op, target)))
+        lines = _opening(op, target)
+        lines += [f"{name} = _call.open_size()" for name in op.data_dependent if name in live]
+        statements = [self._step(position, target) for position in self._live_steps(target, live)]
+        if op.data_dependent and target.computes and not op.effects:
+            decides = f"_call.data_decides({string(', '.join(op.data_dependent))})"
+            statements.append(_Statement([decides], {}, set()))
+        statements.append(_Writer(op, target, self._shadowed).ending())
+        read: set[str] = set()
+        for statement in statements:
+            for name, assignment in statement.facts.items():
+                if name not in read:
+                    read.add(name)
+                    lines.append(assignment)
+            lines += statement.lines
+            uses |= statement.uses
+        return ["_ok: Any"] * ("(_ok := " in "\n".join(lines)) + lines
+
+    def _live_steps(self, target: Target, live: set[str]) -> list[int]:
+        """The steps' positions, without the rules that the target cannot apply and the names that
+        nothing reads. `live` starts as the names that the results read."""
+        op, kept = self.op, []
+        for position in reversed(range(len(op.steps))):
+            step = op.steps[position]
+            if isinstance(step, Bind):
+                if step.name not in live or (step.refines and not target.open_shapes):
+                    continue
+            elif (
+                not target.computes
+                and isinstance(step, Rule)
+                and (step.on_values or any(map(op.reads_state, step.expressions)))
+            ):
+                continue
+            live |= op.step_reads[position]
+            kept.append(position)
+        return kept[::-1]
+
+    def _step(self, position: int, target: Target) -> _Statement:
+        step = self.op.steps[position]
+        if isinstance(step, Convert):
+            argument = step.argument
+            trait = target.variables and isinstance(argument, Input) and argument.kind == "variable"
+        else:
+            trait = target.open_shapes
+        if (statement := self._statements.get((position, trait))) is None:
+            writer = _Writer(self.op, target, self._shadowed)
+            statement = self._statements[position, trait] = writer.step(step)
+            if writer.universal and not isinstance(step, Convert):
+                self._statements[position, not trait] = statement
+        return statement
 
 
 def kernel_alias(op: Op) -> str:
     return f"_{op.name}_kernel"
-
-
-def _result_class(op: Op) -> str:
-    return "".join(word[:1].upper() + word[1:] for word in op.name.split("_")) + "Result"
 
 
 def _parameter(argument: Input | Attr) -> str:
@@ -121,7 +193,10 @@ def _doc_lines(text: str, depth: int) -> list[str]:
     return [docstring_line(line) for line in prose(text, WIDTH - depth * len(INDENT))]
 
 
-@functools.lru_cache(maxsize=1024)  # Every backend's binding has the same.
+def _paragraphs(*texts: str) -> list[list[str]]:
+    return [_doc_lines(text, 2) for text in texts if text.strip()]
+
+
 def _sections(op: Op) -> dict[str, list[Entry]]:
     def entry(head: str, *texts: str) -> Entry:
         return Entry(
@@ -158,82 +233,60 @@ def _sections(op: Op) -> dict[str, list[Entry]]:
     return {title: entries for title, entries in sections.items() if entries}
 
 
-class _Body:
-    def __init__(
-        self, op: Op, target: Target, lowering: ExpressionLowering, uses: set[str]
-    ) -> None:
+def _opening(op: Op, target: Target) -> list[str]:
+    lines = []
+    if op.effects and op.effects.eager_only and target.computes:
+        lines += wrapped_call("_call.refuse_tracing", [string(op.effects.eager_only)], _BODY_DEPTH)
+    if op.kernel_on_host and target.computes:
+        lines.append("_call.keep_on_host()")
+    sharded = [string(tensor.name) for tensor in op.inputs if tensor.sharded]
+    if target.shards and (sharded or op.effects):
+        lines += wrapped_call("_call.leave_meshes_to_kernel", sharded, _BODY_DEPTH)
+    return lines
+
+
+def _is_shaped(output: Output, target: Target) -> bool:
+    """Whether the binding tells the framework the output's shape."""
+    return target.open_shapes and output.shape is not None and not output.loop
+
+
+def _results_need(op: Op, target: Target) -> list[Expr]:
+    if target.computes:
+        shapes = [o.shape for o in op.outputs if o.shape and _is_shaped(o, target)]
+        return shapes + [formula.expr for formula in op.kernel_arguments]
+    return [expr for output in op.outputs for expr in output.expressions]
+
+
+class _Writer:
+    """Writes one statement of a function's body."""
+
+    def __init__(self, op: Op, target: Target, shadowed: frozenset[str]) -> None:
         self._op = op
         self._target = target
-        self._expr = lowering
-        self._uses = uses
-        self._lines: list[str] = []
+        self._expr = ExpressionLowering(op, target.open_shapes, shadowed)
 
-    def lines(self) -> list[str]:
-        op = self._op
-        if op.effects and op.effects.eager_only and self._target.computes:
-            self._emit(
-                wrapped_call("_call.refuse_tracing", [string(op.effects.eager_only)], _BODY_DEPTH)
-            )
-        if op.kernel_on_host and self._target.computes:
-            self._emit(["_call.keep_on_host()"])
-        sharded = [string(t.name) for t in op.inputs if t.sharded]
-        if self._target.shards and (sharded or op.effects):
-            self._emit(wrapped_call("_call.leave_meshes_to_kernel", sharded, _BODY_DEPTH))
-        for step in self._live_steps():
-            if isinstance(step, Convert):
-                self._emit(self._convert(step))
-            elif isinstance(step, Rule):
-                self._emit(self._rule(step))
-            else:
-                value = self._expr.source(step.value)
-                value = f"_call.refine({step.name}, {value})" if step.refines else value
-                self._emit(
-                    [
-                        f"{step.name}{': Any' * (step.value.type.optional and not step.refines)} = {value}"
-                    ]
-                )
-        if op.data_dependent and self._target.computes and not op.effects:
-            self._emit([f"_call.data_decides({string(', '.join(op.data_dependent))})"])
-        self._emit(self._run() if self._target.computes else self._shapes())
-        return ["_ok: Any"] * any("(_ok := " in line for line in self._lines) + self._lines
+    @property
+    def universal(self) -> bool:
+        return self._expr.universal
 
-    def _emit(self, lines: list[str]) -> None:
-        self._lines += [*self._expr.pending, *lines]
-        self._expr.pending.clear()
+    def step(self, step: Step) -> _Statement:
+        if isinstance(step, Convert):
+            lines = self._convert(step)
+        elif isinstance(step, Rule):
+            lines = self._rule(step)
+        else:
+            lines = self._bind(step)
+        return _Statement(lines, self._expr.facts, self._expr.uses)
 
-    def _is_shaped(self, output: Output) -> bool:
-        """Whether the binding tells the framework the output's shape."""
-        return self._target.open_shapes and output.shape is not None and not output.loop
+    def ending(self) -> _Statement:
+        lines = self._run() if self._target.computes else self._shapes()
+        return _Statement(lines, self._expr.facts, self._expr.uses)
 
-    def _results_need(self) -> list[Expr]:
-        if self._target.computes:
-            shapes = [o.shape for o in self._op.outputs if o.shape and self._is_shaped(o)]
-            return shapes + [formula.expr for formula in self._op.kernel_arguments]
-        parts = (
-            (o.shape, o.dtype and o.dtype.expr, o.loop and o.loop.over.expr)
-            for o in self._op.outputs
-        )
-        return [expr for part in parts for expr in part if expr]
-
-    def _live_steps(self) -> list[Step]:
-        """The steps without the rules that this target cannot apply and the names that nothing reads."""
-        live = {name for expr in self._results_need() for name in expr.names()}
-        open_sizes = [name for name in self._op.data_dependent if name in live]
-        kept: list[Step] = []
-        for step, reads in zip(self._op.steps[::-1], self._op.step_reads[::-1], strict=True):
-            if isinstance(step, Bind):
-                if step.name not in live or (step.refines and not self._target.open_shapes):
-                    continue
-            elif (
-                isinstance(step, Rule)
-                and not self._target.computes
-                and (step.on_values or any(map(self._op.reads_state, step.expressions)))
-            ):
-                continue
-            live |= reads
-            kept.append(step)
-        self._lines += [f"{name} = _call.open_size()" for name in open_sizes]
-        return kept[::-1]
+    def _bind(self, step: Bind) -> list[str]:
+        value = self._expr.source(step.value)
+        if step.refines:
+            return [f"{step.name} = _call.refine({step.name}, {value})"]
+        return [f"{step.name}{': Any' * step.value.type.optional} = {value}"]
 
     def _convert(self, step: Convert) -> list[str]:
         argument = step.argument
@@ -251,16 +304,15 @@ class _Body:
                 for i in self._op.inputs
                 if variable and i.type_variable == variable and i is not argument
             ]
-            extra += ["variable=True"] * (
-                argument.kind == "variable" and self._target.variables
-            ) + ["or_single=True"] * argument.accepts_single
+            extra += ["variable=True"] * (argument.kind == "variable" and self._target.variables)
+            extra += ["or_single=True"] * argument.accepts_single
         call = wrapped_call(
             f"{name} = _call.{method}", [string(name), name, *extra], _BODY_DEPTH + optional
         )
         return _block(f"if {name} is not None:", call) if optional else call
 
     def _rule(self, rule: Rule) -> list[str]:
-        self._uses.add(rule.error)
+        self._expr.uses.add(rule.error)
         source, require = self._expr.source, rule.require.expr
         when = [source(rule.when.expr, Binding.AND)] if rule.when else []
         arguments = [
@@ -296,20 +348,20 @@ class _Body:
         op = self._op
         imported = self._target.name in op.kernels
         if not imported:
-            self._uses.add("_kernels")
+            self._expr.uses.add("_kernels")
         arguments = [kernel_alias(op) if imported else f"_kernels.{op.name}"] + ["_state"] * bool(
             op.effects
         )
         arguments += [self._expr.source(formula.expr) for formula in op.kernel_arguments]
         arguments += [f"{rule.mask}={rule.mask}" for rule in op.rules if rule.mask]
-        if len(op.outputs) < 2 and not any(map(self._is_shaped, op.outputs)):
+        if len(op.outputs) < 2 and not any(_is_shaped(o, self._target) for o in op.outputs):
             return wrapped_call(
                 "return _call.run" if op.outputs else "_call.run", arguments, _BODY_DEPTH
             )
         results = []
         for position, output in enumerate(op.outputs):
             result = f"_result[{position}]" if len(op.outputs) > 1 else "_result"
-            shaped = output.shape and self._is_shaped(output)
+            shaped = output.shape and _is_shaped(output, self._target)
             results.append(
                 f"_call.shaped({result}, {self._expr.source(output.shape)})"
                 if output.shape and shaped
@@ -330,7 +382,7 @@ class _Body:
 
     def _return(self, results: list[str]) -> list[str]:
         if len(results) > 1:
-            return wrapped_call(f"return {_result_class(self._op)}", results, _BODY_DEPTH)
+            return wrapped_call(f"return {self._op.result_class}", results, _BODY_DEPTH)
         return [f"return {result}" for result in results]
 
 

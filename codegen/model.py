@@ -7,14 +7,14 @@ errors, generated cases and pages all read one thing.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from opspec.codegen.diagnostics import Location
-from opspec.codegen.expressions import Expr, Query, Stage, Symbol
+from opspec.codegen.expressions import Expr, Query, Stage, Symbol, free_names
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +91,15 @@ class Input:
     each: tuple[str, ...]
     hints: Hints
 
+    @property
+    def required(self) -> bool:
+        return not self.optional
+
+    @property
+    def may_be_absent(self) -> bool:
+        """Whether a valid call may give no tensor for it."""
+        return self.optional or not self.min_count
+
 
 @dataclass(frozen=True)
 class Attr:
@@ -136,6 +145,12 @@ class Output:
     shape: Expr | None
     loop: Loop | None
     accuracy: Accuracy
+
+    @property
+    def expressions(self) -> list[Expr]:
+        """Those that decide its form: its shape, its dtype and how many tensors it has."""
+        parts = (self.shape, self.dtype and self.dtype.expr, self.loop and self.loop.over.expr)
+        return [part for part in parts if part]
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,6 +207,18 @@ class Bind:
 
 
 Step = Convert | Bind | Rule
+
+
+def rule_errors(steps: Iterable[Step]) -> dict[str, str]:
+    """The error class of every rule by its id, in the order of checking."""
+    errors = {}
+    for step in steps:
+        if isinstance(step, Rule):
+            errors[step.id] = step.error
+        elif isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
+            is_dtype = step.argument.item_type == "dtype"
+            errors[step.rule] = "DTypeError" if is_dtype else "InvalidArgumentError"
+    return errors
 
 
 @dataclass(frozen=True)
@@ -262,29 +289,26 @@ class Op:
                 else []
             )
 
-        return tuple(
-            frozenset(n for expr in expressions(step) for n in expr.names()) for step in self.steps
-        )
+        return tuple(frozenset(free_names(expressions(step))) for step in self.steps)
 
     @cached_property
     def rule_errors(self) -> Mapping[str, str]:
-        """The error class of every rule by its id, in the order of checking."""
-        errors = {}
-        for step in self.steps:
-            if isinstance(step, Rule):
-                errors[step.id] = step.error
-            elif isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
-                is_dtype = step.argument.item_type == "dtype"
-                errors[step.rule] = "DTypeError" if is_dtype else "InvalidArgumentError"
-        return errors
+        return rule_errors(self.steps)
+
+    @property
+    def result_class(self) -> str | None:
+        """The name of the named tuple that an op with several outputs returns."""
+        words = (word[:1].upper() + word[1:] for word in self.name.split("_"))
+        return f"{''.join(words)}Result" if len(self.outputs) > 1 else None
 
     def reads_state(self, expr: Expr) -> bool:
-        return any(
-            (node.form == "query" and self.queries[node.value].reads_state)
-            or (
-                node.form == "name"
-                and node.value in self.lets
-                and self.reads_state(self.lets[node.value].expr)
-            )
-            for node in expr.walk()
-        )
+        if not self.queries:
+            return False
+        pending, seen = [expr], set()
+        for node in (node for each in pending for node in each.walk()):
+            if node.form == "query" and self.queries[node.value].reads_state:
+                return True
+            if node.form == "name" and node.value in self.lets and node.value not in seen:
+                seen.add(node.value)
+                pending.append(self.lets[node.value].expr)
+        return False

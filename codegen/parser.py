@@ -6,7 +6,7 @@ import ast
 import functools
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from opspec.codegen import dtypes, functions
 from opspec.codegen.diagnostics import suggestion
@@ -29,6 +29,7 @@ MAX_DEPTH = 40
 
 INVALID = Expr("literal", UNKNOWN, Stage.STATIC)
 _NOTHING = Expr("literal", NONE, Stage.STATIC)
+_DTYPES = {name: node("dtype", DTYPE, name) for name in dtypes.ALL}
 _BINARY = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -51,20 +52,19 @@ _INSTEAD = {
 Complain = Callable[[int, int, str], None]
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     symbols: Mapping[str, Symbol]
-    queries: Mapping[str, Query] = field(default_factory=dict)
+    queries: Mapping[str, Query]
     present: frozenset[str] = frozenset()
 
     def given(self, test: Expr | None, outcome: bool = True) -> Scope:
         """The scope in which `test` came out as `outcome`."""
         names = _not_none(test, outcome) if test else set()
-        return replace(self, present=self.present | names) if names else self
+        return self._replace(present=self.present | names) if names else self
 
     def with_variable(self, name: str, items: Expr) -> Scope:
         symbol = Symbol("loop variable", items.type.item or UNKNOWN, items.stage)
-        return replace(self, symbols={**self.symbols, name: symbol})
+        return self._replace(symbols={**self.symbols, name: symbol})
 
 
 def _not_none(test: Expr, outcome: bool) -> set[str]:
@@ -111,9 +111,7 @@ class _Parser:
         try:
             if depth > MAX_DEPTH:
                 raise Mistyped(f"nested more than {MAX_DEPTH} levels deep; name a part in 'let'")
-            method = getattr(self, f"_{type(tree).__name__.lower()}", self._refuse)
-            result: Expr = method(tree, scope, depth + 1)
-            return result
+            return _READERS.get(type(tree), _Parser._refuse)(self, tree, scope, depth + 1)
         except Mistyped as error:
             encoded = self._source.encode()  # ast counts columns in bytes.
             start, end = (
@@ -126,6 +124,11 @@ class _Parser:
 
     def _all(self, trees: list[ast.expr], scope: Scope, depth: int) -> list[Expr]:
         return _valid([self.expression(tree, scope, depth) for tree in trees])
+
+    def _one(self, tree: ast.expr, scope: Scope, depth: int) -> Expr:
+        if (expr := self.expression(tree, scope, depth)).type == UNKNOWN:
+            raise _Reported
+        return expr
 
     def _refuse(self, tree: ast.expr, *_: object) -> Expr:
         instead = _INSTEAD.get(type(tree))
@@ -143,8 +146,8 @@ class _Parser:
     def _name(self, tree: ast.Name, scope: Scope, _: int) -> Expr:
         symbol = scope.symbols.get(tree.id)
         if symbol is None:
-            if tree.id in dtypes.ALL:
-                return node("dtype", DTYPE, tree.id)
+            if tree.id in _DTYPES:
+                return _DTYPES[tree.id]
             spelled = {"true": "True", "false": "False", "null": "None"}.get(tree.id)
             if spelled:
                 raise Mistyped(f"unknown name {tree.id!r}; did you mean {spelled!r}?")
@@ -161,8 +164,6 @@ class _Parser:
         item = functools.reduce(functions.join, (i.type for i in items)) if items else None
         return node("list", Type("list", item), None, *items)
 
-    _tuple = _list
-
     def _binop(self, tree: ast.BinOp, scope: Scope, depth: int) -> Expr:
         if type(tree.op) not in _BINARY:
             return self._refuse(tree)
@@ -171,7 +172,7 @@ class _Parser:
         )
 
     def _unaryop(self, tree: ast.UnaryOp, scope: Scope, depth: int) -> Expr:
-        (operand,) = self._all([tree.operand], scope, depth)
+        operand = self._one(tree.operand, scope, depth)
         if isinstance(tree.op, ast.Not):
             operand = condition(operand)
             return node("not", operand.type, None, operand)
@@ -222,7 +223,7 @@ class _Parser:
         return node("if", result, None, test if waits else known(test), then, otherwise)
 
     def _subscript(self, tree: ast.Subscript, scope: Scope, depth: int) -> Expr:
-        (base,) = self._all([tree.value], scope, depth)
+        base = self._one(tree.value, scope, depth)
         if expect(elements(base), "list", "array").type.kind == "array":
             axes = tree.slice.elts if isinstance(tree.slice, ast.Tuple) else [tree.slice]
             keys = [self._key(axis, scope, depth) for axis in axes]
@@ -238,7 +239,7 @@ class _Parser:
         if isinstance(tree, ast.Constant) and (tree.value is None or tree.value is ...):
             return node("literal", NONE, tree.value)
         if not isinstance(tree, ast.Slice):
-            return known(expect(self._all([tree], scope, depth)[0], "int"))
+            return known(expect(self._one(tree, scope, depth), "int"))
         parts = (tree.lower, tree.upper, tree.step)
         return node(
             "slice", INT, None, *(self._key(p, scope, depth) if p else _NOTHING for p in parts)
@@ -256,11 +257,9 @@ class _Parser:
         name = loop.target.id
         if name in scope.symbols or name.startswith("_") or not name.isascii():
             raise Mistyped(f"the name {name!r} is taken; choose another for the loop")
-        items = expect(self._all([loop.iter], scope, depth)[0], "list")
-        (item,) = self._all([tree.elt], scope.with_variable(name, items), depth)
+        items = expect(self._one(loop.iter, scope, depth), "list")
+        item = self._one(tree.elt, scope.with_variable(name, items), depth)
         return node("each", Type("list", item.type), name, items, item)
-
-    _generatorexp = _listcomp
 
     def _call(self, tree: ast.Call, scope: Scope, depth: int) -> Expr:
         if not isinstance(tree.func, ast.Name):
@@ -282,9 +281,27 @@ class _Parser:
         return node("query", query.returns, name, *map(known, arguments))
 
 
+_READERS: dict[type, Callable[[_Parser, Any, Scope, int], Expr]] = {
+    ast.Constant: _Parser._constant,
+    ast.Name: _Parser._name,
+    ast.List: _Parser._list,
+    ast.Tuple: _Parser._list,
+    ast.BinOp: _Parser._binop,
+    ast.UnaryOp: _Parser._unaryop,
+    ast.BoolOp: _Parser._boolop,
+    ast.Compare: _Parser._compare,
+    ast.IfExp: _Parser._ifexp,
+    ast.Subscript: _Parser._subscript,
+    ast.ListComp: _Parser._listcomp,
+    ast.GeneratorExp: _Parser._listcomp,
+    ast.Call: _Parser._call,
+}
+
+
 def _valid(operands: list[Expr]) -> list[Expr]:
-    if any(operand.type == UNKNOWN for operand in operands):
-        raise _Reported
+    for operand in operands:
+        if operand.type == UNKNOWN:
+            raise _Reported
     return operands
 
 

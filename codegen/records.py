@@ -35,7 +35,7 @@ class Reader:
 
     def record(self, node: Node, keys: Keys, at: Node | None = None) -> dict[str, Node]:
         """The known keys of a mapping. A missing key is reported at `at`."""
-        known = [*keys.required, *keys.optional]
+        known = keys.required | keys.optional
         if not isinstance(node, Mapping):
             self.note(
                 node, f"expected {keys.title}: a mapping with {', '.join(keys.required or known)}"
@@ -65,11 +65,11 @@ class Reader:
         return []
 
     def scalar(self, node: Node | None) -> Scalar | None:
-        if isinstance(node, Scalar) and node.text.strip():
+        if node is None or (isinstance(node, Scalar) and node.text.strip()):
             return node
         if isinstance(node, Scalar):
             self.note(node, "expected text, but the value is empty")
-        elif node is not None:
+        else:
             self.note(node, "expected text; quote it if it starts with '[' or '{'")
         return None
 

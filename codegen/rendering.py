@@ -10,8 +10,9 @@ from pathlib import Path
 
 import jinja2
 
-from opspec.codegen import dtypes, spec_keys
-from opspec.codegen.lowering import Function, Target, kernel_alias, lower
+from opspec.codegen import spec_keys
+from opspec.codegen.lower_expression import GROUP_NAMES
+from opspec.codegen.lowering import Function, Lowering, Target, kernel_alias
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.codegen.python_text import string, wrapped_call
@@ -53,10 +54,10 @@ def _targets(project: Project) -> Iterator[tuple[Target, Callable[[Op], bool]]]:
         yield _SHAPES, lambda _: True
 
 
-def _family_text(project: Project, target: Target, ops: list[Op]) -> str:
+def _family_text(project: Project, target: Target, lowerings: list[Lowering]) -> str:
     uses: set[str] = set()
-    names = {op.name for op in ops}
-    functions = [lower(op, target, names, uses) for op in ops]
+    ops = [each.op for each in lowerings]
+    functions = [each.function(target, uses) for each in lowerings]
     return _TEMPLATES.get_template("family.py.jinja").render(
         header=HEADER,
         target=target,
@@ -73,11 +74,12 @@ def render(project: Project) -> dict[Path, str]:
     targets = list(_targets(project))
     exported = {t: {t.support: list(t.exports)} if t.exports else {} for t, _ in targets}
     for family, members in itertools.groupby(project.ops.values(), lambda op: op.family):
-        every = list(members)
+        ops = {op.name: op for op in members}
+        every = [Lowering(op, ops) for op in ops.values()]
         for target, has in targets:
-            if ops := [op for op in every if has(op)]:
-                files[Path(target.name, f"_{family}.py")] = _family_text(project, target, ops)
-                exported[target][f"._{family}"] = sorted(op.name for op in ops)
+            if own := [each for each in every if has(each.op)]:
+                files[Path(target.name, f"_{family}.py")] = _family_text(project, target, own)
+                exported[target][f"._{family}"] = sorted(each.op.name for each in own)
     for target, imports in exported.items():
         optional = target.requires != "numpy"
         files[Path(target.name, "__init__.py")] = _TEMPLATES.get_template(
@@ -95,10 +97,9 @@ def render(project: Project) -> dict[Path, str]:
 
 
 def _constants(uses: set[str]) -> list[str]:
-    groups = {f"_{group.upper()}": members for group, members in dtypes.GROUPS.items()}
     return [
         line
-        for name, members in groups.items()
+        for members, name in GROUP_NAMES.items()
         if name in uses
         for line in wrapped_call(f"{name} = ", [string(member) for member in members], 0)
     ]
@@ -117,7 +118,7 @@ def _imports(
     )
     if any(f.result_fields for f in functions):
         words.add("NamedTuple")
-    if any(re.match(r"\w+: Any\b", line) for f in functions for line in f.body):
+    if any(": Any" in line and re.match(r"\w+: Any\b", line) for f in functions for line in f.body):
         words.add("Any")
 
     def take(module: str, *names: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from opspec.codegen.expressions import Expr
+from opspec.codegen.expressions import INT, Expr
 from opspec.codegen.model import (
     Attr,
     Dimension,
@@ -49,6 +49,9 @@ class ShapeRules:
         self._natural |= {
             n for n, symbol in steps.scope.symbols.items() if symbol.role == "dimension"
         }
+        for name, formula in steps.lets.items():  # A let reads only those before it.
+            if formula.expr.type == INT and self._never_negative(formula.expr):
+                self._natural.add(name)
 
     def check(self, inputs: list[Input]) -> None:
         waiting = [tensor for tensor in inputs if tensor.kind != "nested"]
@@ -61,10 +64,10 @@ class ShapeRules:
                     name, "count", "InvalidArgumentError", f"len({name}) == {count}", message, guard
                 )
         while waiting:
-            problems = [self._obstacle(tensor) for tensor in waiting]
-            if all(problems):
-                raise Underivable(waiting[0].name, problems[0] or "")
-            self._check_shape(waiting.pop(problems.index(None)))
+            ready = next((n for n, each in enumerate(waiting) if not self._obstacle(each)), None)
+            if ready is None:
+                raise Underivable(waiting[0].name, self._obstacle(waiting[0]) or "")
+            self._check_shape(waiting.pop(ready))
 
     def _is_new(self, dim: Dimension) -> bool:
         name = dim.name or ""
@@ -90,7 +93,7 @@ class ShapeRules:
             return f"both branches of a conditional shape must name {', '.join(sorted(map(str, fresh[0] ^ fresh[-1])))}"
         for name in map(str, fresh[0]):
             if (
-                (tensor.optional or not tensor.min_count)
+                tensor.may_be_absent
                 and not self._steps.scope.symbols[name].type.optional
                 and name not in tensor.each
             ):
@@ -119,8 +122,6 @@ class ShapeRules:
         return None
 
     def _never_negative(self, expr: Expr) -> bool:
-        if expr.form == "name" and expr.value in self._steps.lets:
-            return self._never_negative(self._steps.lets[expr.value].expr)
         if expr.form == "name":
             return expr.value in self._natural
         if expr.form == "known" or (expr.form == "binary" and expr.value in "+*"):

@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from opspec.codegen import parser
-from opspec.codegen.expressions import Expr
+from opspec.codegen.expressions import Expr, free_names
 from opspec.codegen.model import (
     Bind,
     Formula,
@@ -19,6 +18,9 @@ from opspec.codegen.model import (
     Step,
 )
 from opspec.codegen.parser import Scope
+
+_ATOM = re.compile(r"-?[\w.]+(\(\w+\))?")
+_FIELD = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 
 
 class Underivable(Exception):
@@ -34,7 +36,7 @@ def rule_id(*words: str) -> str:
 
 
 def grouped(source: str) -> str:
-    return source if re.fullmatch(r"-?[\w.]+(\(\w+\))?", source) else f"({source})"
+    return source if _ATOM.fullmatch(source) else f"({source})"
 
 
 def verbatim(text: str) -> str:
@@ -46,36 +48,38 @@ class Steps:
 
     def __init__(self, scope: Scope, lets: Mapping[str, Formula]) -> None:
         # Steps are guarded as a whole, so inside them nothing is None.
-        self.scope = replace(scope, present=frozenset(scope.symbols))
+        self.scope = scope._replace(present=frozenset(scope.symbols))
         self.lets = lets
         self.bound: set[str] = set()
         self.index = next(
             n for n in ("i" + "_" * k for k in itertools.count()) if n not in scope.symbols
         )
         self.steps: list[Step] = []
+        self._parsed: dict[tuple[str, Loop | None], Formula] = {}
 
     def formula(self, source: str, loop: Loop | None = None) -> Formula:
         def complain(_start: int, _end: int, message: str) -> None:
             raise Underivable("", f"cannot derive {source!r}: {message}")
 
-        scope = self.scope.with_variable(loop.variable, loop.over.expr) if loop else self.scope
-        return Formula(source, parser.parse(source, scope, complain))
+        if (formula := self._parsed.get((source, loop))) is None:
+            scope = self.scope.with_variable(loop.variable, loop.over.expr) if loop else self.scope
+            formula = Formula(source, parser.parse(source, scope, complain))
+            self._parsed[source, loop] = formula
+        return formula
 
-    def missing(self, exprs: Iterable[Expr]) -> list[str]:
-        """The names that are needed but have no value yet, looking through lets."""
-        names = [
-            n
-            for expr in exprs
-            for n in expr.names()
-            if n in self.scope.symbols and n not in self.bound
-        ]
-        return [
-            m for n in names for m in (self.missing([self.lets[n].expr]) if n in self.lets else [n])
-        ]
+    def missing(self, exprs: Iterable[Expr], seen: set[str] | None = None) -> list[str]:
+        """The names that are needed but have no value yet, looking once through each let."""
+        seen = set() if seen is None else seen
+        found = []
+        for name in free_names(exprs):
+            if name in self.scope.symbols and name not in self.bound and name not in seen:
+                seen.add(name)
+                found += self.missing([self.lets[name].expr], seen) if name in self.lets else [name]
+        return found
 
     def provide(self, exprs: Iterable[Expr], user: str) -> None:
         """Binds the lets that `exprs` use. Each is computed just before its first use."""
-        for name in (name for expr in exprs for name in expr.names()):
+        for name in free_names(exprs):
             if name in self.bound or name not in self.scope.symbols:
                 continue
             if name not in self.lets:
@@ -113,7 +117,7 @@ class Steps:
             fields.append(self.formula(found[1], loop).expr)
             return "{}"
 
-        template = re.sub(r"\{\{|\}\}|\{([^{}]+)\}", substitute, message)
+        template = _FIELD.sub(substitute, message)
         guards = list(when)
         guard = " and ".join(map(grouped, guards)) if len(guards) > 1 else "".join(guards)
         rule = Rule(

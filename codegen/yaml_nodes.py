@@ -8,7 +8,7 @@ text and `1e-5` is a number.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,12 @@ _CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
+_NUMBER_STARTS = frozenset("0123456789+-.")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,40}")
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,32}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
+_ENDS = (yaml.SequenceEndEvent, yaml.MappingEndEvent)
 
 
 @dataclass(slots=True, eq=False)
@@ -78,8 +80,8 @@ class Scalar(Node):
         text = self.text
         if self.quoted:
             return text
-        if text in _CONSTANTS:
-            return _CONSTANTS[text]
+        if text[:1] not in _NUMBER_STARTS:
+            return _CONSTANTS.get(text, text)
         if _INTEGER.fullmatch(text):
             return int(text)
         if _HEXADECIMAL.fullmatch(text):
@@ -125,8 +127,8 @@ def read_yaml(path: Path, diagnostics: list[Diagnostic]) -> Node:
 class _Composer:
     def __init__(self, path: Path, text: str, diagnostics: list[Diagnostic]) -> None:
         self._path = path
-        self._lines = re.split("[\n\x85\u2028\u2029]", text)
-        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
+        self._lines = text.split("\n") if text.isascii() else re.split("[\n\x85\u2028\u2029]", text)
+        self._next_event: Callable[[], Any] = yaml.CSafeLoader(text).get_event
         self._anchors: dict[str, Node] = {}
         self._count = 0
         self._diagnostics = diagnostics
@@ -159,11 +161,11 @@ class _Composer:
         return self.error(line, column, f"invalid YAML: {error.problem}{context}{hint}")
 
     def document(self) -> Node:
-        next(self._events)
-        if isinstance(next(self._events), yaml.StreamEndEvent):
+        self._next_event()
+        if isinstance(self._next_event(), yaml.StreamEndEvent):
             raise self.error(0, 0, "the file is empty")
-        root = self._node(next(self._events), 0)
-        for event in self._events:
+        root = self._node(self._next_event(), 0)
+        for event in iter(self._next_event, None):
             # A closing `---` opens a document with nothing in it, which loses nothing.
             if isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
                 raise self._error_at(event, "a second YAML document; a file holds only one")
@@ -175,41 +177,51 @@ class _Composer:
         return self.error(event.start_mark.line, event.start_mark.column, message)
 
     def _node(self, event: Any, depth: int) -> Node:
-        alias = isinstance(event, yaml.AliasEvent)
-        target = self._anchors.get(event.anchor) if alias else None
-        self._count += target.size if target else 1
-        if self._count > MAX_NODES:
-            raise self._error_at(event, f"more than {MAX_NODES:,} values once aliases are expanded")
-        if depth + (target.depth if target else 0) > MAX_DEPTH:
-            raise self._error_at(event, f"nested more than {MAX_DEPTH} levels deep")
-        if target:
-            return target
-        if alias:
-            raise self._error_at(event, f"no finished anchor is named {event.anchor!r}")
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event, depth)
+        self._count += 1
+        if self._count > MAX_NODES or depth > MAX_DEPTH:
+            raise self._past_limit(event)
         if event.tag is not None:
             raise self._error_at(
                 event, "YAML tags are not allowed; quote text that starts with '!'"
             )
-        start = (self._path, self._lines, event.start_mark.line, event.start_mark.column)
+        path, lines, at = self._path, self._lines, event.start_mark
         node: Node
-        if isinstance(event, yaml.ScalarEvent):
-            node = Scalar(
-                *start, event.value, bool(event.style), getattr(event.end_mark, "line", 0)
-            )
+        if kind is yaml.ScalarEvent:
+            quoted = bool(event.style)
+            node = Scalar(path, lines, at.line, at.column, event.value, quoted, event.end_mark.line)
         else:
-            before = self._count
-            children = []
-            while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
-                children.append(self._node(child, depth + 1))
-            is_list = isinstance(event, yaml.SequenceStartEvent)
-            node = (
-                Sequence(*start, children) if is_list else Mapping(*start, self._entries(children))
-            )
+            before, below, children = self._count, 0, []
+            while type(following := self._next_event()) not in _ENDS:
+                children.append(child := self._node(following, depth + 1))
+                if child.depth > below:
+                    below = child.depth
+            if kind is yaml.SequenceStartEvent:
+                node = Sequence(path, lines, at.line, at.column, children)
+            else:
+                node = Mapping(path, lines, at.line, at.column, self._entries(children))
             node.size += self._count - before
-            node.depth = 1 + max((child.depth for child in children), default=0)
+            node.depth = 1 + below
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
+
+    def _alias(self, event: Any, depth: int) -> Node:
+        if (target := self._anchors.get(event.anchor)) is None:
+            raise self._error_at(event, f"no finished anchor is named {event.anchor!r}")
+        self._count += target.size
+        if self._count > MAX_NODES or depth + target.depth > MAX_DEPTH:
+            raise self._past_limit(event)
+        return target
+
+    def _past_limit(self, event: Any) -> FileErrors:
+        if self._count > MAX_NODES:
+            return self._error_at(
+                event, f"more than {MAX_NODES:,} values once aliases are expanded"
+            )
+        return self._error_at(event, f"nested more than {MAX_DEPTH} levels deep")
 
     def _entries(self, children: list[Node]) -> dict[str, tuple[Scalar, Node]]:
         entries: dict[str, tuple[Scalar, Node]] = {}

@@ -14,6 +14,9 @@ from opspec.codegen.model import (
 )
 from opspec.codegen.steps import Steps, grouped, rule_id, verbatim
 
+# The rule language has no name for these.
+_INFINITIES = {"inf": "1e999", "-inf": "-1e999"}
+
 
 def check_dtypes(steps: Steps, inputs: list[Input]) -> None:
     binders: dict[str, str] = {}
@@ -98,7 +101,7 @@ def check_attrs(steps: Steps, attrs: list[Attr], written: Mapping[str, Rule]) ->
                 attr.name,
                 "choice",
                 error,
-                f"{item} in [{', '.join(words)}]",
+                f"{item} in [{', '.join(_INFINITIES.get(word, word) for word in words)}]",
                 message,
                 when,
                 loop,

@@ -9,12 +9,9 @@ from opspec.codegen.python_text import literal
 
 def dtype_names(members: tuple[str, ...]) -> str:
     """The dtypes, with whole groups named as groups."""
-    words, left = [], set(members)
-    for group, of_group in dtypes.GROUPS.items():
-        if left >= set(of_group):
-            words.append("any dtype" if group == "any" else f"any {group} dtype")
-            left -= set(of_group)
-    return dtypes.describe((*(name for name in members if name in left), *words))
+    singles, groups = dtypes.grouped(members)
+    words = ("any dtype" if group == "any" else f"any {group} dtype" for group in groups)
+    return dtypes.describe((*singles, *words))
 
 
 def input_form(tensor: Input) -> str:

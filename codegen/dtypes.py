@@ -1,5 +1,7 @@
 """The dtypes that a spec can name, and the groups that stand for several."""
 
+from collections.abc import Collection
+
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 INTEGER = SIGNED + UNSIGNED
@@ -26,6 +28,16 @@ def expand(words: list[str]) -> tuple[str, ...]:
     """The dtypes that names of dtypes and groups stand for, in one fixed order."""
     named = {dtype for word in words for dtype in GROUPS.get(word, (word,))}
     return tuple(dtype for dtype in ALL if dtype in named)
+
+
+def grouped(members: Collection[str]) -> tuple[list[str], list[str]]:
+    """The dtypes that are in no whole group among `members`, and the whole groups."""
+    groups, left = [], set(members)
+    for group, of_group in GROUPS.items():
+        if left.issuperset(of_group):
+            groups.append(group)
+            left.difference_update(of_group)
+    return [name for name in ALL if name in left], groups
 
 
 def describe(dtypes: tuple[str, ...]) -> str:

@@ -34,7 +34,7 @@ def read_examples(
             elif (
                 isinstance(argument, Input)
                 and argument.kind != "nested"
-                and not is_null(given[name])
+                and (argument.required or not is_null(given[name]))
             ):
                 for tensor in read.items(given[name]) if argument.is_list else [given[name]]:
                     _check_tensor(read, tensor)

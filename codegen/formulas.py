@@ -194,7 +194,10 @@ class FormulaReader(Reader):
             self.note(item, "inside [...], quote an expression that holds a comma")
             return Dimension(Formula(text, INVALID), is_run)
         end = item.text.rindex("...") if is_run else len(item.text)
-        return Dimension(self.span(item, 0, end, scope, of_type(RUN if is_run else INT)), is_run)
+        size = self.span(item, 0, end, scope, of_type(RUN if is_run else INT))
+        if size.expr.form == "literal" and size.expr.type == INT and size.expr.value < 0:
+            self.note(item, "a size cannot be negative; give a name to one that may be anything")
+        return Dimension(size, is_run)
 
 
 def split_run(item: Scalar) -> tuple[str, bool]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,6 +65,7 @@ def load_specs(folder: Path) -> list[Op]:
             )
         elif op:
             ops[op.name.lower()] = op
+    diagnostics += _result_class_clashes(ops.values(), documents)
     if not diagnostics and not ops:
         diagnostics.append(
             Diagnostic(Location(folder), "no specs here; write one as <family>/<op>.yaml")
@@ -72,6 +73,24 @@ def load_specs(folder: Path) -> list[Op]:
     if diagnostics:
         raise FileErrors(diagnostics)
     return list(ops.values())
+
+
+def _result_class_clashes(
+    ops: Collection[Op], documents: dict[Path, Node | None]
+) -> Iterator[Diagnostic]:
+    """A package exports each class beside the ops, and a binding calls its own by name."""
+    owners = {op.name: op for op in ops}
+    for op in ops:
+        name, document = op.result_class, documents[op.path]
+        if name and document:
+            other = op if name in op.symbols else owners.get(name)
+            owners.setdefault(name, op)
+            if other:
+                yield Diagnostic(
+                    document.location(),
+                    f"the outputs' class is named {name!r}, a name that {display_path(other.path)} "
+                    "already uses; rename one",
+                )
 
 
 def _left_to_do(node: Node | None, above: tuple[str, ...] = ()) -> Iterator[Diagnostic]:

@@ -301,6 +301,11 @@ class Op:
         words = (word[:1].upper() + word[1:] for word in self.name.split("_"))
         return f"{''.join(words)}Result" if len(self.outputs) > 1 else None
 
+    @property
+    def public_names(self) -> tuple[str, ...]:
+        """What a package of bindings exports for the op."""
+        return (self.name, self.result_class) if self.result_class else (self.name,)
+
     def reads_state(self, expr: Expr) -> bool:
         if not self.queries:
             return False

@@ -25,6 +25,9 @@ def read_output(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> O
     for name in ("dtype", "shape", "accuracy"):
         if kind == "tensor" and found and name not in found:
             read.note(key, f"an output needs the key {name!r}: {spec_keys.OUTPUT.optional[name]}")
+    for name in ("dtype", "shape", "for"):
+        if kind != "tensor" and name in found:
+            read.note(found[name], f"{name!r} is for tensors; a {kind} output has none")
     loop, scope = read.loop(found.get("for"), scope)
     pattern = read.pattern(found.get("shape"), scope) if kind == "tensor" else None
     accuracy = Accuracy("exact")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import functools
+import io
+import tokenize
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -83,6 +85,13 @@ def _syntax(source: str) -> ast.expr:
         return ast.parse(source, mode="eval").body
 
 
+def _comment_start(source: str) -> int | None:
+    if "#" not in source:
+        return None
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    return next((token.start[1] for token in tokens if token.type == tokenize.COMMENT), None)
+
+
 def parse(source: str, scope: Scope, complain: Complain) -> Expr:
     """The typed tree of `source`; INVALID once a mistake has gone to `complain`."""
     source = source.replace("\n", " ")
@@ -94,7 +103,10 @@ def parse(source: str, scope: Scope, complain: Complain) -> Expr:
     except (ValueError, RecursionError, MemoryError):
         complain(0, len(source), "not an expression")
     else:
-        return _Parser(source, complain).expression(tree, scope, 0)
+        # With the lines joined, a comment would silently swallow those that follow it.
+        if (comment := _comment_start(source)) is None:
+            return _Parser(source, complain).expression(tree, scope, 0)
+        complain(comment, comment + 1, "an expression cannot hold a comment; move it outside")
     return INVALID
 
 
@@ -241,6 +253,8 @@ class _Parser:
         if not isinstance(tree, ast.Slice):
             return known(expect(self._one(tree, scope, depth), "int"))
         parts = (tree.lower, tree.upper, tree.step)
+        if any(isinstance(part, ast.Constant) and part.value is ... for part in parts):
+            raise Mistyped("'...' stands for whole axes; leave a slice's open end empty")
         return node(
             "slice", INT, None, *(self._key(p, scope, depth) if p else _NOTHING for p in parts)
         )

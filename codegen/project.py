@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
+import keyword
 import re
 import tomllib
 from dataclasses import dataclass, replace
@@ -75,8 +77,10 @@ class Project:
     def module_place(self, module: str) -> tuple[Path, Path]:
         """The folder that a module of the project is imported from, and the file that it has or would have."""
         parts = module.split(".")
-        if parts[0] == "opspec" and len(parts) > 1:  # Its folders are mapped one by one.
-            folder = Path(importlib.import_module(f"opspec.{parts[1]}").__path__[0])
+        # opspec's own folders are mapped one by one.
+        own = importlib.util.find_spec(".".join(parts[:2])) if parts[0] == "opspec" else None
+        if own and own.submodule_search_locations:
+            folder = Path(next(iter(own.submodule_search_locations)))
             return folder, folder.joinpath(*parts[2:]).with_suffix(".py")
         roots = list(map(Path, self.import_paths))
         root = next((root for root in roots if (root / parts[0]).is_dir()), roots[0])
@@ -172,6 +176,14 @@ def find_project(start: Path | None = None) -> Project:
     return built_in_project()
 
 
+def _is_module(value: Any) -> bool:
+    return (
+        isinstance(value, str)
+        and bool(_MODULE.fullmatch(value))
+        and not any(map(keyword.iskeyword, value.split(".")))
+    )
+
+
 def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
     problems = []
 
@@ -189,11 +201,11 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
     for key, value in settings.items():
         if key not in known:
             note(key, f"unknown key {key!r} in [tool.opspec]{suggestion(key, known)}")
-        elif key in _MODULES and not (isinstance(value, str) and _MODULE.fullmatch(value)):
+        elif key in _MODULES and not _is_module(value):
             note(key, f"{key} must be an import name, such as 'mylib.ops'")
         elif key in _FOLDERS and not (isinstance(value, str) and value.isprintable()):
             note(key, f"{key} must be a path")
-    if settings.get("format") != FORMAT:
+    if type(settings.get("format")) is not int or settings["format"] != FORMAT:
         note("format", f"this opspec reads settings with 'format = {FORMAT}'")
     if settings.get("implements", "opspec") != "opspec":
         note("implements", "implements can only be 'opspec', for the built-in ops")

@@ -16,6 +16,9 @@ from opspec.runtimes.jax.support import (
     shard_table,
 )
 from ._ctc import (
+    CollapseRepeatedResult,
+    CtcGreedyDecodeResult,
+    CtcUniqueLabelsResult,
     collapse_repeated,
     ctc_greedy_decode,
     ctc_loss,
@@ -35,6 +38,8 @@ from ._gather import (
     scatter_nd_update,
 )
 from ._ordering import (
+    TopKResult,
+    UniqueResult,
     searchsorted,
     top_k,
     unique,
@@ -47,6 +52,10 @@ from ._segment import (
     segment_sum,
 )
 from ._tpu_embedding import (
+    RetrieveTpuEmbeddingAdagradParametersResult,
+    RetrieveTpuEmbeddingAdamParametersResult,
+    RetrieveTpuEmbeddingFtrlParametersResult,
+    SplitDedupDataResult,
     configure_tpu_embedding,
     dynamic_enqueue_tpu_embedding_ragged_tensor_batch,
     enqueue_tpu_embedding_ragged_tensor_batch,
@@ -69,7 +78,16 @@ from ._tpu_embedding import (
 )
 
 __all__ = [
+    "CollapseRepeatedResult",
+    "CtcGreedyDecodeResult",
+    "CtcUniqueLabelsResult",
+    "RetrieveTpuEmbeddingAdagradParametersResult",
+    "RetrieveTpuEmbeddingAdamParametersResult",
+    "RetrieveTpuEmbeddingFtrlParametersResult",
     "ShardedTable",
+    "SplitDedupDataResult",
+    "TopKResult",
+    "UniqueResult",
     "asarray",
     "bincount",
     "checked",

@@ -2,6 +2,9 @@
 """NumPy bindings."""
 
 from ._ctc import (
+    CollapseRepeatedResult,
+    CtcGreedyDecodeResult,
+    CtcUniqueLabelsResult,
     collapse_repeated,
     ctc_greedy_decode,
     ctc_loss,
@@ -21,6 +24,8 @@ from ._gather import (
     scatter_nd_update,
 )
 from ._ordering import (
+    TopKResult,
+    UniqueResult,
     searchsorted,
     top_k,
     unique,
@@ -33,6 +38,10 @@ from ._segment import (
     segment_sum,
 )
 from ._tpu_embedding import (
+    RetrieveTpuEmbeddingAdagradParametersResult,
+    RetrieveTpuEmbeddingAdamParametersResult,
+    RetrieveTpuEmbeddingFtrlParametersResult,
+    SplitDedupDataResult,
     configure_tpu_embedding,
     dynamic_enqueue_tpu_embedding_ragged_tensor_batch,
     enqueue_tpu_embedding_ragged_tensor_batch,
@@ -55,6 +64,15 @@ from ._tpu_embedding import (
 )
 
 __all__ = [
+    "CollapseRepeatedResult",
+    "CtcGreedyDecodeResult",
+    "CtcUniqueLabelsResult",
+    "RetrieveTpuEmbeddingAdagradParametersResult",
+    "RetrieveTpuEmbeddingAdamParametersResult",
+    "RetrieveTpuEmbeddingFtrlParametersResult",
+    "SplitDedupDataResult",
+    "TopKResult",
+    "UniqueResult",
     "bincount",
     "collapse_repeated",
     "configure_tpu_embedding",

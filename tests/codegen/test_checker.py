@@ -42,6 +42,11 @@ MISTAKES = [
     ("format: 1", "format:\xa01", "1:8", "a no-break space"),
     ("format: 1", "```yaml\nformat: 1", "1:1", "a Markdown fence"),
     ("format: 1", "format: '1'", "1:9", "without quotes"),
+    ("0 <= ids < rows", "|\n      0 <= ids  # Not too low\n      < rows", "17:17", "a comment"),
+    ("< rows\n", "< sum(picks[...:])\n", "16:29", "open end empty"),
+    ("shape: [rows]", "shape: [rows, -1]", "7:31", "cannot be negative"),
+    ("y: {dtype: T,", "y: {kind: bool, dtype: T,", "13:26", "a bool output has none"),
+    ("x: [1, 2, 3]", "x: null", "21:16", "expected a number"),
     ("op: pick", "op: pluck", "2:5", "rename one"),
     ("format: 1", "format: 2", "1:9", "upgrade"),
     ("doc: The values.", "doc: The values, all of them", "7:49", "quote text that holds a comma"),
@@ -118,6 +123,23 @@ def test_a_spec_as_people_save_it_gives_the_same_bindings(scratch, save, suffix)
     path.unlink()
     path.with_suffix(suffix).write_bytes(saved)
     assert render(find_project()) == clean
+
+
+def test_a_choice_may_be_infinite_or_hold_a_hash(scratch, opspec):
+    scratch.edit_spec(
+        "type: int, default: 1, min: 1", "type: float, default: 1, choices: [1, .inf]"
+    )
+    scratch.edit_spec("[left, right]", "[left, '#1']")
+    assert opspec("check").status == 0
+
+
+def test_lets_that_share_others_take_no_exponential_time(scratch, opspec):
+    lets = "".join(f"  a{n}: a{n - 1} + a{n - 2}\n" for n in range(2, 50))
+    query = "queries: {q: {returns: int, doc: Any.}}"
+    scratch.edit_spec("errors:", f"{query}\nlet:\n  a0: scale\n  a1: scale\n{lets}errors:")
+    scratch.edit_spec("errors:", "ranks: {picks: a49}\nerrors:")
+    scratch.edit_spec("shape: [picks...], acc", "shape: [a49], acc")
+    assert opspec("generate").status == 0
 
 
 def test_scalars_follow_yaml_1_2(scratch):

@@ -116,6 +116,36 @@ def test_a_spec_may_use_the_names_of_builtins(scratch, opspec):
     ).tolist() == [10]
 
 
+def _add_an_output(scratch):
+    return (
+        scratch.edit_spec("outputs:", "outputs:\n  done: {kind: bool, doc: True.}")
+        .read_text()
+        .partition("examples:")[0]
+    )
+
+
+def test_a_package_exports_the_class_of_several_outputs(scratch, opspec):
+    scratch.write("specs/demo/pick.yaml", _add_an_output(scratch))
+    opspec("generate")
+    for target in ("numpy", "shapes"):
+        package = importlib.import_module(f"{scratch.package}.{target}")
+        assert package.__all__ == ["PickResult", "pick"]
+        assert package.PickResult._fields == ("done", "y")
+
+
+@pytest.mark.parametrize("other", ["pick_", "PickResult"])
+def test_no_export_hides_another(scratch, opspec, other):
+    spec = _add_an_output(scratch)
+    scratch.write("specs/demo/pick.yaml", spec)
+    scratch.write(f"specs/more/{other}.yaml", spec.replace("op: pick", f"op: {other}"))
+    assert "the outputs' class is named 'PickResult'" in opspec("check").err
+
+
+def test_an_op_named_before_a_golden_action_limits_it(scratch, opspec):
+    assert "unknown op 'other'" in opspec("golden", "--op", "other", "freeze").err
+    assert not (scratch.root / "golden").exists()
+
+
 def test_the_committed_bindings_come_back_after_deletion(checkout, tmp_path):
     shutil.copy(checkout / "pyproject.toml", tmp_path)
     shutil.copytree(checkout / "specs", tmp_path / "specs")
@@ -141,6 +171,7 @@ def test_commands_that_write_need_a_project(no_project, opspec):
     [
         ('spec = "x"', "did you mean 'specs'?"),
         ("kernels = 3", "an import name"),
+        ('kernels = "my.class"', "an import name"),
         ("kernels =", "invalid TOML"),
     ],
 )

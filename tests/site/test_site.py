@@ -92,6 +92,18 @@ def test_no_page_of_the_users_is_dropped(scratch, opspec):
     assert "rename the one in" in opspec("docs").err
 
 
+def test_an_example_that_cannot_be_evaluated_is_located(scratch, opspec):
+    scratch.edit_spec("< rows\n", "< rows // 0\n")
+    scratch.edit_spec("gives: {y: [3, 1]}", "raises: id-in-range")
+    assert "pick.yaml:21:5: error: this example cannot run" in opspec("docs").err
+
+
+def test_a_reference_module_that_opspec_lacks_has_no_definition(scratch):
+    scratch.replace("pyproject.toml", "backends", 'references = "opspec.absent"\nbackends')
+    project = find_project()
+    assert op_page.definition(project, project.ops["pick"]) == ""
+
+
 def test_the_scoreboard_keeps_compiling_for_a_tpu_apart_from_running():
     project = built_in_project()
     programs = [

@@ -48,12 +48,8 @@ def _yaml(value: Any) -> str:
 
 
 def _dtype_set(members: list[str]) -> str:
-    words, left = [], set(members)
-    for group, of_group in dtypes.GROUPS.items():
-        if left >= set(of_group):
-            words.append(group)
-            left -= set(of_group)
-    words = [*(name for name in dtypes.ALL if name in left), *words]
+    singles, groups = dtypes.grouped(members)
+    words = singles + groups
     return words[0] if len(words) == 1 else f"[{', '.join(words)}]"
 
 

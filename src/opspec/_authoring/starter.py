@@ -12,21 +12,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from opspec import __version__
 from opspec._authoring.files import append, create
 from opspec._backends import BUILT_IN, find_backend
 from opspec.codegen.diagnostics import UsageError, display_path, read_text, suggestion
 from opspec.codegen.project import parse_toml
+from opspec.codegen.rendering import templates_in
 from opspec.codegen.schema import schema_text
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
+_TEMPLATES = templates_in(Path(__file__).parent / "templates")
 _FOLDERS = ("build", "docs", "golden", "specs", "src", "test", "tests")
 # A package of one of these names would hide, or be hidden by, what its bindings import.
 _TAKEN = {*sys.stdlib_module_names, *BUILT_IN, "opspec", "scipy", "torch", "yaml", *_FOLDERS}

@@ -45,6 +45,12 @@ def _add_ops(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_backends(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend", action="append", default=[], metavar="NAME", help="only this backend; repeats"
+    )
+
+
 def _add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="seed of the generated cases (0)"
@@ -54,9 +60,7 @@ def _add_seed(parser: argparse.ArgumentParser) -> None:
 def _add_selection(parser: argparse.ArgumentParser) -> None:
     _add_ops(parser)
     _add_seed(parser)
-    parser.add_argument(
-        "--backend", action="append", default=[], metavar="NAME", help="only this backend; repeats"
-    )
+    _add_backends(parser)
     parser.add_argument(
         "--mode", action="append", default=[], metavar="NAME", help="only this mode; repeats"
     )
@@ -166,9 +170,10 @@ def build_parser() -> argparse.ArgumentParser:
     golden = command(
         commands, "golden", "golden:verify", "verify, record, freeze or pin golden vectors"
     )
+    # An action's own --op would overwrite what was given before the action's name.
     golden.add_argument(
         "--op",
-        dest="verified",
+        dest="earlier_ops",
         action="append",
         default=[],
         metavar="NAME",
@@ -232,9 +237,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_ops(audit)
     _add_seed(audit)
-    audit.add_argument(
-        "--backend", action="append", default=[], metavar="NAME", help="only this backend; repeats"
-    )
+    _add_backends(audit)
     audit.add_argument("--json", type=Path, metavar="FILE", help="write the findings as JSON")
 
     tpu = command(

@@ -8,6 +8,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from opspec._backends import WITHOUT_TPU
@@ -24,9 +25,14 @@ from opspec.conformance.suites import Suite
 from opspec.conformance.terminal import cell, failure_text, table
 
 
+def _ops(arguments: Namespace) -> tuple[str, ...]:
+    """Those named before the action and after it."""
+    return tuple(dict.fromkeys((*arguments.earlier_ops, *arguments.op)))
+
+
 def verify(arguments: Namespace) -> int:
     project = find_project()
-    session = Session(project, Selection(ops=(*arguments.verified, *arguments.op)))
+    session = Session(project, Selection(ops=_ops(arguments)))
     runner = Runner(session)
     grid = [["op", "recorded", "frozen", "with the examples"]]
     for suite in session.suites.values():
@@ -93,7 +99,7 @@ def _session(action: str, selection: Selection) -> Session:
 
 def record(arguments: Namespace) -> int:
     os.environ.update(WITHOUT_TPU)
-    session = _session("record", Selection(ops=tuple(arguments.op)))
+    session = _session("record", Selection(ops=_ops(arguments)))
     project = session.project
 
     def make(suite: Suite[Any]) -> list[Vector]:
@@ -105,7 +111,7 @@ def record(arguments: Namespace) -> int:
 
 
 def freeze(arguments: Namespace) -> int:
-    session = _session("freeze", Selection(ops=tuple(arguments.op), seed=arguments.seed))
+    session = _session("freeze", Selection(ops=_ops(arguments), seed=arguments.seed))
 
     def make(suite: Suite[Any]) -> list[Vector]:
         frozen = (
@@ -119,9 +125,9 @@ def freeze(arguments: Namespace) -> int:
 
 
 def pin(arguments: Namespace) -> int:
-    if not arguments.case or len(arguments.op) != 1:
+    if not arguments.case or len(_ops(arguments)) != 1:
         raise UsageError("golden pin needs one --op and a --case")
-    session = _session("pin", selection_of(arguments))
+    session = _session("pin", replace(selection_of(arguments), ops=_ops(arguments)))
     (suite,) = session.suites.values()
     found = [case for case in suite.cases if case.id.startswith(arguments.case)]
     if len(found) != 1:

@@ -20,6 +20,7 @@ from opspec._site.scoreboard import Scoreboard
 from opspec.codegen.diagnostics import UsageError, display_path, read_text
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
+from opspec.codegen.rendering import templates_in
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _MARKER = ".opspec-site"
@@ -43,12 +44,7 @@ _SETTINGS = {
 
 
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = templates_in(_TEMPLATES)
     environment.filters.update(
         text=markdown.text,
         code=markdown.code,

@@ -12,11 +12,12 @@ import numpy as np
 
 from opspec._site import markdown
 from opspec.codegen import descriptions, spec_keys
+from opspec.codegen.diagnostics import FileErrors
 from opspec.codegen.model import Attr, Convert, Example, Input, Op, Output, Rule
 from opspec.codegen.project import Project
 from opspec.codegen.python_text import literal, wrapped_call
 from opspec.conformance.cases import Case, example_case
-from opspec.conformance.interpreter import Evaluator, interpret
+from opspec.conformance.interpreter import UNEVALUABLE, Evaluator, interpret
 from opspec.conformance.reproduction import array_source, numbers_source, short_values
 from opspec.conformance.tensors import dtype_of
 
@@ -203,7 +204,10 @@ def _outcome(op: Op, example: Example, case: Case) -> list[str]:
         return [
             f"{name} = {_result_source(value)}" for name, value in (stated or example.gives).items()
         ]
-    broken = [] if op.queries else interpret(op, case.arguments, Evaluator()).broken
+    try:
+        broken = [] if op.queries else interpret(op, case.arguments, Evaluator()).broken
+    except UNEVALUABLE as error:
+        raise FileErrors.at(example.location, f"this example cannot run: {error}") from None
     rule = example.raises or ""
     return [f"{op.rule_errors[rule]}: {broken[0].message if broken else f'[{rule}]'}"]
 

@@ -10,6 +10,7 @@ if _importlib.find_spec("torch") is None:
     )
 
 from ._ctc import (
+    CtcUniqueLabelsResult,
     ctc_unique_labels,
 )
 from ._embedding import (
@@ -21,6 +22,8 @@ from ._gather import (
     resource_gather,
 )
 from ._ordering import (
+    TopKResult,
+    UniqueResult,
     top_k,
     unique,
 )
@@ -29,6 +32,9 @@ from ._segment import (
 )
 
 __all__ = [
+    "CtcUniqueLabelsResult",
+    "TopKResult",
+    "UniqueResult",
     "ctc_unique_labels",
     "embedding_lookup_unique",
     "gather",

@@ -123,7 +123,8 @@ class _Parser:
         try:
             if depth > MAX_DEPTH:
                 raise Mistyped(f"nested more than {MAX_DEPTH} levels deep; name a part in 'let'")
-            return _READERS.get(type(tree), _Parser._refuse)(self, tree, scope, depth + 1)
+            read = _READERS.get(type(tree))
+            return read(self, tree, scope, depth + 1) if read else self._refuse(tree)
         except Mistyped as error:
             encoded = self._source.encode()  # ast counts columns in bytes.
             start, end = (

@@ -114,10 +114,12 @@ class OpRun:
             for each in concerning
             if each.matches(case, suite.broken_rules(case, mode.narrows))
         ]
+        # A limitation is the backend's, and excuses no fault of the reference.
+        excusable = None if mismatch and mismatch.check == "reference" else mismatch
         return (
             mismatch,
             expected,
-            [each for each in expected if mismatch and each.message in mismatch.message],
+            [each for each in expected if excusable and each.message in excusable.message],
         )
 
     def _count(self, row: Row, mode: Mode, case: Any) -> None:

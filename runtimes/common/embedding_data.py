@@ -8,6 +8,8 @@ one element in a training batch and none otherwise, so that compiled code knows 
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -21,6 +23,8 @@ PADDING = MAX_ROWS
 
 _SHORTEST = 128
 _FINER_FROM = 1024
+# NumPy works a dtype's name out anew each time, and a batch has hundreds of leaves.
+_name = functools.cache(operator.attrgetter("name"))
 
 
 class Lookup(NamedTuple):
@@ -74,7 +78,7 @@ def has_layout(data: Any, tables: int) -> bool:
     """Whether the nesting, dtypes and shapes are those of a batch for so many tables."""
     try:
         first, *others = (
-            [(leaf.dtype.name, *leaf.shape) for leaf in core] if isinstance(core, tuple) else []
+            [(_name(leaf.dtype), *leaf.shape) for leaf in core] if isinstance(core, tuple) else []
             for core in (data if isinstance(data, tuple) else ())
         )
         sizes = [(lookup.ids[1], lookup.places[1]) for lookup in _lookups_in(first)]

@@ -18,7 +18,12 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from opspec.runtimes.jax._first_seen import distinct, first_positions
 from opspec.runtimes.jax._rows import Remote, accumulator, take_rows
-from opspec.runtimes.jax._sharded_table import ShardedTable, explicit_sharding, laid_out, named_sharding
+from opspec.runtimes.jax._sharded_table import (
+    ShardedTable,
+    explicit_sharding,
+    laid_out,
+    named_sharding,
+)
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -31,23 +31,32 @@ def along_rows(mask: jax.Array, rows: jax.Array) -> jax.Array:
     return mask.reshape(mask.shape + (1,) * (rows.ndim - mask.ndim))
 
 
-def _fill(table: jax.Array, ids: jax.Array) -> jax.Array:
+def _read(mode: str, table: jax.Array, ids: jax.Array) -> jax.Array:
     if table.size == 0:
         return jnp.zeros(ids.shape + table.shape[1:], table.dtype)
-    return table.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    return table.at[ids].get(mode=mode, fill_value=0, wrap_negative_indices=False)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _take(dtype: Any, table: jax.Array, ids: jax.Array) -> jax.Array:
-    return _fill(table, ids).astype(dtype)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _read_half(mode: str, dtype: Any, table: jax.Array, ids: jax.Array) -> jax.Array:
+    return _read(mode, table, ids).astype(dtype)
 
 
-@_take.defjvp
-def _take_tangent(dtype: Any, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+@_read_half.defjvp
+def _read_half_tangent(mode: str, dtype: Any, primals: Any, tangents: Any) -> Any:
     # Transposed, this sums a row's gradients in the accumulator's precision and rounds once.
     table, ids = primals
-    tangent = _fill(tangents[0].astype(accumulator(table.dtype)), ids)
-    return _take(dtype, table, ids), tangent.astype(dtype)
+    tangent = _read(mode, tangents[0].astype(accumulator(table.dtype)), ids)
+    return _read_half(mode, dtype, table, ids), tangent.astype(dtype)
+
+
+def _take(mode: str, table: Any, ids: jax.Array, widen: bool) -> jax.Array:
+    wide = accumulator(table.dtype)
+    if isinstance(table, Remote):
+        return table.take(ids, widen)
+    if wide == table.dtype:
+        return _read(mode, table[...], ids)
+    return _read_half(mode, wide if widen else table.dtype, table[...], ids)
 
 
 def take_rows(
@@ -57,12 +66,7 @@ def take_rows(
 
     With `widen` the rows come in the accumulator's dtype, and their gradients go back unrounded.
     """
-    ids, wide = ids if valid is None else jnp.where(valid, ids, -1), accumulator(table.dtype)
-    if isinstance(table, Remote):
-        return table.take(ids, widen)
-    if wide == table.dtype:
-        return _fill(table[...], ids)
-    return _take(wide if widen else table.dtype, table[...], ids)
+    return _take("fill", table, ids if valid is None else jnp.where(valid, ids, -1), widen)
 
 
 def take_sharded(
@@ -78,8 +82,11 @@ def take_sharded(
         ids, sum(shard.shape[0] for shard in shards), len(shards), strategy, jnp.maximum
     )
     owner = owner if valid is None else jnp.where(valid, owner, -1)
-    found = take_rows(shards[0], local, owner == 0, widen)
-    for number, shard in enumerate(shards[1:], 1):
+    dtype = accumulator(shards[0].dtype) if widen else shards[0].dtype
+    found = jnp.zeros((), dtype)
+    for number, shard in enumerate(shards):
+        # Filling would select twice for each shard, and take half as long again.
         here = owner == number
-        found = jnp.where(along_rows(here, found), take_rows(shard, local, here, widen), found)
+        rows = _take("clip", shard, jnp.where(here, local, -1), widen)
+        found = jnp.where(along_rows(here, rows), rows, found)
     return found

@@ -8,6 +8,9 @@ from opspec.runtimes.numpy.support import Tensor
 
 # A table with a slot for every possible key beats sorting up to this many slots an element.
 _SLOTS_PER_KEY = 64
+# The same for a table that must be cleared first.
+_CLEARED_SLOTS_PER_KEY = 8
+_FIRST_BLOCK, _LONGEST_BLOCK = 256, 65_536
 
 
 def _flat(columns: Tensor, width: int) -> Tensor:
@@ -59,3 +62,33 @@ def distinct(values: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
     packed = np.zeros(values.shape, values.dtype)
     packed[positions <= ranks[:, -1:]] = values.take(np.flatnonzero(is_first))
     return packed, ranks.take(_flat(first, len(positions)))
+
+
+def distinct_if_dense(values: Tensor) -> tuple[Tensor, Tensor] | None:
+    """`distinct` for a vector of integers from a narrow range, or None for any other vector.
+
+    It goes block by block, so only the first look at a value's slot misses the cache.
+    """
+    if values.dtype.kind not in "iu" or not values.size:
+        return None
+    least = values.min()
+    span = int(values.max()) - int(least) + 1
+    if span > _CLEARED_SLOTS_PER_KEY * len(values):
+        return None
+    table = np.zeros(span, np.int32)  # A value's place counted from 1, or 0 until it is seen.
+    packed, places = np.zeros(len(values), values.dtype), np.empty(len(values), np.int32)
+    start = count = 0
+    while start < len(values):
+        block = slice(start, start := start + min(start + _FIRST_BLOCK, _LONGEST_BLOCK))
+        slots = np.subtract(values[block], least, dtype=np.int64, casting="unsafe")
+        found = table.take(slots)
+        unseen = np.flatnonzero(found == 0)
+        slots, turns = slots.take(unseen), np.arange(len(unseen), dtype=np.int32)
+        table[slots[::-1]] = turns[::-1]  # NumPy assigns in order, so the earliest turn stays.
+        firsts = np.flatnonzero(table.take(slots) == turns)
+        before, count = count, count + len(firsts)
+        packed[before:count] = values[block].take(unseen.take(firsts))
+        table[slots.take(firsts)] = np.arange(before, count) + 1
+        found[unseen] = table.take(slots)
+        places[block] = found - 1
+    return packed, places

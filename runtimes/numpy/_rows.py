@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,13 @@ from opspec.runtimes.numpy.support import Tensor
 
 # Rows are fetched shard by shard and then put in order, so few at a time that they stay in the cache.
 _IDS_A_SHARD = 400
+
+
+def sparse() -> Any:
+    """`scipy.sparse`, which takes longer to import than all the rest of the backend."""
+    import scipy.sparse
+
+    return scipy.sparse
 
 
 def take_rows(table: Tensor, ids: Tensor, out: Tensor | None = None) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opspec.runtimes.numpy._rows import take_sharded
+from opspec.runtimes.numpy._rows import sparse, take_sharded
 from opspec.runtimes.numpy.support import Tensor
 
 
@@ -59,12 +59,8 @@ def _sequences(params: Sequence[Tensor], ids: Tensor, row_splits: Tensor, length
 
 def _weighted_sums(matrix: Tensor, rows: Tensor, row_splits: Tensor, weights: Tensor) -> Tensor:
     """A sparse product, since `add.reduceat` is slow, and wrong for an empty sample."""
-    # SciPy takes longer to import than all the rest of the backend.
-    from scipy.sparse import csr_array
-
-    sums: Tensor = (
-        csr_array((weights, rows, row_splits), (len(row_splits) - 1, len(matrix))) @ matrix
-    )
+    shape = len(row_splits) - 1, len(matrix)
+    sums: Tensor = sparse().csr_array((weights, rows, row_splits), shape) @ matrix
     return sums
 
 

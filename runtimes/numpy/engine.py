@@ -17,7 +17,7 @@ from opspec.runtimes.common.embedding_core import (
     filled_tables,
 )
 from opspec.runtimes.common.embedding_data import PADDING, Lookup
-from opspec.runtimes.numpy._rows import take_rows
+from opspec.runtimes.numpy._rows import sparse, take_rows
 from opspec.runtimes.numpy.support import Tensor
 
 __all__ = ["activations", "initial_tables", "updated_rows"]
@@ -27,7 +27,11 @@ class _NumPyCore(Core):
     xp = np
 
     def interleave(self, parts: Sequence[Tensor]) -> Tensor:
-        return np.stack(parts, 1).ravel()
+        # Several times faster than `np.stack`, for long lists and for short.
+        joined = np.empty(len(parts) * len(parts[0]), parts[0].dtype)
+        for number, part in enumerate(parts):
+            joined[number :: len(parts)] = part
+        return joined
 
     def prepare(self, lookup: Lookup) -> Lookup:
         ids, terms = (np.count_nonzero(part != PADDING) for part in lookup[:2])
@@ -37,21 +41,21 @@ class _NumPyCore(Core):
         return take_rows(table, ids)
 
     def combine(self, lookup: Lookup, embeddings: Tensor, size: int) -> Any:
-        return _matrix(lookup, size) @ embeddings
+        return sparse().csc_array(_compressed(lookup, size), (size, len(embeddings))) @ embeddings
 
     def spread(self, lookup: Lookup, gradient: Tensor) -> Any:
-        return _matrix(lookup, len(gradient)).T @ gradient
+        shape = len(lookup.ids), len(gradient)
+        return sparse().csr_array(_compressed(lookup, len(gradient)), shape) @ gradient
 
 
-def _matrix(lookup: Lookup, size: int) -> Any:
-    """By columns, which the places are sorted for. A COO product would take 0 * inf for 0."""
-    from scipy.sparse import csc_array  # Slow to import, and most users of the bindings need none.
-
-    starts = np.bincount(lookup.places + 1, minlength=len(lookup.ids) + 1).cumsum()
-    matrix = csc_array((lookup.weights, lookup.rows, starts), (size, len(lookup.ids)))
+def _compressed(lookup: Lookup, size: int) -> tuple[Tensor, Tensor, Tensor]:
+    """A matrix compressed by place, which the terms are sorted for. A COO product would take 0 * inf for 0."""
+    ids, places, rows, weights = lookup
     # The product trusts its indices, and data from merge_dedup_data may hold anything.
-    matrix.check_format()
-    return matrix
+    if len(places) and (places.max() >= len(ids) or rows.max() >= size):
+        raise ValueError("the deduplication data names a row that is not there")
+    starts = np.bincount(places + 1, minlength=len(ids) + 1).cumsum(dtype=np.int32)
+    return weights, rows.view(np.int32), starts
 
 
 CORE = _NumPyCore()

@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from opspec.runtimes.numpy._first_seen import distinct, first_positions
+from opspec.runtimes.numpy._first_seen import distinct, distinct_if_dense, first_positions
 from opspec.runtimes.numpy._order_keys import order_keys
 from opspec.runtimes.numpy.support import Tensor
 
 
-def unique(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _distinct(x: Tensor) -> tuple[Tensor, Tensor]:
     first = first_positions(order_keys(x)[None])
     with np.errstate(invalid="ignore"):  # bfloat16 warns of a signalling NaN.
         (nans,) = np.nonzero(np.isnan(x))
     first[0, nans] = nans
     (y,), (idx,) = distinct(x[None], first)
+    return y, idx
+
+
+def unique(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    y, idx = distinct_if_dense(x) or _distinct(x)
     return y, idx, np.asarray(idx.max(initial=-1) + 1)
 
 

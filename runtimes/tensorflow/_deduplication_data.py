@@ -4,22 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
 
 from opspec.runtimes.common.embedding_data import DeduplicationData
+from opspec.runtimes.tensorflow._tensors import known_sizes
 
 
 class TraceableData(DeduplicationData):
     def __tf_tracing_type__(self, _: Any) -> _DataType:
-        specs = (tuple(tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in core) for core in self)
-        return _DataType(tuple(specs), self.generation)
+        forms = (
+            tuple((tuple(known_sizes(leaf)), leaf.dtype.as_datatype_enum) for leaf in core)
+            for core in self
+        )
+        return _DataType(tuple(forms), self.generation)
 
 
 @dataclass(frozen=True)
 class _DataType(tf.types.experimental.TraceType):  # type: ignore[misc]
-    specs: tuple[tuple[Any, ...], ...]
+    #: Each leaf's shape and dtype, as numbers. Every call hashes and compares them, and TensorSpecs are slow.
+    forms: tuple[tuple[Any, ...], ...]
     generation: int | None
 
     def is_subtype_of(self, other: Any) -> bool:
@@ -36,11 +42,15 @@ class _DataType(tf.types.experimental.TraceType):  # type: ignore[misc]
 
     def from_tensors(self, tensors: Iterator[Any]) -> TraceableData:
         return TraceableData(
-            [[next(tensors) for _ in core] for core in self.specs], self.generation
+            [[next(tensors) for _ in core] for core in self.forms], self.generation
         )
 
     def flatten(self) -> list[Any]:
-        return self.to_tensors(self.specs)
+        return self._specs
+
+    @cached_property
+    def _specs(self) -> list[Any]:
+        return [tf.TensorSpec(*form) for form in self.to_tensors(self.forms)]
 
     def cast(self, value: Any, context: Any) -> Any:
         return value

@@ -23,7 +23,13 @@ from opspec.runtimes.tensorflow._slots import (
     slots_of,
     whole_tuples,
 )
-from opspec.runtimes.tensorflow._tensors import EagerTensor, accumulator, known_sizes, sizes, under_xla
+from opspec.runtimes.tensorflow._tensors import (
+    EagerTensor,
+    accumulator,
+    known_sizes,
+    sizes,
+    under_xla,
+)
 
 _LONGEST_TUPLE = 7
 

@@ -67,7 +67,14 @@ class _TensorFlowEngine(Engine):
         return tf.control_dependencies(checks)
 
     def _to_device(self, cores: Sequence[Sequence[Array]], generation: int) -> DeduplicationData:
-        return TraceableData([map(tf.constant, leaves) for leaves in cores], generation)
+        # Making a tensor costs as much as a small op, so each dtype is made whole and then split.
+        leaves, tensors = [leaf for core in cores for leaf in core], {}
+        for dtype in {leaf.dtype for leaf in leaves}:
+            alike = [leaf for leaf in leaves if leaf.dtype == dtype]
+            tensors[dtype] = iter(tf.split(np.concatenate(alike), np.array(list(map(len, alike)))))
+        return TraceableData(
+            [[next(tensors[leaf.dtype]) for leaf in core] for core in cores], generation
+        )
 
     def _activations(self, config: Config, tables: Tables, data: Any) -> list[Any]:
         with self._while_in_use():

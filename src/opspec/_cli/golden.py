@@ -50,14 +50,16 @@ def verify(arguments: Namespace) -> int:
     return 1 if runner.report.failures or not any(row.ran for row in runner.report.rows) else 0
 
 
+def _canonical(vector: Vector) -> str:
+    """As text, in which -0.0 is not 0.0."""
+    return json.dumps(json.loads(vector_line(vector)), sort_keys=True)
+
+
 def _store(project: Project, suite: Suite[Any], vectors: list[Vector], overwrite: bool) -> bool:
     """Adds vectors to the op's file. Unless `overwrite`, writes nothing if one would change."""
     stored = {vector.name: vector for vector in read_vectors(project, suite.op)}
     changed = [
-        v.name
-        for v in vectors
-        if v.name in stored
-        and json.loads(vector_line(v)) != json.loads(vector_line(stored[v.name]))
+        v.name for v in vectors if v.name in stored and _canonical(v) != _canonical(stored[v.name])
     ]
     added = sum(vector.name not in stored for vector in vectors)
     path = display_path(golden_path(project, suite.op))

@@ -69,6 +69,8 @@ def embedding_lookup_unique(variant: Variant, shards: int) -> Contest:
         Target("opspec JAX", "jnp.take"),
         Target("opspec TF", peer, 1.5),
     ]
+    bare = {"tf.gather alone": lambda params, ids: tf.gather(params[0], ids)}
+    candidates |= on_tensorflow(inputs, bare, list(bare))
     return Contest(candidates | on_numpy(outputs, {"copying the output": np.copy}), targets)
 
 

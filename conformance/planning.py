@@ -153,10 +153,12 @@ class Planner:
             if applies(Expectation.of(case, self._reference, m.narrows), m, subject)
             and not (case.op.data_dependent and m.static_outputs)
         ]
+        free = [mode for mode in backend.modes if not mode.cost]
         if case.stated and case.stated.gradients:
             able = [mode for mode in able if mode.gradient] or able
-        elif not backend.modes[0].cost and number % 3:
-            return None  # The first mode has run it.
+            free = [mode for mode in free if mode.gradient]
+        if free and number % 3:
+            return None  # A mode that compiles nothing checks all of it.
         return able[number // 3 % len(able)] if able else None
 
     def _cover(

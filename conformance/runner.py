@@ -1,13 +1,14 @@
-"""Runs a selection: every backend at once, each in its own process."""
+"""Runs a selection: every backend at once, each in processes of its own."""
 
 from __future__ import annotations
 
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
+from opspec.backend import Backend
 from opspec.codegen.diagnostics import UsageError
 from opspec.conformance.comparison import Mismatch
 from opspec.conformance.op_run import OpRun
@@ -20,6 +21,8 @@ from opspec.conformance.terminal import cell
 
 # XLA never unmaps what it has compiled, and a process may hold only so many mappings.
 _COMPILATIONS_A_PROCESS = 600
+# With fewer ops left for it, another process would not repay loading its framework.
+_OPS_A_PROCESS = 3
 
 
 def stated_mismatch(suite: Suite[Any], case: Any) -> Mismatch | None:
@@ -46,8 +49,12 @@ class Runner:
         self.shrunk: list[Any] = []
         self._lock = threading.Lock()
         self._stopping = threading.Event()
+        # For each op its finished backends, and for each backend its finished ops.
         self._finished: Counter[str] = Counter()
+        self._done: Counter[str] = Counter()
         self._installed = [backend for backend in session.backends if is_installed(backend)]
+        self._waiting = {b.name: deque(session.suites.values()) for b in self._installed}
+        self._processes: list[BackendProcess] = []
 
     def run(self) -> Report:
         session, report = self._session, self.report
@@ -61,18 +68,21 @@ class Runner:
                     for op in report.ops
                     for m in session.modes(backend)
                 ]
-        processes = [session.process(backend) for backend in self._installed]
-        with ThreadPoolExecutor(len(processes) or 1) as pool:
+        self._processes += map(session.process, self._installed)
+        spare = [None] * (session.selection.jobs - len(self._processes))
+        with ThreadPoolExecutor(len(firsts := [*self._processes, *spare]) or 1) as pool:
             try:
-                futures = [pool.submit(self._run_backend, process) for process in processes]
+                futures = [pool.submit(self._work, first) for first in firsts]
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
             finally:
-                self._stopping.set()
-                for process in processes:
-                    process.interrupt()
-        order = [REFERENCE, *report.backends]
-        report.rows.sort(key=lambda row: (list(report.ops).index(row.op), order.index(row.backend)))
+                with self._lock:
+                    self._stopping.set()
+                    for process in self._processes:
+                        process.interrupt()
+        ops, backends = list(report.ops), [REFERENCE, *report.backends]
+        for found in (report.rows, report.failures):
+            found.sort(key=lambda each: (ops.index(each.op), backends.index(each.backend)))
         if session.selection.case and not any(row.ran for row in report.rows):
             raise UsageError(
                 f"no case {session.selection.case!r} in this selection; check --op, --mode and --seed"
@@ -106,30 +116,59 @@ class Runner:
                 )
             )
 
+    def _work(self, first: BackendProcess | None) -> None:
+        process = first or self._another_process()
+        while process:
+            self._run_backend(process)
+            with self._lock:
+                self._processes.remove(process)
+            process = self._another_process()
+
+    def _another_process(self) -> BackendProcess | None:
+        """One for the backend that is furthest behind, if a core is free and it is worth starting."""
+
+        def share(backend: Backend) -> float:
+            running = sum(process.start.backend is backend for process in self._processes)
+            return len(self._waiting[backend.name]) / (running + 1)
+
+        with self._lock:
+            if self._stopping.is_set() or len(self._processes) >= self._session.selection.jobs:
+                return None
+            # Where nothing compiles, the runner's own process sets the pace.
+            slow = [b for b in self._installed if any(m.cost for m in self._session.modes(b))]
+            if not slow or share(backend := max(slow, key=share)) < _OPS_A_PROCESS:
+                return None
+            self._processes.append(self._session.process(backend))
+            return self._processes[-1]
+
+    def _next_suite(self, backend: str) -> Suite[Any] | None:
+        with self._lock:
+            return self._waiting[backend].popleft() if self._waiting[backend] else None
+
     def _run_backend(self, process: BackendProcess) -> None:
-        session, name = self._session, process.start.backend.name
+        name = process.start.backend.name
         with process:
             self.report.backends[name] = {
                 "versions": process.ready.versions,
                 "device": process.ready.device,
             }
             compilations = 0
-            for number, suite in enumerate(session.suites.values(), 1):
+            while suite := self._next_suite(name):
                 if compilations > _COMPILATIONS_A_PROCESS:
                     process.stop()
                     compilations = 0
-                run = OpRun(session, suite, process)
+                run = OpRun(self._session, suite, process)
                 run.run(self._stopping)
                 if self._stopping.is_set():
                     return
                 compilations += run.compilations
-                self._progress(
-                    f"[{name} {number}/{len(session.ops)}] {suite.op.name}: {cell(run.rows)}"
-                )
-                self._finish(suite, run)
+                self._finish(name, suite, run)
 
-    def _finish(self, suite: Suite[Any], run: OpRun) -> None:
+    def _finish(self, backend: str, suite: Suite[Any], run: OpRun) -> None:
         with self._lock:
+            self._done[backend] += 1
+            count = f"{self._done[backend]}/{len(self._session.ops)}"
+            self._progress(f"[{backend} {count}] {suite.op.name}: {cell(run.rows)}")
             self.report.rows += run.rows
             self.report.failures += run.failures
             self.report.limitations += run.tallies

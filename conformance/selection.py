@@ -20,6 +20,8 @@ class Selection:
     shard: tuple[int, int] = (1, 1)
     golden: bool = True
     timeout: float = 60
+    #: The most backend processes at once, except that each backend gets one.
+    jobs: int = 1
 
     def takes(self, case_id: str, signature: str) -> bool:
         """Shards split by signature, so that no two compile the same thing."""

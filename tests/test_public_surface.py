@@ -91,7 +91,7 @@ COMMANDS = {
     "opspec diff": "",
     "opspec check": "",
     "opspec generate": "--check",
-    "opspec conform": f"{SELECTION} --profile --no-golden --shard --json --junit",
+    "opspec conform": f"{SELECTION} --profile --no-golden --shard --jobs --json --junit",
     "opspec merge": "--json --junit",
     "opspec golden": "--op",
     "opspec golden verify": "--op",

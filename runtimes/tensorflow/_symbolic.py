@@ -9,6 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.tensorflow._tensors import under_xla
+
+# Finding the first bad one of so many elements takes longer than a branch around the search.
+_MANY = 1000
 
 
 def _position(values: Any, axis: int) -> Any:
@@ -104,6 +108,17 @@ class Symbolic(Deferred):
 
 def assertion(ok: Any, text: Callable[..., str], fields: Sequence[Any]) -> Any:
     """An op that fails where `ok` is false. `text(*fields, at=...)` gives its message."""
+    if under_xla() or (ok.shape.is_fully_defined() and ok.shape.num_elements() < _MANY):
+        return _assert(ok, text, fields)
+
+    def fail() -> Any:
+        with tf.control_dependencies([_assert(ok, text, fields)]):
+            return tf.identity(False)
+
+    return tf.cond(tf.reduce_all(ok), lambda: tf.constant(True), fail)
+
+
+def _assert(ok: Any, text: Callable[..., str], fields: Sequence[Any]) -> Any:
     data = []
 
     def hole(tensor: Any) -> str:

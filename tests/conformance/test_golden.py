@@ -169,3 +169,12 @@ def test_a_pinned_call_whose_result_is_open_can_be_read_back(scratch, opspec):
     )
     assert opspec("golden", "pin", "--op", "pick", "--case", case.id).status == 0
     assert opspec("golden").status == 0
+
+
+def test_a_changed_sign_of_zero_is_a_change(scratch, opspec):
+    opspec("golden", "freeze", "--count", 200)
+    path = scratch.root / "golden/demo/pick.json"
+    stored = path.read_text()
+    scratch.replace("PACKAGE/references/demo.py", "* scale", "* scale + 0")
+    assert "pass --overwrite" in opspec("golden", "freeze", "--count", 200).err
+    assert path.read_text() == stored

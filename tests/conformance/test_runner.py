@@ -3,9 +3,14 @@ import re
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
+
+from opspec._backends import BUILT_IN
+from opspec.backend import Mode
+from opspec.conformance.process import BackendProcess
 
 RESULT = "return x[ids] * x.dtype.type(scale)"
 
@@ -238,3 +243,38 @@ def test_mutate_lists_the_faults_that_the_suite_misses(scratch, opspec):
     result = opspec("mutate")
     assert result.status == 1
     assert "ids + 1  ->  ids - 1  (no case reaches it)" in result.out
+
+
+def test_a_limitation_excuses_no_fault_of_the_reference(scratch, opspec):
+    opspec("generate")
+    scratch.replace(
+        "PACKAGE/references/demo.py", "    return", "    assert x.size != 1\n    return"
+    )
+    limit(scratch, "mode: eager")
+    result = opspec("conform", "--no-golden")
+    assert result.status == 1
+    assert "AssertionError" in result.out
+
+
+def test_more_processes_give_the_same_report(scratch, opspec, monkeypatch):
+    spec = (scratch.root / "specs/demo/pick.yaml").read_text()
+    aliases = "".join(f"pick{number} = pick\n" for number in range(7))
+    for number in range(7):
+        scratch.write(
+            f"specs/demo/pick{number}.yaml", spec.replace("op: pick", f"op: pick{number}")
+        )
+    for part in ("references", "kernels/numpy"):
+        path = scratch.root / scratch.package / part / "demo.py"
+        path.write_text(path.read_text() + aliases)
+    compiling = replace(BUILT_IN["numpy"], modes=(Mode("eager", cost=1),))
+    monkeypatch.setitem(BUILT_IN, "numpy", compiling)
+    started, launch = [], BackendProcess._launch
+    monkeypatch.setattr(
+        BackendProcess, "_launch", lambda self: (started.append(self), launch(self))
+    )
+    opspec("generate")
+    alone = opspec("conform", "--jobs", 1)
+    assert (alone.status, len(started)) == (0, 1)
+    assert opspec("conform", "--jobs", 2).out == alone.out
+    assert len(started) == 3
+    assert opspec("conform", "--jobs", 0).status == 2

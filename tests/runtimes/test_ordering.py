@@ -82,3 +82,19 @@ def test_jax_exports_with_symbolic_sizes():
     exported = jax.export.export(jax.jit(ordered))(jax.ShapeDtypeStruct(shape, np.float32))
     found = exported.call(np.array([[1, 1, 4], [2, 5, 5]], np.float32))
     assert [f.tolist() for f in found] == [[[2], [1]], [[0, 0, 2], [0, 1, 1]], [0, 0, 1]]
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(1, 200_000),
+    st.sampled_from([1, 100, 250]),
+    st.sampled_from(["int8", "int32", "int64", "uint64"]),
+    st.sampled_from(["min", "max"]),
+)
+def test_unique_keeps_first_seen_order_across_blocks(length, span, dtype, end):
+    span = span if dtype == "int8" else span * length // 50 + 1
+    least = np.iinfo(dtype).min if end == "min" else np.iinfo(dtype).max - span + 1
+    keys = [least + n for n in np.random.default_rng(length).integers(0, span, length).tolist()]
+    y, idx, count = opspec.numpy.unique(np.array(keys, dtype))
+    assert y.tolist() == [*dict.fromkeys(keys), *[0] * (length - count)]
+    assert y[idx].tolist() == keys

@@ -13,6 +13,7 @@ import opspec.jax
 import opspec.numpy
 import opspec.tensorflow
 from opspec import errors, shapes
+from opspec.runtimes.tensorflow.support import Call
 
 ROW = np.float32([11, 22, 33, 44])
 
@@ -157,9 +158,44 @@ def test_shape_functions_take_any_description_and_keep_what_is_known():
 
 
 def test_a_graph_keeps_its_check_of_an_open_size_against_a_known_one():
-    import opspec.tensorflow as ops
-
     specs = [tf.TensorSpec([None]), tf.TensorSpec([2, 1], tf.int32), tf.TensorSpec([None])]
-    add = tf.function(lambda *tensors: ops.scatter_nd_add(*tensors), specs)
+    add = tf.function(lambda *tensors: opspec.tensorflow.scatter_nd_add(*tensors), specs)
     with pytest.raises(tf.errors.InvalidArgumentError, match="updates-dim-picks"):
         add([1.0], [[0], [0]], [1.0])
+
+
+def test_a_kernel_that_reshapes_an_open_size_does_not_undo_its_check():
+    def add(table, other):
+        with Call("add") as call:
+            size = call.shape(other)[0]
+            call.enforce_shape(size == 2, errors.ShapeError, "two", "{} is not 2", size)
+            return call.run(lambda t, o: tf.gather(t, [0, 0]) + tf.reshape(o, [2]), table, other)
+
+    traced = tf.function(add, [tf.TensorSpec([None])] * 2, autograph=False)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is not 2"):
+        traced([1.0], [1.0])
+
+
+def test_a_table_with_open_sizes_still_gets_a_sparse_gradient():
+    @tf.function(input_signature=[tf.TensorSpec([None, None])] * 2, autograph=False)
+    def rows_touched(first, second):
+        with tf.GradientTape() as tape:
+            tape.watch(first)
+            found = opspec.tensorflow.embedding_lookup((first, second), [4, 4])
+        return tape.gradient(found, first).indices
+
+    assert rows_touched(tf.ones([3, 2]), tf.ones([3, 2])).numpy().tolist() == [2]
+
+
+@pytest.mark.parametrize("length", [5000, None])
+def test_a_graph_names_the_first_bad_one_of_many_ids(length):
+    specs = [tf.TensorSpec([4]), tf.TensorSpec([length], tf.int32)]
+    traced, ids = (
+        tf.function(lambda *tensors: opspec.tensorflow.gather(*tensors), specs),
+        np.ones(5000, np.int32),
+    )
+    assert traced(tf.range(4.0), ids).numpy().sum() == 5000
+    ids[[77, 4000]] = 9, -1
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"77.*9.*index-in-range"):
+        traced(tf.range(4.0), ids)
+    assert tf.function(traced, jit_compile=True)(tf.range(4.0), ids).numpy().sum() == 4998

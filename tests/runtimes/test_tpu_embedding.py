@@ -293,3 +293,13 @@ def test_a_compiled_jax_step_copies_none_of_the_engines_tables():
     config = configure(ops, rows=10**6, optimizer=te.Adam(0.1))
     compiled = jit(step_of(ops, config)).lower(batch(ops, config, [1])).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 10**6
+
+
+@pytest.mark.parametrize("leaf", [2, 3], ids=["place", "row"])
+def test_numpy_refuses_merged_data_that_points_outside_its_arrays(leaf):
+    ops = bindings("numpy")
+    config = configure(ops)
+    data = batch(ops, config, [3, 1])
+    data[0][leaf][0] = 2**31 + 5
+    with pytest.raises(ValueError, match="not there"):
+        ops.xla_recv_tpu_embedding_activations(data, 1, config)

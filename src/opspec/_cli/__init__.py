@@ -23,6 +23,12 @@ def _shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
+def _jobs(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,3}", text) or not int(text):
+        raise argparse.ArgumentTypeError("expected a number from 1 to 999")
+    return int(text)
+
+
 def _target(text: str) -> str:
     if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", text):
         raise argparse.ArgumentTypeError("expected module:function, such as mykernels:segment_sum")
@@ -161,6 +167,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     conform.add_argument(
         "--shard", type=_shard, default=(1, 1), metavar="I/N", help="run one of N parts"
+    )
+    conform.add_argument(
+        "--jobs",
+        type=_jobs,
+        metavar="N",
+        help="backend processes at once, though each backend gets one (on the CPU, its cores, up to 8)",
     )
     _add_report_files(conform)
     merge = command(commands, "merge", "suite:merge", "join the JSON reports of a run's shards")

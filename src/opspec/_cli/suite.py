@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -18,6 +19,9 @@ from opspec.conformance.runner import Runner
 from opspec.conformance.selection import Selection
 from opspec.conformance.session import Session
 from opspec.conformance.terminal import report_text
+
+# The runner computes every expected result itself, and cannot keep more processes busy.
+_JOBS = 8
 
 
 def progress(line: str) -> None:
@@ -61,6 +65,9 @@ def conform(arguments: Namespace) -> int:
         profile=arguments.profile,
         shard=arguments.shard,
         golden=not arguments.no_golden,
+        # One process may claim all of an accelerator.
+        jobs=arguments.jobs
+        or (min(os.cpu_count() or 1, _JOBS) if arguments.device == "cpu" else 1),
     )
     session = Session(find_project(), selection)
     prepare_files(arguments.json, arguments.junit)

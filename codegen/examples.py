@@ -74,21 +74,32 @@ def _named(read: Reader, node: Node | None, what: str, known: Collection[str]) -
 
 
 def _check_tensor(read: Reader, node: Node) -> None:
+    dtype = ""
     if isinstance(node, Mapping):
         found = read.record(node, _TENSOR)
-        read.choice(found.get("dtype"), "dtype", dtypes.ALL)
+        dtype = read.choice(found.get("dtype"), "dtype", dtypes.ALL)
         for size in read.items(found.get("shape")):
             read.integer(size, 0)
         node = found.get("data", Sequence(node.path, node.lines, node.line, node.column, []))
-    _shape(read, node)
+    _shape(read, node, dtype)
 
 
-def _shape(read: Reader, node: Node) -> tuple[int, ...]:
+def _holds(dtype: str, number: float) -> bool:
+    if dtype != "bool" and dtype not in dtypes.INTEGER:
+        return True
+    count = 2 if dtype == "bool" else 1 << int(dtype.rpartition("t")[2])
+    least = -count // 2 if dtype in dtypes.SIGNED else 0
+    return isinstance(number, int) and least <= number < least + count
+
+
+def _shape(read: Reader, node: Node, dtype: str) -> tuple[int, ...]:
     if not isinstance(node, Sequence):
         if not isinstance(node.plain(), _NUMBER):
             read.note(node, "expected a number, true, false, .nan or .inf")
+        elif not _holds(dtype, node.plain()):
+            read.note(node, f"{dtype} cannot hold this number")
         return ()
-    shapes = {_shape(read, item) for item in node.items}
+    shapes = {_shape(read, item, dtype) for item in node.items}
     if len(shapes) > 1:
         read.note(node, "the rows of a tensor must all have one shape")
     return (len(node.items), *min(shapes, default=()))

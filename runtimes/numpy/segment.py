@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from opspec.runtimes.numpy._rows import sparse
 from opspec.runtimes.numpy.support import Tensor
 
 
@@ -33,11 +34,9 @@ def _output(reduced: Tensor, data: Tensor, segment_ids: Tensor) -> Tensor:
 
 def _sums(rows: Tensor, slots: Tensor, num_segments: int) -> Tensor:
     """A sparse product, which is several times as fast as `np.add.at` on rows."""
-    from scipy.sparse import csc_array  # Slower to import than all of opspec.numpy.
-
     # A complex product with 1 would turn an infinite part into NaN in the other.
     parts = rows.view(rows.real.dtype)
-    members = csc_array(
+    members = sparse().csc_array(
         (np.ones_like(slots, parts.dtype), slots, np.arange(len(slots) + 1)),
         (num_segments + 1, len(slots)),
     )

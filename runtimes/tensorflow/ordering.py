@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import tensorflow as tf
 
 from opspec.runtimes.tensorflow._first_seen import dense_first_seen_codes
 from opspec.runtimes.tensorflow._order_keys import nan_key, order_keys
+from opspec.runtimes.tensorflow._slots import as_matrix
 from opspec.runtimes.tensorflow._tensors import sizes, under_xla
 
 
-def _as_matrix(tensor: Any) -> Any:
-    *batch, length = sizes(tensor)
-    return tf.reshape(tensor, [math.prod(batch), length])
+def _rows_of(tensor: Any) -> Any:
+    return as_matrix(tensor, tensor.shape.rank - 1)
 
 
 def _take_along_rows(matrix: Any, columns: Any) -> Any:
@@ -39,7 +38,7 @@ def unique(x: Any) -> tuple[Any, Any, Any]:
 
 
 def top_k(input: Any, k: Any) -> tuple[Any, Any]:
-    matrix, shape = _as_matrix(input), [*sizes(input)[:-1], k]
+    matrix, shape = _rows_of(input), [*sizes(input)[:-1], k]
     indices = tf.math.top_k(order_keys(matrix), k).indices
     return tf.reshape(_take_along_rows(matrix, indices), shape), tf.reshape(indices, shape)
 
@@ -60,7 +59,7 @@ def _bisect(sequences: Any, wanted: Any, side: str) -> Any:
 
 
 def searchsorted(sorted_sequence: Any, values: Any, side: str) -> Any:
-    sequences, wanted = order_keys(_as_matrix(sorted_sequence)), order_keys(_as_matrix(values))
+    sequences, wanted = order_keys(_rows_of(sorted_sequence)), order_keys(_rows_of(values))
     if under_xla():  # XLA's own lowering compares every value with every element.
         found = _bisect(sequences, wanted, side)
     else:

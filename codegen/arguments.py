@@ -61,10 +61,8 @@ class Declarations:
             return
         self.reader.is_name(key)
         for name, other in self.symbols.items():
-            if name.lower() == key.text.lower() and symbol.role == other.role in (
-                "input",
-                "attribute",
-            ):
+            alike = other.role == symbol.role and name.lower() == key.text.lower()
+            if alike and symbol.role in ("input", "attribute"):
                 self.reader.note(key, f"this and {name!r} would get the same rule ids; rename one")
         self.symbols[key.text] = symbol
         self.places[key.text] = key

@@ -6,15 +6,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opspec.codegen import descriptions
+from opspec.codegen import descriptions, docstrings
 from opspec.codegen.expressions import Expr, free_names
 from opspec.codegen.lower_expression import Binding, ExpressionLowering
 from opspec.codegen.model import Attr, Bind, Convert, Input, Op, Output, Rule, Step
 from opspec.codegen.python_text import (
     INDENT,
-    WIDTH,
-    docstring_line,
-    prose,
     string,
     wrapped_call,
 )
@@ -40,21 +37,13 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One item of a docstring's section."""
-
-    head: str
-    lines: list[str]
-
-
-@dataclass(frozen=True)
 class Function:
     name: str
     parameters: list[str]
     returns: str
     result_fields: list[tuple[str, str]]
     paragraphs: list[list[str]]
-    sections: dict[str, list[Entry]]
+    sections: dict[str, list[docstrings.Entry]]
     contexts: str
     body: list[str]
 
@@ -79,10 +68,10 @@ class Lowering:
         self._parameters = [*map(_parameter, op.positional), "name: str | None = None"]
         if op.keyword_only:
             self._parameters += ["*", *map(_parameter, op.keyword_only)]
-        self._paragraphs = _paragraphs(
+        self._paragraphs = docstrings.paragraphs(
             op.summary, *op.doc.split("\n\n"), op.effects.doc if op.effects else ""
         )
-        self._sections = _sections(op)
+        self._sections = docstrings.sections(op)
         #: By the step's position and the one trait of a target that its text can depend on.
         self._statements: dict[tuple[int, bool], _Statement] = {}
 
@@ -101,7 +90,9 @@ class Lowering:
             result_fields=fields if op.result_class else [],
             paragraphs=self._paragraphs
             if target.computes
-            else _paragraphs(f"The shapes and dtypes of the outputs of `{op.name}`.", op.summary),
+            else docstrings.paragraphs(
+                f"The shapes and dtypes of the outputs of `{op.name}`.", op.summary
+            ),
             sections=self._sections if target.computes else {},
             contexts=contexts,
             body=self._body(target, uses),
@@ -187,50 +178,6 @@ def _output_annotation(output: Output, target: Target) -> str:
         return "bool" if output.kind == "bool" and target.computes else "Any"
     single = "Tensor" if target.computes else "ShapeDtype"
     return f"Sequence[{single}]" if output.loop else single
-
-
-def _doc_lines(text: str, depth: int) -> list[str]:
-    return [docstring_line(line) for line in prose(text, WIDTH - depth * len(INDENT))]
-
-
-def _paragraphs(*texts: str) -> list[list[str]]:
-    return [_doc_lines(text, 2) for text in texts if text.strip()]
-
-
-def _sections(op: Op) -> dict[str, list[Entry]]:
-    def entry(head: str, *texts: str) -> Entry:
-        return Entry(
-            docstring_line(head), [line for text in texts if text for line in _doc_lines(text, 2)]
-        )
-
-    def parameter(argument: Input | Attr) -> Entry:
-        default = descriptions.default_source(argument)
-        suffix = f", default {default}" if default else ""
-        if isinstance(argument, Attr):
-            return entry(f"{argument.name} : {argument.type}{suffix}", argument.doc)
-        form = (
-            f"Shape {argument.shape}; {descriptions.input_dtype(argument)}."
-            if argument.dtypes
-            else ""
-        )
-        return entry(
-            f"{argument.name} : {descriptions.input_form(argument)}{suffix}", argument.doc, form
-        )
-
-    def result(output: Output) -> Entry:
-        form = f"Shape {output.pattern}; dtype {output.dtype.source}." if output.dtype else ""
-        return entry(f"{output.name} : {descriptions.output_form(output)}", output.doc, form)
-
-    raised: dict[str, list[str]] = {}
-    for rule, error in op.rule_errors.items():
-        raised.setdefault(error, []).append(rule)
-    name = entry("name : str, default None", "A name scope, on backends that have them.")
-    sections = {
-        "Parameters": [*map(parameter, op.positional), name, *map(parameter, op.keyword_only)],
-        "Returns": [result(output) for output in op.outputs],
-        "Raises": [entry(error, f"Rules: {', '.join(rules)}.") for error, rules in raised.items()],
-    }
-    return {title: entries for title, entries in sections.items() if entries}
 
 
 def _opening(op: Op, target: Target) -> list[str]:

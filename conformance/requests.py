@@ -154,7 +154,7 @@ def call_request(
             value = slot(np.array(value, np.int32), argument)
         arguments[name] = value
     arguments |= {name: Slot(number) for number, name in enumerate(earlier, len(tensors))}
-    required = [a for a in op.positional if (a.required if isinstance(a, Attr) else not a.optional)]
+    required = [a for a in op.positional if a.required]
     describes = not (mode.traces or mode.gradient or mode.narrows)
     return Request(
         target=subject.target,

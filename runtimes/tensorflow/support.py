@@ -14,7 +14,13 @@ from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.tensorflow._symbolic import Symbolic, assertion
-from opspec.runtimes.tensorflow._tensors import EagerTensor, shape_of, under_xla, with_sizes_apart
+from opspec.runtimes.tensorflow._tensors import (
+    EagerTensor,
+    known_sizes,
+    shape_of,
+    under_xla,
+    with_sizes_apart,
+)
 
 __all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike"]
 
@@ -155,9 +161,7 @@ class Call(BaseCall):
         )
 
     def shape(self, tensor: Any) -> Any:
-        if type(tensor) is EagerTensor:
-            return tensor._shape_tuple()  # A TensorShape would cost more than all the checks.
-        declared = tensor.shape
+        declared = known_sizes(tensor)
         if type(declared) is tuple:
             return declared
         if declared.rank is not None and None not in (sizes := tuple(declared)):

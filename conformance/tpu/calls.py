@@ -133,7 +133,7 @@ def own_calls(op: Op, reference: Reference, settings: dict[str, str]) -> list[Wa
             arguments[name] = tensors if argument.is_list else tensors[0]
         elif name in settings:
             arguments[name] = plain_value(settings[name])
-        elif not argument.optional if isinstance(argument, Input) else argument.required:
+        elif argument.required:
             raise UsageError(
                 f"{op.name} needs --arg {name}={'DTYPE[SHAPE]' if is_tensor else 'VALUE'}"
             )

@@ -60,6 +60,10 @@ class BaseCall(RuleFunctions):
 
     # What a backend overrides.
 
+    def unwrapped(self, value: Any) -> Any:
+        """Return the tensor or variable inside a layer library's weight, and anything else as it is."""
+        return value
+
     def from_native(self, name: str, value: Any, variable: bool) -> Any:
         return value
 
@@ -116,17 +120,20 @@ class BaseCall(RuleFunctions):
     ) -> Any:
         """An input. Python numbers take the dtype of `peers`, which share the input's type variable."""
         if type(value) is not np.ndarray:
+            value = self.unwrapped(value)
             if isinstance(value, self.native):
                 return self.from_native(name, value, variable)
+            self._refuse_what_converts_badly(name, value)
             try:
-                types = literals.leaf_types(value)
-                if types <= set(literals.NUMBERS):
+                if literals.is_literal(value):
                     value = literals.literal_array(
                         value, self._peer_dtypes(peers), self.defaults, dtypes
                     )
-                elif any(issubclass(type_, self.native) for type_ in types):
-                    return self.from_native(name, self.stack(value), False)
                 else:
+                    tensors: list[Any] = []
+                    value = self._with_items_unwrapped(name, value, tensors)
+                    if tensors:
+                        return self.from_native(name, self.stack(value), False)
                     value = np.asarray(value)
             except OverflowError:
                 raise self.error(
@@ -135,6 +142,8 @@ class BaseCall(RuleFunctions):
                     "{} holds an integer that fits none of its dtypes",
                     name,
                 ) from None
+            except errors.OpError:
+                raise
             except (ValueError, TypeError):
                 raise self.error(
                     errors.ShapeError,
@@ -146,11 +155,33 @@ class BaseCall(RuleFunctions):
             value = value.astype(value.dtype.newbyteorder("="))
         return self.from_host(name, value)
 
+    def _with_items_unwrapped(self, name: str, value: Any, found: list[Any], depth: int = 0) -> Any:
+        """Return nested lists without wrappers, and add the framework's tensors in them to `found`."""
+        if isinstance(value, list | tuple) and depth < literals.DEEPEST:
+            return [self._with_items_unwrapped(name, item, found, depth + 1) for item in value]
+        if value is not None:
+            self._refuse_what_converts_badly(name, value)
+        if isinstance(value := self.unwrapped(value), self.native):
+            found.append(value)
+        return value
+
+    def _refuse_what_converts_badly(self, name: str, value: Any) -> None:
+        """Refuse what `np.asarray` would strip of its meaning, or turn into an array of objects."""
+        if value is None:
+            message = (
+                "{} is None; pass a tensor, or the empty list [] where the op takes that for none"
+            )
+            raise self.error(errors.DTypeError, rule_of(name, "dtype"), message, name)
+        if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+            message = "{0} is a masked array, whose mask would be ignored; pass {0}.filled(value) or {0}.compressed()"
+            raise self.error(errors.InvalidArgumentError, rule_of(name, "array"), message, name)
+
     def _peer_dtypes(self, peers: Sequence[Any]) -> list[str]:
         typed, implied = [], []
         for peer in peers:
             while isinstance(peer, list | tuple) and peer and not literals.is_literal(peer):
                 peer = peer[0]
+            peer = self.unwrapped(peer)
             if isinstance(peer, (np.ndarray, np.generic, *self.native)):
                 typed.append(self.dtype(peer))
             else:
@@ -169,7 +200,9 @@ class BaseCall(RuleFunctions):
         or_single: bool = False,
     ) -> Any:
         """A list input, as a tuple. With `or_single`, a list of nothing but numbers is one tensor."""
-        items = value if isinstance(value, list | tuple) else self.shards(value)
+        # Where one tensor will do, a sharded variable is one: its value is its parts joined.
+        is_list = isinstance(value, Sequence) and not isinstance(value, str | bytes | range)
+        items = value if is_list else None if or_single else self.shards(value)
         if or_single and (
             items is None or (isinstance(value, list) and value and literals.is_literal(value))
         ):
@@ -227,6 +260,7 @@ class BaseCall(RuleFunctions):
         )
 
     def _untensored(self, value: Any) -> Any:
+        value = self.unwrapped(value)
         if isinstance(value, self.native) and (value := self.constant(value)) is None:
             raise TypeError
         return value

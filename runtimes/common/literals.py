@@ -12,6 +12,8 @@ import numpy.typing as npt
 
 Array = npt.NDArray[Any]
 NUMBERS = (bool, int, float, complex)
+#: NumPy's limit on the rank.
+DEEPEST = 64
 _DTYPE_NAMES = frozenset(
     ["bool", "bfloat16", "complex64", "complex128", "float16", "float32", "float64"]
     + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -27,7 +29,7 @@ def leaf_types(value: Any, depth: int = 0) -> set[type]:
     """The types at the bottom of nested lists and tuples."""
     if not isinstance(value, list | tuple | range):
         return {type(value)}
-    if depth > 64:
+    if depth > DEEPEST:
         return {object}
     types = set(map(type, value))
     if not any(issubclass(type_, list | tuple | range) for type_ in types):

@@ -13,7 +13,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from opspec.runtimes.tensorflow._rows import with_gradient
+from opspec.runtimes.tensorflow._gradients import may_lose_gradients, with_derivatives
+from opspec.runtimes.tensorflow._private import saving
 from opspec.runtimes.tensorflow._tensors import sizes
 
 
@@ -32,32 +33,39 @@ def _log_add(a: Any, b: Any) -> Any:
     return high + tf.math.log(1 + tf.exp(low - _floored(high)))
 
 
-def _sweep(start: Any, labels: Any, blanks: Any, emitted: Any) -> tuple[Any, Any]:
-    """From the blank state `start`: the arrivals at each state in each frame, before its emission."""
+def _sweep(start: Any, labels: Any, blanks: Any, emitted: Any) -> tuple[Any, Any, Any]:
+    """From the blank state `start`: the arrivals at each state in each frame, before its emission.
+
+    Each frame's are lowered by their greatest, and the third result lists by how much. Left to grow
+    with the frames, they would lose the digits in which they differ.
+    """
     frames, (rows, length), dtype = sizes(blanks)[0], sizes(labels), blanks.dtype
     repeats = tf.equal(labels, tf.pad(labels, [[0, 0], [1, 0]])[:, :-1])
     never = tf.fill([rows, 1], tf.constant(-math.inf, dtype))
 
-    def step(frame: Any, on_blank: Any, on_label: Any, to_blanks: Any, to_labels: Any) -> Any:
+    def step(frame: Any, on_blank: Any, on_label: Any, *records: Any) -> Any:
         to_blank = _log_add(on_blank, tf.concat([never, on_label], 1))
         to_label = _log_add(on_label, tf.where(repeats, on_blank[:, :-1], to_blank[:, :-1]))
+        # Every state leads to a blank one, so the greatest of those is within log 3 of all.
+        peak = _floored(tf.stop_gradient(tf.reduce_max(to_blank, 1, keepdims=True)))
+        to_blank, to_label = to_blank - peak, to_label - peak
+        found = to_blank, to_label, tf.ensure_shape(peak, never.shape)
         return (
             frame + 1,
             tf.ensure_shape(to_blank + tf.gather(blanks, frame), on_blank.shape),
             tf.ensure_shape(to_label + tf.gather(emitted, frame), on_label.shape),
-            to_blanks.write(frame, to_blank),
-            to_labels.write(frame, to_label),
+            *(record.write(frame, each) for record, each in zip(records, found, strict=True)),
         )
 
     is_start = tf.equal(tf.range(length + 1), start[:, None])
     first = _where(is_start, tf.zeros([], dtype), -math.inf), tf.tile(never, [1, length])
-    records = [tf.TensorArray(dtype, frames, element_shape=each.shape) for each in first]
+    records = [tf.TensorArray(dtype, frames, element_shape=each.shape) for each in (*first, never)]
     # This keeps the loop one op. Lowered to Switch and Merge nodes, it takes four times as long.
     with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-        *_, to_blanks, to_labels = tf.while_loop(
+        *_, to_blanks, to_labels, peaks = tf.while_loop(
             lambda frame, *_: frame < frames, step, (0, *first, *records), maximum_iterations=frames
         )
-    return to_blanks.stack(), to_labels.stack()
+    return to_blanks.stack(), to_labels.stack(), peaks.stack()
 
 
 @functools.cache
@@ -76,7 +84,7 @@ def _both_ways(labels: Any, label_length: Any, blanks: Any, emitted: Any) -> tup
     emitted = tf.pad(emitted, [[0, 1], [0, 0], [0, 0]], constant_values=-math.inf)
     sweep = _traced_sweep(blanks.dtype) if tf.executing_eagerly() else _sweep
     # The backward recursion is the forward one on reversed frames and labels, so one loop does both.
-    arrivals = sweep(
+    *arrivals, peaks = sweep(
         tf.concat([tf.zeros_like(label_length), length - label_length], 0),
         tf.concat([labels, tf.reverse(labels, [1])], 0),
         *(tf.concat([each, tf.reverse(each, [0, 2])], 1) for each in (blanks, emitted)),
@@ -86,7 +94,8 @@ def _both_ways(labels: Any, label_length: Any, blanks: Any, emitted: Any) -> tup
         (both[:, :batch] + emission + tf.reverse(both[:, batch:], [0, 2]))[:-1]
         for both, emission in zip(arrivals, (blanks, emitted), strict=True)
     ]
-    return tf.reduce_sum(_where(is_end, arrivals[0][-1, :batch], 0), 1), through
+    last = tf.reduce_sum(_where(is_end, arrivals[0][-1, :batch], 0), 1)
+    return last + tf.reduce_sum(peaks[:, :batch, 0], 0), through
 
 
 def _shares(through: list[Any]) -> Any:
@@ -103,7 +112,7 @@ def _shares(through: list[Any]) -> Any:
 
 def _loss_and_gradient(
     logits: Any, live: Any, labels: Any, label_length: Any, blank: Any, time_major: bool
-) -> tuple[Any, Callable[[Any], Any]]:
+) -> tuple[Any, Callable[[], Any]]:
     """Tensors as large as `logits` keep its layout; only the classes in use are transposed."""
 
     def swapped(tensor: Any) -> Any:
@@ -121,20 +130,34 @@ def _loss_and_gradient(
     total = tf.maximum(total, 1)
     picked = tf.gather(tf.reshape(logits, [-1]), places) - swapped(peak) - tf.math.log(total)
     # Past its length an example emits blanks for certain, which carries its total to the end.
-    blanks, emitted = _where(live, picked[:, :, :1], 0), _where(live, picked[:, :, 1:], -math.inf)
+    in_use = live & (tf.range(sizes(labels)[1]) < label_length[:, None])
+    blanks, emitted = _where(live, picked[:, :, :1], 0), _where(in_use, picked[:, :, 1:], -math.inf)
     likelihood, through = _both_ways(labels, label_length, blanks, emitted)
     loss = _where(~is_nan, _where(likelihood < 0, -likelihood, 0), math.nan)
 
-    def gradient(incoming: Any) -> Any:
+    def gradient() -> Any:
+        size = math.prod(tf.cast(each, tf.int64) for each in sizes(logits))
         counts = live & tf.not_equal(loss, math.inf)[:, None]
-        scale = _where(~is_nan, incoming, math.nan)[:, None]
+        scale = _where(~is_nan, tf.ones_like(loss), math.nan)[:, None]
         dense = tf.math.multiply_no_nan(weights, swapped(_where(counts, scale / total, 0)))
         emitted = tf.math.unsorted_segment_sum(
-            _where(counts, scale * _shares(through), 0), places, outer * inner * classes
+            _where(counts, scale * _shares(through), 0), places, size
         )
         return dense - tf.reshape(emitted, sizes(logits))
 
     return loss, gradient
+
+
+def _counted(logits: Any, live: Any, time_major: bool) -> Any:
+    """Zero the frames that do not count, from which the ops' own derivatives would carry a NaN."""
+    return _where(live if time_major else tf.transpose(live, [1, 0, 2]), logits, 0)
+
+
+@tf.function(autograph=False, reduce_retracing=True)  # type: ignore[untyped-decorator]
+def _curvature(direction: Any, logits: Any, live: Any, *rest: Any) -> Any:
+    """Return the Hessian times `direction`. A tape would record nothing here in forward mode."""
+    slopes = _loss_and_gradient(_counted(logits, live, rest[-1]), live, *rest)[1]()
+    return tf.convert_to_tensor(tf.gradients(slopes, logits, direction)[0])
 
 
 def negative_log_likelihood(
@@ -143,18 +166,33 @@ def negative_log_likelihood(
     """The integers are int32, the lengths are in range, and every label is a class."""
     frames = sizes(logits)[0 if time_major else 1]
     live = (tf.range(frames)[:, None] < logit_length)[:, :, None]
-    rest = live, labels, label_length, blank, time_major
-    loss, gradient = _loss_and_gradient(tf.stop_gradient(logits), *rest)
+    gradient: Any = None
 
-    def first_order(incoming: Any) -> list[Any]:
-        def second_order(direction: Any) -> list[Any]:
-            """No tape saw the sweep, so without a second run this derivative would silently be 0."""
-            with tf.GradientTape() as tape:
-                tape.watch([logits, incoming])
-                counted = _where(live if time_major else tf.transpose(live, [1, 0, 2]), logits, 0)
-                again = _loss_and_gradient(counted, *rest)[1](incoming)
-            return list(tape.gradient(again, [logits, incoming], direction))
+    def loss() -> Any:
+        nonlocal gradient
+        given = _counted(logits, live, time_major) if may_lose_gradients() else logits
+        found, gradient = _loss_and_gradient(given, live, labels, label_length, blank, time_major)
+        return found
 
-        return [with_gradient(gradient(incoming), [logits, incoming], second_order)]
+    def slopes() -> Any:
+        if (
+            saving()
+        ):  # A SavedModel keeps no gradient's gradient, but it keeps the edges to the sweep.
+            return gradient()
+        # A gradient may be in another graph than its op, and its own gradient sees only that one.
+        here = [tf.identity(each) for each in (logits, live, labels, label_length)]
 
-    return with_gradient(loss, [logits], first_order)
+        def curvature(direction: Any) -> Any:  # The Hessian is its own transpose.
+            return _curvature(direction, *here, blank, time_major)
+
+        return with_derivatives(gradient, here[0], curvature, curvature)
+
+    def backward(incoming: Any) -> Any:
+        scale = incoming[None, :, None] if time_major else incoming[:, None, None]
+        return tf.math.multiply_no_nan(scale, slopes())
+
+    def forward(tangent: Any) -> Any:
+        terms = tf.math.multiply_no_nan(tangent, slopes())
+        return tf.reduce_sum(terms, [0, 2] if time_major else [1, 2])
+
+    return with_derivatives(loss, logits, backward, forward)

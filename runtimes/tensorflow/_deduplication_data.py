@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from opspec.runtimes.common.embedding_data import DeduplicationData
-from opspec.runtimes.tensorflow._tensors import known_sizes
+from opspec.runtimes.tensorflow._private import known_sizes
 
 
 class TraceableData(DeduplicationData):

@@ -1,150 +1,152 @@
-"""Reading rows of a table, with zeros and no gradient for a bad id.
+"""Reading rows of one table, with zeros and no gradient for a bad id.
 
-The forward pass and the gradient are written apart. The gradient is `IndexedSlices` with each valid
-id once, summed in the accumulator's precision, so that a lazy optimizer touches no other row.
+The gradient is `IndexedSlices`, made in two steps. The first sums each id's gradients in the
+accumulator's precision into the place where the id first occurs; a SavedModel keeps it. The second
+leaves out the other places, so that a lazy optimizer touches each valid row once and no other row.
 """
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from opspec.runtimes.common.partitioning import locate
 from opspec.runtimes.tensorflow._first_seen import first_seen_codes
-from opspec.runtimes.tensorflow._tensors import accumulator, select_rows, shape_of, sizes, under_xla
+from opspec.runtimes.tensorflow._gradients import is_differentiated, linear
+from opspec.runtimes.tensorflow._private import (
+    EagerTensor,
+    known_sizes,
+    may_differentiate,
+    record,
+    replace_gradient,
+    under_xla,
+    unrecorded,
+    vectorizing,
+    watch,
+)
+from opspec.runtimes.tensorflow._tables import is_stored
+from opspec.runtimes.tensorflow._tensors import accumulator, or_else, select_rows, shape_of, sizes
 
 
-def with_gradient(result: Any, tables: Sequence[Any], gradient: Callable[[Any], list[Any]]) -> Any:
-    """`result`, whose gradients by `tables` are what `gradient` makes of the incoming one."""
-    if not (result.dtype.is_floating or result.dtype.is_complex):
-        return result
-
-    @tf.custom_gradient  # type: ignore[untyped-decorator]
-    def attach(value: Any, *_: Any) -> Any:
-        return tf.identity(value), lambda incoming: [
-            None,
-            *gradient(tf.convert_to_tensor(incoming)),
-        ]
-
-    # Given a variable, custom_gradient would read all of it. Its handle takes the same gradient.
-    return attach(
-        tf.stop_gradient(result), *(t.handle if isinstance(t, tf.Variable) else t for t in tables)
-    )
+@functools.cache
+def _first_axis() -> Any:
+    with tf.init_scope():
+        return tf.constant(0)
 
 
-def _watch(table: Any) -> None:
-    """A tape watches only the variables that were read through their own methods."""
-    if isinstance(table, tf.Variable):
-        table.sparse_read(tf.zeros([0], tf.int32))
-
-
-def read_rows(table: Any, ids: Any, valid: Any, batch_dims: int = 0) -> Any:
-    """The forward pass alone. `valid` is a mask over `ids`, or None if all are valid."""
-    if 0 in table.shape or 0 in ids.shape:
-        _watch(table)
-        return tf.zeros(sizes(ids) + sizes(table)[batch_dims + 1 :], table.dtype)
-    if valid is not None:
-        ids = ids * tf.cast(valid, ids.dtype)  # Faster than a `where` that broadcasts.
-        if table.shape[batch_dims] is None and under_xla() and not isinstance(table, tf.Variable):
-            # XLA gets the shape wrong for a table with no rows. Padding by nothing copies nothing.
-            shape = sizes(table)
-            shape[batch_dims] = tf.cast(shape[batch_dims] == 0, tf.int32)
-            table = tf.concat([table, tf.zeros(shape, table.dtype)], batch_dims)
-    if batch_dims and isinstance(table, tf.Variable):
-        _watch(table)
-        found = tf.raw_ops.ResourceGather(
+def _gather_op(table: Any, ids: Any, batch_dims: int = 0) -> Any:
+    if is_stored(table):
+        return tf.raw_ops.ResourceGather(
             resource=table.handle, indices=ids, dtype=table.dtype, batch_dims=batch_dims
         )
-    else:
-        found = tf.gather(table, ids, axis=batch_dims, batch_dims=batch_dims)
-    if valid is None:
-        return found
-    found = tf.stop_gradient(found)
-
-    def masked() -> Any:
-        return select_rows(valid, found, tf.zeros([], found.dtype))
-
-    # Outside XLA a bad id has already failed its assertion, and masking would cost another pass.
-    return masked() if under_xla() else tf.cond(tf.reduce_all(valid), lambda: found, masked)
+    # Making the axis a tensor on each eager call would take longer than the op.
+    axis = _first_axis() if type(table) is EagerTensor and not batch_dims else batch_dims
+    return tf.raw_ops.GatherV2(params=table, indices=ids, axis=axis, batch_dims=batch_dims)
 
 
-def _locate(shards: Sequence[Any], ids: Any, strategy: str) -> tuple[Any, Any]:
-    if len(shards) == 1:
-        return tf.zeros_like(ids), ids
-    rows = tf.add_n([shape_of(shard, tf.int64)[0] for shard in shards])
-    return locate(tf.cast(ids, tf.int64), rows, len(shards), strategy, tf.maximum)
+def gather_rows(table: Any, ids: Any, listed: Callable[[], Any] | None = None) -> Any:
+    """Do what `tf.gather` does. For a variable its op fails in forward mode, which this does not.
 
+    `listed` gives a mask over the flat ids, of those that the gradient lists. By default it lists all.
+    """
+    if isinstance(table, tf.Variable) and may_differentiate():
+        watch(table)
+    if not is_differentiated(table):
+        return _gather_op(table, ids)
 
-def _fetch_each_once(shards: Sequence[Any], ids: Any, strategy: str, valid: Any) -> Any:
-    flat = tf.reshape(ids if valid is None else tf.where(valid, ids, tf.zeros([], ids.dtype)), [-1])
-    distinct, places = tf.unique(flat)
-    owner, local = _locate(shards, distinct, strategy)
-    owner = tf.cast(owner, tf.int32)
-    wanted = tf.dynamic_partition(local, owner, len(shards))
-    origins = tf.dynamic_partition(tf.range(tf.size(distinct)), owner, len(shards))
-    fetched = tf.concat(
-        [tf.gather(shard, rows) for shard, rows in zip(shards, wanted, strict=True)], 0
-    )
-    origins = tf.concat(origins, 0)
-    # Longer than it need be, since XLA must know this size if it compiles the graph later.
-    slots = tf.scatter_nd(
-        origins[:, None], tf.cumsum(tf.ones_like(origins), exclusive=True), tf.shape(flat)
-    )
-    return read_rows(fetched, tf.reshape(tf.gather(slots, places), sizes(ids)), valid)
+    def backward(incoming: Any) -> Any:
+        flat = tf.reshape(ids, [-1])
+        rows = tf.reshape(incoming, [tf.size(flat), *sizes(table)[1:]])
+        if listed and not vectorizing():
+            kept = tf.where(listed())[:, 0]
+            rows, flat = tf.gather(rows, kept), tf.gather(flat, kept)
+        return tf.IndexedSlices(rows, flat, shape_of(table, tf.int32))
 
-
-def read_sharded(shards: Sequence[Any], ids: Any, strategy: str, valid: Any) -> Any:
-    """The forward pass alone."""
-    job = tf.DeviceSpec.from_string(shards[0].device).job
-    if len(shards) == 1 and job in (None, "localhost"):
-        return read_rows(shards[0], ids, valid)
-    if not under_xla() and 0 not in ids.shape and 0 not in shards[0].shape:
-        return _fetch_each_once(shards, ids, strategy, valid)
-    owner, local = _locate(shards, ids, strategy)
-    owner = owner if valid is None else tf.where(valid, owner, tf.constant(-1, owner.dtype))
-    found = read_rows(shards[0], local, owner == 0)
-    for number, shard in enumerate(shards[1:], 1):
-        found = select_rows(owner == number, read_rows(shard, local, owner == number), found)
+    source = tf.convert_to_tensor(table.handle if is_stored(table) else table)
+    with unrecorded():
+        found = _gather_op(table, ids)
+    replace_gradient(found, backward)
+    record(found, source, lambda incoming: [backward(incoming)], lambda t: tf.gather(t, ids))
     return found
 
 
-def sparse_gradients(
-    shards: Sequence[Any], ids: Any, strategy: str, valid: Any, incoming: Any
-) -> list[Any]:
-    """Each shard's IndexedSlices, from a gradient for each id. `incoming` may be in a wider dtype."""
-    ids = tf.cast(ids, tf.int64)
-    flat = tf.reshape(
-        ids if valid is None else tf.where(valid, ids, tf.constant(-1, tf.int64)), [-1]
-    )
-    count, dtype = tf.size(flat), shards[0].dtype
-    codes = first_seen_codes(flat)
-    # One slot more than there can be distinct ids, so that none of these tensors is empty.
-    distinct = tf.math.unsorted_segment_max(flat, codes, count + 1)
-    rows = tf.reshape(tf.cast(incoming, accumulator(dtype)), [count, *sizes(shards[0])[1:]])
-    sums = tf.math.unsorted_segment_sum(rows, codes, count + 1)
-    owner, local = _locate(shards, tf.maximum(distinct, 0), strategy)
-    gradients = []
-    for number, shard in enumerate(shards):
-        (kept,) = tf.unstack(tf.where((distinct >= 0) & (owner == number)), axis=1)
-        gradients.append(
-            tf.IndexedSlices(
-                tf.cast(tf.gather(sums, kept), dtype),
-                tf.gather(local, kept),
-                shape_of(shard, tf.int64),
-            )
-        )
-    return gradients
+def _readable(table: Any, ids: Any, valid: Any, axis: int) -> tuple[Any, Any]:
+    """Return a table and ids with which each bad id reads row 0."""
+    if valid is None:
+        return table, ids
+    if table.shape[axis] is None and under_xla() and not is_stored(table):
+        # XLA gets the shape wrong for a table with no rows. Padding by nothing copies nothing.
+        shape = sizes(table)
+        shape[axis] = tf.cast(shape[axis] == 0, tf.int32)
+        table = tf.concat([table, tf.zeros(shape, table.dtype)], axis)
+    return table, ids * tf.cast(valid, ids.dtype)  # Faster than a `where` that broadcasts.
 
 
-def take_sharded(
-    shards: Sequence[Any], ids: Any, strategy: str, valid: Any, widen: bool = False
-) -> Any:
-    """With `widen` the rows come in the accumulator's dtype, and their gradients go back unrounded."""
-    found = read_sharded(shards, ids, strategy, valid)
-    if widen:
-        found = tf.cast(found, accumulator(found.dtype))
-    return with_gradient(
-        found, shards, lambda incoming: sparse_gradients(shards, ids, strategy, valid, incoming)
-    )
+def _masked(found: Any, valid: Any) -> Any:
+    def masked() -> Any:
+        return select_rows(valid, found, tf.zeros([], found.dtype))
+
+    if valid is None:
+        return found
+    if under_xla() or vectorizing():
+        return masked()
+    # Outside XLA a bad id has already failed its assertion, and masking would cost another pass.
+    return tf.cond(tf.reduce_all(valid), lambda: found, masked)
+
+
+def zeros_from(source: Any, shape: Sequence[Any]) -> Any:
+    """Return zeros that depend on `source`, so that its gradient is zeros and not None."""
+    nothing = tf.reshape(source, [-1])[:0]
+    flat = tf.concat([nothing, tf.zeros([math.prod(shape)], source.dtype)], 0)
+    return tf.reshape(flat, shape)
+
+
+def read_rows(table: Any, ids: Any, valid: Any, batch_dims: int = 0) -> Any:
+    """Read with TensorFlow's own gradient, which is wrong for a variable with `batch_dims`.
+
+    `valid` is a mask over `ids`, or None if all are valid.
+    """
+    if 0 in table.shape or 0 in ids.shape:
+        return zeros_from(table, sizes(ids) + sizes(table)[batch_dims + 1 :])
+    return _masked(_gather_op(*_readable(table, ids, valid, batch_dims), batch_dims), valid)
+
+
+def _first_places(ids: Any, valid: Any) -> Any:
+    """For each id, in flat order, return the first place that holds it, or -1 if it is bad."""
+    keys = tf.reshape(or_else(valid, ids, -1), [-1])
+    codes, places = first_seen_codes(keys), tf.range(tf.size(keys))
+    first = tf.gather(tf.math.unsorted_segment_min(places, codes, tf.size(keys) + 1), codes)
+    return first if valid is None else tf.where(keys >= 0, first, -1)
+
+
+def take_rows(table: Any, ids: Any, valid: Any, widen: bool = False) -> Any:
+    """Read rows of a tensor or a variable.
+
+    With `widen` the rows come in the accumulator's dtype, and their gradients go back unrounded.
+    """
+    dtype = accumulator(table.dtype) if widen else table.dtype
+    if 0 in known_sizes(table) or 0 in known_sizes(ids):
+        nothing = gather_rows(table, tf.zeros([0], ids.dtype))
+        return tf.cast(zeros_from(nothing, sizes(ids) + sizes(table)[1:]), dtype)
+    if valid is None and not (widen or is_differentiated(table)):
+        return gather_rows(table, ids)
+    first_places: Callable[[], Any] = functools.partial(_first_places, ids, valid)
+    if tf.executing_eagerly():  # A graph's optimizer shares the work between the two steps itself.
+        first_places = functools.cache(first_places)
+
+    def is_first() -> Any:
+        first = first_places()
+        return first == tf.range(tf.size(first))
+
+    def merged(incoming: Any) -> Any:
+        count, row = math.prod(sizes(ids)), sizes(table)[1:]
+        rows = tf.reshape(tf.cast(incoming, accumulator(dtype)), [count, *row])
+        # XLA refuses to scatter into no rows.
+        sums = tf.math.unsorted_segment_sum(rows, first_places(), tf.maximum(count, 1))[:count]
+        return tf.reshape(tf.cast(sums, table.dtype), sizes(ids) + row)
+
+    found = gather_rows(*_readable(table, ids, valid, 0), is_first)
+    return linear(lambda rows: tf.cast(_masked(rows, valid), dtype), found, merged)

@@ -9,8 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from opspec.runtimes.tensorflow._first_seen import first_seen_codes
-from opspec.runtimes.tensorflow._rows import sparse_gradients
-from opspec.runtimes.tensorflow._tensors import accumulator, shape_of, sizes
+from opspec.runtimes.tensorflow._tensors import accumulator, or_else, sizes
 
 
 def as_matrix(tensor: Any, leading: int) -> Any:
@@ -46,11 +45,9 @@ def slots_of(coordinates: Sequence[Any], shape: Sequence[Any], count: Any) -> An
     return slots
 
 
-def or_else(valid: Any, slots: Any, otherwise: Any) -> Any:
-    return slots if valid is None else tf.where(valid, slots, tf.cast(otherwise, slots.dtype))
-
-
-def _sum_into(shape: Sequence[Any], leading: int, slots: Any, valid: Any, incoming: Any) -> Any:
+def full_gradient(table: Any, leading: int, slots: Any, valid: Any, incoming: Any) -> Any:
+    """Return a tensor's gradient from one for each slot read, summed in the accumulator's precision."""
+    shape = sizes(table)
     rows = tf.reshape(incoming, [tf.size(slots), math.prod(shape[leading:])])
     total = math.prod(shape[:leading])
     sums = tf.math.unsorted_segment_sum(
@@ -58,16 +55,8 @@ def _sum_into(shape: Sequence[Any], leading: int, slots: Any, valid: Any, incomi
         tf.reshape(or_else(valid, slots, -1), [-1]),
         tf.maximum(total, 1),  # XLA refuses to scatter into no rows.
     )[:total]
-    return tf.reshape(sums, tf.stack(shape) if shape else tf.zeros([0], tf.int32))
-
-
-def full_gradient(table: Any, leading: int, slots: Any, valid: Any, incoming: Any) -> Any:
-    """For reads that span the first axis. A variable gets `IndexedSlices` that list all of it."""
-    shape = sizes(table)
-    sums = tf.cast(_sum_into(shape, leading, slots, valid, incoming), table.dtype)
-    if isinstance(table, tf.Variable) and shape:
-        return tf.IndexedSlices(sums, tf.range(shape[0]), shape_of(table, tf.int32))
-    return sums
+    sums = tf.reshape(sums, tf.stack(shape) if shape else tf.zeros([0], tf.int32))
+    return tf.cast(sums, table.dtype)
 
 
 def reached_rows(table: Any, coordinates: Sequence[Any], valid: Any) -> tuple[Any, list[Any]]:
@@ -76,12 +65,3 @@ def reached_rows(table: Any, coordinates: Sequence[Any], valid: Any) -> tuple[An
     codes = tf.cast(first_seen_codes(ids), tf.int64)
     most = tf.minimum(tf.size(ids), sizes(table)[0]) + 1  # The bad tuples have a code too.
     return tf.math.unsorted_segment_max(ids, codes, most), [codes, *coordinates[1:]]
-
-
-def row_gradient(table: Any, coordinates: Sequence[Any], valid: Any, incoming: Any) -> Any:
-    """`IndexedSlices` of the rows that the tuples reach into, each once."""
-    rows, coordinates = reached_rows(table, coordinates, valid)
-    shape = sizes(rows) + sizes(table)[1:]
-    slots = slots_of(coordinates, shape, tf.size(coordinates[0]))
-    sums = _sum_into(shape, len(coordinates), slots, valid, incoming)
-    return sparse_gradients([table], rows, "mod", rows >= 0, sums)[0]

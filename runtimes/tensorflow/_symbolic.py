@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from opspec.runtimes.common.deferred import Deferred
-from opspec.runtimes.tensorflow._tensors import under_xla
+from opspec.runtimes.tensorflow._private import under_xla
 
 # Finding the first bad one of so many elements takes longer than a branch around the search.
 _MANY = 1000

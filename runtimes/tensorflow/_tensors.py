@@ -6,21 +6,16 @@ from typing import Any
 
 import tensorflow as tf
 
-EagerTensor = tf.__internal__.EagerTensor
+from opspec.runtimes.tensorflow._tables import is_stored
 
 
 def shape_of(tensor: Any, dtype: Any) -> Any:
     """`tf.shape` would read a variable, which copies a table that has been gathered from."""
     if tensor.shape.is_fully_defined():
         return tf.constant(tensor.shape.as_list(), dtype)
-    if isinstance(tensor, tf.Variable):
+    if is_stored(tensor):
         return tf.raw_ops.VariableShape(input=tensor.handle, out_type=dtype)
     return tf.shape(tensor, dtype)
-
-
-def known_sizes(tensor: Any) -> Any:
-    """The static shape. For an eager tensor a TensorShape would cost more than a small op."""
-    return tensor._shape_tuple() if type(tensor) is EagerTensor else tensor.shape
 
 
 def sizes(tensor: Any) -> list[Any]:
@@ -36,9 +31,9 @@ def accumulator(dtype: Any) -> Any:
     return tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
 
 
-def under_xla() -> bool:
-    """Only for choosing the faster lowering: a graph traced outside XLA may be compiled by it later."""
-    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+def or_else(valid: Any, values: Any, otherwise: Any) -> Any:
+    """Return `values`, with `otherwise` wherever the mask `valid` is false. It may be None."""
+    return values if valid is None else tf.where(valid, values, tf.cast(otherwise, values.dtype))
 
 
 def with_sizes_apart(tensor: Any) -> Any:

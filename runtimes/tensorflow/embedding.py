@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,17 +10,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opspec.runtimes.tensorflow._rows import (
-    read_sharded,
-    sparse_gradients,
-    take_sharded,
-    with_gradient,
-)
-from opspec.runtimes.tensorflow._tensors import accumulator, sizes, under_xla
+from opspec.runtimes.tensorflow._gradients import may_lose_gradients, with_derivatives
+from opspec.runtimes.tensorflow._private import on_cpu_or_else, under_xla
+from opspec.runtimes.tensorflow._shards import take_sharded
+from opspec.runtimes.tensorflow._tables import takes_any_table
+from opspec.runtimes.tensorflow._tensors import accumulator, sizes
 
 _CHUNK = 512
 
 
+@takes_any_table
 def embedding_lookup_unique(
     params: Sequence[Any],
     ids: Any,
@@ -50,6 +50,7 @@ def _clip_norms(rows: Any, max_norm: float) -> Any:
     return rows / tf.where(short, one, unit) * factor
 
 
+@takes_any_table
 def embedding_lookup(
     params: Sequence[Any],
     ids: Any,
@@ -75,26 +76,22 @@ def _sequences(
     present = ids >= 0
 
     def read() -> Any:
-        return read_sharded(params, ids, "mod", present)
+        return take_sharded(params, ids, "mod", present)
 
+    shape = sizes(ids) + sizes(params[0])[1:]
     if params[0].shape[0] is None and not under_xla():
         # Padding reads row 0 before it is masked, and a table that nothing is read from may lack it.
-        shape = sizes(ids) + sizes(params[0])[1:]
         found = tf.cond(tf.reduce_any(present), read, lambda: tf.zeros(shape, params[0].dtype))
     else:
         found = read()
-    unused = [] if weights is None else [weights]
-    return with_gradient(
-        found,
-        [*params, *unused],
-        lambda g: [*sparse_gradients(params, ids, "mod", present, g), *map(tf.zeros_like, unused)],
-    )
+    # The weights have no effect, so their gradient is zeros, and not None.
+    return found if weights is None else tf.where(True, found, tf.reduce_sum(weights[:0]))
 
 
 def _sum_runs(terms: Any, owners: Any, samples: Any) -> Any:
     """The sums of a matrix's rows by `owners`, which ascend."""
 
-    def anywhere() -> Any:
+    def anywhere(terms: Any) -> Any:
         # XLA cannot scatter into no rows, so there is one more, for the ids past the last split.
         return tf.math.unsorted_segment_sum(terms, owners, samples + 1)[:-1]
 
@@ -102,13 +99,16 @@ def _sum_runs(terms: Any, owners: Any, samples: Any) -> Any:
         sums = tf.math.segment_sum(terms, owners)
         return tf.pad(sums, [[0, samples - tf.shape(sums)[0]], [0, 0]])
 
-    if under_xla():
-        return anywhere()
-    # The sorted sum is twice as fast, but XLA has no kernel for it. This switch is decided where the
-    # graph runs, and XLA takes the default if it compiles the graph later.
-    sums = tf.__internal__.execute_fn_for_device({"CPU": on_cpu}, anywhere)
-    sums = tf.reshape(sums, [samples, sizes(terms)[1]])
-    return with_gradient(sums, [terms], lambda incoming: [tf.gather(incoming, owners)])
+    def by_device() -> Any:
+        # The sorted sum is twice as fast, but XLA has no kernel for it.
+        sums = on_cpu_or_else(on_cpu, lambda: anywhere(terms))
+        return tf.reshape(sums, [samples, sizes(terms)[1]])
+
+    if under_xla() or may_lose_gradients():
+        return anywhere(terms)
+    return with_derivatives(
+        by_device, terms, lambda incoming: tf.gather(incoming, owners), anywhere
+    )
 
 
 def _sum_in_chunks(
@@ -122,11 +122,6 @@ def _sum_in_chunks(
     )
     valid = tf.ones([count], tf.bool) if valid is None else valid
 
-    def read(ids: Any, valid: Any) -> Any:
-        return tf.reshape(
-            tf.cast(read_sharded(params, ids, "mod", valid), wide), [sizes(ids)[0], width]
-        )
-
     def chunked(vector: Any, padding: Any) -> Any:
         padded = tf.concat([vector, tf.fill([-count % _CHUNK], tf.cast(padding, vector.dtype))], 0)
         return tf.reshape(padded, [-1, _CHUNK])
@@ -135,23 +130,15 @@ def _sum_in_chunks(
 
     def add(number: Any, sums: Any) -> Any:
         ids, valid, factors, owners = (tf.gather(each, number) for each in chunks)
-        terms = read(ids, valid) * factors[:, None]
+        terms = _wide_matrix(params, ids, "mod", valid) * factors[:, None]
         return number + 1, tf.tensor_scatter_nd_add(sums, owners[:, None], terms)
-
-    # For the gradient, which must not read a variable again. XLA drops this where there is none.
-    rows = [] if weights is None else [tf.stop_gradient(read(ids, valid))]
-
-    def gradient(incoming: Any) -> list[Any]:
-        spread = tf.gather(tf.pad(incoming, [[0, 1], [0, 0]]), owners)
-        by_weights = [tf.reduce_sum(spread * each, 1, keepdims=True) for each in rows]
-        return [*sparse_gradients(params, ids, "mod", valid, spread * factors), *by_weights]
 
     # One more row, for the padding and for the ids past the last split.
     start, rounds = tf.zeros([samples + 1, width], wide), chunks[0].shape[0]
     _, sums = tf.while_loop(
         lambda number, _: number < rounds, add, (0, start), maximum_iterations=rounds
     )
-    return with_gradient(sums[:-1], [*params, *[factors] * len(rows)], gradient)
+    return sums[:-1]
 
 
 def _combine(
@@ -166,11 +153,12 @@ def _combine(
     fixed = all(
         tensor.shape.is_fully_defined() and 0 not in tensor.shape for tensor in (ids, ends, *params)
     )
-    if under_xla() and fixed and count > _CHUNK:
-        sums = _sum_in_chunks(params, ids, valid, weights, owners, samples)
-    else:
-        rows = _wide_matrix(params, ids, "mod", valid)
-        sums = _sum_runs(rows if weights is None else rows * weights, owners, samples)
+    rows = _wide_matrix(params, ids, "mod", valid)
+    sums = _sum_runs(rows if weights is None else rows * weights, owners, samples)
+    if under_xla() and fixed and count > _CHUNK and not may_lose_gradients():
+        # The gradient goes through the plain sums, whose own value XLA then never computes.
+        in_chunks = functools.partial(_sum_in_chunks, params, ids, valid, weights, owners, samples)
+        sums = with_derivatives(in_chunks, sums, tf.identity, tf.identity)
     if combiner == "sum":
         return sums
     if weights is None:
@@ -183,6 +171,7 @@ def _combine(
     return sums / (tf.sqrt(totals) if combiner == "sqrtn" else totals)
 
 
+@takes_any_table
 def embedding_lookup_ragged(
     params: Sequence[Any],
     ids: Any,

@@ -21,7 +21,8 @@ from opspec.runtimes.common.embedding_core import (
     filled_tables,
 )
 from opspec.runtimes.common.embedding_data import PADDING, Lookup
-from opspec.runtimes.tensorflow._tensors import sizes, under_xla
+from opspec.runtimes.tensorflow._private import under_xla
+from opspec.runtimes.tensorflow._tensors import sizes
 
 __all__ = ["activations", "initial_tables", "updated_rows"]
 

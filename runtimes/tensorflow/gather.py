@@ -1,35 +1,36 @@
 """TensorFlow kernels that read and write by index.
 
-Most work on matrices, since TensorFlow's own kernels stop at rank 5 or at tuples of 7. Gradients are
-written out: its own add halves in half precision, and reward dropped and overwritten updates.
+Most work on matrices, since TensorFlow's own kernels stop at rank 5 or at tuples of 7. The gradients
+of reads are written out, since its own add halves in half precision.
 """
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
 import tensorflow as tf
 
-from opspec.runtimes.tensorflow._rows import read_rows, sparse_gradients, with_gradient
+from opspec.runtimes.tensorflow._gradients import (
+    is_differentiated,
+    linear,
+    may_lose_gradients,
+    refusing_gradient,
+    with_derivatives,
+)
+from opspec.runtimes.tensorflow._private import may_differentiate, under_xla
+from opspec.runtimes.tensorflow._rows import gather_rows, read_rows, take_rows
+from opspec.runtimes.tensorflow._shards import take_sharded
 from opspec.runtimes.tensorflow._slots import (
     as_matrix,
     as_tuples,
     full_gradient,
-    or_else,
     reached_rows,
-    row_gradient,
     slots_of,
     whole_tuples,
 )
-from opspec.runtimes.tensorflow._tensors import (
-    EagerTensor,
-    accumulator,
-    known_sizes,
-    sizes,
-    under_xla,
-)
+from opspec.runtimes.tensorflow._tables import Joined, is_stored, takes_any_table
+from opspec.runtimes.tensorflow._tensors import accumulator, or_else, select_rows, sizes
 
 _LONGEST_TUPLE = 7
 
@@ -47,7 +48,7 @@ def _spread(picks: Any, table: Any, axis: int, batch_dims: int) -> Any:
 def _read_along(table: Any, indices: Any, valid: Any, axis: int, batch_dims: int) -> Any:
     may_lack_rows = table.shape[axis] == 0 or (table.shape[axis] is None and under_xla())
     # Along a later axis, tf.gather reads a variable whole.
-    if axis == batch_dims or isinstance(table, tf.Variable) or may_lack_rows:
+    if axis == batch_dims or is_stored(table) or may_lack_rows:
         ids, mask = (_spread(picks, table, axis, batch_dims) for picks in (indices, valid))
         return read_rows(table, ids, mask, axis)
     shape = sizes(table)
@@ -61,70 +62,80 @@ def _read_along(table: Any, indices: Any, valid: Any, axis: int, batch_dims: int
     return tf.reshape(found, shape[:axis] + sizes(indices)[batch_dims:] + shape[axis + 1 :])
 
 
-@functools.cache
-def _first_axis() -> Any:
-    with tf.init_scope():
-        return tf.constant(0)
+def _whole(table: Any) -> Any:
+    """Return any table as a tensor. A variable's gradient stays `IndexedSlices`, which list all of it."""
+    if not (is_stored(table) and table.shape.rank):
+        return tf.convert_to_tensor(table)
+    return gather_rows(table, tf.range(sizes(table)[0]))
 
 
-def _has_right_gradient(params: Any, indices: Any) -> bool:
-    """Whether TensorFlow's own gather will do for valid indices along the first axis."""
-    if params.dtype is tf.float16 or params.dtype is tf.bfloat16:
-        return False
-    return 0 not in known_sizes(params) and 0 not in known_sizes(indices)
-
-
+@takes_any_table
 def gather(params: Any, indices: Any, axis: int, batch_dims: int, index_in_range: Any) -> Any:
-    if not axis and index_in_range is None and _has_right_gradient(params, indices):
-        if type(params) is EagerTensor:  # `tf.gather`'s Python would take longer than the op.
-            return tf.raw_ops.GatherV2(params=params, indices=indices, axis=_first_axis())
-        return tf.gather(params, indices)
-    found = _read_along(params, indices, index_in_range, axis, batch_dims)
+    if not axis:
+        if isinstance(params, Joined):
+            return take_sharded([params], indices, "mod", index_in_range)
+        return take_rows(params, indices, index_in_range)
+    in_place = is_stored(params) and 0 not in params.shape and 0 not in indices.shape
+    if in_place and not may_differentiate():
+        return _read_along(params, indices, index_in_range, axis, batch_dims)
+    # This read is for the gradient, which is as large. A graph that takes none leaves it out.
+    table = _whole(params)
 
-    def gradient(incoming: Any) -> list[Any]:
-        if not axis:
-            return sparse_gradients([params], indices, "mod", index_in_range, incoming)
+    def read(table: Any) -> Any:
+        return _read_along(table, indices, index_in_range, axis, batch_dims)
+
+    def compute() -> Any:
+        if not in_place or may_lose_gradients():
+            return read(table)
+        found = read(params)
+        return refusing_gradient(found, found, "gather")
+
+    def gradient(incoming: Any) -> Any:
         ids, valid = (
-            None if picks is None else as_matrix(_spread(picks, params, axis, batch_dims), axis)
+            None if picks is None else as_matrix(_spread(picks, table, axis, batch_dims), axis)
             for picks in (tf.cast(indices, tf.int64), index_in_range)
         )
         batches = tf.range(tf.shape(ids, tf.int64)[0])[:, None]
-        slots = batches * tf.shape(params, tf.int64)[axis] + ids
-        return [full_gradient(params, axis + 1, slots, valid, incoming)]
+        slots = batches * tf.cast(sizes(table)[axis], tf.int64) + ids
+        return full_gradient(table, axis + 1, slots, valid, incoming)
 
-    return with_gradient(found, [params], gradient)
+    return with_derivatives(compute, table, gradient, read)
 
 
+@takes_any_table
 def resource_gather(resource: Any, indices: Any, batch_dims: int, index_in_range: Any) -> Any:
     return gather(resource, indices, batch_dims, batch_dims, index_in_range)
 
 
 def _read_tuples(table: Any, coordinates: list[Any], valid: Any, count: Any) -> Any:
-    if isinstance(table, tf.Variable) and coordinates and not under_xla():
-        if tf.executing_eagerly() and len(coordinates) <= _LONGEST_TUPLE and 0 not in table.shape:
-            return table.gather_nd(tf.stack(coordinates, 1))
-        # XLA has no ResourceGatherNd, and may yet compile this graph.
+    if coordinates and not isinstance(table, tf.Tensor):
+        is_plain = tf.executing_eagerly() and is_stored(table) and not is_differentiated(table)
+        if is_plain and len(coordinates) <= _LONGEST_TUPLE and 0 not in table.shape:
+            return tf.raw_ops.ResourceGatherNd(
+                resource=table.handle, indices=tf.stack(coordinates, 1), dtype=table.dtype
+            )
+        # That op's gradient is dense, and XLA, which may yet compile this graph, does not have it.
         rows, coordinates = reached_rows(table, coordinates, valid)
-        table = read_rows(table, tf.maximum(rows, 0), None)
+        table = take_sharded([table], rows, "mod", rows >= 0)
+    table, depth = tf.convert_to_tensor(table), len(coordinates)
     slots = slots_of(coordinates, sizes(table), count)
-    return read_rows(as_matrix(table, len(coordinates)), slots, valid)
+    return linear(
+        lambda tensor: read_rows(as_matrix(tensor, depth), slots, valid),
+        table,
+        lambda incoming: full_gradient(table, depth, slots, valid, incoming),
+    )
 
 
+@takes_any_table
 def gather_nd(params: Any, indices: Any, batch_dims: int, index_in_range: Any) -> Any:
     shape, picks = sizes(params), sizes(indices)[:-1]
     if indices.shape[-1] == 1:
         mask = None if index_in_range is None else tf.squeeze(index_in_range, -1)
         return gather(params, tf.squeeze(indices, -1), batch_dims, batch_dims, mask)
     coordinates, valid = as_tuples(indices, batch_dims), whole_tuples(index_in_range)
-    depth, count = len(coordinates), math.prod(picks)
-
-    def gradient(incoming: Any) -> list[Any]:
-        if isinstance(params, tf.Variable) and depth and not batch_dims:
-            return [row_gradient(params, coordinates, valid, incoming)]
-        return [full_gradient(params, depth, slots_of(coordinates, shape, count), valid, incoming)]
-
-    found = tf.reshape(_read_tuples(params, coordinates, valid, count), picks + shape[depth:])
-    return with_gradient(found, [params], gradient)
+    table = params if coordinates else _whole(params)
+    found = _read_tuples(table, coordinates, valid, math.prod(picks))
+    return tf.reshape(found, picks + shape[len(coordinates) :])
 
 
 class _Writes:
@@ -144,48 +155,41 @@ class _Writes:
     def apply(self, scatter: Any, tensor: Any, values: Any) -> Any:
         """`tensor` after a scatter of `values`, which hold a row for each tuple."""
         matrix, slots = as_matrix(tensor, self.depth), self.slots[:, None]
-        values = tf.reshape(values, [self.count, sizes(matrix)[1]])
+        if tf.is_tensor(self.rows) or self.rows < 2**31:  # TensorFlow vectorizes no int64 scatter.
+            slots = tf.cast(slots, tf.int32)
         if not matrix.shape.num_elements():
             # TensorFlow refuses indices into an empty tensor, which an open shape may turn out to be.
             kept = self.count * tf.minimum(tf.size(matrix), 1)
             slots, values = slots[:kept], values[:kept]
-        return tf.reshape(scatter(matrix, slots, values), self.shape)
+        # For a matrix of slots the gradient's gradient is IndexedSlices, on which forward mode fails.
+        return tf.reshape(scatter(matrix, slots[None], values[None]), self.shape)
 
-    def read(self, tensor: Any, wanted: Any, updates: Any) -> Any:
-        """What `tensor` holds where each of the `wanted` updates goes, and zeros for the others."""
-        found = read_rows(as_matrix(tensor, self.depth), self.slots, wanted)
-        return tf.reshape(found, sizes(updates))
+    def kept(self, updates: Any) -> Any:
+        """Return a row for each tuple. Under XLA a dropped update would get the last row's gradient."""
+        rows = tf.reshape(updates, [self.count, math.prod(self.shape[self.depth :])])
+        if self.valid is None or not is_differentiated(rows):
+            return rows
+        return select_rows(self.valid, rows, tf.zeros([], rows.dtype))
 
 
 def scatter_nd_add(tensor: Any, indices: Any, updates: Any, index_in_range: Any) -> Any:
     writes, wide = _Writes(tensor, indices, index_in_range), accumulator(tensor.dtype)
-    sums = writes.apply(tf.tensor_scatter_nd_add, tf.cast(tensor, wide), tf.cast(updates, wide))
-    return with_gradient(
-        tf.cast(sums, tensor.dtype),
-        [tensor, updates],
-        lambda incoming: [incoming, writes.read(incoming, writes.valid, updates)],
-    )
+    terms = tf.cast(writes.kept(updates), wide)
+    sums = writes.apply(tf.tensor_scatter_nd_add, tf.cast(tensor, wide), terms)
+    return tf.cast(sums, tensor.dtype)
 
 
 def scatter_nd_update(tensor: Any, indices: Any, updates: Any, index_in_range: Any) -> Any:
     writes = _Writes(tensor, indices, index_in_range)
     # Duplicates land in any order on a GPU or under XLA, so each carries the last one's values.
-    turns = tf.range(writes.count)
+    turns, rows = tf.range(writes.count), writes.kept(updates)
     last = tf.gather(
         tf.math.unsorted_segment_max(turns, writes.slots, writes.rows + 1), writes.slots
     )
-    values = read_rows(as_matrix(updates, indices.shape.rank - 1), last, None)
-
-    def gradient(incoming: Any) -> list[Any]:
-        wins = tf.equal(last, turns)
-        wins = wins if writes.valid is None else wins & writes.valid
-        return [
-            writes.apply(tf.tensor_scatter_nd_update, incoming, tf.zeros_like(updates)),
-            writes.read(incoming, wins, updates),
-        ]
-
-    written = writes.apply(tf.tensor_scatter_nd_update, tensor, values)
-    return with_gradient(written, [tensor, updates], gradient)
+    values = read_rows(rows, last, None)
+    if is_differentiated(rows):  # Each write gets its slot's gradient, and the copies must drop it.
+        values = select_rows(tf.equal(last, turns), rows, tf.stop_gradient(values))
+    return writes.apply(tf.tensor_scatter_nd_update, tensor, values)
 
 
 def one_hot(indices: Any, depth: Any, axis: int, dtype: str) -> Any:

@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from opspec.runtimes.tensorflow._first_seen import dense_first_seen_codes
 from opspec.runtimes.tensorflow._order_keys import nan_key, order_keys
+from opspec.runtimes.tensorflow._private import under_xla
 from opspec.runtimes.tensorflow._slots import as_matrix
-from opspec.runtimes.tensorflow._tensors import sizes, under_xla
+from opspec.runtimes.tensorflow._tensors import sizes
 
 
 def _rows_of(tensor: Any) -> Any:
@@ -20,8 +21,9 @@ def _take_along_rows(matrix: Any, columns: Any) -> Any:
     """`tf.gather` with `batch_dims` fails on empty shapes, in its gradient and under XLA."""
     rows, length = sizes(matrix)
     starts = tf.range(rows, dtype=tf.int64)[:, None] * tf.cast(length, tf.int64)
-    places = tf.reshape(starts + tf.cast(columns, tf.int64), [-1, 1])
-    return tf.reshape(tf.gather_nd(tf.reshape(matrix, [-1]), places), sizes(columns))
+    # For a matrix of places the gradient would be IndexedSlices, on which forward mode fails.
+    places = (starts + tf.cast(columns, tf.int64))[:, :, None]
+    return tf.gather_nd(tf.reshape(matrix, [-1]), places)
 
 
 def unique(x: Any) -> tuple[Any, Any, Any]:

@@ -12,7 +12,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opspec.runtimes.tensorflow._rows import with_gradient
+from opspec.runtimes.tensorflow._gradients import (
+    may_lose_gradients,
+    refusing_gradient,
+    with_derivatives,
+)
 from opspec.runtimes.tensorflow._tensors import accumulator, sizes
 
 
@@ -64,6 +68,25 @@ def _float_extremes(segments: _Segments, greatest: bool) -> Any:
     return tf.bitcast(_ordered(found), rows.dtype)
 
 
+def _from_tied_rows(segments: _Segments, extremes: Any) -> Any:
+    """Compute `extremes` again, bit for bit, by ops whose own gradient is shared between the ties."""
+    rows, (count, width) = segments.rows, sizes(segments.rows)
+    tied = tf.equal(rows, tf.gather(extremes, segments.slots))
+    ties = segments.sums(tf.cast(tied, tf.int32))
+    nought = tf.where(tied & tf.math.is_finite(rows), tf.stop_gradient(rows) - rows, 0)
+    shared = extremes - _divide(segments.sums(nought), ties)
+    # Arithmetic would flush a subnormal, and an infinity has no difference. Those are copied instead.
+    is_odd = tf.math.is_inf(extremes) | (tf.abs(extremes) < np.finfo(rows.dtype.name).tiny)
+    integer = tf.int64 if rows.dtype == tf.float64 else tf.int32
+    bits, wanted = (tf.bitcast(tf.stop_gradient(each), integer) for each in (rows, extremes))
+    is_same = tf.equal(bits, tf.gather(wanted, segments.slots))
+    places = tf.where(is_same, tf.reshape(tf.range(count * width), [count, width]), count * width)
+    first = tf.minimum(segments.reduce(tf.math.unsorted_segment_min, places), count * width)
+    copied = tf.gather_nd(tf.pad(tf.reshape(rows, [-1]), [[0, 1]]), first[:, :, None])
+    is_zero = tf.equal(tf.bitwise.left_shift(wanted, 1), 0)
+    return tf.where(is_odd & ~is_zero & (first < count * width), copied, shared)
+
+
 def _extremes(segments: _Segments, greatest: bool) -> Any:
     rows = segments.rows
     if rows.dtype.is_integer:
@@ -71,12 +94,27 @@ def _extremes(segments: _Segments, greatest: bool) -> Any:
         return segments.output(segments.reduce(reduction, rows))
     extremes = _float_extremes(segments, greatest)
 
-    def shared_by_ties(incoming: Any) -> list[Any]:
-        tied = tf.equal(rows, tf.gather(extremes, segments.slots))
-        shares = _divide(incoming, segments.sums(tf.cast(tied, tf.int32)))
-        return [tf.where(tied, tf.gather(shares, segments.slots), tf.zeros([], rows.dtype))]
+    def attached() -> Any:
+        if may_lose_gradients():
+            return _from_tied_rows(segments, extremes)
+        return refusing_gradient(extremes, rows, "segment_max" if greatest else "segment_min")
 
-    return segments.output(with_gradient(extremes, [rows], shared_by_ties))
+    def over_ties(tensor: Any) -> Any:
+        return tf.where(is_tied(), tensor, tf.zeros([], tensor.dtype))
+
+    def is_tied() -> Any:
+        return tf.equal(rows, tf.gather(extremes, segments.slots))
+
+    def share(totals: Any) -> Any:
+        return _divide(totals, segments.sums(tf.cast(is_tied(), tf.int32)))
+
+    found = with_derivatives(
+        attached,
+        rows,
+        lambda incoming: over_ties(tf.gather(share(incoming), segments.slots)),
+        lambda tangent: share(segments.sums(over_ties(tangent))),
+    )
+    return segments.output(found)
 
 
 def segment_sum(data: Any, segment_ids: Any, num_segments: Any, id_in_range: Any) -> Any:

@@ -13,14 +13,19 @@ from opspec import errors
 from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
-from opspec.runtimes.tensorflow._symbolic import Symbolic, assertion
-from opspec.runtimes.tensorflow._tensors import (
+from opspec.runtimes.tensorflow._gradients import ensure_shape
+from opspec.runtimes.tensorflow._private import (
     EagerTensor,
+    held_by,
+    host_view,
+    keep_autograph_out,
     known_sizes,
-    shape_of,
+    parts_of,
     under_xla,
-    with_sizes_apart,
 )
+from opspec.runtimes.tensorflow._symbolic import Symbolic, assertion
+from opspec.runtimes.tensorflow._tables import Handle, Joined, values_of_tables
+from opspec.runtimes.tensorflow._tensors import shape_of, with_sizes_apart
 
 __all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike"]
 
@@ -35,6 +40,18 @@ _R = TypeVar("_R")
 _NAMES = {
     id(dtype): str(dtype.name) for dtype in vars(tf.dtypes).values() if isinstance(dtype, tf.DType)
 }
+_INSTEAD_OF = {
+    tf.RaggedTensor: "pass its flat_values or to_tensor(), or give its values and row_splits to embedding_lookup_ragged",
+    tf.SparseTensor: "pass its values or tf.sparse.to_dense of it, or give the values and row_splits of tf.RaggedTensor.from_sparse to embedding_lookup_ragged",
+}
+
+
+def _reads_in_place(value: Any) -> bool:
+    """Outside a replica, a distributed variable has a value but no one handle."""
+    try:
+        return isinstance(value, tf.Variable) and value.handle is not None
+    except ValueError:
+        return False
 
 
 def _for_kernel(value: Any, sizes_checked: bool) -> Any:
@@ -60,11 +77,12 @@ class Call(BaseCall):
         float: "float32",
         complex: "complex128",
     }
-    native = (tf.Tensor, tf.Variable, tf.IndexedSlices, tf.RaggedTensor, tf.SparseTensor)
+    native = (tf.Tensor, tf.Variable, tf.IndexedSlices, tf.RaggedTensor, tf.SparseTensor, Joined)
 
     # The name scope, and the checks that every later op waits for. None in eager code.
     _graph: ExitStack | None = None
     _checks_open_sizes = False
+    _has_other_tables = False
 
     def __enter__(self) -> Self:
         if not tf.executing_eagerly():
@@ -78,31 +96,46 @@ class Call(BaseCall):
 
     @staticmethod
     def binding(function: Callable[_P, _R]) -> Callable[_P, _R]:
-        # Keeps AutoGraph out, as `do_not_convert` does, without its cost on every call.
-        vars(function)["autograph_info__"] = None
+        keep_autograph_out(function)
         return function
 
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
     ) -> Any:
-        if type(value) is EagerTensor:
+        if type(value) is EagerTensor and value.dtype is not tf.resource:
             return value
-        if not isinstance(value, tf.Tensor):
-            if isinstance(getattr(value, "value", None), tf.Variable):  # A Keras variable.
-                value = value.value
-            elif hasattr(value, "__tf_tensor__") and not isinstance(value, tf.Variable):
-                value = tf.convert_to_tensor(value)
         return super().tensor(name, value, dtypes, *peers, variable=variable)
 
+    def unwrapped(self, value: Any) -> Any:
+        if isinstance(value, self.native):
+            return value
+        if hasattr(value, "__tf_tensor__") and hasattr(value, "value"):  # A Keras variable.
+            value = value if callable(value.value) else value.value
+        if parts := parts_of(value):
+            joins_rows = all(part.shape[1:] == value.shape[1:] for part in parts)
+            return Joined(parts) if joins_rows else tf.convert_to_tensor(value)
+        is_convertible = hasattr(value, "__tf_tensor__") and not isinstance(value, self.native)
+        return tf.convert_to_tensor(value) if is_convertible else value
+
+    def _behind(self, name: str, handle: Any) -> Handle:
+        if (held := held_by(handle)) is None:
+            message = "{} is a handle that does not say what it holds; pass the variable itself"
+            raise self.error(errors.ShapeError, rule_of(name, "array"), message, name)
+        return Handle(handle, *held)
+
     def from_native(self, name: str, value: Any, variable: bool) -> Any:
-        if not isinstance(value, tf.Tensor):
-            if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
-                message = "{} must be a dense tensor, not a {}"
-                raise self.error(
-                    errors.ShapeError, rule_of(name, "array"), message, name, type(value).__name__
-                )
-            if not (variable and isinstance(value, tf.Variable)):
-                value = tf.convert_to_tensor(value)
+        if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
+            kind = tf.RaggedTensor if isinstance(value, tf.RaggedTensor) else tf.SparseTensor
+            message = "{} must be a dense tensor, not a {}; " + _INSTEAD_OF[kind]
+            raise self.error(
+                errors.ShapeError, rule_of(name, "array"), message, name, kind.__name__
+            )
+        if isinstance(value, tf.Tensor) and value.dtype == tf.resource:
+            value = self._behind(name, value)
+        if variable and isinstance(value, Handle | Joined):
+            self._has_other_tables = True
+        elif not isinstance(value, tf.Tensor) and not (variable and _reads_in_place(value)):
+            value = tf.convert_to_tensor(value)
         if self._graph is not None and value.shape.rank is None:
             message = "the rank of {} must be known while tracing; set it with tf.ensure_shape"
             raise self.error(errors.ShapeError, "known-shape", message, name)
@@ -127,13 +160,7 @@ class Call(BaseCall):
             raise ValueError from error
 
     def shards(self, value: Any) -> Sequence[Any] | None:
-        if isinstance(value, tf.Tensor):
-            return None
-        # TensorFlow exports neither class of partitioned variable.
-        if hasattr(value, "_get_partitions"):
-            return list(value)
-        parts = getattr(value, "variables", None)
-        return parts if isinstance(parts, list | tuple) and hasattr(value, "shape") else None
+        return None if isinstance(value, tf.Tensor) else parts_of(value)
 
     def constant(self, value: Any) -> Any:
         known = (
@@ -175,10 +202,7 @@ class Call(BaseCall):
 
     def values(self, tensor: Any) -> Any:
         if self._graph is None:
-            # `_numpy` makes no copy.
-            return BaseCall.values(
-                self, tensor._numpy() if type(tensor) is EagerTensor else np.asarray(tensor)
-            )
+            return BaseCall.values(self, host_view(values_of_tables(tensor)))
         dtype = tensor.dtype
         wide = (
             tf.float64
@@ -229,9 +253,12 @@ class Call(BaseCall):
             self._graph.enter_context(tf.control_dependencies([check]))
 
     def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        if self._graph is None:
-            return kernel(*args, **kwargs)
-        return kernel(*_for_kernel(args, self._checks_open_sizes), **kwargs)
+        given: Any = args
+        if self._has_other_tables and not hasattr(kernel, "takes_any_table"):
+            given = values_of_tables(given)
+        if self._graph is not None:
+            given = _for_kernel(given, self._checks_open_sizes)
+        return kernel(*given, **kwargs)
 
     def open_size(self) -> Any:
         return Symbolic(None)
@@ -240,6 +267,6 @@ class Call(BaseCall):
         """An output, with all that the spec knows of its shape."""
         if self._graph is None:
             return tensor
-        return tf.ensure_shape(
+        return ensure_shape(
             tensor, [None if isinstance(size, Deferred) else size for size in shape]
         )

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from opspec.runtimes.common.embedding_config import Config
 from opspec.runtimes.common.embedding_core import Tables, filled_tables
@@ -20,7 +18,7 @@ from opspec.runtimes.common.embedding_kernels import *  # noqa: F403
 from opspec.runtimes.common.literals import Array
 from opspec.runtimes.common.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.tensorflow._deduplication_data import TraceableData
-from opspec.runtimes.tensorflow._tensors import under_xla
+from opspec.runtimes.tensorflow._private import under_xla, untracked_variable
 from opspec.runtimes.tensorflow.engine import CORE
 
 _REPLACED = "configure_tpu_embedding has replaced the tables that this function was traced for"
@@ -44,11 +42,11 @@ class _TensorFlowEngine(Engine):
     _in_use: Any
 
     def _allocate(self, config: Config) -> Tables:
-        # While a function is traced, `tf.Variable` would refuse to make one on any but the first call.
-        variable = functools.partial(ResourceVariable, trainable=False)
         with tf.init_scope():
-            self._in_use = variable([1.0], shape=[None])
-            return filled_tables(config, lambda shape, value: variable(tf.fill(shape, value)))
+            self._in_use = untracked_variable([1.0], shape=[None])
+            return filled_tables(
+                config, lambda shape, value: untracked_variable(tf.fill(shape, value))
+            )
 
     def _release(self, tables: Tables) -> None:
         self._in_use.assign([])

@@ -1,5 +1,7 @@
 """What an op raises when a call breaks a rule of its spec."""
 
+import sys
+
 __all__ = [
     "DTypeError",
     "FailedPreconditionError",
@@ -13,14 +15,26 @@ __all__ = [
 class OpError(Exception):
     """A broken rule. `op` names the op, and `rule` is the rule's id on the op's page."""
 
-    def __init__(self, op: str, rule: str, message: str) -> None:
-        super().__init__(op, rule, message)
-        self.op = op
-        self.rule = rule
-        self.message = message
+    # Tells AutoGraph to let the error through, and not to raise one of its own classes instead.
+    ag_pass_through = True
 
-    def __str__(self) -> str:
-        return f"{self.op}: {self.message} [{self.rule}]"
+    op: str
+    rule: str
+    message: str
+
+    def __init__(self, op: str, rule: str | None = None, message: str = "") -> None:
+        if rule is not None:
+            super().__init__(f"{op}: {message} [{rule}]")
+            self.op, self.rule, self.message = op, rule, message
+            return
+        # Keras, pickle and others rebuild an error from one text, to which they may have added.
+        super().__init__(op)
+        original = sys.exception()
+        while original is not None and not isinstance(original, OpError):
+            original = original.__context__
+        self.op, self.rule, self.message = (
+            (original.op, original.rule, original.message) if original else ("", "", op)
+        )
 
 
 class DTypeError(OpError, TypeError):

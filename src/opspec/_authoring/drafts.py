@@ -9,13 +9,13 @@ import re
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
 
 from opspec.codegen import dtypes
 from opspec.codegen.checker import RESERVED_OPS
 from opspec.codegen.diagnostics import suggestion
 from opspec.codegen.formulas import RESERVED, name_problem
 from opspec.codegen.spec_keys import FORMAT, TODO
+from opspec.runtimes.tensorflow._private import op_definition
 
 _ATTR_TYPES = {"string": "str", "int": "int", "float": "float", "bool": "bool", "type": "dtype"}
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type"}
@@ -82,7 +82,7 @@ def _documented(name: str) -> tuple[str, dict[str, str]]:
 class Draft:
     def __init__(self, given: str) -> None:
         name = given.removeprefix("tf.raw_ops.")
-        self._op: Any = op_def_registry.get(name) if re.fullmatch(r"\w+", name, re.ASCII) else None
+        self._op: Any = op_definition(name) if re.fullmatch(r"\w+", name, re.ASCII) else None
         if self._op is None:
             raise NoDraft(
                 f"TensorFlow's registry has no such op{suggestion(name, dir(tf.raw_ops))}"

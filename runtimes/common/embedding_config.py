@@ -178,6 +178,8 @@ class Config:
     @staticmethod
     def parse(config: Any) -> Config:
         """Reads serialized bytes. Raises ValueError, which names any setting that the engine lacks."""
+        if hasattr(config, "SerializeToString"):
+            raise ValueError("it is a proto; pass its bytes, config.SerializeToString()")
         return _parse(as_bytes(config))
 
 

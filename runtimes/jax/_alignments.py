@@ -37,25 +37,32 @@ def _sweep(
     start: jax.Array, labels: jax.Array, blanks: jax.Array, emitted: jax.Array
 ) -> tuple[jax.Array, _Pair]:
     """From the blank state `start`: the total at each blank state in the end, and the arrivals at
-    every state in each frame, before that frame's emission."""
+    every state in each frame, before that frame's emission.
+
+    Each frame's arrivals are lowered by their greatest. Left to grow with the frames, they would lose
+    the digits in which they differ.
+    """
     repeats = labels == jnp.roll(labels, 1, 1)
 
-    def step(states: _Pair, frame: _Pair) -> tuple[_Pair, _Pair]:
+    def step(states: _Pair, frame: _Pair) -> tuple[_Pair, tuple[jax.Array, _Pair]]:
         on_blank, on_label = states
         to_blank = _to_blank(on_blank, on_label)
         to_label = _log_add(on_label, jnp.where(repeats, on_blank[:, :-1], to_blank[:, :-1]))
-        return (to_blank + frame[0], to_label + frame[1]), (to_blank, to_label)
+        # Every state leads to a blank one, so the greatest of those is within log 3 of all.
+        peak = _floored(jax.lax.stop_gradient(to_blank).max(1, keepdims=True))
+        to_blank, to_label = to_blank - peak, to_label - peak
+        return (to_blank + frame[0], to_label + frame[1]), (peak, (to_blank, to_label))
 
-    is_start = jnp.arange(labels.shape[1] + 1)[None] == start[:, None]
+    is_start = jnp.arange(labels.shape[1] + 1, dtype=start.dtype)[None] == start[:, None]
     # Made from `emitted`, so that under a shard_map the states vary over the devices as it does.
     never = jnp.full_like(emitted, -np.inf, shape=is_start.shape)
     first = jnp.where(is_start, 0, never), never[:, 1:]
-    last, arrivals = jax.lax.scan(step, first, (blanks, emitted))
-    return _to_blank(*last), arrivals
+    last, (peaks, arrivals) = jax.lax.scan(step, first, (blanks, emitted))
+    return _to_blank(*last) + peaks.sum(0), arrivals
 
 
 def _emissions(
-    logits: jax.Array, live: jax.Array, labels: jax.Array, blank: int
+    logits: jax.Array, live: jax.Array, labels: jax.Array, label_length: jax.Array, blank: int
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The probabilities of all classes, and the log-probabilities of the blank and of each label."""
     peak = _floored(jax.lax.stop_gradient(logits).max(2, keepdims=True))
@@ -65,7 +72,12 @@ def _emissions(
     picked = jnp.take_along_axis(logits, labels[None], 2, mode="promise_in_bounds")
     # Past its length an example emits blanks for certain, which carries its total to the end.
     blanks = jnp.where(live, logits[:, :, blank, None] - peak - jnp.log(total), 0)
-    return weights / total, blanks, jnp.where(live, picked - peak - jnp.log(total), -np.inf)
+    in_use = jnp.arange(labels.shape[1], dtype=np.int32)[None] < label_length[:, None]
+    return (
+        weights / total,
+        blanks,
+        jnp.where(live & in_use[None], picked - peak - jnp.log(total), -np.inf),
+    )
 
 
 def _loss(totals: jax.Array, label_length: jax.Array, blanks: jax.Array) -> jax.Array:
@@ -84,7 +96,9 @@ def _less_by_scatter(totals: jax.Array, classes: jax.Array, shares: jax.Array) -
 
 
 def _less_by_product(totals: jax.Array, classes: jax.Array, shares: jax.Array) -> jax.Array:
-    hot = (classes[:, :, None] == jnp.arange(totals.shape[2])).astype(shares.dtype)
+    hot = (
+        classes[:, :, None] == jnp.arange(totals.shape[2], dtype=classes.dtype)[None, None]
+    ).astype(shares.dtype)
     # By default a TPU rounds a product's float32 operands to bfloat16.
     return totals - jnp.einsum("tbl,blc->tbc", shares, hot, precision=jax.lax.Precision.HIGHEST)
 
@@ -94,7 +108,7 @@ def negative_log_likelihood(
     logits: jax.Array, live: jax.Array, labels: jax.Array, label_length: jax.Array, blank: int
 ) -> jax.Array:
     """`logits` is time-major, and `live` marks its frames that count. Every label is a class."""
-    _, blanks, emitted = _emissions(logits, live, labels, blank)
+    _, blanks, emitted = _emissions(logits, live, labels, label_length, blank)
     totals, _ = _sweep(jnp.zeros_like(label_length), labels, blanks, emitted)
     return _loss(totals, label_length, blanks)
 
@@ -103,7 +117,7 @@ def negative_log_likelihood(
 def _with_tangent(blank: int, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> _Pair:
     logits, live, labels, label_length = primals
     batch, length = labels.shape
-    probabilities, blanks, emitted = _emissions(logits, live, labels, blank)
+    probabilities, blanks, emitted = _emissions(logits, live, labels, label_length, blank)
     # The backward recursion is the forward one on reversed frames and labels, so one scan does both.
     totals, arrivals = _sweep(
         jnp.concatenate([jnp.zeros_like(label_length), length - label_length]),

@@ -14,10 +14,10 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import checkify
 
 from opspec import errors
 from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.jax._private import checkify, is_tracer
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -25,6 +25,15 @@ _R = TypeVar("_R")
 # Part of JAX's cache keys, so that a jitted function is traced apart with and without checks.
 checking = jax.make_user_context(False)
 _REPORT = re.compile("\x1e(.*?)\x1f(.*?)\x1f(.*?)\x1f(.*?)\x1e", re.DOTALL)
+
+
+def unwrapped(value: Any) -> Any:
+    """Return the array inside a Flax or a Keras variable, and anything else as it is."""
+    # Asked of the class, since Flax's variables pass unknown names on to what they hold.
+    is_wrapper = hasattr(type(value), "__jax_array__") and not isinstance(
+        value, jax.Array | jax.Ref
+    )
+    return value.__jax_array__() if is_wrapper else value
 
 
 def unfit_message(name: str, array: Any) -> str | None:
@@ -48,12 +57,12 @@ def asarray(values: Any) -> jax.Array:
 
     Use it on ids before they enter a jitted function, where they would wrap before an op saw them.
     """
-    if isinstance(values, jax.Array):
+    if isinstance(values := unwrapped(values), jax.Array):
         return values
     array = np.asarray(values)
     if message := unfit_message("values", array):
         raise errors.OutOfRangeError("asarray", "values-fits", message)
-    return jnp.asarray(array)
+    return jax.device_put(array)
 
 
 def emit_check(
@@ -77,7 +86,7 @@ def emit_check(
         texts.append(field)
     report = f"\x1e{error.__name__}\x1f{op}\x1f{rule}\x1f{template.format(*texts, at=at)}\x1e"
     form = report.replace("{", "{{").replace("}", "}}").replace("\x01", "{").replace("\x02", "}")
-    checkify.check(ok.all(), form, **shown)
+    checkify("check")(ok.all(), form, **shown)
 
 
 def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -96,12 +105,14 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
             args, kwargs = jax.tree.unflatten(structure, leaves)
             return function(*args, **kwargs)
 
-        return checkify.checkify(call)(arrays)
+        return checkify("checkify")(call)(arrays)
 
     @functools.wraps(function)
     def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         leaves, structure = jax.tree.flatten((args, kwargs))
-        arrays = [asarray(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+        arrays = [
+            asarray(leaf) if isinstance(leaf, np.ndarray) else unwrapped(leaf) for leaf in leaves
+        ]
         arrays = [array[...] if isinstance(array, jax.Ref) else array for array in arrays]
         static = tuple(None if isinstance(a, jax.Array) else (type(a), a) for a in arrays)
         with checking(True):
@@ -110,7 +121,7 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
                 static,
                 structure,
             )
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(failure)):
+        if any(map(is_tracer, jax.tree.leaves(failure))):
             raise TypeError(
                 "checked cannot raise inside traced code; apply it outside jit, vmap and scan"
             )

@@ -10,11 +10,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from opspec import errors
 from opspec.runtimes.jax._checking import unfit_message
+from opspec.runtimes.jax._private import gather_across_processes, is_tracer
 
 
 @jax.tree_util.register_dataclass
@@ -50,12 +50,12 @@ def to_host(array: Any) -> Any:
     except RuntimeError:
         if array.is_fully_addressable:
             raise
-    return multihost_utils.process_allgather(array, tiled=True)
+    return gather_across_processes(array)
 
 
 def named_sharding(array: Any) -> NamedSharding | None:
     """How an array lies on a mesh. While tracing, that shows only along explicit axes."""
-    traced = isinstance(array, jax.core.Tracer | jax.Ref)
+    traced = isinstance(array, jax.Ref) or is_tracer(array)
     sharding = jax.typeof(array).sharding if traced else getattr(array, "sharding", None)
     if not isinstance(sharding, NamedSharding) or sharding.mesh.empty or sharding.mesh.manual_axes:
         return None
@@ -132,7 +132,7 @@ def shard_table(table: Any, mesh: Mesh, axis: str | tuple[str, ...] | None = Non
     if isinstance(source, jax.ShapeDtypeStruct):
         dtype = jax.dtypes.canonicalize_dtype(source.dtype)
         array = jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
-    elif isinstance(source, jax.core.Tracer):
+    elif is_tracer(source):
         array = padded(source)
     elif isinstance(source, jax.Array) and source.shape == shape:
         array = jax.device_put(source, sharding)

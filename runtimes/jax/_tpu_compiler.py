@@ -16,10 +16,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import topologies
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
 from opspec.backend import Program
+from opspec.runtimes.jax._private import topology_description
 from opspec.runtimes.jax._sharded_table import shard_table
 
 _ESTIMATES = {"flops": "flops", "bytes_accessed": "bytes accessed", "seconds": "optimal_seconds"}
@@ -32,7 +32,7 @@ _COLLECTIVE = re.compile(
 
 @functools.cache
 def _devices(topology: str) -> list[Any]:
-    return list(topologies.get_topology_desc(topology, "tpu").devices)
+    return list(topology_description(topology, "tpu").devices)
 
 
 def describe(_worker: Any, topology: str) -> dict[str, Any] | str:

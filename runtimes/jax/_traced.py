@@ -48,4 +48,6 @@ class Traced(Deferred):
                 for p in plain
             ]
         plain = [jnp.asarray(p) if jax.export.is_symbolic_dim(p) else p for p in plain]
-        return Traced(getattr(jnp, function)(*plain))
+        # The rule language broadcasts and promotes, whatever the caller allows in its own code.
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return Traced(getattr(jnp, function)(*plain))

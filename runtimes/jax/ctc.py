@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from opspec.runtimes.jax._alignments import negative_log_likelihood
+from opspec.runtimes.jax._compiling import jitted
 from opspec.runtimes.jax._first_seen import distinct, first_positions, starts_run
 from opspec.runtimes.jax._platforms import by_platform
 
 
-@jax.jit
+@jitted()
 def ctc_unique_labels(labels: jax.Array) -> tuple[jax.Array, jax.Array]:
     return distinct(labels.astype(int), first_positions(labels))
 
@@ -25,7 +24,7 @@ def _time_major(logits: jax.Array, logits_time_major: bool) -> jax.Array:
 
 
 def _within(length: jax.Array, width: int) -> jax.Array:
-    return jnp.arange(width, dtype=length.dtype) < length[:, None]
+    return jnp.arange(width, dtype=length.dtype)[None] < length[:, None]
 
 
 def _pack(labels: jax.Array, keep: jax.Array, padding: int) -> tuple[jax.Array, jax.Array]:
@@ -35,7 +34,7 @@ def _pack(labels: jax.Array, keep: jax.Array, padding: int) -> tuple[jax.Array, 
     return packed.set(labels, mode="drop"), keep.sum(1, dtype=np.int32)
 
 
-@partial(jax.jit, static_argnames=("logits_time_major", "blank"))
+@jitted("logits_time_major", "blank")
 def ctc_loss(
     labels: jax.Array,
     logits: jax.Array,
@@ -64,7 +63,7 @@ def ctc_loss(
     return jnp.where(valid, loss, np.nan).astype(logits.dtype)
 
 
-@partial(jax.jit, static_argnames=("logits_time_major", "blank", "merge_repeated"))
+@jitted("logits_time_major", "blank", "merge_repeated")
 def ctc_greedy_decode(
     logits: jax.Array,
     logit_length: jax.Array,
@@ -77,7 +76,9 @@ def ctc_greedy_decode(
     greatest = by_platform(
         frames,
         best[:, :, None],
-        tpu=lambda frames, best: jnp.where(jnp.arange(frames.shape[2]) == best, frames, 0).sum(2),
+        tpu=lambda frames, best: jnp.where(
+            jnp.arange(frames.shape[2], dtype=best.dtype)[None, None] == best, frames, 0
+        ).sum(2),
         other=lambda frames, best: jnp.take_along_axis(frames, best, 2).squeeze(2),
     ).T
     best, live = best.T, _within(logit_length, frames.shape[0])
@@ -87,6 +88,6 @@ def ctc_greedy_decode(
     return *_pack(best, keep, -1), jnp.where(live, -greatest, 0).sum(1).astype(logits.dtype)
 
 
-@jax.jit
+@jitted()
 def collapse_repeated(labels: jax.Array, seq_length: jax.Array) -> tuple[jax.Array, jax.Array]:
     return _pack(labels, _within(seq_length, labels.shape[1]) & starts_run(labels), 0)

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from opspec.runtimes.jax._compiling import cut, is_on_one_device, jitted, padded, padded_length
 from opspec.runtimes.jax._mesh import Block, on_each_device, sharded_like
 from opspec.runtimes.jax._rows import accumulator, along_rows, take_sharded
 from opspec.runtimes.jax._sharded_table import as_sharded
@@ -20,7 +21,7 @@ def _lookup_kernel(*static: int) -> Callable[[Callable[..., jax.Array]], Callabl
     """Jits a lookup. Sharding along automatic axes no longer shows under jit, so it is read first."""
 
     def decorate(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
-        compiled = jax.jit(function, static_argnums=static)
+        compiled = jitted(*static)(function)
         return lambda params, *others, **masks: compiled(
             tuple(map(as_sharded, params)), *others, **masks
         )
@@ -80,7 +81,7 @@ def _sequences(
     length: int,
     valid: jax.Array | None,
 ) -> jax.Array:
-    places = row_splits[:-1, None] + jnp.arange(length)
+    places = row_splits[:-1, None] + jnp.arange(length, dtype=row_splits.dtype)[None]
     places = jnp.where(places < row_splits[1:, None], places, -1)
     ids = jnp.append(ids if valid is None else jnp.where(valid, ids, -1), -1)[places]
     return take_sharded(params, ids, "mod", ids >= 0)
@@ -135,7 +136,7 @@ def _combine(
 
 
 @_lookup_kernel(4, 5, 6)
-def embedding_lookup_ragged(
+def _lookup_ragged(
     params: Sequence[Any],
     ids: jax.Array,
     row_splits: jax.Array,
@@ -152,3 +153,29 @@ def embedding_lookup_ragged(
 
     tensors = (params, ids, row_splits, weights, id_in_range)
     return on_each_device(look_up, *tensors, bound=max_unique_ids)
+
+
+def embedding_lookup_ragged(
+    params: Sequence[Any],
+    ids: jax.Array,
+    row_splits: jax.Array,
+    weights: jax.Array | None,
+    combiner: str,
+    max_sequence_length: int,
+    max_unique_ids: int | None,
+    id_in_range: jax.Array | None,
+) -> jax.Array:
+    """Eager batches are padded to a few lengths. An id past the last split belongs to no sample."""
+    samples = None
+    if id_in_range is None and is_on_one_device(ids) and is_on_one_device(row_splits):
+        count, length = len(ids), padded_length(len(ids))
+        ids, weights = (
+            padded(ids, length, -1),
+            None if weights is None else padded(weights, length, 0),
+        )
+        if all(map(is_on_one_device, params)):
+            samples = len(row_splits) - 1
+            row_splits = padded(row_splits, padded_length(samples) + 1, count)
+    settings = combiner, max_sequence_length, max_unique_ids
+    found = _lookup_ragged(params, ids, row_splits, weights, *settings, id_in_range=id_in_range)
+    return found if samples is None else cut(found, samples)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,13 +9,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from opspec.runtimes.jax._compiling import jitted
 from opspec.runtimes.jax._rows import accumulator, take_rows
 
 #: An array of coordinates for each indexed axis. A negative one names no place.
 Places = tuple[jax.Array, ...]
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@jitted(2, 3)
 def gather(
     params: Any, indices: jax.Array, axis: int, batch_dims: int, index_in_range: jax.Array | None
 ) -> jax.Array:
@@ -69,7 +69,7 @@ def _take_slices(table: jax.Array, indices: jax.Array, valid: jax.Array | None) 
     return read(*_locate(table, indices, valid))
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@jitted(2)
 def gather_nd(
     params: Any, indices: jax.Array, batch_dims: int, index_in_range: jax.Array | None
 ) -> jax.Array:
@@ -79,7 +79,7 @@ def gather_nd(
     return take(params[...], indices, index_in_range)
 
 
-@jax.jit
+@jitted()
 def scatter_nd_add(
     tensor: jax.Array, indices: jax.Array, updates: jax.Array, index_in_range: jax.Array | None
 ) -> jax.Array:
@@ -91,7 +91,7 @@ def scatter_nd_add(
     return sums.astype(tensor.dtype).reshape(tensor.shape)
 
 
-@jax.jit
+@jitted()
 def scatter_nd_update(
     tensor: jax.Array, indices: jax.Array, updates: jax.Array, index_in_range: jax.Array | None
 ) -> jax.Array:
@@ -110,7 +110,7 @@ def scatter_nd_update(
     return written.reshape(tensor.shape)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+@jitted(1, 2, 3)
 def one_hot(indices: jax.Array, depth: int, axis: int, dtype: str) -> jax.Array:
     # Counted in a narrow dtype, the positions would wrap and an index would match several.
     wide = indices.astype(jnp.int32) if indices.dtype.itemsize < 4 else indices

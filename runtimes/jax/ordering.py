@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from opspec.runtimes.jax._compiling import cut, is_on_one_device, jitted, padded, padded_length
 from opspec.runtimes.jax._first_seen import distinct, first_positions
 from opspec.runtimes.jax._order_keys import order_keys
 from opspec.runtimes.jax._platforms import by_platform
@@ -16,12 +17,20 @@ from opspec.runtimes.jax._platforms import by_platform
 _SHORT = 4096
 
 
-@jax.jit
+@jitted()
+def _unique(x: jax.Array, length: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Past `length`, `x` is padded with zeros. As the last distinct value, 0 looks like `y`'s own padding."""
+    positions = jnp.arange(x.size, dtype=np.int32)
+    first = jnp.where(jnp.isnan(x), positions, first_positions(order_keys(x)[None])[0])
+    y, idx = distinct(x[None], first[None])
+    return y[0], idx[0], jnp.where(positions < length, idx[0], -1).max(initial=-1) + 1
+
+
 def unique(x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    first = first_positions(order_keys(x)[None])
-    first = jnp.where(jnp.isnan(x), jnp.arange(x.size, dtype=np.int32), first)
-    y, idx = distinct(x[None], first)
-    return y[0], idx[0], idx.max(initial=-1) + 1
+    if not is_on_one_device(x):
+        return _unique(x, jnp.asarray(x.size, np.int32))
+    y, idx, count = _unique(padded(x, padded_length(len(x)), 0), np.int32(len(x)))
+    return cut(y, len(x)), cut(idx, len(x)), count
 
 
 def _as_float_bits(keys: jax.Array) -> jax.Array:
@@ -32,7 +41,7 @@ def _as_float_bits(keys: jax.Array) -> jax.Array:
     return jnp.where(keys < 0, keys ^ np.int32(2**31 - 1), keys).view(np.float32)
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@jitted(1)
 def top_k(input: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
     # XLA selects among float32, and sorts the whole row for any other dtype.
     def largest(keys: jax.Array) -> jax.Array:
@@ -57,7 +66,7 @@ def top_k(input: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
     return jnp.take_along_axis(input, indices, -1, mode="promise_in_bounds"), indices
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@jitted(2)
 def searchsorted(sorted_sequence: jax.Array, values: jax.Array, side: str) -> jax.Array:
     # Made from both, so that under a shard_map it varies over the devices as either does.
     passed = jnp.zeros_like(values, np.int32) + jnp.zeros_like(sorted_sequence, np.int32, ())

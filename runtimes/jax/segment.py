@@ -9,9 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from opspec.runtimes.jax._compiling import jitted
 from opspec.runtimes.jax._rows import accumulator, along_rows, take_rows
-
-_jit = functools.partial(jax.jit, static_argnums=2)
 
 
 def _kept(segment_ids: jax.Array, valid: jax.Array | None) -> jax.Array:
@@ -63,14 +62,14 @@ def _extremes_tangent(
     return extremes, _means(jnp.where(tied, tangents[0], 0), tied, ids, num_segments)
 
 
-@_jit
+@jitted(2)
 def segment_sum(
     data: jax.Array, segment_ids: jax.Array, num_segments: int, id_in_range: jax.Array | None
 ) -> jax.Array:
     return _sums(data, _kept(segment_ids, id_in_range), num_segments).astype(data.dtype)
 
 
-@_jit
+@jitted(2)
 def segment_mean(
     data: jax.Array, segment_ids: jax.Array, num_segments: int, id_in_range: jax.Array | None
 ) -> jax.Array:
@@ -78,21 +77,21 @@ def segment_mean(
     return _means(data, ids >= 0, ids, num_segments)
 
 
-@_jit
+@jitted(2)
 def segment_max(
     data: jax.Array, segment_ids: jax.Array, num_segments: int, id_in_range: jax.Array | None
 ) -> jax.Array:
     return _extremes("max", num_segments, data, _kept(segment_ids, id_in_range))
 
 
-@_jit
+@jitted(2)
 def segment_min(
     data: jax.Array, segment_ids: jax.Array, num_segments: int, id_in_range: jax.Array | None
 ) -> jax.Array:
     return _extremes("min", num_segments, data, _kept(segment_ids, id_in_range))
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@jitted(1)
 def bincount(
     arr: jax.Array, size: int, weights: jax.Array | None, value_in_range: jax.Array | None
 ) -> jax.Array:

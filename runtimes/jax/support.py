@@ -14,8 +14,16 @@ from opspec import errors
 from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
-from opspec.runtimes.jax._checking import asarray, checked, checking, emit_check, unfit_message
+from opspec.runtimes.jax._checking import (
+    asarray,
+    checked,
+    checking,
+    emit_check,
+    unfit_message,
+    unwrapped,
+)
 from opspec.runtimes.jax._mesh import partitioned_by_xla
+from opspec.runtimes.jax._private import concrete_value, is_tracer
 from opspec.runtimes.jax._sharded_table import (
     ShardedTable,
     explicit_sharding,
@@ -46,13 +54,15 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 # `isinstance` takes a microsecond on JAX's classes, so arrays are known by their exact class. That has no public name.
 _CONCRETE: set[type] = set()
+_RESULT_CLASSES: dict[str, dict[tuple[str, ...], Any]] = {}
 _NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 
 
 def _on_device(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_on_device, value))
-    return jnp.asarray(value) if isinstance(value, np.ndarray) else value
+    # `jnp.asarray` would compile a program for each new shape.
+    return jax.device_put(value) if isinstance(value, np.ndarray) else value
 
 
 class Call(BaseCall):
@@ -82,7 +92,13 @@ class Call(BaseCall):
     def result_class(named_tuple: type[_R]) -> type[_R]:
         # By its package: exported programs hold this name, and must outlive a move to another family.
         name = f"{named_tuple.__module__.rpartition('.')[0]}.{named_tuple.__name__}"
-        return jax.export.register_namedtuple_serialization(named_tuple, serialized_name=name)
+        # JAX takes a name once. A reloaded module keeps its earlier class, unless the fields changed.
+        known, fields = _RESULT_CLASSES.setdefault(name, {}), named_tuple._fields  # type: ignore[attr-defined]
+        if fields not in known:
+            known[fields] = jax.export.register_namedtuple_serialization(
+                named_tuple, serialized_name=f"{name}{list(fields) if known else ''}"
+            )
+        return known[fields]
 
     def data_decides(self, sizes: str) -> None:
         if self._has_traced_input:
@@ -100,9 +116,12 @@ class Call(BaseCall):
     ) -> Any:
         if type(value) in _CONCRETE and type(value.sharding) is not jax.sharding.NamedSharding:
             return value
-        if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
+        if isinstance(value, jax.Array) and not is_tracer(value):
             _CONCRETE.add(type(value))
         return super().tensor(name, value, dtypes, *peers, variable=variable)
+
+    def unwrapped(self, value: Any) -> Any:
+        return unwrapped(value)
 
     def from_native(self, name: str, value: Any, variable: bool) -> Any:
         if type(value) is ShardedTable:
@@ -113,7 +132,7 @@ class Call(BaseCall):
         elif not variable and isinstance(value, jax.Ref):
             value = value[...]
         self._explicit = explicit_sharding(value) or self._explicit
-        if isinstance(value, jax.core.Tracer) and value.to_concrete_value() is None:
+        if is_tracer(value) and concrete_value(value) is None:
             self._has_traced_input = True
         return value
 
@@ -126,11 +145,16 @@ class Call(BaseCall):
     def stack(self, items: Sequence[Any]) -> Any:
         return jnp.asarray(items)
 
+    def vector(self, items: tuple[Any, ...]) -> Any:
+        if any(map(jax.export.is_symbolic_dim, items)):
+            return Traced(jnp.stack([jnp.asarray(item, int) for item in items]))
+        return super().vector(items)
+
     def constant(self, value: Any) -> Any:
         if isinstance(value, jax.Ref):
             value = value[...]
-        if isinstance(value, jax.core.Tracer):
-            value = value.to_concrete_value()
+        if is_tracer(value):
+            value = concrete_value(value)
         return None if value is None else to_host(value)
 
     def attr(self, name: str, value: Any, type_: str) -> Any:
@@ -157,7 +181,7 @@ class Call(BaseCall):
 
     def is_tracing(self) -> bool:
         # Under jit even arithmetic on constants is staged.
-        return self._has_traced_input or isinstance(jax.lax.add(0, 0), jax.core.Tracer)
+        return self._has_traced_input or is_tracer(jax.lax.add(0, 0))
 
     def defer(
         self, ok: Any, error: type[errors.OpError], rule: str, template: str, fields: Sequence[Any]

@@ -22,6 +22,7 @@ from opspec.runtimes.common.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.jax import _embedding_core
 from opspec.runtimes.jax._embedding_step import example_step as example_step
 from opspec.runtimes.jax._mesh import on_each_device, row_specs
+from opspec.runtimes.jax._private import end_refs, outside_tracing
 from opspec.runtimes.jax._sharded_table import ShardedTable, as_sharded, filled, shard_table
 
 
@@ -86,16 +87,11 @@ class _JaxEngine(Engine):
             )
             return jax.tree.map(jax.new_ref, table)
 
-        with jax.core.eval_context():
+        with outside_tracing():
             return filled_tables(config, fill)
 
     def _release(self, tables: Tables) -> None:
-        # JAX has no public way to end a Ref: compiled code goes on using one that is frozen.
-        try:
-            for ref in jax.tree.leaves(tables):
-                ref._refs._buf.delete()
-        except AttributeError:
-            jax.clear_caches()
+        end_refs(jax.tree.leaves(tables))
 
     def _to_device(self, cores: Sequence[Sequence[Array]], generation: int) -> DeduplicationData:
         return DeduplicationData(_transferred(cores), generation)

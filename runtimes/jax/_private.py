@@ -1,0 +1,56 @@
+"""Every use of a JAX API that is private or experimental.
+
+Nothing here fails at import. A rename raises, in the one feature that needs it, an error that names it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+
+from opspec.runtimes.common.private_names import find, require
+
+
+def is_tracer(value: Any) -> bool:
+    """Say whether a value stands for an array that is being transformed."""
+    tracer = find("jax.core:Tracer")
+    if tracer is None:  # Of all arrays, only those with data say where it lies.
+        return isinstance(value, jax.Array) and not hasattr(value, "addressable_shards")
+    return isinstance(value, tracer)
+
+
+def concrete_value(tracer: Any) -> Any:
+    """Return the array behind a tracer of eager differentiation, or None if it has none."""
+    return require("jax.core:Tracer.to_concrete_value", "Checking a traced call")(tracer)
+
+
+def outside_tracing() -> Any:
+    """Return a context in which JAX runs eagerly, even while a caller is being traced."""
+    return require("jax.core:eval_context", "The TPU embedding engine")()
+
+
+def end_refs(refs: list[Any]) -> None:
+    """Make compiled code that holds these Refs fail. It would go on using one that is only frozen."""
+    try:
+        for ref in refs:
+            ref._refs._buf.delete()
+    except AttributeError:
+        jax.clear_caches()
+
+
+def checkify(name: str) -> Any:
+    """Return a function of JAX's module for checks in compiled code."""
+    return require(f"jax.experimental.checkify:{name}", "`checked`")
+
+
+def gather_across_processes(array: Any) -> Any:
+    """Return, on the host, an array that spans several processes."""
+    name = "jax.experimental.multihost_utils:process_allgather"
+    return require(name, "Reading an array that spans processes")(array, tiled=True)
+
+
+def topology_description(*arguments: Any, **settings: Any) -> Any:
+    """Return devices that are not there, to compile for."""
+    name = "jax.experimental.topologies:get_topology_desc"
+    return require(name, "Compiling for a TPU")(*arguments, **settings)

@@ -52,6 +52,8 @@ class Project:
     owns_specs: bool = True
     #: The folder of the pages that the site has besides the generated ones.
     manual: Path | None = None
+    #: Whether the suite runs the optional modes too.
+    all_modes: bool = False
 
     @property
     def spec_package(self) -> str:
@@ -111,6 +113,10 @@ class Project:
         """Whether the op's family has, so that the op is checked in sequences of calls."""
         return any(other.effects for other in self.ops.values() if other.family == op.family)
 
+    def modes_of(self, backend: Backend) -> tuple[Mode, ...]:
+        """Return the modes that a run takes unless it names some."""
+        return tuple(mode for mode in backend.modes if self.all_modes or not mode.optional)
+
     def has_mode(self, op: Op, mode: Mode) -> bool:
         with_state = self.has_state(op)
         family = [other for other in self.ops.values() if other.family == op.family]
@@ -152,6 +158,7 @@ def built_in_project() -> Project:
         recorders="opspec.conformance.recorders",
         natives="opspec.conformance.natives",
         backends=tuple(BUILT_IN.values()),
+        all_modes=True,
     )
 
 
@@ -197,7 +204,7 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
             Diagnostic(Location(path, number + 1, 1, len(lines[number]), lines[number]), message)
         )
 
-    known = ("format", "backends", "implements", *_FOLDERS, *_MODULES)
+    known = ("format", "backends", "implements", "modes", *_FOLDERS, *_MODULES)
     for key, value in settings.items():
         if key not in known:
             note(key, f"unknown key {key!r} in [tool.opspec]{suggestion(key, known)}")
@@ -209,6 +216,8 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
         note("format", f"this opspec reads settings with 'format = {FORMAT}'")
     if settings.get("implements", "opspec") != "opspec":
         note("implements", "implements can only be 'opspec', for the built-in ops")
+    if settings.get("modes", "basic") not in ("basic", "all"):
+        note("modes", "modes must be 'basic' or 'all'")
     if "package" not in settings:
         note("package", "[tool.opspec] needs 'package', the import name of the generated code")
     names = settings.get("backends", list(BUILT_IN))
@@ -234,6 +243,7 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
         golden=root / settings.get("golden", "golden"),
         limitations=root / settings.get("limitations", "limitations.yaml"),
         manual=root / settings.get("manual", "docs"),
+        all_modes=settings.get("modes") == "all",
         package=package,
         kernels=settings.get("kernels", f"{package}.kernels"),
         references=settings.get("references", f"{package}.references"),

@@ -44,7 +44,7 @@ class GradientCheck:
     def __init__(self, expectation: Expectation) -> None:
         self._expected = expectation
         case = expectation.case
-        self._seed = zlib.crc32(case.id.encode())
+        self.seed = zlib.crc32(case.id.encode())
         self._slopes: dict[Any, _Slope | None] = {}
         #: The input and the place in its list of each tensor to differentiate by.
         self.sources = [
@@ -70,13 +70,13 @@ class GradientCheck:
     @cached_property
     def cotangents(self) -> list[Array]:
         """All of one sign for half of the cases, so that a sum in too few bits falls short."""
-        rng, stated = np.random.RandomState(self._seed), self._expected.case.stated
+        rng, stated = np.random.RandomState(self.seed), self._expected.case.stated
         found = []
         for wanted in (self._expected.wanted[n] for n in self.outputs):
             shape = tuple(size or 0 for size in wanted.shape)
             signs = (
                 rng.choice([-1, 1], shape)
-                if self._seed % 2 and self._expected.case.size < 200
+                if self.seed % 2 and self._expected.case.size < 200
                 else 1
             )
             found.append(
@@ -103,7 +103,7 @@ class GradientCheck:
         )
 
     @cached_property
-    def _differentiable(self) -> bool:
+    def differentiable(self) -> bool:
         """An infinite result of moderate inputs counts as a constant. Among inputs, only a -inf
         that masks something out of a finite result leaves a derivative to speak of."""
         if not self._expected.specified:
@@ -118,25 +118,32 @@ class GradientCheck:
         masks = not self._expected.verdict.broken and outputs.any() and np.isfinite(outputs).all()
         return bool(masks) and not any((np.isnan(a) | (a == np.inf)).any() for a in inputs)
 
-    def _slope(self, source: int, direction: Array, step: float) -> _Slope | None:
+    @cached_property
+    def weighted_size(self) -> float:
+        """The sum of the sizes of the finite outputs, each times its cotangent."""
+        _, base, weights = self._base
+        return float(np.abs(weights * base)[np.isfinite(base)].sum())
+
+    def weighted_change(self, moves: dict[int, Array]) -> Array:
+        """Return each output's change times its cotangent when sources move, or NaN if shapes change."""
         names, base, weights = self._base
-        name, number, array = self.sources[source]
-        sides = []
-        for sign in (1, -1):
-            moved = np.asarray(exact(array) + sign * step * direction)
-            listed = names[name]
-            value = (
-                (*listed[:number], moved, *listed[number + 1 :])
-                if isinstance(listed, tuple)
-                else moved
-            )
-            changed = self._floating(names | {name: value})
-            if changed.shape != base.shape:
-                return None
-            with np.errstate(all="ignore"):
-                sides.append(
-                    np.where(changed == base, 0, weights * (changed - base) * (sign / step))
-                )
+        for source, move in moves.items():
+            name, number, array = self.sources[source]
+            moved, listed = np.asarray(exact(array) + move.reshape(array.shape)), names[name]
+            is_list = isinstance(listed, tuple)
+            names = names | {
+                name: (*listed[:number], moved, *listed[number + 1 :]) if is_list else moved
+            }
+        changed = self._floating(names)
+        if changed.shape != base.shape:
+            return np.full(base.shape, np.nan)
+        with np.errstate(all="ignore"):
+            return np.where(changed == base, 0, weights * (changed - base))
+
+    def _slope(self, source: int, direction: Array, step: float) -> _Slope | None:
+        _, base, weights = self._base
+        with np.errstate(all="ignore"):
+            sides = [self.weighted_change({source: s * direction}) / s for s in (step, -step)]
         ahead, behind = sides
         if not (np.isfinite(ahead).all() and np.isfinite(behind).all()):
             return None
@@ -158,7 +165,7 @@ class GradientCheck:
         return any(wanted.terms for wanted in self._expected.wanted)
 
     @cached_property
-    def _carried_error(self) -> float:
+    def carried_error(self) -> float:
         """What the error allowed in the outputs may do to any one element of a gradient."""
         bounds = self._expected.bounds
         carried = [
@@ -173,7 +180,7 @@ class GradientCheck:
         epsilon = float(float_limits(accumulator(dtype)).eps)
         return (
             slope.error
-            + self._carried_error / min(scale, 1)
+            + self.carried_error / min(scale, 1)
             + epsilon * ((slope.terms + 4) * slope.magnitude + 4 * terms * largest)
         )
 
@@ -184,7 +191,7 @@ class GradientCheck:
         finite = np.isfinite(values) & (np.abs(values) < 1e30)
         if place is None:
             direction = np.where(
-                finite, np.random.RandomState(self._seed).uniform(0.5, 1, array.shape), 0
+                finite, np.random.RandomState(self.seed).uniform(0.5, 1, array.shape), 0
             )
         elif finite[place]:
             direction = np.zeros(array.shape)
@@ -243,12 +250,12 @@ class GradientCheck:
                 problem = f"the gradient is {found.dtype}{list(found.shape)}, expected {array.dtype}{list(array.shape)}"
             elif stated and stated.gradients and name in stated.gradients:
                 recorded = exact(arrays_in(stated.gradients[name])[number])
-                allowed = 2 * self._carried_error + 8 * float(
+                allowed = 2 * self.carried_error + 8 * float(
                     float_limits(dtype_of(array)).eps
                 ) * np.abs(recorded)
                 if not within(found, recorded, allowed).all():
                     problem = f"the gradient is {found.tolist()}, but the golden vector has {recorded.tolist()}"
-            elif array.size and self._differentiable:
+            elif array.size and self.differentiable:
                 with np.errstate(all="ignore"):
                     problem = self._finite_differences(source, found)
             if problem:
@@ -265,7 +272,7 @@ class GradientCheck:
                 and stated.gradients
                 and name in stated.gradients
                 and array.size
-                and self._differentiable
+                and self.differentiable
             ):
                 with np.errstate(all="ignore"):
                     problem = self._finite_differences(
@@ -282,7 +289,7 @@ class GradientCheck:
             return "the gradient holds NaN"
         flat = [
             np.abs(exact(found)).argmax(),
-            *np.random.RandomState(self._seed).permutation(found.size)[:probes],
+            *np.random.RandomState(self.seed).permutation(found.size)[:probes],
         ]
         places = [tuple(map(int, np.unravel_index(index, found.shape))) for index in flat]
         return next(

@@ -13,13 +13,24 @@ from opspec.codegen import dtypes
 from opspec.codegen.expressions import Stage
 from opspec.codegen.model import Op
 from opspec.codegen.steps import rule_id
+from opspec.conformance.cases import Case
 from opspec.conformance.comparison import Mismatch, compare
+from opspec.conformance.curvature import curvature_mismatch
 from opspec.conformance.gradients import GradientCheck
 from opspec.conformance.interpreter import Broken
 from opspec.conformance.oracle import Expectation, shape_matches
 from opspec.conformance.protocol import Foreign, Raised, Reply
 from opspec.conformance.requests import Subject
 from opspec.conformance.tensors import arrays_in, cast, dtype_of, exact, is_inexact
+
+_MOST_TANGENTS = 48
+
+
+def _suits_tangents(case: Case) -> bool:
+    """Each element costs a run. Each tangent is rounded, which a gradient in half precision is not."""
+    sources = [a for name in case.op.gradient for a in arrays_in(case.arguments.get(name))]
+    is_wide = all(dtype_of(source) in ("float32", "float64") for source in sources)
+    return bool(sources) and is_wide and sum(source.size for source in sources) <= _MOST_TANGENTS
 
 
 def applies(expectation: Expectation, mode: Mode, subject: Subject) -> bool:
@@ -33,6 +44,8 @@ def applies(expectation: Expectation, mode: Mode, subject: Subject) -> bool:
         return (
             False  # The caller's own tracing would narrow or refuse these before the op saw them.
         )
+    if (mode.symbolic or mode.batched) and not verdict.runs:
+        return False  # The message would show other sizes than the case has.
     waits = Stage.SHAPE if mode.open_shapes else Stage.VALUES
     if (
         mode.traces
@@ -50,6 +63,8 @@ def applies(expectation: Expectation, mode: Mode, subject: Subject) -> bool:
         sources = [
             dtype_of(a) for name in case.op.gradient for a in arrays_in(case.arguments.get(name))
         ]
+        if mode.derivative != "reverse":
+            return gives_outputs and _suits_tangents(case)
         return (
             gives_outputs and bool(sources) and all(dtype in dtypes.FLOATING for dtype in sources)
         )
@@ -101,7 +116,10 @@ def outputs_mismatch(
 ) -> Mismatch | None:
     mismatch = _outputs(expectation, reply, subject)
     if mode.gradient and not mismatch:
-        return GradientCheck.of(expectation).mismatch(reply.gradients)
+        check = GradientCheck.of(expectation)
+        mismatch = check.mismatch(reply.gradients)
+        if reply.hessian is not None and not mismatch:
+            return curvature_mismatch(check, reply.hessian)
     return mismatch
 
 

@@ -47,7 +47,8 @@ class OpRun:
     @property
     def tallies(self) -> list[LimitationTally]:
         """Without those that never failed in a run too narrow to show that they never do."""
-        selection, every = self._session.selection, [mode.name for mode in self._backend.modes]
+        selection = self._session.selection
+        every = [mode.name for mode in self._session.project.modes_of(self._backend)]
         return [
             tally
             for each, tally in self._tallies.items()
@@ -167,9 +168,7 @@ class OpRun:
         if mismatch.check not in ("crash", "reference"):
             small = suite.shrink(failed.case, mode, still_fails, _SHRINK_SECONDS)
         if mismatch.check != "reference":
-            script = suite.script(
-                small, mode, self._subject, self._process.ready.scripts[mode.name]
-            )
+            script = suite.script(small, mode, self._subject, self._process.ready)
             self.shrunk.append(small)
         return Failure(
             op=suite.op.name,

@@ -24,6 +24,9 @@ from opspec.conformance.tensors import arrays_in
 
 # Signatures for a mode, by profile and the mode's cost. A backend's first mode gets `_FIRST` times more.
 _BUDGETS = {"quick": {0: 4, 1: 2, 2: 2}, "full": {0: 40, 1: 24, 2: 16}}
+_OPTIONAL_IN_FULL = 6
+# The cases of one signature, for a mode that runs once for each element.
+_CASES_BY_ELEMENT = 4
 _LONG = 1000
 _FIRST = {"quick": 2, "full": 4}
 
@@ -46,6 +49,32 @@ class _Group:
     @cached_property
     def runs(self) -> bool:
         return Expectation.of(self.cases[0], self.reference, False).verdict.runs
+
+    @cached_property
+    def has_variable(self) -> bool:
+        case = self.cases[0]
+        return case.layout == "variable" and any(t.kind == "variable" for t in case.op.inputs)
+
+    def oddity(self, case: Case) -> tuple[bool, ...]:
+        """Rank first the valid, finite cases, whose derivatives can be judged, and then repeated ids."""
+        is_broken = bool(Expectation.of(case, self.reference, False).verdict.broken)
+        return is_broken, bool(case.kinds & {"nan", "infinity"}), "duplicates" not in case.kinds
+
+    @cached_property
+    def telling(self) -> tuple[int, ...]:
+        """Rank highest a small signature with ordinary dtypes and sizes, and many arguments."""
+        case = self.cases[0]
+        return (
+            not any(min(map(self.oddity, self.cases))[:2]),
+            not case.kinds & {"empty", "large"},
+            case.size <= 200,
+            not case.dtypes & {"float16", "bfloat16", "complex64", "complex128"},
+            all(array.size > 2 for array in case.arrays),
+            len(self.cases) > 2,
+            "size-1" not in case.kinds,
+            sum(value is not None for value in case.arguments.values()),
+            -case.size,
+        )
 
     @cached_property
     def features(self) -> set[Any]:
@@ -105,13 +134,16 @@ class Planner:
         """The cases of each mode. Choosing modes on the command line changes no mode's cases."""
         plans = {}
         uses: collections.Counter[Any] = collections.Counter()
-        costly = [mode for mode in backend.modes if mode.cost]
+        costly = [mode for mode in backend.modes if mode.cost and not mode.optional]
         for mode in backend.modes:
 
             def usable(case: Case, mode: Mode = mode) -> bool:
                 return applies(Expectation.of(case, self._reference, mode.narrows), mode, subject)
 
             stated = [case for case in self._stated if usable(case)]
+            if mode.optional:
+                plans[mode.name] = self._few(mode, usable, stated, limitations(mode))
+                continue
             if not (mode.cost or mode.gradient):
                 plans[mode.name] = stated + [
                     case for group in self._groups for case in group.cases if usable(case)
@@ -128,19 +160,55 @@ class Planner:
                 _FIRST[self._profile] if mode is backend.modes[0] else 1
             )
             chosen = self._cover(valid, budget, mode, uses) + self._refused(mode, costly, usable)
-            for limitation in limitations(mode):
-                matching = [
-                    g
-                    for g in self._groups
-                    if any(limitation.matches(c, g.rules) and usable(c) for c in g.cases)
-                ]
-                chosen += [
-                    group for group in matching[:3] if all(group is not other for other in chosen)
-                ]
+            chosen += self._limited(limitations(mode), usable, chosen)
             plans[mode.name] = stated + [
                 case for group in chosen for case in group.cases if usable(case)
             ]
         return plans
+
+    def _limited(
+        self,
+        limitations: Iterable[Limitation],
+        usable: Callable[[Case], bool],
+        chosen: list[_Group],
+    ) -> list[_Group]:
+        """Return groups, other than those `chosen`, that show whether each limitation still holds."""
+        added: list[_Group] = []
+        for limitation in limitations:
+            matching = [
+                g
+                for g in self._groups
+                if any(limitation.matches(c, g.rules) and usable(c) for c in g.cases)
+            ]
+            added += [g for g in matching[:3] if all(g is not other for other in chosen + added)]
+        return added
+
+    def _few(
+        self,
+        mode: Mode,
+        usable: Callable[[Case], bool],
+        stated: list[Case],
+        limitations: Iterable[Limitation],
+    ) -> list[Case]:
+        """Return an optional mode's cases. Its faults seldom depend on the signature."""
+        valid = [g for g in self._groups if g.runs and any(map(usable, g.cases))]
+        ranked = sorted(valid, key=lambda group: group.telling, reverse=True)
+        as_variable = [g for g in ranked if mode.variables and g.has_variable]
+        chosen = [g for g in ranked if not (mode.variables and g.has_variable)][:1] + as_variable[
+            :1
+        ]
+        refused = [g for g in self._groups if not g.runs and usable(g.cases[0])]
+        if self._profile == "quick":
+            chosen += refused[:1]
+        else:
+            rest = [g for g in valid if all(g is not other for other in chosen)]
+            chosen += self._cover(rest, _OPTIONAL_IN_FULL, mode, collections.Counter())
+            chosen += {min(group.rules): group for group in refused}.values()
+        most = None if mode.derivative == "reverse" else _CASES_BY_ELEMENT
+        cases = [c for g in chosen for c in sorted(filter(usable, g.cases), key=g.oddity)[:most]]
+        limited = self._limited(limitations, usable, [])
+        cases += [c for g in limited for c in g.cases if usable(c) and c not in cases]
+        return stated * (self._profile == "full") + cases
 
     def _turn(
         self, case: Case, backend: Backend, subject: Subject, costly: list[Mode]

@@ -21,7 +21,11 @@ class Start:
 class Ready:
     versions: dict[str, str]
     device: str
+    #: By mode, what the adapter's `script` and `definitions` give.
     scripts: dict[str, str]
+    definitions: dict[str, str | None]
+    #: The environment variables that results depend on.
+    settings: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,8 @@ class Request:
     tensors: list[Array]
     #: For each tensor, one of `cases.LAYOUTS`, or "sharded".
     layouts: list[str]
-    #: For each tensor, its shape with None for the dimensions to leave open.
-    shapes: tuple[tuple[int | None, ...], ...]
+    #: For each tensor, its shape with None or a symbol for the dimensions to leave open.
+    shapes: tuple[tuple[int | str | None, ...], ...]
     differentiate: tuple[int, ...] = ()
     cotangents: list[Array] = field(default_factory=list)
     #: The shape function to call as well, as "module:function".
@@ -81,6 +85,8 @@ class Reply:
     fields: tuple[str, ...] = ()
     raised: Raised | None = None
     gradients: list[Array] = field(default_factory=list)
+    #: For second derivatives, by all elements of the sources in order.
+    hessian: Array | None = None
     #: The tensors that the call changed.
     modified: list[int] = field(default_factory=list)
     #: What the shape function gave, for the full shapes and for the open ones.

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import base64
+import inspect
 import re
 import zlib
 from typing import Any
 
 import numpy as np
 
-from opspec.conformance.protocol import Request, Slot
+from opspec.backend import Mode
+from opspec.conformance.jacobians import by_each_element, floating
+from opspec.conformance.protocol import Ready, Request, Slot
 from opspec.conformance.tensors import Array, dtype_of, exact
 
 _MOST_WRITTEN_OUT = 64
@@ -77,43 +80,117 @@ def _tensors(request: Request) -> list[str]:
     return sources
 
 
-def _with_imports(imports: list[str], lines: list[str]) -> str:
-    needed = [
-        name
-        for name in ("base64", "contextlib", "zlib", "ml_dtypes")
-        if any(f"{name}." in line for line in lines)
-    ]
+def _with_imports(imports: list[str], lines: list[str], ready: Ready) -> str:
+    """The settings come first, since the frameworks read them as they are imported."""
+    text = "\n".join(lines)
+    optional = ("base64", "tempfile", "types", "zlib", "ml_dtypes")
+    needed = [name for name in optional if re.search(rf"\b{name}\.", text)]
+    head = ["from __future__ import annotations", ""] * (" -> " in text)
+    head += ["import os", "", f"os.environ.update({ready.settings})", ""] * bool(ready.settings)
     return "\n".join(
-        [*(f"import {name}" for name in (*needed, "numpy as np", *imports)), "", *lines]
+        [*head, *(f"import {n}" for n in (*needed, "numpy as np", *imports)), "", text]
     )
 
 
-def script(request: Request, ending: str) -> str:
-    """`ending` is the adapter's, and runs `call(*tensors)` in the request's mode."""
-    tensors = _tensors(request)
-    call = _call(request, [f"t[{n}]" for n in range(len(tensors))])
-    sharded = [n for n, layout in enumerate(request.layouts) if layout == "sharded"]
+def _natives(request: Request) -> list[str]:
+    """Each tensor as the backend gets it."""
+    forms = {
+        "native": "to_native({}, False)",
+        "variable": "to_native({}, True)",
+        "sharded": "to_sharded({})",
+    }
+    pairs = zip(request.layouts, _tensors(request), strict=True)
+    return [forms.get(layout, "{}").format(source) for layout, source in pairs]
+
+
+def _listed(name: str, items: list[str]) -> list[str]:
+    return [f"{name} = [", *(f"    {item}," for item in items), "]"]
+
+
+def _prepared(request: Request, function: str) -> str:
+    fields = [f"function=lambda *t: {function}", f"shapes={request.shapes}"]
+    if request.mode.gradient:
+        fields += [f"differentiate={request.differentiate}", "floating=floating"]
+    return f"prepare(types.SimpleNamespace({', '.join(fields)}))"
+
+
+def _derivatives(request: Request) -> list[str]:
     lines = [
-        "tensors = [",
-        *(f"    {tensor}," for tensor in tensors),
-        "]",
-        *[f"sharded = {sharded}"] * request.mode.sharded,
-        f"call = lambda *t: ops.{call}",
-        ending,
+        *_listed("cotangents", list(map(array_source, request.cotangents))),
+        "natives = lambda arrays: [to_native(array, False) for array in arrays]",
     ]
-    return _with_imports([f"{request.target.partition(':')[0]} as ops"], lines)
+    if request.mode.derivative == "reverse":
+        return [
+            *lines,
+            "outputs, gradients = run(natives(cotangents), *tensors)",
+            'print(outputs, "gradients:", *map(to_numpy, gradients), sep="\\n")',
+        ]
+    is_second = request.mode.derivative == "second"
+    return [
+        *lines,
+        inspect.getsource(by_each_element),
+        f"sources = [to_numpy(tensors[n]) for n in {request.differentiate}]",
+        f"along = lambda tangents: run({'natives(cotangents), ' * is_second}natives(tangents), *tensors)",
+        "print(along(list(map(np.zeros_like, sources)))[0])",
+        "gradients, hessian = by_each_element(lambda t: list(map(to_numpy, along(t)[1])), sources, cotangents)",
+        'print("gradients:", *gradients, sep="\\n")',
+        *['print("second derivatives:", hessian, sep="\\n")'] * is_second,
+    ]
 
 
-def sequence_script(steps: list[tuple[Request, bool]]) -> str:
-    """The calls, each with whether it should raise. All are made eagerly."""
-    modules, lines = set(), []
+def script(request: Request, ready: Ready) -> str:
+    """Return a script that makes the call as the suite did, and prints what it gives."""
+    mode, definitions = request.mode, ready.definitions[request.mode.name]
+    call = f"ops.{_call(request, [f't[{n}]' for n in range(len(request.tensors))])}"
+    if definitions is None:
+        sharded = [n for n, layout in enumerate(request.layouts) if layout == "sharded"]
+        lines = [
+            *_listed("tensors", _tensors(request)),
+            *[f"sharded = {sharded}"] * mode.sharded,
+            f"call = lambda *t: {call}",
+            ready.scripts[mode.name],
+        ]
+    else:
+        lines = [
+            definitions,
+            *[inspect.getsource(floating)] * mode.gradient,
+            *_listed("tensors", _natives(request)),
+            f"run = {_prepared(request, call)}",
+            *(_derivatives(request) if mode.gradient else ["print(run(*tensors))"]),
+        ]
+    return _with_imports([f"{request.target.partition(':')[0]} as ops"], lines, ready)
+
+
+def sequence_script(steps: list[tuple[Request, bool]], mode: Mode, ready: Ready) -> str:
+    """Return a script of the calls, each of which comes with whether it should raise.
+
+    As in the suite, a traced function is kept for later calls. Without `definitions` all are eager.
+    """
+    definitions = ready.definitions[mode.name]
+    modules, lines = set(), [definitions] if definitions else []
+    functions: dict[str, str] = {}
     for request, raises in steps:
         modules.add(module := request.target.partition(":")[0])
-        slots = _tensors(request) + [f"r{position}" for position in request.earlier]
-        contexts = ["contextlib.suppress(opspec.errors.OpError)"] * raises
+        tensors = _natives(request) if definitions else _tensors(request)
+        slots = tensors + [f"r{position}" for position in request.earlier]
+        call = f"{module}.{_call(request, slots)}"
+        if definitions and request.mode.traces:
+            inner = f"{module}.{_call(request, [f't[{n}]' for n in range(len(slots))])}"
+            if (prepared := _prepared(request, inner)) not in functions:
+                functions[prepared] = f"run{len(functions)}"
+                lines.append(f"{functions[prepared]} = {prepared}")
+            call = f"{functions[prepared]}({', '.join(slots)})"
+        line = (
+            f"print({call})"
+            if request.position is None
+            else f"print(r{request.position} := {call})"
+        )
         if request.context:
             modules.add(request.context[0].partition(":")[0])
-            contexts.append(f"{request.context[0].replace(':', '.')}(*{request.context[1:]})")
-        line = f"print(r{request.position} := {module}.{_call(request, slots)})"
-        lines.append(f"with {', '.join(contexts)}: {line}" if contexts else line)
-    return _with_imports(sorted({*modules, "opspec.errors"}), lines)
+            line = f"with {request.context[0].replace(':', '.')}(*{request.context[1:]}): {line}"
+        lines.append(
+            f"try:\n    {line}\nexcept Exception as error:\n    print(repr(error))"
+            if raises
+            else line
+        )
+    return _with_imports(sorted(modules), lines, ready)

@@ -17,6 +17,7 @@ from opspec.codegen.project import Project
 from opspec.conformance.calls import Earlier
 from opspec.conformance.cases import Case
 from opspec.conformance.gradients import GradientCheck
+from opspec.conformance.neighbours import other_lane, symbolic_sizes
 from opspec.conformance.oracle import Expectation
 from opspec.conformance.protocol import Request, Slot
 from opspec.conformance.tensors import Array, dtype_of, map_arrays
@@ -65,6 +66,23 @@ def _must_be_known(op: Op) -> set[str]:
     )
 
 
+def _with_symbols(request: Request, expectation: Expectation) -> Request:
+    closed = [shape for shape in request.shapes if None not in shape]
+    symbols = symbolic_sizes(expectation, {s for shape in closed for s in shape if type(s) is int})
+    shapes = tuple(tuple(symbols.get(n, n) for n in tensor.shape) for tensor in request.tensors)
+    return replace(request, shapes=shapes)
+
+
+def _with_other_lane(request: Request, expectation: Expectation, subject: Subject) -> Request:
+    other = replace(expectation.case, arguments=other_lane(expectation))
+    lanes = zip(call_request(other, request.mode, subject).tensors, request.tensors, strict=True)
+    tensors = [
+        both[1] if layout == "variable" else np.stack(both)
+        for both, layout in zip(lanes, request.layouts, strict=True)
+    ]
+    return replace(request, tensors=tensors)
+
+
 def request_for(
     expectation: Expectation,
     mode: Mode,
@@ -72,6 +90,10 @@ def request_for(
     earlier: Mapping[str, Earlier] | None = None,
 ) -> Request:
     request = call_request(expectation.case, mode, subject, earlier, bool(expectation.unfit))
+    if mode.symbolic:
+        request = _with_symbols(request, expectation)
+    if mode.batched:
+        request = _with_other_lane(request, expectation, subject)
     if not subject.is_binding:
         # A keyword that cannot change the result is the binding's own affair.
         hints = {
@@ -109,7 +131,7 @@ def call_request(
         layout = case.layout
         takes_host = subject.is_binding or subject.backend.name == "numpy"
         if layout == "variable" and not (
-            subject.is_binding and getattr(argument, "kind", "") == "variable"
+            subject.is_binding and mode.variables and getattr(argument, "kind", "") == "variable"
         ):
             layout = "native"
         if layout in ("strided", "read-only") and (mode.traces or mode.gradient or not takes_host):

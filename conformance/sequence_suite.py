@@ -18,7 +18,7 @@ from opspec.conformance.golden import Vector
 from opspec.conformance.interpreter import UNEVALUABLE, Broken
 from opspec.conformance.oracle import Expectation, ReferenceFault
 from opspec.conformance.process import BackendProcess
-from opspec.conformance.protocol import Request
+from opspec.conformance.protocol import Ready, Request
 from opspec.conformance.requests import Subject, request_for
 from opspec.conformance.sequences import Sequence, expectations
 from opspec.conformance.suites import Concerning, Suite, stated_by_reference
@@ -192,13 +192,12 @@ class SequenceSuite(Suite[Sequence]):
             length //= 2
         return case
 
-    def script(self, case: Sequence, mode: Mode, subject: Subject, ending: str) -> str:
+    def script(self, case: Sequence, mode: Mode, subject: Subject, ready: Ready) -> str:
         steps = [
-            (request, bool(each.verdict.broken))
+            (request, refuses or bool(each.verdict.broken))
             for each, _, request, refuses in self._requests(case, mode, subject)
-            if not refuses
         ]
-        return reproduction.sequence_script(steps)
+        return reproduction.sequence_script(steps, mode, ready)
 
     def frozen(self, case: Sequence, name: str) -> Vector:
         calls = []

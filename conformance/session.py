@@ -69,9 +69,8 @@ class Session:
         return [backend for backend in able if self.modes(backend)]
 
     def modes(self, backend: Backend) -> list[Mode]:
-        return [
-            mode for mode in backend.modes if mode.name in (self.selection.modes or (mode.name,))
-        ]
+        named = [mode for mode in backend.modes if mode.name in self.selection.modes]
+        return named if self.selection.modes else list(self.project.modes_of(backend))
 
     def process(self, backend: Backend) -> BackendProcess:
         selection = self.selection

@@ -22,7 +22,7 @@ from opspec.conformance.limitations import Limitation
 from opspec.conformance.oracle import Expectation, Reference, ReferenceFault
 from opspec.conformance.planning import Planner
 from opspec.conformance.process import BackendProcess
-from opspec.conformance.protocol import Died
+from opspec.conformance.protocol import Died, Ready
 from opspec.conformance.requests import Subject, request_for
 from opspec.conformance.selection import Selection
 from opspec.conformance.tensors import cast
@@ -128,7 +128,7 @@ class Suite(ABC, Generic[C]):
     ) -> C: ...
 
     @abstractmethod
-    def script(self, case: C, mode: Mode, subject: Subject, ending: str) -> str: ...
+    def script(self, case: C, mode: Mode, subject: Subject, ready: Ready) -> str: ...
 
     @abstractmethod
     def frozen(self, case: C, name: str) -> Vector:
@@ -231,9 +231,9 @@ class CallSuite(Suite[Case]):
 
         return shrinking.shrink(case, accepts, seconds)
 
-    def script(self, case: Case, mode: Mode, subject: Subject, ending: str) -> str:
+    def script(self, case: Case, mode: Mode, subject: Subject, ready: Ready) -> str:
         return reproduction.script(
-            request_for(self.expect(case, mode.narrows), mode, subject), ending
+            request_for(self.expect(case, mode.narrows), mode, subject), ready
         )
 
     def frozen(self, case: Case, name: str) -> Vector:

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from opspec.backend import Adapter, Program
+from opspec.conformance.jacobians import by_each_element, floating
 from opspec.conformance.protocol import Foreign, Raised, Ready, Reply, Request, Slot, Start
 from opspec.conformance.tensors import Array
 from opspec.errors import OpError
@@ -47,12 +48,6 @@ def bound(target: str, request: Request) -> Callable[..., Any]:
     return call
 
 
-def _floating(outputs: Any) -> list[Any]:
-    if isinstance(outputs, list | tuple):
-        return [leaf for item in outputs for leaf in _floating(item)]
-    return [outputs] if "float" in str(getattr(outputs, "dtype", "")) else []
-
-
 def _on_host(array: Array, layout: str) -> Array:
     if layout == "strided" and array.ndim:
         backing = np.zeros((*array.shape[::-1], 2), array.dtype)
@@ -70,13 +65,20 @@ class Worker:
         self.adapter: Adapter = pkgutil.resolve_name(start.backend.adapter)(
             start.device, start.quick
         )
-        self._modes = start.backend.modes
+        self._start = start
         self._prepared: dict[str, Callable[..., Any]] = {}
         self._results: dict[int, Any] = {}
 
     def ready(self) -> Ready:
-        scripts = {mode.name: self.adapter.script(mode) for mode in self._modes}
-        return Ready(self.adapter.versions(), self.adapter.device_name(), scripts)
+        adapter, backend = self.adapter, self._start.backend
+        given = backend.environment[self._start.device]
+        return Ready(
+            adapter.versions(),
+            adapter.device_name(),
+            {mode.name: adapter.script(mode) for mode in backend.modes},
+            {mode.name: adapter.definitions(mode) for mode in backend.modes},
+            {k: v for k, v in os.environ.items() if k in given or k.startswith(backend.settings)},
+        )
 
     def resolve(self, target: str) -> str | None:
         """Why "module:function" cannot be called, if it cannot."""
@@ -145,7 +147,9 @@ class Worker:
         tensors = self.inputs(request)
         before = [self._bytes(tensor) for tensor in tensors]
         function = self._prepare(request, tensors)
-        if mode.gradient:
+        if mode.gradient and mode.derivative != "reverse":
+            outputs = self._by_each_element(request, function, tensors, reply)
+        elif mode.gradient:
             outputs, gradients = function(
                 [adapter.to_native(c, mode, False) for c in request.cotangents], *tensors
             )
@@ -156,6 +160,26 @@ class Worker:
             self._results[request.position] = outputs
         reply.outputs, reply.fields = self.plain(outputs), getattr(outputs, "_fields", ())
         reply.modified = [n for n, tensor in enumerate(tensors) if self._bytes(tensor) != before[n]]
+
+    def _by_each_element(
+        self, request: Request, function: Callable[..., Any], tensors: list[Any], reply: Reply
+    ) -> Any:
+        """Fill in the reply's derivatives, and return the outputs."""
+
+        def natives(arrays: Sequence[Array]) -> list[Any]:
+            return [self.adapter.to_native(array, request.mode, False) for array in arrays]
+
+        is_second = request.mode.derivative == "second"
+        leading = [natives(request.cotangents)] * is_second
+        sources = [self.adapter.to_numpy(tensors[n]) for n in request.differentiate]
+
+        def run(tangents: list[Array]) -> list[Array]:
+            found = function(*leading, natives(tangents), *tensors)[1]
+            return list(map(self.adapter.to_numpy, found))
+
+        reply.gradients, hessian = by_each_element(run, sources, request.cotangents)
+        reply.hessian = hessian if is_second else None
+        return function(*leading, natives(list(map(np.zeros_like, sources))), *tensors)[0]
 
     def _prepare(self, request: Request, tensors: list[Any]) -> Callable[..., Any]:
         """A sequence keeps its compiled functions to the end, so that one that goes stale shows."""
@@ -169,6 +193,7 @@ class Worker:
                     request.layouts,
                     request.context,
                     forms,
+                    request.shapes,
                 )
             )
             if request.mode.traces
@@ -184,7 +209,7 @@ class Worker:
         return Program(
             bound(request.target, request),
             differentiate=request.differentiate,
-            floating=_floating,
+            floating=floating,
             shapes=request.shapes,
         )
 

@@ -45,8 +45,8 @@ CONSTRUCTORS = {
     "tpu_embedding.Adagrad": f"learning_rate {LIMITS}",
     "tpu_embedding.Adam": f"learning_rate beta1 beta2 epsilon use_sum_inside_sqrt {LIMITS}",
     "tpu_embedding.FTRL": f"learning_rate l1 l2 lr_power beta multiply_linear_by_lr {LIMITS}",
-    "backend.Backend": "name * title requires install support adapter modes open_shapes variables exports environment ops package",
-    "backend.Mode": "name * value_rules traces open_shapes static_outputs narrows gradient effects sharded cost",
+    "backend.Backend": "name * title requires install support adapter modes open_shapes variables exports environment ops package settings",
+    "backend.Mode": "name * value_rules traces open_shapes static_outputs narrows gradient effects sharded cost optional variables derivative batched symbolic",
     "backend.Program": "function * differentiate floating shapes",
     "backend.Adapter": "device quick",
     "runtimes.plugin.BaseCall": "op name",
@@ -76,7 +76,7 @@ MEMBERS = {
         feature_tables find_table host_count is_given is_mask mask_column optimizer_of shard_shape
         table_slots tag_count untrainable_tables vocabulary_sizes
     """,
-    "backend.Adapter": "versions to_native to_numpy prepare script is_assertion to_sharded device_name context",
+    "backend.Adapter": "versions to_native to_numpy prepare script definitions is_assertion to_sharded device_name context",
     "tpu_embedding.Config": "serialize parse",
     "conformance.recording.Bench": "sample",
 }
@@ -106,8 +106,8 @@ COMMANDS = {
 PYTEST_FLAGS = "--opspec --opspec-op --opspec-backend --opspec-profile --opspec-seed --opspec-impl"
 MODES = {
     "numpy": "eager",
-    "jax": "eager jit vmap checked export grad eager-x64 jit-x64 grad-x64 tpu-lowering sharded sharded-grad",
-    "tensorflow": "eager graph graph-dynamic xla xla-dynamic data grad graph-grad xla-grad",
+    "jax": "eager jit vmap checked export grad eager-x64 jit-x64 grad-x64 tpu-lowering sharded sharded-grad export-symbolic strict strict-grad forward second-grad loop-grad",
+    "tensorflow": "eager graph graph-dynamic xla xla-dynamic data grad graph-grad xla-grad autograph forward second-grad loop-grad vectorized vectorized-grad saved saved-grad",
 }
 
 

@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from opspec.backend import Adapter, Mode, Program
+from opspec.runtimes.common.steps import Function, Step, apply_steps, steps_source
+from opspec.runtimes.tensorflow import _steps
+from opspec.runtimes.tensorflow._steps import in_graph, under_xla, with_gradients, with_open_shapes
 
-
-def _with_gradients(program: Program) -> Callable[..., Any]:
-    def run(cotangents: list[Any], *tensors: Any) -> Any:
-        sources = [tensors[n] for n in program.differentiate]
-        with tf.GradientTape() as tape:
-            tape.watch([source for source in sources if not isinstance(source, tf.Variable)])
-            outputs = program.function(*tensors)
-        gradients = tape.gradient(program.floating(outputs), sources, cotangents)
-        if any(gradient is None for gradient in gradients):
-            raise LookupError("the tape gives None as a gradient")
-        return outputs, gradients
-
-    return run
-
-
-def _in_dataset(function: Callable[..., Any]) -> Callable[..., Any]:
-    def run(*tensors: Any) -> Any:
-        # A dataset needs at least one tensor, and a call with an empty list has none.
-        return tf.data.Dataset.from_tensors((0, *tensors)).map(mapped).get_single_element()
-
-    mapped = tf.function(lambda _, *tensors: function(*tensors), autograph=False)
-    return run
+_STEPS: dict[str, tuple[Step, ...]] = {
+    "eager": (),
+    "graph": (in_graph,),
+    "graph-dynamic": (in_graph, with_open_shapes),
+    "xla": (under_xla,),
+    "xla-dynamic": (under_xla, with_open_shapes),
+    "data": (_steps.in_dataset,),
+    "grad": (with_gradients,),
+    "graph-grad": (with_gradients, in_graph, with_open_shapes),
+    "xla-grad": (with_gradients, under_xla),
+    "autograph": (_steps.with_autograph,),
+    "forward": (_steps.with_tangents,),
+    "second-grad": (with_gradients, _steps.differentiated_again, in_graph),
+    "loop-grad": (_steps.gradients_in_control_flow, in_graph),
+    "vectorized": (_steps.vectorized, in_graph),
+    "vectorized-grad": (with_gradients, _steps.vectorized, in_graph),
+    "saved": (_steps.saved_and_loaded,),
+    "saved-grad": (_steps.saved_and_loaded, with_gradients),
+}
 
 
 class TensorFlowAdapter(Adapter):
@@ -43,69 +43,17 @@ class TensorFlowAdapter(Adapter):
         return {"tensorflow": tf.__version__, "numpy": np.__version__}
 
     def to_native(self, array: Any, mode: Mode, variable: bool) -> Any:
-        tensor = tf.constant(array.copy())
-        return (
-            tf.Variable(tensor)
-            if variable and not mode.open_shapes and mode.name != "data"
-            else tensor
-        )
+        return _steps.to_native(array, variable)
 
     def to_numpy(self, tensor: Any) -> Any:
-        if isinstance(tensor, tf.IndexedSlices):
-            dense = np.zeros(tensor.dense_shape.numpy(), tensor.dtype.as_numpy_dtype)
-            rows = tensor.indices.numpy()
-            if not ((rows >= 0) & (rows < len(dense))).all():
-                raise IndexError(f"a gradient lists rows that the table lacks: {rows}")
-            np.add.at(dense, rows, tensor.values.numpy())
-            return dense
-        if not isinstance(tensor, tf.Tensor | tf.Variable):
-            raise TypeError
-        return np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
+        return _steps.to_numpy(tensor)
 
-    def prepare(self, program: Program, mode: Mode, tensors: Sequence[Any]) -> Callable[..., Any]:
-        function = _with_gradients(program) if mode.gradient else program.function
-        if mode.name == "data":
-            return _in_dataset(function)
-        if not mode.traces:
-            return function
-        compiled = tf.function(function, autograph=False, jit_compile=mode.name.startswith("xla"))
-        if not mode.open_shapes:
-            return compiled
-        specs = [
-            tf.TensorSpec(shape, tensor.dtype)
-            for shape, tensor in zip(program.shapes, tensors, strict=True)
-        ]
-        traced: list[Any] = []
+    def prepare(self, program: Program, mode: Mode, tensors: Sequence[Any]) -> Function:
+        return apply_steps(_STEPS[mode.name], program)
 
-        def run(*arguments: Any) -> Any:
-            if not traced:
-                leading = (
-                    [[tf.TensorSpec([None] * c.shape.rank, c.dtype) for c in arguments[0]]]
-                    if mode.gradient
-                    else []
-                )
-                traced.append(compiled.get_concrete_function(*leading, *specs))
-            return traced[0](*arguments)
-
-        return run
-
-    def script(self, mode: Mode) -> str:
-        lines = ["import tensorflow as tf", "", "tensors = [tf.constant(t) for t in tensors]"]
-        if mode.traces:
-            specs = (
-                ", [tf.TensorSpec([None] * t.ndim, t.dtype) for t in tensors]" * mode.open_shapes
-            )
-            lines.append(
-                f"call = tf.function(call{specs}, jit_compile={mode.name.startswith('xla')})"
-            )
-        if not mode.gradient:
-            return "\n".join([*lines, "print(call(*tensors))"])
-        taped = [
-            "with tf.GradientTape() as tape:",
-            "    tape.watch(tensors)",
-            "    outputs = call(*tensors)",
-        ]
-        return "\n".join([*lines, *taped, "print(outputs, tape.gradient(outputs, tensors))"])
+    def definitions(self, mode: Mode) -> str:
+        source = steps_source(_STEPS[mode.name], _steps.to_native, _steps.to_numpy)
+        return f"import tensorflow as tf\n\n{source}"
 
     def is_assertion(self, error: Exception) -> bool:
         return isinstance(error, tf.errors.InvalidArgumentError)

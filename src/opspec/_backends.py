@@ -35,9 +35,13 @@ _JIT = Mode(
     effects=True,
     cost=2,
 )
-_JIT_PURE = replace(_JIT, effects=False)
+_JIT_PURE = replace(_JIT, effects=False, variables=False)
+_JIT_OPTIONAL = replace(_JIT_PURE, optional=True)
+_JIT_OPTIONAL_GRAD = replace(_JIT_OPTIONAL, gradient=True)
 _GRAPH = Mode("graph", value_rules="assert", traces=True, effects=True, cost=1)
 _GRAPH_PURE = replace(_GRAPH, effects=False)
+_GRAPH_OPTIONAL = replace(_GRAPH_PURE, optional=True, cost=2)
+_GRAPH_OPTIONAL_GRAD = replace(_GRAPH_OPTIONAL, gradient=True)
 _XLA = Mode("xla", value_rules="compiled", traces=True, static_outputs=True, effects=True, cost=2)
 _XLA_PURE = replace(_XLA, effects=False)
 
@@ -69,9 +73,15 @@ BUILT_IN = {
             replace(_JAX_EAGER, name="eager-x64", narrows=False),
             replace(_JIT, name="jit-x64", narrows=False),
             replace(_JIT_PURE, name="grad-x64", narrows=False, gradient=True),
-            replace(_JIT_PURE, name="tpu-lowering"),
-            replace(_JIT, name="sharded", sharded=True),
+            replace(_JIT_PURE, name="tpu-lowering", variables=True),
+            replace(_JIT, name="sharded", sharded=True, variables=False),
             replace(_JIT_PURE, name="sharded-grad", sharded=True, gradient=True),
+            replace(_JIT_OPTIONAL, name="export-symbolic", symbolic=True),
+            replace(_JIT_OPTIONAL, name="strict"),
+            replace(_JIT_OPTIONAL_GRAD, name="strict-grad"),
+            replace(_JIT_OPTIONAL_GRAD, name="forward", derivative="forward"),
+            replace(_JIT_OPTIONAL_GRAD, name="second-grad", derivative="second"),
+            replace(_JIT_OPTIONAL_GRAD, name="loop-grad"),
         ),
         # With one platform named, JAX fails without it and never falls back to the CPU.
         environment={
@@ -79,6 +89,7 @@ BUILT_IN = {
             "gpu": {**WITHOUT_TPU, "JAX_PLATFORMS": "cuda"},
             "tpu": {"JAX_PLATFORMS": "tpu"},
         },
+        settings=("XLA_FLAGS", "JAX_"),
     ),
     "tensorflow": Backend(
         name="tensorflow",
@@ -92,15 +103,31 @@ BUILT_IN = {
         modes=(
             Mode("eager", effects=True),
             _GRAPH,
-            replace(_GRAPH_PURE, name="graph-dynamic", open_shapes=True),
+            replace(_GRAPH_PURE, name="graph-dynamic", open_shapes=True, variables=False),
             _XLA,
-            replace(_XLA_PURE, name="xla-dynamic", open_shapes=True),
-            replace(_GRAPH_PURE, name="data", cost=2),
+            replace(_XLA_PURE, name="xla-dynamic", open_shapes=True, variables=False),
+            replace(_GRAPH_PURE, name="data", cost=2, variables=False),
             Mode("grad", gradient=True),
-            replace(_GRAPH_PURE, name="graph-grad", open_shapes=True, gradient=True, cost=2),
+            replace(
+                _GRAPH_PURE,
+                name="graph-grad",
+                open_shapes=True,
+                variables=False,
+                gradient=True,
+                cost=2,
+            ),
             replace(_XLA_PURE, name="xla-grad", gradient=True),
+            replace(_GRAPH_OPTIONAL, name="autograph"),
+            Mode("forward", gradient=True, derivative="forward", optional=True, cost=2),
+            replace(_GRAPH_OPTIONAL_GRAD, name="second-grad", derivative="second"),
+            replace(_GRAPH_OPTIONAL_GRAD, name="loop-grad"),
+            replace(_GRAPH_OPTIONAL, name="vectorized", batched=True),
+            replace(_GRAPH_OPTIONAL_GRAD, name="vectorized-grad", batched=True),
+            replace(_GRAPH_OPTIONAL, name="saved"),
+            replace(_GRAPH_OPTIONAL_GRAD, name="saved-grad"),
         ),
         environment={"cpu": {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "3"}},
+        settings=("XLA_FLAGS", "TF_XLA_FLAGS", "TF_ENABLE_", "ONEDNN_", "DNNL_"),
     ),
 }
 

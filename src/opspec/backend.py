@@ -40,6 +40,16 @@ class Mode:
     sharded: bool = False
     #: What a new set of shapes and dtypes costs, from 0 (nothing) to 2 (a compilation).
     cost: Literal[0, 1, 2] = 0
+    #: The mode runs only in a project that asks for all modes, or when it is named; and on few cases.
+    optional: bool = False
+    #: An input of the kind `variable` may come as one.
+    variables: bool = True
+    #: How a gradient mode differentiates. `Adapter.prepare` says what each way takes and gives.
+    derivative: Literal["reverse", "forward", "second"] = "reverse"
+    #: Each tensor but a variable has one more axis in front, of two calls. The second is judged.
+    batched: bool = False
+    #: `Program.shapes` names the sizes that may vary, as in "n" or "n + 2", and gives the others.
+    symbolic: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,8 @@ class Backend:
     #: For a plug-in that brings some of opspec's own ops: which, and the package that has their bindings.
     ops: tuple[str, ...] = ()
     package: str | None = None
+    #: How the environment variables begin that change results, and so go into a failure's script.
+    settings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,14 +91,14 @@ class Program:
     #: The function's floating outputs that have a cotangent, as a flat list.
     floating: Callable[[Any], list[Any]] = list
     #: Each tensor's shape as tracing should see it; None for a dimension to leave open.
-    shapes: tuple[tuple[int | None, ...], ...] = ()
+    shapes: tuple[tuple[int | str | None, ...], ...] = ()
 
 
 class Adapter(ABC):
     """Runs programs on one framework, in the process that the runner starts for it."""
 
     def __init__(self, device: str, quick: bool) -> None:
-        """Raises RuntimeError if there is no such device. `quick` allows settings that compile faster."""
+        """Raises RuntimeError if there is no such device. No setting may depend on `quick`, the profile."""
         self.device = device
 
     @abstractmethod
@@ -116,13 +128,23 @@ class Adapter(ABC):
         """`program` as `mode` runs it, for tensors with the dtypes and shapes of `tensors`.
 
         In a gradient mode the result takes a list of cotangents before the tensors, and returns the
-        outputs and a list of gradients.
+        outputs and a list of gradients. In forward mode it takes and returns tangents instead. For
+        second derivatives it takes cotangents and then tangents, and its list holds the gradients of
+        the first gradients times those tangents: by each cotangent, and then by each source.
         """
         return program.function
 
     def script(self, mode: Mode) -> str:
         """Python that prints what `call(*tensors)` gives in `mode`, for a script that repeats a failure."""
         return "print(call(*tensors))"
+
+    def definitions(self, mode: Mode) -> str | None:
+        """Python from which a script repeats a failure exactly, and which takes the place of `script`.
+
+        It defines `prepare(program)`, `to_native(array, variable)` and `to_numpy(tensor)` for `mode`,
+        and in a sharded mode `to_sharded(array)`.
+        """
+        return None
 
     def is_assertion(self, error: Exception) -> bool:
         """Whether `error` is what the framework raises for a check that fails inside a graph."""

@@ -89,6 +89,12 @@ class Scoreboard:
             row for mode in modes if (row := self._rows.get((op.name, backend.name, mode.name)))
         ]
 
+    def _modes(self, backend: Backend) -> list[Mode]:
+        """Return the project's modes, and any other that a report has."""
+        reported = {mode for _, name, mode in self._rows if name == backend.name}
+        usual = self._project.modes_of(backend)
+        return [mode for mode in backend.modes if mode in usual or mode.name in reported]
+
     @property
     def grids(self) -> dict[str, Grid]:
         ops, backends = self._project.ops, self._project.all_backends
@@ -100,23 +106,24 @@ class Scoreboard:
         titles = [backend.title for backend in backends] + ["Compiles for TPU"] * self.has_tpu
         grids = {"All backends": Grid(titles, overview)}
         for backend in (backend for backend in backends if len(backend.modes) > 1):
+            modes = self._modes(backend)
             rows = {
                 name: [
                     _cell(self._found(op, backend, (m,)))
                     if self._project.has_mode(op, m)
                     else _NO_SUCH
-                    for m in backend.modes
+                    for m in modes
                 ]
                 for name, op in ops.items()
             }
-            grids[f"{backend.title} by mode"] = Grid([mode.name for mode in backend.modes], rows)
+            grids[f"{backend.title} by mode"] = Grid([mode.name for mode in modes], rows)
         return grids
 
     def support(self, op: Op) -> dict[str, dict[str, list[str]]]:
         """For each backend's title, its modes by how they did."""
         support: dict[str, dict[str, list[str]]] = {}
         for backend in self._project.all_backends:
-            for mode in (mode for mode in backend.modes if self._project.has_mode(op, mode)):
+            for mode in (mode for mode in self._modes(backend) if self._project.has_mode(op, mode)):
                 row = self._rows.get((op.name, backend.name, mode.name))
                 state = (
                     _NOT_RUN

@@ -1,0 +1,87 @@
+"""Checks a backend's second derivatives against float64 second differences of the reference.
+
+A second difference keeps half the digits that a first one does. So this finds a term that is lost or
+wrong, and not one that is rounded too early.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opspec.conformance.comparison import Mismatch
+from opspec.conformance.gradients import GradientCheck
+from opspec.conformance.tensors import Array, dtype_of, exact, float_limits
+
+_STEP = 2.0**-12
+_DIRECTIONS = 3
+
+
+class _Surface:
+    """The reference's outputs, weighted by their cotangents, near the inputs as one flat vector."""
+
+    def __init__(self, check: GradientCheck) -> None:
+        self._check = check
+        arrays = [exact(array).ravel() for _, _, array in check.sources]
+        self._ends = np.cumsum([array.size for array in arrays])[:-1]
+        movable = [np.abs(array) < 1e30 for array in arrays]
+        #: The unit that each element moves in: the size of its tensor's largest, or 0 if it is not finite.
+        self.units = np.concatenate(
+            [
+                mask * max(float(np.abs(array[mask]).max(initial=0)), 2.0**-6)
+                for array, mask in zip(arrays, movable, strict=True)
+            ]
+        )
+
+    def change(self, move: Array) -> Array:
+        """Return how much each weighted output changes when the inputs move."""
+        parts = dict(enumerate(np.split(move, self._ends)))
+        return self._check.weighted_change(parts)
+
+    def second_difference(self, centre: Array, u: Array, v: Array, step: float) -> Array:
+        """Return each weighted output's derivative along `u` and then `v`."""
+        corners = (
+            a * b * self.change(centre + step * (a * u + b * v)) for a in (1, -1) for b in (1, -1)
+        )
+        return sum(corners, np.zeros(())) / (4 * step**2)
+
+
+def _along(
+    check: GradientCheck, surface: _Surface, hessian: Array, u: Array, v: Array
+) -> str | None:
+    here, aside = np.zeros(u.shape), 3 * _STEP * (u + v / 2)
+    terms = surface.second_difference(here, u, v, _STEP)
+    # At a kink the difference depends on the step, or on the side. How much it does is its error.
+    others = ((here, _STEP / 4), (aside, _STEP), (-aside, _STEP))
+    spread = max(
+        float(np.abs(surface.second_difference(centre, u, v, step) - terms).sum())
+        for centre, step in others
+    )
+    slopes = sum(float(np.abs(surface.change(_STEP * each)).sum()) for each in (u, v)) / _STEP
+    epsilon = max(float(float_limits(dtype_of(array)).eps) for _, _, array in check.sources)
+    allowed = (
+        4 * spread
+        # The reference's own rounding, which the difference divides by the step squared.
+        + check.weighted_size * 2.0**-50 / _STEP**2
+        # A derivative's terms may cancel, and the first derivative stands for their size.
+        + epsilon**0.5 * (float(np.abs(terms).sum()) + slopes)
+        + check.carried_error * len(u) * max(float(surface.units.max()), 1) ** 2
+    )
+    found, wanted = float(u @ hessian @ v), float(terms.sum())
+    if abs(found - wanted) > allowed:
+        return f"a weighted sum of the second derivatives is {found:.7g}, expected {wanted:.7g} ± {allowed:.2g}"
+    return None
+
+
+def curvature_mismatch(check: GradientCheck, hessian: Array) -> Mismatch | None:
+    """Compare the Hessian of the weighted outputs along a few pairs of directions."""
+    if not (hessian.size and check.differentiable):
+        return None
+    if np.isnan(hessian).any():
+        return Mismatch("gradient", "the second derivatives hold NaN")
+    surface, rng = _Surface(check), np.random.RandomState(check.seed)
+    with np.errstate(all="ignore"):
+        for _ in range(_DIRECTIONS):
+            u, v = rng.uniform(-1, 1, (2, len(hessian))) * surface.units
+            if problem := _along(check, surface, hessian, u, v):
+                return Mismatch("gradient", problem)
+    return None

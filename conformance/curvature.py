@@ -14,6 +14,14 @@ from opspec.conformance.tensors import Array, dtype_of, exact, float_limits
 
 _STEP = 2.0**-12
 _DIRECTIONS = 3
+# A second derivative may go as an input's cube, or as its inverse. Past this, float32 cannot hold that.
+_EXTREME = 2.0**40
+
+
+def _units(values: Array) -> Array:
+    """Return each value's size. A zero takes the least of the others, and an infinity does not move."""
+    sizes = np.where(np.isfinite(values), np.abs(values), 0)
+    return np.where(values == 0, sizes[sizes > 0].min(initial=1), sizes)
 
 
 class _Surface:
@@ -23,14 +31,8 @@ class _Surface:
         self._check = check
         arrays = [exact(array).ravel() for _, _, array in check.sources]
         self._ends = np.cumsum([array.size for array in arrays])[:-1]
-        movable = [np.abs(array) < 1e30 for array in arrays]
-        #: The unit that each element moves in: the size of its tensor's largest, or 0 if it is not finite.
-        self.units = np.concatenate(
-            [
-                mask * max(float(np.abs(array[mask]).max(initial=0)), 2.0**-6)
-                for array, mask in zip(arrays, movable, strict=True)
-            ]
-        )
+        #: The unit that each element moves in. A fixed one would step over all that a tiny input does.
+        self.units = np.concatenate(list(map(_units, arrays)))
 
     def change(self, move: Array) -> Array:
         """Return how much each weighted output changes when the inputs move."""
@@ -76,12 +78,21 @@ def curvature_mismatch(check: GradientCheck, hessian: Array) -> Mismatch | None:
     """Compare the Hessian of the weighted outputs along a few pairs of directions."""
     if not (hessian.size and check.differentiable):
         return None
-    if np.isnan(hessian).any():
-        return Mismatch("gradient", "the second derivatives hold NaN")
     surface, rng = _Surface(check), np.random.RandomState(check.seed)
+    units = surface.units[surface.units > 0]
+    if ((units < 1 / _EXTREME) | (units > _EXTREME)).any():
+        return None
+    if not np.isfinite(hessian).all():
+        return Mismatch("gradient", "the second derivatives are not finite")
     with np.errstate(all="ignore"):
         for _ in range(_DIRECTIONS):
             u, v = rng.uniform(-1, 1, (2, len(hessian))) * surface.units
             if problem := _along(check, surface, hessian, u, v):
                 return Mismatch("gradient", problem)
     return None
+
+
+def is_curved(check: GradientCheck) -> bool:
+    """Say whether second derivatives that are all zero would fail."""
+    size = sum(array.size for _, _, array in check.sources)
+    return curvature_mismatch(check, np.zeros((size, size))) is not None

@@ -16,6 +16,8 @@ from typing import Any
 from opspec.backend import Backend, Mode
 from opspec.codegen import dtypes
 from opspec.conformance.cases import Case
+from opspec.conformance.curvature import is_curved
+from opspec.conformance.gradients import GradientCheck
 from opspec.conformance.judging import applies
 from opspec.conformance.limitations import Limitation
 from opspec.conformance.oracle import Expectation, Reference
@@ -27,6 +29,8 @@ _BUDGETS = {"quick": {0: 4, 1: 2, 2: 2}, "full": {0: 40, 1: 24, 2: 16}}
 _OPTIONAL_IN_FULL = 6
 # The cases of one signature, for a mode that runs once for each element.
 _CASES_BY_ELEMENT = 4
+# The signatures that are searched for one with second derivatives.
+_SEARCHED = 16
 _LONG = 1000
 _FIRST = {"quick": 2, "full": 4}
 
@@ -70,6 +74,7 @@ class _Group:
             case.size <= 200,
             not case.dtypes & {"float16", "bfloat16", "complex64", "complex128"},
             all(array.size > 2 for array in case.arrays),
+            any(array.ndim > 1 for array in case.arrays),
             len(self.cases) > 2,
             "size-1" not in case.kinds,
             sum(value is not None for value in case.arguments.values()),
@@ -191,8 +196,19 @@ class Planner:
         limitations: Iterable[Limitation],
     ) -> list[Case]:
         """Return an optional mode's cases. Its faults seldom depend on the signature."""
+
+        def is_telling(case: Case) -> bool:
+            expectation = Expectation.of(case, self._reference, mode.narrows)
+            return mode.derivative == "second" and is_curved(GradientCheck.of(expectation))
+
         valid = [g for g in self._groups if g.runs and any(map(usable, g.cases))]
         ranked = sorted(valid, key=lambda group: group.telling, reverse=True)
+        if mode.derivative == "second":  # Many ops are linear for most of their attributes.
+            curved = (
+                g for g in ranked[:_SEARCHED] if any(map(is_telling, filter(usable, g.cases)))
+            )
+            if found := next(curved, None):
+                ranked = [found, *(g for g in ranked if g is not found)]
         as_variable = [g for g in ranked if mode.variables and g.has_variable]
         chosen = [g for g in ranked if not (mode.variables and g.has_variable)][:1] + as_variable[
             :1
@@ -205,7 +221,10 @@ class Planner:
             chosen += self._cover(rest, _OPTIONAL_IN_FULL, mode, collections.Counter())
             chosen += {min(group.rules): group for group in refused}.values()
         most = None if mode.derivative == "reverse" else _CASES_BY_ELEMENT
-        cases = [c for g in chosen for c in sorted(filter(usable, g.cases), key=g.oddity)[:most]]
+        cases: list[Case] = []
+        for group in chosen:
+            ordinary_first = sorted(filter(usable, group.cases), key=group.oddity)
+            cases += sorted(ordinary_first, key=lambda case: not is_telling(case))[:most]
         limited = self._limited(limitations, usable, [])
         cases += [c for g in limited for c in g.cases if usable(c) and c not in cases]
         return stated * (self._profile == "full") + cases

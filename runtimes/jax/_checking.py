@@ -29,11 +29,11 @@ _REPORT = re.compile("\x1e(.*?)\x1f(.*?)\x1f(.*?)\x1f(.*?)\x1e", re.DOTALL)
 
 def unwrapped(value: Any) -> Any:
     """Return the array inside a Flax or a Keras variable, and anything else as it is."""
+    if isinstance(value, jax.Array | jax.Ref):
+        return value
     # Asked of the class, since Flax's variables pass unknown names on to what they hold.
-    is_wrapper = hasattr(type(value), "__jax_array__") and not isinstance(
-        value, jax.Array | jax.Ref
-    )
-    return value.__jax_array__() if is_wrapper else value
+    opener = getattr(type(value), "__jax_array__", None) or getattr(type(value), "unbox", None)
+    return opener(value) if opener else value
 
 
 def unfit_message(name: str, array: Any) -> str | None:

@@ -1,28 +1,31 @@
 """Every use of a JAX API that is private or experimental.
 
-Nothing here fails at import. A rename raises, in the one feature that needs it, an error that names it.
+Nothing here fails at import. A rename stops the one feature that needs it, with a message that names it.
 """
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import jax
 
-from opspec.runtimes.common.private_names import find, require
+from opspec.runtimes.common.private_names import find, missing, require
 
 
 def is_tracer(value: Any) -> bool:
     """Say whether a value stands for an array that is being transformed."""
     tracer = find("jax.core:Tracer")
-    if tracer is None:  # Of all arrays, only those with data say where it lies.
-        return isinstance(value, jax.Array) and not hasattr(value, "addressable_shards")
-    return isinstance(value, tracer)
+    return isinstance(value, tracer) if tracer else hasattr(type(value), "to_concrete_value")
 
 
 def concrete_value(tracer: Any) -> Any:
     """Return the array behind a tracer of eager differentiation, or None if it has none."""
-    return require("jax.core:Tracer.to_concrete_value", "Checking a traced call")(tracer)
+    if hasattr(tracer, "to_concrete_value"):
+        return tracer.to_concrete_value()
+    name = "jax.core:Tracer.to_concrete_value"
+    warnings.warn(missing(name, "Raising for a bad value under an eager jax.grad"), stacklevel=2)
+    return None
 
 
 def outside_tracing() -> Any:

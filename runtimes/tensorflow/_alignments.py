@@ -76,6 +76,11 @@ def _traced_sweep(dtype: Any) -> Any:
     return tf.function(_sweep, input_signature=integers + floats, autograph=False)
 
 
+def _reversed(states: Any) -> Any:
+    """Reverse the frames and the states. TFLite cannot do so at once, as the axes are not adjacent."""
+    return tf.reverse(tf.reverse(states, [0]), [2])
+
+
 def _both_ways(labels: Any, label_length: Any, blanks: Any, emitted: Any) -> tuple[Any, list[Any]]:
     """The total of all alignments, and of those through each blank and label state in each frame."""
     batch, length = sizes(labels)
@@ -87,11 +92,11 @@ def _both_ways(labels: Any, label_length: Any, blanks: Any, emitted: Any) -> tup
     *arrivals, peaks = sweep(
         tf.concat([tf.zeros_like(label_length), length - label_length], 0),
         tf.concat([labels, tf.reverse(labels, [1])], 0),
-        *(tf.concat([each, tf.reverse(each, [0, 2])], 1) for each in (blanks, emitted)),
+        *(tf.concat([each, _reversed(each)], 1) for each in (blanks, emitted)),
     )
     is_end = tf.equal(tf.range(length + 1), label_length[:, None])
     through = [
-        (both[:, :batch] + emission + tf.reverse(both[:, batch:], [0, 2]))[:-1]
+        (both[:, :batch] + emission + _reversed(both[:, batch:]))[:-1]
         for both, emission in zip(arrivals, (blanks, emitted), strict=True)
     ]
     last = tf.reduce_sum(_where(is_end, arrivals[0][-1, :batch], 0), 1)

@@ -28,5 +28,6 @@ def order_keys(values: Any) -> Any:
         return tf.cast(values, wide)
     signed, nan = _SIGNED[dtype.size], tf.constant(nan_key(dtype), wide)
     bits = tf.cast(tf.bitcast(tf.stop_gradient(values), signed), wide)
-    magnitude = tf.bitwise.bitwise_and(bits, tf.constant(signed.max, wide))
+    # With or without its sign flipped, whichever is not negative. TFLite has no bitwise and.
+    magnitude = tf.maximum(bits, tf.bitwise.bitwise_xor(bits, tf.constant(signed.min, wide)))
     return tf.where(magnitude >= nan, nan, magnitude * tf.sign(bits))

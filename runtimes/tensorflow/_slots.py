@@ -27,7 +27,8 @@ def as_tuples(indices: Any, batch_dims: int = 0) -> list[Any]:
         along = tf.range(tf.cast(shape[axis], tf.int64))[:, None]
         coordinates.append(tf.reshape(tf.broadcast_to(along, grid), [-1]))
     matrix = as_matrix(tf.cast(indices, tf.int64), len(shape))
-    return coordinates + tf.unstack(matrix, indices.shape[-1], axis=1)
+    # TFLite cannot unstack int64.
+    return coordinates + [matrix[:, axis] for axis in range(indices.shape[-1])]
 
 
 def whole_tuples(valid: Any) -> Any:

@@ -42,11 +42,9 @@ def _pack(labels: Any, keep: Any) -> tuple[Any, Any]:
     batch, width = sizes(labels)
     ones = tf.cast(keep, tf.int32)
     places = tf.range(batch)[:, None] * width + tf.cumsum(ones, 1, exclusive=True)
-    packed = tf.math.unsorted_segment_sum(
-        tf.reshape(labels * tf.cast(keep, labels.dtype), [-1]),
-        tf.reshape(places, [-1]),
-        batch * width,
-    )
+    kept = tf.reshape(labels * tf.cast(keep, labels.dtype), [-1])
+    # One more place, since XLA refuses to scatter into none. TFLite has no segment sum of int64.
+    packed = tf.scatter_nd(tf.reshape(places, [-1, 1]), kept, [batch * width + 1])[:-1]
     return tf.reshape(packed, [batch, width]), tf.reduce_sum(ones, 1)
 
 

@@ -95,14 +95,16 @@ def _sum_runs(terms: Any, owners: Any, samples: Any) -> Any:
         # XLA cannot scatter into no rows, so there is one more, for the ids past the last split.
         return tf.math.unsorted_segment_sum(terms, owners, samples + 1)[:-1]
 
+    def shaped(sums: Any) -> Any:
+        return tf.reshape(sums, [samples, sizes(terms)[1]])
+
     def on_cpu() -> Any:
         sums = tf.math.segment_sum(terms, owners)
-        return tf.pad(sums, [[0, samples - tf.shape(sums)[0]], [0, 0]])
+        return shaped(tf.pad(sums, [[0, samples - tf.shape(sums)[0]], [0, 0]]))
 
     def by_device() -> Any:
         # The sorted sum is twice as fast, but XLA has no kernel for it.
-        sums = on_cpu_or_else(on_cpu, lambda: anywhere(terms))
-        return tf.reshape(sums, [samples, sizes(terms)[1]])
+        return shaped(on_cpu_or_else(on_cpu, lambda: shaped(anywhere(terms))))
 
     if under_xla() or may_lose_gradients():
         return anywhere(terms)

@@ -196,3 +196,22 @@ def test_a_tape_outside_a_traced_function_gets_the_gradient():
         with tf.GradientTape(persistent) as tape:
             loss = traced()
         np.testing.assert_allclose(tape.gradient(loss, variable), taped(variable)[1], atol=1e-6)
+
+
+@pytest.mark.parametrize("backend", DIFFERENTIATED)
+def test_the_float32_gradient_of_20000_frames_is_close_to_the_exact_one(backend):
+    frames, classes = 20_000, 30
+    logits = np.zeros((frames, 1, classes), np.float32)
+    loss, gradient = loss_and_gradient(backend, logits, *map(np.int32, ([[1]], [1], [frames])))
+    # An alignment is one run of the label, and all are equally likely.
+    runs, frame = frames * (frames + 1) / 2, np.arange(frames)
+    on_label = (frame + 1) * (frames - frame) / runs
+    np.testing.assert_allclose(loss, frames * np.log(classes) - np.log(runs), rtol=1e-4)
+    np.testing.assert_allclose(gradient[:, 0, 1], 1 / classes - on_label, atol=2e-3)
+
+
+def test_the_loss_needs_no_implicit_promotion():
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        found = opspec.jax.ctc_loss(LABELS, some_logits(), LABEL_LENGTH, LOGIT_LENGTH)
+    wanted = opspec.numpy.ctc_loss(LABELS, some_logits(), LABEL_LENGTH, LOGIT_LENGTH)
+    np.testing.assert_allclose(found, wanted, rtol=1e-5)

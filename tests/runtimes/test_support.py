@@ -1,6 +1,8 @@
 """What bindings take and raise, beyond what generated cases can show."""
 
+import importlib
 import pickle
+import sys
 from types import SimpleNamespace
 
 import jax
@@ -8,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.core.protobuf.tpu.tpu_embedding_configuration_pb2 import TPUEmbeddingConfiguration
 
 import opspec.jax
 import opspec.numpy
@@ -199,3 +202,57 @@ def test_a_graph_names_the_first_bad_one_of_many_ids(length):
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"77.*9.*index-in-range"):
         traced(tf.range(4.0), ids)
     assert tf.function(traced, jit_compile=True)(tf.range(4.0), ids).numpy().sum() == 4998
+
+
+def test_a_mask_is_refused_and_not_ignored(ops):
+    masked = np.ma.array([0, 1, 1], mask=[0, 0, 1])
+    for given in (masked, [masked]):
+        with pytest.raises(errors.InvalidArgumentError, match=r"arr\.compressed\(\)"):
+            ops.bincount(given, 2)
+    assert np.array_equal(ops.bincount(np.ma.array([0, 1, 1]), 2), [1, 2])
+
+
+@pytest.mark.parametrize("ids", [tf.ragged.constant([[0], [1, 2]]), tf.sparse.from_dense([[0, 1]])])
+def test_ragged_and_sparse_ids_are_told_where_to_go(ids):
+    with pytest.raises(errors.ShapeError, match=r"row_splits .*to embedding_lookup_ragged"):
+        opspec.tensorflow.embedding_lookup(ROW, ids)
+
+
+def test_none_for_weights_is_told_what_to_pass(ops):
+    with pytest.raises(errors.DTypeError, match=r"weights\[0\] is None; pass .* empty list \[\]"):
+        ops.enqueue_tpu_embedding_ragged_tensor_batch([[0, 1]], [[0]], [None], "train", [0])
+
+
+def test_a_config_proto_is_told_to_pass_its_bytes(ops):
+    with pytest.raises(errors.InvalidArgumentError, match=r"config\.SerializeToString\(\)"):
+        ops.configure_tpu_embedding(TPUEmbeddingConfiguration())
+
+
+def test_an_error_keeps_its_class_and_message_under_autograph():
+    @tf.function
+    def bad(table):
+        return opspec.tensorflow.gather(table, [0], axis=3)
+
+    with pytest.raises(errors.InvalidArgumentError) as raised:
+        bad(ROW)
+    with pytest.raises(errors.InvalidArgumentError) as eagerly:
+        opspec.tensorflow.gather(ROW, [0], axis=3)
+    assert str(raised.value) == str(eagerly.value)
+
+
+def test_a_list_of_traced_arrays_is_a_tensor():
+    pick = jax.jit(lambda i: opspec.jax.gather(ROW, [[i, 0], [i + 1, i]]))
+    assert pick(2).tolist() == [[33, 11], [44, 33]]
+
+
+def test_jax_exports_gather_nd_of_a_table_with_symbolic_sizes():
+    table = jax.ShapeDtypeStruct(jax.export.symbolic_shape("r, c"), np.float32)
+    tuples = np.int32([[1, 0], [0, 2]])
+    exported = jax.export.export(jax.jit(opspec.jax.gather_nd))(table, tuples)
+    assert exported.call(ROW.reshape(2, 2), tuples).tolist() == [33, 0]
+
+
+def test_a_module_of_jax_bindings_reloads():
+    module = importlib.reload(sys.modules[opspec.jax.unique.__module__])
+    exported = jax.export.export(jax.jit(module.unique))(ROW)
+    assert type(jax.export.deserialize(exported.serialize()).call(ROW)) is opspec.jax.UniqueResult

@@ -18,7 +18,10 @@ def rms_norm(x: tf.Tensor, scale: tf.Tensor, epsilon: float) -> tf.Tensor:
 
 
 def softmax(x: tf.Tensor, axis: int) -> tf.Tensor:
-    return tf.cast(tf.nn.softmax(_widened(x), axis), x.dtype)
+    # With oneDNN, `tf.nn.softmax([1, nan])` is `[0, nan]`. Here a NaN reaches its row by the sum.
+    wide = _widened(x)
+    weights = tf.exp(wide - tf.stop_gradient(tf.reduce_max(wide, axis, keepdims=True)))
+    return tf.cast(weights / tf.reduce_sum(weights, axis, keepdims=True), x.dtype)
 
 
 def where(condition: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
@@ -45,11 +48,15 @@ def matmul(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 def conv1d(x: tf.Tensor, filters: tf.Tensor, stride: int, padding: int) -> tf.Tensor:
-    # Conv2D refuses an input with no channels, so that gets one of zeros.
-    spare = tf.maximum(1 - tf.shape(x)[2], 0)
-    padded = tf.pad(_widened(x), [[0, 0], [padding, padding], [0, spare]])
-    filled = tf.pad(_widened(filters), [[0, 0], [0, spare], [0, 0]])
-    return tf.cast(tf.nn.conv1d(padded, filled, stride, "VALID"), x.dtype)
+    # Conv2D refuses an input with no channels. With oneDNN it also refuses no filters, and gives an
+    # empty batch the wrong shape. So each of those gets one of zeros.
+    batch, channels, count = tf.shape(x)[0], tf.shape(x)[2], tf.shape(filters)[2]
+    spare_batch, spare_channel, spare_filter = (
+        [0, tf.maximum(1 - size, 0)] for size in (batch, channels, count)
+    )
+    padded = tf.pad(_widened(x), [spare_batch, [padding, padding], spare_channel])
+    filled = tf.pad(_widened(filters), [[0, 0], spare_channel, spare_filter])
+    return tf.cast(tf.nn.conv1d(padded, filled, stride, "VALID")[:batch, :, :count], x.dtype)
 
 
 def _is_nonzero(x: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,109 @@
+"""Each optional mode catches a fault that the basic ones miss, and its script shows that fault."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from opspec._backends import BUILT_IN
+
+HERE = Path(__file__).parent
+FAULTS = {
+    ("jax", "export-symbolic"): "needs_known_sizes",
+    ("jax", "strict"): "promotes_rank",
+    ("jax", "strict-grad"): "gradient_promotes",
+    ("jax", "forward"): "only_reverse",
+    ("jax", "second-grad"): "stops_gradient",
+    ("jax", "loop-grad"): "needs_concrete_ids",
+    ("tensorflow", "autograph"): "checks_only_when_eager",
+    ("tensorflow", "forward"): "stops_gradient",
+    ("tensorflow", "second-grad"): "stops_gradient",
+    ("tensorflow", "loop-grad"): "wide_dense_shape",
+    ("tensorflow", "vectorized"): "by_distinct_ids",
+    ("tensorflow", "vectorized-grad"): "distinct_in_gradient",
+    ("tensorflow", "saved"): "global_variable",
+    ("tensorflow", "saved-grad"): "gradient_by_handle",
+}
+
+
+@pytest.fixture
+def conform(opspec, monkeypatch, tmp_path):
+    monkeypatch.chdir(HERE)
+    monkeypatch.setattr("opspec.conformance.op_run._SHRINK_SECONDS", 0)
+
+    def run(op, backend, function, *modes):
+        flags = [word for mode in modes for word in ("--mode", mode)]
+        flags += ["--no-golden", "--jobs", 1, "--json", tmp_path / "report.json"]
+        opspec("conform", "--op", op, "--backend", backend, "--impl", function, *flags)
+        return json.loads((tmp_path / "report.json").read_text())
+
+    return run
+
+
+def output_of(script, **settings):
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, **settings
+    )
+    return done.stdout + done.stderr
+
+
+def shows(failure, output):
+    """Whether a script's output has the exception or the wrong number that a failure names."""
+    if failure["check"] == "exception":
+        return re.match(r"raised (\w+)", failure["message"])[1] in output
+    if "second derivatives" in failure["message"]:
+        return "second derivatives:" in output
+    wrong = float(re.search(r" is ([^,]+), expected", failure["message"])[1])
+    numbers = re.findall(r"-?\d+\.\d*(?:e[-+]\d+)?", output.partition("gradients:")[2] or output)
+    return any(float(number) == pytest.approx(wrong, rel=1e-3) for number in numbers)
+
+
+def test_every_optional_mode_has_a_planted_fault():
+    assert set(FAULTS) == {
+        (b.name, m.name) for b in BUILT_IN.values() for m in b.modes if m.optional
+    }
+
+
+@pytest.mark.parametrize(("backend", "mode"), FAULTS)
+def test_a_mode_catches_its_fault_and_the_script_repeats_it(conform, backend, mode):
+    basic = (
+        "grad" if "grad" in mode or mode == "forward" else "jit" if backend == "jax" else "graph"
+    )
+    report = conform(
+        "segment_sum", backend, f"faults_on_{backend}:{FAULTS[backend, mode]}", basic, mode
+    )
+    rows = {row["mode"]: row for row in report["rows"]}
+    assert rows[basic]["passed"] and not rows[basic]["failed"] and rows[mode]["failed"], report
+    failure = report["failures"][0]
+    assert shows(failure, output := output_of(failure["script"])), (failure, output)
+
+
+def test_a_lost_second_derivative_is_caught(conform):
+    function = "faults_on_jax:without_curvature"
+    report = conform("embedding_lookup", "jax", function, "grad", "second-grad")
+    (failure,) = report["failures"]
+    assert failure["mode"] == "second-grad"
+    assert "second derivatives is 0, expected" in failure["message"]
+
+
+def test_a_script_carries_the_settings_that_the_suite_ran_with(conform, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_max_isa=AVX2")
+    report = conform("segment_sum", "jax", "faults_on_jax:only_reverse", "forward")
+    head = report["failures"][0]["script"].partition("import numpy")[0]
+    clean = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
+    found = output_of(head + "print(os.environ['XLA_FLAGS'])", env=clean)
+    assert found == "--xla_cpu_max_isa=AVX2\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "count"), [("", 0), ('modes = "basic"', 0), ('modes = "all"', 6)]
+)
+def test_a_project_gets_the_optional_modes_when_it_asks(tmp_path, setting, count):
+    from opspec.codegen.project import find_project
+
+    (tmp_path / "pyproject.toml").write_text(f'[tool.opspec]\nformat = 1\npackage = "p"\n{setting}')
+    assert sum(mode.optional for mode in find_project(tmp_path).modes_of(BUILT_IN["jax"])) == count

@@ -1,0 +1,60 @@
+"""A framework's private names stay in one module, and a rename breaks one feature."""
+
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PRIVATE = re.compile(
+    r"__internal__|tensorflow\.python|jax\.(_src|core|experimental|extend|interpreters)\b"
+    r"|(?<!self)(?<!cls)(?<!super\(\))\._(?!fields\b|private\b)[a-z]\w*\b(?!\s+import|\.)"
+)
+
+
+def test_only_one_module_of_a_backend_uses_private_names():
+    files = [p for b in ("jax", "tensorflow") for p in (ROOT / "runtimes" / b).glob("*.py")]
+    using = {f"{p.parent.name}/{p.name}" for p in files if PRIVATE.search(p.read_text())}
+    assert using == {"jax/_private.py", "tensorflow/_private.py"}
+
+
+CHECKS = {
+    "tensorflow": """
+        table = tensorflow.Variable([[1.0], [2.0]])
+
+        def step(ids):
+            with tensorflow.GradientTape() as tape:
+                found = ops.embedding_lookup_ragged(table, ids, [0, 2], combiner="sum")
+            return found, tensorflow.convert_to_tensor(tape.gradient(found, table))
+
+        with pytest.warns(UserWarning, match="Listing each row once in a gradient needs"):
+            for run in (step, tensorflow.function(step), tensorflow.function(step, jit_compile=True)):
+                found, gradient = run(tensorflow.constant([1, 1]))
+                assert (found.numpy().tolist(), gradient.numpy().tolist()) == ([[4]], [[0], [2]])
+        with pytest.raises(NotImplementedError, match="handle needs tensorflow.python.* does not have"):
+            ops.resource_gather(table.handle, [0])
+    """,
+    "jax": """
+        assert ops.unique([3, 3]).count == 1
+        assert jax.jit(ops.gather)(jax.numpy.arange(3), 2) == 2
+        assert jax.grad(lambda x: ops.gather(x, 1))(jax.numpy.ones(2)).tolist() == [0, 1]
+        with pytest.raises(NotImplementedError, match="`checked` needs jax.experimental.checkify"):
+            ops.checked(ops.gather)(jax.numpy.arange(3), 2)
+    """,
+}
+
+
+@pytest.mark.parametrize("backend", CHECKS)
+def test_without_any_private_name_the_ops_import_and_run(backend):
+    renamed = f"""
+        import pytest, {backend}
+        from opspec.runtimes.common import private_names
+
+        private_names.find = lambda name: None
+        import opspec.{backend} as ops
+    """
+    code = textwrap.dedent(renamed) + textwrap.dedent(CHECKS[backend])
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from opspec._backends import BUILT_IN
 from opspec._cli import build_parser
 from opspec.codegen import spec_keys
 from opspec.codegen.functions import FUNCTIONS
@@ -36,6 +37,15 @@ def test_the_manual_names_every_command():
     commands = re.findall(r"^    (\w+) ", build_parser().format_help(), re.MULTILINE)
     assert len(commands) > 10
     assert not [name for name in commands if f"`opspec {name}" not in text]
+
+
+def test_the_manual_names_every_mode():
+    modes = {mode for backend in BUILT_IN.values() for mode in backend.modes}
+    explained, tabled = (
+        (ROOT / f"docs/{page}.md").read_text() for page in ("conformance", "transformations")
+    )
+    assert not [mode.name for mode in modes if f"`{mode.name}`" not in explained]
+    assert not [mode.name for mode in modes if mode.optional and f"`{mode.name}`" not in tabled]
 
 
 def test_the_manual_names_every_key_and_function(checkout):

@@ -70,7 +70,7 @@ class JaxAdapter(Adapter):
         return apply_steps(_STEPS[mode.name], program)
 
     def definitions(self, mode: Mode) -> str:
-        on_mesh = [_steps.rows_mesh, _steps.to_sharded] * mode.sharded
+        on_mesh: list[Function] = [_steps.rows_mesh, _steps.to_sharded] * mode.sharded
         lines = [
             "import jax",
             "from opspec.runtimes.jax import _platforms, support\n",

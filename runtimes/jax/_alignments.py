@@ -57,7 +57,8 @@ def _sweep(
     # Made from `emitted`, so that under a shard_map the states vary over the devices as it does.
     never = jnp.full_like(emitted, -np.inf, shape=is_start.shape)
     first = jnp.where(is_start, 0, never), never[:, 1:]
-    last, (peaks, arrivals) = jax.lax.scan(step, first, (blanks, emitted))
+    last, by_frame = jax.lax.scan(step, first, (blanks, emitted))
+    peaks, arrivals = by_frame
     return _to_blank(*last) + peaks.sum(0), arrivals
 
 

@@ -39,11 +39,8 @@ def under_xla(function: Function, program: Program) -> Function:
 
 
 def with_autograph(function: Function, program: Program) -> Function:
-    # AutoGraph rewrites a function only if it finds the source, which a script may lack.
-    def converted(*tensors: Any) -> Any:
-        return function(*tensors)
-
-    return tf.function(converted)
+    # AutoGraph reads source code, so a script with this step must be run from a file.
+    return tf.function(function)
 
 
 def with_open_shapes(function: Any, program: Program) -> Function:

@@ -42,6 +42,8 @@ _GRAPH = Mode("graph", value_rules="assert", traces=True, effects=True, cost=1)
 _GRAPH_PURE = replace(_GRAPH, effects=False)
 _GRAPH_OPTIONAL = replace(_GRAPH_PURE, optional=True, cost=2)
 _GRAPH_OPTIONAL_GRAD = replace(_GRAPH_OPTIONAL, gradient=True)
+# Lanes whose sizes their data decides cannot be stacked.
+_VECTORIZED = replace(_GRAPH_OPTIONAL, name="vectorized", batched=True, static_outputs=True)
 _XLA = Mode("xla", value_rules="compiled", traces=True, static_outputs=True, effects=True, cost=2)
 _XLA_PURE = replace(_XLA, effects=False)
 
@@ -121,8 +123,8 @@ BUILT_IN = {
             Mode("forward", gradient=True, derivative="forward", optional=True, cost=2),
             replace(_GRAPH_OPTIONAL_GRAD, name="second-grad", derivative="second"),
             replace(_GRAPH_OPTIONAL_GRAD, name="loop-grad"),
-            replace(_GRAPH_OPTIONAL, name="vectorized", batched=True),
-            replace(_GRAPH_OPTIONAL_GRAD, name="vectorized-grad", batched=True),
+            _VECTORIZED,
+            replace(_VECTORIZED, name="vectorized-grad", gradient=True),
             replace(_GRAPH_OPTIONAL, name="saved"),
             replace(_GRAPH_OPTIONAL_GRAD, name="saved-grad"),
         ),

@@ -44,11 +44,15 @@ def conform(opspec, monkeypatch, tmp_path):
     return run
 
 
-def output_of(script, **settings):
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, **settings
-    )
-    return done.stdout + done.stderr
+@pytest.fixture
+def output_of(tmp_path):
+    def run(script, **settings):
+        (tmp_path / "script.py").write_text(script)
+        command = [sys.executable, tmp_path / "script.py"]
+        done = subprocess.run(command, capture_output=True, text=True, **settings)
+        return done.stdout + done.stderr
+
+    return run
 
 
 def shows(failure, output):
@@ -69,7 +73,7 @@ def test_every_optional_mode_has_a_planted_fault():
 
 
 @pytest.mark.parametrize(("backend", "mode"), FAULTS)
-def test_a_mode_catches_its_fault_and_the_script_repeats_it(conform, backend, mode):
+def test_a_mode_catches_its_fault_and_the_script_repeats_it(conform, output_of, backend, mode):
     basic = (
         "grad" if "grad" in mode or mode == "forward" else "jit" if backend == "jax" else "graph"
     )
@@ -90,7 +94,7 @@ def test_a_lost_second_derivative_is_caught(conform):
     assert "second derivatives is 0, expected" in failure["message"]
 
 
-def test_a_script_carries_the_settings_that_the_suite_ran_with(conform, monkeypatch):
+def test_a_script_carries_the_settings_that_the_suite_ran_with(conform, output_of, monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_max_isa=AVX2")
     report = conform("segment_sum", "jax", "faults_on_jax:only_reverse", "forward")
     head = report["failures"][0]["script"].partition("import numpy")[0]

@@ -142,6 +142,12 @@ def test_forward_mode_in_a_graph_and_around_one(name):
     close(tangent_of(tf.function(of_table(name)), tf.constant(START)), wanted)
 
 
+@pytest.mark.parametrize("gather", [tf.gather, ops.gather], ids=["tensorflow", "opspec"])
+def test_forward_mode_around_a_graph_that_reads_a_variable_raises(gather):
+    with pytest.raises(ValueError, match="without handle data"):
+        tangent_of(tf.function(lambda x: gather(x, IDS) ** 3), tf.Variable(START))
+
+
 @every_call
 @pytest.mark.parametrize("way", SECOND)
 def test_second_derivatives(name, way):
@@ -150,7 +156,7 @@ def test_second_derivatives(name, way):
 
 @every_call
 def test_a_loaded_loop_has_gradients(name, tmp_path):
-    f, x = loaded(in_loop(of_table(name)), tf.constant(START), tmp_path)
+    f, x = loaded(in_loop(of_table(name)), table_for(name), tmp_path)
     close(gradient_of(f, x), expected(name)[0][0])
 
 

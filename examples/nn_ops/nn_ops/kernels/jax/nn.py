@@ -23,7 +23,8 @@ def _widened(x: Array) -> Array:
 def rms_norm(x: Array, scale: Array, epsilon: float) -> Array:
     wide = _widened(x)
     mean_square = jnp.mean(jnp.square(wide), -1, keepdims=True)
-    return (wide * lax.rsqrt(mean_square + epsilon) * _widened(scale)).astype(x.dtype)
+    scales = jnp.broadcast_to(_widened(scale), x.shape)
+    return (wide * lax.rsqrt(mean_square + epsilon) * scales).astype(x.dtype)
 
 
 @partial(jax.jit, static_argnums=1)

@@ -26,6 +26,8 @@ class Ready:
     definitions: dict[str, str | None]
     #: The environment variables that results depend on.
     settings: dict[str, str]
+    #: The folders that the runner added to the path, from the folder that it was started in.
+    import_paths: list[str]
 
 
 @dataclass(frozen=True)

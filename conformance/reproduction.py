@@ -87,6 +87,9 @@ def _with_imports(imports: list[str], lines: list[str], ready: Ready) -> str:
     needed = [name for name in optional if re.search(rf"\b{name}\.", text)]
     head = ["from __future__ import annotations", ""] * (" -> " in text)
     head += ["import os", "", f"os.environ.update({ready.settings})", ""] * bool(ready.settings)
+    head += ["import sys", "", f"sys.path[:0] = {ready.import_paths}", ""] * bool(
+        ready.import_paths
+    )
     return "\n".join(
         [*head, *(f"import {n}" for n in (*needed, "numpy as np", *imports)), "", text]
     )

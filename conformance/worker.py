@@ -78,6 +78,7 @@ class Worker:
             {mode.name: adapter.script(mode) for mode in backend.modes},
             {mode.name: adapter.definitions(mode) for mode in backend.modes},
             {k: v for k, v in os.environ.items() if k in given or k.startswith(backend.settings)},
+            list(map(os.path.relpath, self._start.import_paths)),
         )
 
     def resolve(self, target: str) -> str | None:

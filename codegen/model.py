@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opspec.codegen.diagnostics import Location
-from opspec.codegen.expressions import Expr, Query, Stage, Symbol, free_names
+from opspec._base.diagnostics import Location
+from opspec.codegen.language.expressions import Expr, Query, Stage, Symbol, free_names
 
 
 @dataclass(frozen=True, slots=True)

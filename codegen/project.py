@@ -12,9 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opspec._backends import BUILT_IN, find_backend, plug_ins
-from opspec.backend import Backend, Mode
-from opspec.codegen.diagnostics import (
+from opspec._base.backends import BUILT_IN, find_backend, plug_ins
+from opspec._base.diagnostics import (
     Diagnostic,
     FileErrors,
     Location,
@@ -22,8 +21,9 @@ from opspec.codegen.diagnostics import (
     read_text,
     suggestion,
 )
-from opspec.codegen.loader import load_specs
+from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
+from opspec.codegen.reading.loader import load_specs
 
 FORMAT = 1
 _FOLDERS = ("specs", "generated", "golden", "limitations", "manual")

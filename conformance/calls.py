@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from opspec.conformance.cases import Stated
+from opspec.conformance.case import Stated
 
 __all__ = ["Call", "Earlier"]
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from opspec.codegen.diagnostics import UsageError
+from opspec._base.diagnostics import UsageError
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.conformance.calls import Call
-from opspec.conformance.cases import Case, Stated
-from opspec.conformance.golden import Vector, gradients_problem
-from opspec.conformance.gradients import GradientCheck
-from opspec.conformance.sequences import Sequence
-from opspec.conformance.suites import CallSuite, Suite
+from opspec.conformance.case import Case, Stated
+from opspec.conformance.cases.golden import Vector, gradients_problem
+from opspec.conformance.cases.sequences import Sequence
+from opspec.conformance.judging.gradients import GradientCheck
+from opspec.conformance.running.suites import CallSuite, Suite
 from opspec.conformance.tensors import map_arrays
 
 _SMALL = 40

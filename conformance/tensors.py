@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
-from opspec.codegen import dtypes
+from opspec._base import dtypes
 
 Array = npt.NDArray[Any]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from opspec._backends import WITHOUT_TPU
+from opspec._base.backends import WITHOUT_TPU
 from opspec._cli import main
 
 os.environ.update(WITHOUT_TPU, JAX_NUM_CPU_DEVICES="8", TF_CPP_MIN_LOG_LEVEL="3")

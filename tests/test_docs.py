@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from opspec._backends import BUILT_IN
+from opspec._base.backends import BUILT_IN
 from opspec._cli import build_parser
-from opspec.codegen import spec_keys
-from opspec.codegen.functions import FUNCTIONS
+from opspec.codegen.language.functions import FUNCTIONS
+from opspec.codegen.reading import spec_keys
 
 ROOT = Path(__file__).parent.parent
 

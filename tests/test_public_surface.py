@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from opspec._backends import BUILT_IN, ENTRY_POINT_GROUP
+from opspec._base.backends import BUILT_IN, ENTRY_POINT_GROUP
 from opspec._cli import build_parser
-from opspec.codegen.functions import FUNCTIONS
+from opspec.codegen.language.functions import FUNCTIONS
 
 ROOT = Path(__file__).parent.parent
 
@@ -169,7 +169,7 @@ def test_classes_keep_their_members():
 def test_bindings_call_only_what_the_manual_promises():
     promised = {*BINDINGS_CALL.split(), "open_size", "shaped", "describe"}
     generated = "".join(path.read_text() for path in ROOT.glob("generated/*/_*.py"))
-    compiler = "".join(path.read_text() for path in ROOT.glob("codegen/lower*.py"))
+    compiler = "".join(path.read_text() for path in ROOT.glob("codegen/emit/lower*.py"))
     called = re.findall(r'(?:\b_call\.|@Call\.|_method\(")(\w+)', generated + compiler)
     # The rule language's other functions become methods of the same name.
     assert {*called, *FUNCTIONS} - {"len", "range", "rank", "size"} <= promised

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from opspec.conformance.golden import decode, encode
+from opspec.conformance.cases.golden import decode, encode
 from opspec.conformance.recording import NotHere, Source
 
 _OP = "tf.contrib.layers.embedding_lookup_unique"

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 import tensorflow as tf
 
-from opspec.conformance.cases import Case
+from opspec.conformance.case import Case
 from opspec.conformance.recorders._tensorflow import source
 from opspec.conformance.recording import Bench, Recording, Source
 from opspec.conformance.tensors import Array

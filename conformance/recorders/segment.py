@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opspec.conformance.cases import Case
+from opspec.conformance.case import Case
 from opspec.conformance.recorders._tensorflow import source
 from opspec.conformance.recording import Bench, Recording, Source
 from opspec.conformance.tensors import cast

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import yaml
 
-from opspec.codegen import dtypes
-from opspec.codegen.diagnostics import UsageError, suggestion
+from opspec._base import dtypes
+from opspec._base.diagnostics import UsageError, suggestion
 from opspec.codegen.model import Input, Op
-from opspec.conformance.cases import Case
-from opspec.conformance.interpreter import interpret
-from opspec.conformance.oracle import Reference
-from opspec.conformance.suites import Suite
+from opspec.conformance.case import Case
+from opspec.conformance.expected.expectation import Reference
+from opspec.conformance.expected.interpreter import interpret
+from opspec.conformance.running.suites import Suite
 from opspec.conformance.tensors import arrays_in, dtype_of
 
 _TENSOR = re.compile(r"(\w+)\[([\d_,\s]*)\]")

@@ -11,15 +11,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from opspec._backends import BUILT_IN, install_command
-from opspec.codegen import dtypes
-from opspec.codegen.diagnostics import UsageError, suggestion
+from opspec._base import dtypes
+from opspec._base.backends import BUILT_IN, install_command
+from opspec._base.diagnostics import UsageError, suggestion
 from opspec.codegen.project import Project
-from opspec.conformance.process import BackendProcess
-from opspec.conformance.protocol import Died
-from opspec.conformance.requests import call_request
-from opspec.conformance.selection import Selection
-from opspec.conformance.session import Session
+from opspec.conformance.running.process import BackendProcess
+from opspec.conformance.running.protocol import Died
+from opspec.conformance.running.requests import call_request
+from opspec.conformance.running.selection import Selection
+from opspec.conformance.running.session import Session
 from opspec.conformance.tensors import dtype_of
 from opspec.conformance.tpu.calls import Wanted, generated_calls, own_calls, plain_value
 from opspec.conformance.tpu.results import Compiled, TpuReport, cell, program_name

@@ -6,9 +6,9 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from opspec.codegen.diagnostics import FileErrors, Location, read_text
+from opspec._base.diagnostics import FileErrors, Location, read_text
 from opspec.codegen.model import Op
-from opspec.conformance.terminal import table
+from opspec.conformance.reports.terminal import table
 
 FORMAT = 1
 

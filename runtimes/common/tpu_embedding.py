@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from opspec.runtimes.common import embedding_core
-from opspec.runtimes.common.embedding_config import Config, as_bytes
-from opspec.runtimes.common.embedding_optimizers import SGD
-from opspec.runtimes.common.tuple_masks import read_mask
+from opspec.runtimes.embedding_engine import core as embedding_core
+from opspec.runtimes.embedding_engine.config import Config, as_bytes
+from opspec.runtimes.embedding_engine.optimizers import SGD
+from opspec.runtimes.embedding_engine.tuple_masks import read_mask
 
 
 def is_given(config: Any) -> bool:

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from opspec.runtimes.common.embedding_config import Config
-from opspec.runtimes.common.embedding_core import Core, RowUpdate, Tables
-from opspec.runtimes.common.embedding_data import Lookup
+from opspec.runtimes.embedding_engine.config import Config
+from opspec.runtimes.embedding_engine.core import Core, RowUpdate, Tables
+from opspec.runtimes.embedding_engine.data import Lookup
 from opspec.runtimes.jax._mesh import Block, on_each_device, row_specs
 from opspec.runtimes.jax._sums import weighted_sums
 

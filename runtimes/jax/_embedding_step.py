@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from opspec.runtimes.common.embedding_config import Config, Feature, Table
-from opspec.runtimes.common.embedding_core import filled_tables
-from opspec.runtimes.common.embedding_optimizers import FTRL, SGD, Adagrad, Adam
+from opspec.runtimes.embedding_engine.config import Config, Feature, Table
+from opspec.runtimes.embedding_engine.core import filled_tables
+from opspec.runtimes.embedding_engine.optimizers import FTRL, SGD, Adagrad, Adam
 from opspec.runtimes.jax import engine
 
 _OPTIMIZERS = {"sgd": SGD(0.1), "adagrad": Adagrad(0.1), "adam": Adam(0.1), "ftrl": FTRL(0.1)}

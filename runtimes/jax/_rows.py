@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from opspec.runtimes.common.partitioning import locate
+from opspec.runtimes.embedding_engine.partitioning import locate
 
 
 class Remote(ABC):

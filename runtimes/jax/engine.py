@@ -13,15 +13,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from opspec.runtimes.common.embedding_config import Config
-from opspec.runtimes.common.embedding_core import (
+from opspec.runtimes.embedding_engine.config import Config
+from opspec.runtimes.embedding_engine.core import (
     RowUpdate,
     Tables,
     checked_lookup,
     checked_update,
     filled_tables,
 )
-from opspec.runtimes.common.embedding_data import (
+from opspec.runtimes.embedding_engine.data import (
     DeduplicationData,
     Lookup,
     arranged,

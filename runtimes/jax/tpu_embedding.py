@@ -10,15 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from opspec.runtimes.common.embedding_config import Config
-from opspec.runtimes.common.embedding_core import Tables, filled_tables
-from opspec.runtimes.common.embedding_data import DeduplicationData
-from opspec.runtimes.common.embedding_engine import Engine
-from opspec.runtimes.common.embedding_engine import core as core
-from opspec.runtimes.common.embedding_engine import embedding_cores as embedding_cores
-from opspec.runtimes.common.embedding_kernels import *  # noqa: F403
 from opspec.runtimes.common.literals import Array
-from opspec.runtimes.common.tuple_masks import FLOAT, INTEGER, cut, of_kind
+from opspec.runtimes.embedding_engine.config import Config
+from opspec.runtimes.embedding_engine.core import Tables, filled_tables
+from opspec.runtimes.embedding_engine.data import DeduplicationData
+from opspec.runtimes.embedding_engine.engine import Engine
+from opspec.runtimes.embedding_engine.engine import core as core
+from opspec.runtimes.embedding_engine.engine import embedding_cores as embedding_cores
+from opspec.runtimes.embedding_engine.kernels import *  # noqa: F403
+from opspec.runtimes.embedding_engine.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.jax import _embedding_core
 from opspec.runtimes.jax._embedding_step import example_step as example_step
 from opspec.runtimes.jax._mesh import on_each_device, row_specs

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.runtimes.common.partitioning import locate
+from opspec.runtimes.embedding_engine.partitioning import locate
 from opspec.runtimes.numpy.support import Tensor
 
 # Rows are fetched shard by shard and then put in order, so few at a time that they stay in the cache.

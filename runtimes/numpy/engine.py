@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opspec.runtimes.common.embedding_config import Config
-from opspec.runtimes.common.embedding_core import (
+from opspec.runtimes.embedding_engine.config import Config
+from opspec.runtimes.embedding_engine.core import (
     Core,
     RowUpdate,
     Tables,
@@ -16,7 +16,7 @@ from opspec.runtimes.common.embedding_core import (
     checked_update,
     filled_tables,
 )
-from opspec.runtimes.common.embedding_data import PADDING, Lookup
+from opspec.runtimes.embedding_engine.data import PADDING, Lookup
 from opspec.runtimes.numpy._rows import sparse, take_rows
 from opspec.runtimes.numpy.support import Tensor
 

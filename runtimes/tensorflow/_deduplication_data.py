@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opspec.runtimes.common.embedding_data import DeduplicationData
+from opspec.runtimes.embedding_engine.data import DeduplicationData
 from opspec.runtimes.tensorflow._private import known_sizes
 
 

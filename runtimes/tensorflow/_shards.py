@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from opspec.runtimes.common.partitioning import locate
+from opspec.runtimes.embedding_engine.partitioning import locate
 from opspec.runtimes.tensorflow._gradients import linear
 from opspec.runtimes.tensorflow._private import under_xla, vectorizing
 from opspec.runtimes.tensorflow._rows import gather_rows, take_rows

@@ -11,8 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from opspec.runtimes.common.embedding_config import Config
-from opspec.runtimes.common.embedding_core import (
+from opspec.runtimes.embedding_engine.config import Config
+from opspec.runtimes.embedding_engine.core import (
     Core,
     RowUpdate,
     Tables,
@@ -20,7 +20,7 @@ from opspec.runtimes.common.embedding_core import (
     checked_update,
     filled_tables,
 )
-from opspec.runtimes.common.embedding_data import PADDING, Lookup
+from opspec.runtimes.embedding_engine.data import PADDING, Lookup
 from opspec.runtimes.tensorflow._private import under_xla
 from opspec.runtimes.tensorflow._tensors import sizes
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opspec.runtimes.common.embedding_config import Config
-from opspec.runtimes.common.embedding_core import Tables, filled_tables
-from opspec.runtimes.common.embedding_data import DeduplicationData
-from opspec.runtimes.common.embedding_engine import Engine
-from opspec.runtimes.common.embedding_engine import core as core
-from opspec.runtimes.common.embedding_engine import embedding_cores as embedding_cores
-from opspec.runtimes.common.embedding_kernels import *  # noqa: F403
 from opspec.runtimes.common.literals import Array
-from opspec.runtimes.common.tuple_masks import FLOAT, INTEGER, cut, of_kind
+from opspec.runtimes.embedding_engine.config import Config
+from opspec.runtimes.embedding_engine.core import Tables, filled_tables
+from opspec.runtimes.embedding_engine.data import DeduplicationData
+from opspec.runtimes.embedding_engine.engine import Engine
+from opspec.runtimes.embedding_engine.engine import core as core
+from opspec.runtimes.embedding_engine.engine import embedding_cores as embedding_cores
+from opspec.runtimes.embedding_engine.kernels import *  # noqa: F403
+from opspec.runtimes.embedding_engine.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.tensorflow._deduplication_data import TraceableData
 from opspec.runtimes.tensorflow._private import under_xla, untracked_variable
 from opspec.runtimes.tensorflow.engine import CORE

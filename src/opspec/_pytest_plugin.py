@@ -40,7 +40,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("opspec"):
-        from opspec.conformance import pytest_cases
+        from opspec.conformance.running import pytest_cases
 
         if not config.getoption("file_or_dir"):
             config.args.clear()

@@ -3,11 +3,11 @@
 The pure functions under the ops are in `opspec.runtimes.<backend>.engine`.
 """
 
-from opspec.runtimes.common.embedding_config import Config, Feature, Table
-from opspec.runtimes.common.embedding_data import PADDING, DeduplicationData
-from opspec.runtimes.common.embedding_engine import core, embedding_cores
-from opspec.runtimes.common.embedding_optimizers import FTRL, SGD, Adagrad, Adam, DynamicRate
-from opspec.runtimes.common.tuple_masks import tuple_mask
+from opspec.runtimes.embedding_engine.config import Config, Feature, Table
+from opspec.runtimes.embedding_engine.data import PADDING, DeduplicationData
+from opspec.runtimes.embedding_engine.engine import core, embedding_cores
+from opspec.runtimes.embedding_engine.optimizers import FTRL, SGD, Adagrad, Adam, DynamicRate
+from opspec.runtimes.embedding_engine.tuple_masks import tuple_mask
 
 __all__ = [
     "FTRL",

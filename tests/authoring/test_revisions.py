@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from opspec.codegen.compatibility import breaks
+from opspec.codegen.diff.breaks import breaks
 from opspec.codegen.project import built_in_project
 
 SPEC = "specs/demo/pick.yaml"

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from opspec.codegen.diagnostics import FileErrors
+from opspec._base.diagnostics import FileErrors
+from opspec.codegen.emit.rendering import render
 from opspec.codegen.project import find_project
-from opspec.codegen.rendering import render
 
 MISTAKES = [
     ("summary:", "sumary:", "3:1", "did you mean 'summary'?"),

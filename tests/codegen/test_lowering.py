@@ -10,10 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from opspec import errors
-from opspec.codegen.diagnostics import FileErrors
+from opspec._base.diagnostics import FileErrors
+from opspec.codegen.emit.rendering import render
 from opspec.codegen.project import find_project
-from opspec.codegen.rendering import render
-from opspec.conformance.interpreter import Evaluator, interpret
+from opspec.conformance.expected.interpreter import Evaluator, interpret
 from opspec.jax import checked
 
 SPEC = """\

@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 
-from opspec.codegen.yaml_nodes import read_yaml
+from opspec.codegen.reading.yaml_nodes import read_yaml
 
 
 @pytest.fixture

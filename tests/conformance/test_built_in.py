@@ -3,9 +3,9 @@
 import json
 
 from opspec.codegen.project import built_in_project
-from opspec.conformance.cases import KINDS
-from opspec.conformance.generator.suite import generate
-from opspec.conformance.interpreter import Evaluator
+from opspec.conformance.case import KINDS
+from opspec.conformance.cases.generator import generate
+from opspec.conformance.expected.interpreter import Evaluator
 
 PROJECT = built_in_project()
 

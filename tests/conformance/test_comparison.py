@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from opspec.conformance.comparison import compare
-from opspec.conformance.oracle import Wanted, error_bound
+from opspec.conformance.expected.expectation import Wanted, error_bound
+from opspec.conformance.judging.comparison import compare
 
 nan, inf = np.nan, np.inf
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from opspec.codegen import dtypes
+from opspec._base import dtypes
 from opspec.codegen.project import built_in_project, find_project
-from opspec.conformance.golden import decode, encode, read_vectors
-from opspec.conformance.selection import Selection
-from opspec.conformance.session import Session
+from opspec.conformance.cases.golden import decode, encode, read_vectors
+from opspec.conformance.running.selection import Selection
+from opspec.conformance.running.session import Session
 from opspec.conformance.tensors import exact
 
 RECORDER = """
@@ -152,7 +152,7 @@ def test_a_recorders_mistake_writes_nothing(scratch, opspec, old, new, message):
 
 
 def test_a_file_too_large_to_read_is_not_written(scratch, opspec, monkeypatch):
-    monkeypatch.setattr("opspec.conformance.golden._MAX_BYTES", 100)
+    monkeypatch.setattr("opspec.conformance.cases.golden._MAX_BYTES", 100)
     assert opspec("golden", "freeze").status == 2
     assert not (scratch.root / "golden").exists()
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from opspec.conformance import session
-from opspec.conformance.hardware import missing_hardware
+from opspec.conformance.running import session
+from opspec.conformance.running.hardware import missing_hardware
 
 
 def with_pci_device(root, vendor, device):

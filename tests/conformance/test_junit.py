@@ -1,5 +1,5 @@
-from opspec.conformance.junit import write_junit
-from opspec.conformance.report import Report, Row
+from opspec.conformance.reports.junit import write_junit
+from opspec.conformance.reports.report import Report, Row
 
 
 def test_a_mode_without_cases_is_no_known_limitation(tmp_path):

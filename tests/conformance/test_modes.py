@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from opspec._backends import BUILT_IN
+from opspec._base.backends import BUILT_IN
 
 HERE = Path(__file__).parent
 FAULTS = {
@@ -33,7 +33,7 @@ FAULTS = {
 @pytest.fixture
 def conform(opspec, monkeypatch, tmp_path):
     monkeypatch.chdir(HERE)
-    monkeypatch.setattr("opspec.conformance.op_run._SHRINK_SECONDS", 0)
+    monkeypatch.setattr("opspec.conformance.running.op_run._SHRINK_SECONDS", 0)
 
     def run(op, backend, function, *modes):
         flags = [word for mode in modes for word in ("--mode", mode)]

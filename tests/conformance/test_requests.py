@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from opspec._backends import BUILT_IN
+from opspec._base.backends import BUILT_IN
 from opspec.backend import Mode
 from opspec.codegen.project import built_in_project
-from opspec.conformance.cases import Case
-from opspec.conformance.oracle import Expectation, Reference
-from opspec.conformance.requests import Subject, request_for
+from opspec.conformance.case import Case
+from opspec.conformance.expected.expectation import Expectation, Reference
+from opspec.conformance.running.requests import Subject, request_for
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opspec._backends import BUILT_IN
+from opspec._base.backends import BUILT_IN
 from opspec.backend import Mode
-from opspec.conformance.process import BackendProcess
+from opspec.conformance.running.process import BackendProcess
 
 RESULT = "return x[ids] * x.dtype.type(scale)"
 

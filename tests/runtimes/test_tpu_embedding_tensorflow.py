@@ -10,7 +10,7 @@ import pytest
 import opspec.numpy
 from opspec import errors
 from opspec import tpu_embedding as te
-from opspec.codegen.loader import load_specs
+from opspec.codegen.reading.loader import load_specs
 from opspec.conformance.calls import Earlier
 
 tf = pytest.importorskip("tensorflow")

@@ -5,7 +5,7 @@ import re
 from opspec._site import op_page
 from opspec._site.scoreboard import Scoreboard
 from opspec.codegen.project import built_in_project, find_project
-from opspec.conformance.report import joined, read_json
+from opspec.conformance.reports.report import joined, read_json
 from opspec.conformance.tpu.results import Compiled, TpuReport
 
 HOSTILE = "<script>x</script> `a` {{ 7*7 }} {ref}`b` *c* | \\ &amp;"

@@ -10,11 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from opspec.codegen import dtypes
-from opspec.codegen.checker import RESERVED_OPS
-from opspec.codegen.diagnostics import suggestion
-from opspec.codegen.formulas import RESERVED, name_problem
-from opspec.codegen.spec_keys import FORMAT, TODO
+from opspec._base import dtypes
+from opspec._base.diagnostics import suggestion
+from opspec.codegen.reading.checker import RESERVED_OPS
+from opspec.codegen.reading.formulas import RESERVED, name_problem
+from opspec.codegen.reading.spec_keys import FORMAT, TODO
 from opspec.runtimes.tensorflow._private import op_definition
 
 _ATTR_TYPES = {"string": "str", "int": "int", "float": "float", "bool": "bool", "type": "dtype"}

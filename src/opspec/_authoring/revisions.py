@@ -10,12 +10,12 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from opspec._backends import BUILT_IN
-from opspec.codegen.compatibility import breaks
-from opspec.codegen.diagnostics import FileErrors, UsageError, display_path, read_text
-from opspec.codegen.loader import SUFFIXES, load_specs
+from opspec._base.backends import BUILT_IN
+from opspec._base.diagnostics import FileErrors, UsageError, display_path, read_text
+from opspec.codegen.diff.breaks import breaks
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project, parse_toml
+from opspec.codegen.reading.loader import SUFFIXES, load_specs
 
 _RENUMBER = "raise the project's major version, or its minor one below 1.0"
 

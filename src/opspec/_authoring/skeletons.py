@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opspec._authoring.files import append, create
-from opspec.codegen.diagnostics import FileErrors, Location, display_path, read_text
+from opspec._base.diagnostics import FileErrors, Location, display_path, read_text
+from opspec.codegen.emit.python_text import docstring_line, prose, wrapped_call
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
-from opspec.codegen.python_text import docstring_line, prose, wrapped_call
 
 #: A function's name, its parameters, and what it should do.
 Skeleton = tuple[str, list[str], str]

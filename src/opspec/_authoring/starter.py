@@ -14,11 +14,11 @@ from typing import Any
 
 from opspec import __version__
 from opspec._authoring.files import append, create
-from opspec._backends import BUILT_IN, find_backend
-from opspec.codegen.diagnostics import UsageError, display_path, read_text, suggestion
+from opspec._base.backends import BUILT_IN, find_backend
+from opspec._base.diagnostics import UsageError, display_path, read_text, suggestion
+from opspec.codegen.emit.rendering import templates_in
 from opspec.codegen.project import parse_toml
-from opspec.codegen.rendering import templates_in
-from opspec.codegen.schema import schema_text
+from opspec.codegen.reading.schema import schema_text
 
 _TEMPLATES = templates_in(Path(__file__).parent / "templates")
 _FOLDERS = ("build", "docs", "golden", "specs", "src", "test", "tests")

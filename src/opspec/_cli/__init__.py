@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec import __version__
-from opspec.codegen.diagnostics import FileErrors, UsageError
+from opspec._base.diagnostics import FileErrors, UsageError
 
 
 def _shard(text: str) -> tuple[int, int]:

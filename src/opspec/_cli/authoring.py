@@ -11,13 +11,13 @@ from opspec._authoring.files import create
 from opspec._authoring.revisions import compare
 from opspec._authoring.skeletons import write_skeletons
 from opspec._authoring.starter import start_project
-from opspec._backends import BUILT_IN, WITHOUT_TPU
-from opspec.codegen.diagnostics import UsageError, display_path
-from opspec.codegen.formulas import name_problem
-from opspec.codegen.generation import apply, pending_changes
-from opspec.codegen.loader import SUFFIXES
+from opspec._base.backends import BUILT_IN, WITHOUT_TPU
+from opspec._base.diagnostics import UsageError, display_path
+from opspec.codegen.emit.generation import apply, pending_changes
 from opspec.codegen.project import find_project
-from opspec.codegen.schema import schema_text
+from opspec.codegen.reading.formulas import name_problem
+from opspec.codegen.reading.loader import SUFFIXES
+from opspec.codegen.reading.schema import schema_text
 
 
 def init(arguments: Namespace) -> int:

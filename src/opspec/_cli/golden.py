@@ -11,18 +11,24 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from opspec._backends import WITHOUT_TPU
+from opspec._base.backends import WITHOUT_TPU
+from opspec._base.diagnostics import UsageError, display_path
 from opspec._cli.suite import progress, selection_of
-from opspec.codegen.diagnostics import UsageError, display_path
 from opspec.codegen.project import Project, find_project
 from opspec.conformance import recording
-from opspec.conformance.golden import Vector, golden_path, read_vectors, vector_line, write_vectors
-from opspec.conformance.oracle import ReferenceFault
-from opspec.conformance.runner import Runner
-from opspec.conformance.selection import Selection
-from opspec.conformance.session import Session
-from opspec.conformance.suites import Suite
-from opspec.conformance.terminal import cell, failure_text, table
+from opspec.conformance.cases.golden import (
+    Vector,
+    golden_path,
+    read_vectors,
+    vector_line,
+    write_vectors,
+)
+from opspec.conformance.expected.expectation import ReferenceFault
+from opspec.conformance.reports.terminal import cell, failure_text, table
+from opspec.conformance.running.runner import Runner
+from opspec.conformance.running.selection import Selection
+from opspec.conformance.running.session import Session
+from opspec.conformance.running.suites import Suite
 
 
 def _ops(arguments: Namespace) -> tuple[str, ...]:

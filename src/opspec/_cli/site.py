@@ -6,12 +6,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping
 
+from opspec._base.diagnostics import UsageError
 from opspec._site.building import build, pages
 from opspec._site.scoreboard import Scoreboard
-from opspec.codegen.diagnostics import UsageError
 from opspec.codegen.project import find_project
-from opspec.conformance.findings import read_audit
-from opspec.conformance.report import joined, read_json
+from opspec.conformance.audit.findings import read_audit
+from opspec.conformance.reports.report import joined, read_json
 from opspec.conformance.tpu.results import TpuReport, read_tpu_report
 
 

@@ -7,8 +7,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from opspec.codegen.diagnostics import display_path
-from opspec.codegen.generation import apply, pending_changes
+from opspec._base.diagnostics import display_path
+from opspec.codegen.emit.generation import apply, pending_changes
 from opspec.codegen.project import find_project
 
 

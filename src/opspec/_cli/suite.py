@@ -8,17 +8,17 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from opspec.codegen.diagnostics import UsageError
+from opspec._base.diagnostics import UsageError
 from opspec.codegen.project import find_project
-from opspec.conformance import report as reports
-from opspec.conformance.audit import audit as run_audit
-from opspec.conformance.junit import write_junit
-from opspec.conformance.mutation import FailsUnchanged, Mutation
-from opspec.conformance.oracle import ReferenceFault
-from opspec.conformance.runner import Runner
-from opspec.conformance.selection import Selection
-from opspec.conformance.session import Session
-from opspec.conformance.terminal import report_text
+from opspec.conformance.audit.causes import audit as run_audit
+from opspec.conformance.expected.expectation import ReferenceFault
+from opspec.conformance.mutation.scoring import FailsUnchanged, Mutation
+from opspec.conformance.reports import report as reports
+from opspec.conformance.reports.junit import write_junit
+from opspec.conformance.reports.terminal import report_text
+from opspec.conformance.running.runner import Runner
+from opspec.conformance.running.selection import Selection
+from opspec.conformance.running.session import Session
 
 # The runner computes every expected result itself, and cannot keep more processes busy.
 _JOBS = 8

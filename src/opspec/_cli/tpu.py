@@ -7,7 +7,7 @@ from argparse import Namespace
 
 from opspec._cli.suite import prepare_files, progress
 from opspec.codegen.project import find_project
-from opspec.conformance.oracle import ReferenceFault
+from opspec.conformance.expected.expectation import ReferenceFault
 from opspec.conformance.tpu.calls import read_settings
 from opspec.conformance.tpu.compiling import TpuRun
 

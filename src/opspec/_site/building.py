@@ -14,13 +14,13 @@ from typing import Any
 
 import jinja2
 
-from opspec._backends import BUILT_IN, install_command
+from opspec._base.backends import BUILT_IN, install_command
+from opspec._base.diagnostics import UsageError, display_path, read_text
 from opspec._site import markdown, op_page
 from opspec._site.scoreboard import Scoreboard
-from opspec.codegen.diagnostics import UsageError, display_path, read_text
+from opspec.codegen.emit.rendering import templates_in
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
-from opspec.codegen.rendering import templates_in
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _MARKER = ".opspec-site"

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from opspec._base.diagnostics import FileErrors
 from opspec._site import markdown
-from opspec.codegen import descriptions, spec_keys
-from opspec.codegen.diagnostics import FileErrors
+from opspec.codegen.emit import descriptions
+from opspec.codegen.emit.python_text import literal, wrapped_call
 from opspec.codegen.model import Attr, Convert, Example, Input, Op, Output, Rule
 from opspec.codegen.project import Project
-from opspec.codegen.python_text import literal, wrapped_call
-from opspec.conformance.cases import Case, example_case
-from opspec.conformance.interpreter import UNEVALUABLE, Evaluator, interpret
-from opspec.conformance.reproduction import array_source, numbers_source, short_values
+from opspec.codegen.reading import spec_keys
+from opspec.conformance.case import Case, example_case
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
+from opspec.conformance.running.scripts import array_source, numbers_source, short_values
 from opspec.conformance.tensors import dtype_of
 
 # How each framework's users make a tensor. Any other backend is shown with NumPy arrays.

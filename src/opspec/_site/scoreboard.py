@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
-from opspec.conformance.report import Report, Row, declared
+from opspec.conformance.reports.report import Report, Row, declared
 from opspec.conformance.tpu.results import Compiled, TpuReport, program_name
 
 _NOT_RUN = "not run"

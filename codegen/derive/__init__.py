@@ -1,0 +1,1 @@
+"""Derives an op's steps from its dtypes, attributes and shape patterns."""

@@ -1,0 +1,1 @@
+"""Finds the changes between two revisions of a spec that break its callers."""

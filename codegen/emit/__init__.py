@@ -1,0 +1,1 @@
+"""Turns the model into Python bindings, and writes them."""

@@ -1,0 +1,61 @@
+"""The text of a binding's docstring, as lines for the template to lay out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from opspec.codegen.emit import descriptions
+from opspec.codegen.emit.python_text import INDENT, WIDTH, docstring_line, prose
+from opspec.codegen.model import Attr, Input, Op, Output
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One item of a docstring's section."""
+
+    head: str
+    lines: list[str]
+
+
+def _doc_lines(text: str, depth: int) -> list[str]:
+    return [docstring_line(line) for line in prose(text, WIDTH - depth * len(INDENT))]
+
+
+def paragraphs(*texts: str) -> list[list[str]]:
+    return [_doc_lines(text, 2) for text in texts if text.strip()]
+
+
+def sections(op: Op) -> dict[str, list[Entry]]:
+    def entry(head: str, *texts: str) -> Entry:
+        return Entry(
+            docstring_line(head), [line for text in texts if text for line in _doc_lines(text, 2)]
+        )
+
+    def parameter(argument: Input | Attr) -> Entry:
+        default = descriptions.default_source(argument)
+        suffix = f", default {default}" if default else ""
+        if isinstance(argument, Attr):
+            return entry(f"{argument.name} : {argument.type}{suffix}", argument.doc)
+        form = (
+            f"Shape {argument.shape}; {descriptions.input_dtype(argument)}."
+            if argument.dtypes
+            else ""
+        )
+        return entry(
+            f"{argument.name} : {descriptions.input_form(argument)}{suffix}", argument.doc, form
+        )
+
+    def result(output: Output) -> Entry:
+        form = f"Shape {output.pattern}; dtype {output.dtype.source}." if output.dtype else ""
+        return entry(f"{output.name} : {descriptions.output_form(output)}", output.doc, form)
+
+    raised: dict[str, list[str]] = {}
+    for rule, error in op.rule_errors.items():
+        raised.setdefault(error, []).append(rule)
+    name = entry("name : str, default None", "A name scope, on backends that have them.")
+    found = {
+        "Parameters": [*map(parameter, op.positional), name, *map(parameter, op.keyword_only)],
+        "Returns": [result(output) for output in op.outputs],
+        "Raises": [entry(error, f"Rules: {', '.join(rules)}.") for error, rules in raised.items()],
+    }
+    return {title: entries for title, entries in found.items() if entries}

@@ -1,0 +1,255 @@
+"""Lowers a rule-language expression to Python source.
+
+What is sure to be a plain Python value becomes plain Python. What may be a tensor, or a dimension
+that a graph leaves open, uses operators that tensors overload and the functions on `Call`.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from opspec._base import dtypes
+from opspec.codegen.emit.python_text import literal, string, tuple_of
+from opspec.codegen.language.expressions import INT, Expr, Stage
+from opspec.codegen.model import Op
+
+Binding = IntEnum(
+    "Binding", "IF OR AND NOT COMPARE BIT_OR BIT_XOR BIT_AND ADD MULTIPLY NEGATE ATOM"
+)
+Text = tuple[str, Binding]
+
+_OPPOSITE = {
+    "==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<",
+    "in": "not in", "not in": "in", "is": "is not", "is not": "is",
+}  # fmt: skip
+_BUILTINS = {
+    "sum": "sum",
+    "all": "all",
+    "any": "any",
+    "abs": "abs",
+    "minimum": "min",
+    "maximum": "max",
+}
+GROUP_NAMES = {members: f"_{group.upper()}" for group, members in dtypes.GROUPS.items()}
+
+
+class ExpressionLowering:
+    """Lowers the expressions of one statement, and notes what they need defined or imported."""
+
+    def __init__(self, op: Op, open_shapes: bool, shadowed: frozenset[str]) -> None:
+        self._op = op
+        self._open_shapes = open_shapes
+        self._shadowed = shadowed
+        #: What the module must define.
+        self.uses: set[str] = set()
+        #: By name, the assignments that must come somewhere before the statement.
+        self.facts: dict[str, str] = {}
+        #: Whether the text so far is the same whether or not shapes may be open.
+        self.universal = True
+
+    def deferred(self, expr: Expr) -> bool:
+        if expr.stage == Stage.SHAPE:
+            self.universal = False
+            return self._open_shapes
+        return expr.stage == Stage.VALUES
+
+    def source(self, expr: Expr, at_least: Binding = Binding.IF) -> str:
+        if expr.form == "name":
+            return str(expr.value)
+        text, binding = getattr(self, f"_{expr.form}")(expr)
+        return str(text) if binding >= at_least else f"({text})"
+
+    def requirement(self, expr: Expr) -> str:
+        """As `source`, but it may give True for a mask that is true everywhere."""
+        if expr.form == "and" and [(a.form, a.value) for a in expr.args] == [
+            ("compare", "<="),
+            ("compare", "<"),
+        ]:
+            (low, values), (same, high) = (side.args for side in expr.args)
+            if values == same and values.stage == Stage.VALUES and low.type == high.type == INT:
+                return self._method("between", low, values, high)[0]
+        return self.source(expr)
+
+    def negation(self, expr: Expr) -> str:
+        if expr.form == "compare" and all(arg.type.kind != "float" for arg in expr.args):
+            return self.source(expr._replace(value=_OPPOSITE[expr.value]), Binding.NOT)
+        return f"not {self.source(expr, Binding.NOT)}"
+
+    def dtype_set(self, members: tuple[str, ...]) -> str:
+        if members in GROUP_NAMES:
+            self.uses.add(GROUP_NAMES[members])
+            return GROUP_NAMES[members]
+        return tuple_of([self._dtype_name(name, members) for name in members])
+
+    def builtin(self, name: str) -> str:
+        if name in self._shadowed:
+            self.uses.add("_builtins")
+            return f"_builtins.{name}"
+        return name
+
+    def _dtype_name(self, name: str, beside: tuple[str, ...] = ()) -> str:
+        narrows = name in dtypes.NARROWED and dtypes.NARROWED[name] not in beside
+        return f"_call.narrow({string(name)})" if narrows else string(name)
+
+    def _method(self, name: str, *args: Expr) -> Text:
+        return f"_call.{name}({', '.join(map(self.source, args))})", Binding.ATOM
+
+    def _fact(self, fact: str, tensor: Expr) -> str:
+        """A tensor's dtype, shape or values, read once for each named tensor or list of them."""
+        base = tensor.args[0] if tensor.form == "index" else tensor
+        if base.form != "name" or base.value not in self._op.symbols:
+            return self._method(fact, tensor)[0]
+        name = f"_{base.value}_{fact}"
+        if name not in self.facts:
+            declared = self._op.symbols[base.value].type
+            read = f"_call.{fact}({base.value})"
+            if declared.kind == "list":
+                read = (
+                    f"[_call.{fact}(_item) for _item in {base.value}{' or ()' * declared.optional}]"
+                )
+            elif declared.optional:
+                read = f"None if {base.value} is None else {read}"
+            self.facts[name] = f"{name}{': Any' * declared.optional} = {read}"
+        return name if base is tensor else f"{name}[{self.source(tensor.args[1])}]"
+
+    def _literal(self, expr: Expr) -> Text:
+        text = literal(expr.value)
+        return text, Binding.NEGATE if text.startswith("-") else Binding.ATOM
+
+    def _dtype(self, expr: Expr) -> Text:
+        return self._dtype_name(expr.value), Binding.ATOM
+
+    def _list(self, expr: Expr) -> Text:
+        if expr.args and all(arg.form == "dtype" for arg in expr.args):
+            return tuple_of(
+                [self._dtype_name(a.value, tuple(b.value for b in expr.args)) for a in expr.args]
+            ), Binding.ATOM
+        return tuple_of([self.source(arg) for arg in expr.args]), Binding.ATOM
+
+    def _infix(self, operator: str, binding: Binding, left: Expr, right: Expr) -> Text:
+        tighter = Binding(binding + 1)
+        first = self.source(left, tighter if binding == Binding.COMPARE else binding)
+        return f"{first} {operator} {self.source(right, tighter)}", binding
+
+    def _widened(self, expr: Expr) -> Expr:
+        """Arithmetic on a tensor's elements must not wrap at its own width."""
+        if expr.type.kind == "array" and expr.form not in ("binary", "negate", "vector"):
+            return expr._replace(form="call", value="widen", args=(expr,))
+        return expr
+
+    def _binary(self, expr: Expr) -> Text:
+        binding = Binding.ADD if expr.value in "+-" else Binding.MULTIPLY
+        return self._infix(expr.value, binding, *map(self._widened, expr.args))
+
+    def _negate(self, expr: Expr) -> Text:
+        return f"-{self.source(self._widened(expr.args[0]), Binding.ATOM)}", Binding.NEGATE
+
+    def _compare(self, expr: Expr) -> Text:
+        left, right = expr.args
+        if (
+            expr.value in ("in", "not in")
+            and right.args
+            and all(a.form == "dtype" for a in right.args)
+        ):
+            members = self.dtype_set(tuple(arg.value for arg in right.args))
+            return f"{self.source(left, Binding.BIT_OR)} {expr.value} {members}", Binding.COMPARE
+        if self.deferred(expr) and "list" in (left.type.kind, right.type.kind):
+            same = self._method("same", left, right)
+            return same if expr.value == "==" else (f"{same[0]} ^ True", Binding.BIT_XOR)
+        return self._infix(expr.value, Binding.COMPARE, left, right)
+
+    def _connective(
+        self, expr: Expr, plain: Binding, bitwise: Binding, symbol: str, lazy: str
+    ) -> Text:
+        left, right = expr.args
+        if not self.deferred(left):
+            return f"{self.source(left, plain)} {expr.form} {self.source(right, plain)}", plain
+        if left.stage == Stage.SHAPE:
+            return f"_call.{lazy}({self.source(left)}, lambda: {self.source(right)})", Binding.ATOM
+        return self._infix(symbol, bitwise, left, right)
+
+    def _and(self, expr: Expr) -> Text:
+        return self._connective(expr, Binding.AND, Binding.BIT_AND, "&", "both")
+
+    def _or(self, expr: Expr) -> Text:
+        return self._connective(expr, Binding.OR, Binding.BIT_OR, "|", "either")
+
+    def _not(self, expr: Expr) -> Text:
+        if self.deferred(expr):
+            return f"{self.source(expr.args[0], Binding.BIT_XOR)} ^ True", Binding.BIT_XOR
+        return self.negation(expr.args[0]), Binding.NOT
+
+    def _if(self, expr: Expr) -> Text:
+        test, then, otherwise = expr.args
+        if self.deferred(test):
+            arms = f"lambda: {self.source(then)}, lambda: {self.source(otherwise)}"
+            return f"_call.choose({self.source(test)}, {arms})", Binding.ATOM
+        first, condition = self.source(then, Binding.OR), self.source(test, Binding.OR)
+        return f"{first} if {condition} else {self.source(otherwise)}", Binding.IF
+
+    def _index(self, expr: Expr) -> Text:
+        base, *keys = expr.args
+        return (
+            f"{self.source(base, Binding.ATOM)}[{', '.join(map(self.source, keys))}]",
+            Binding.ATOM,
+        )
+
+    _part = _subscript = _index
+
+    def _slice(self, expr: Expr) -> Text:
+        parts = [
+            "" if arg.type.kind == "None" else self.source(arg, Binding.OR) for arg in expr.args
+        ]
+        return ":".join(parts if parts[2] else parts[:2]), Binding.ATOM
+
+    def _generator(self, expr: Expr) -> str:
+        self._shadowed |= {expr.value}
+        return f"{self.source(expr.args[1])} for {expr.value} in {self.loop_source(expr.args[0])}"
+
+    def _each(self, expr: Expr) -> Text:
+        return f"{self.builtin('tuple')}({self._generator(expr)})", Binding.ATOM
+
+    def loop_source(self, expr: Expr) -> str:
+        if expr.form == "call" and expr.value == "range":
+            return f"{self.builtin('range')}({', '.join(map(self.source, expr.args))})"
+        return self.source(expr, Binding.OR)
+
+    def _values(self, expr: Expr) -> Text:
+        return self._fact("values", expr.args[0]), Binding.ATOM
+
+    def _vector(self, expr: Expr) -> Text:
+        return self._method("vector", *expr.args)
+
+    def _known(self, expr: Expr) -> Text:
+        (inner,) = expr.args
+        if self.deferred(inner):
+            return (
+                f"_call.known({self.source(inner)}, {string(', '.join(inner.names()))})",
+                Binding.ATOM,
+            )
+        return self.source(inner, Binding.ATOM), Binding.ATOM
+
+    def _query(self, expr: Expr) -> Text:
+        owner = "_state" if self._op.queries[expr.value].reads_state else "_queries"
+        self.uses.add(owner)
+        return f"{owner}.{expr.value}({', '.join(map(self.source, expr.args))})", Binding.ATOM
+
+    def _call(self, expr: Expr) -> Text:
+        name, first = expr.value, expr.args[0]
+        if name in ("dtype", "shape"):
+            text = self._fact(name, first)
+        elif name in ("rank", "size"):
+            text = f"{self.builtin('len') if name == 'rank' else '_call.prod'}({self._fact('shape', first)})"
+        elif name == "position":
+            text = f"_call.position({self._fact('values', first)}, {self.source(expr.args[1])})"
+        elif name == "range":
+            text = f"{self.builtin('tuple')}({self.loop_source(expr)})"
+        elif name == "len" or (name in _BUILTINS and not self.deferred(expr)):
+            lazily = first.form == "each" and name != "len"
+            arguments = self._generator(first) if lazily else ", ".join(map(self.source, expr.args))
+            text = f"{self.builtin(_BUILTINS.get(name, name))}({arguments})"
+        else:
+            text = self._method(
+                name, *(map(self._widened, expr.args) if name == "abs" else expr.args)
+            )[0]
+        return text, Binding.ATOM

@@ -1,0 +1,337 @@
+"""Lowers an op to the pieces of a Python function, which the templates lay out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opspec.codegen.emit import descriptions, docstrings
+from opspec.codegen.emit.lower_expression import Binding, ExpressionLowering
+from opspec.codegen.emit.python_text import (
+    INDENT,
+    string,
+    wrapped_call,
+)
+from opspec.codegen.language.expressions import Expr, free_names
+from opspec.codegen.model import Attr, Bind, Convert, Input, Op, Output, Rule, Step
+
+_BODY_DEPTH = 2
+_ATTR_ANNOTATIONS = {"size": "Size", "dtype": "DTypeLike", "object": "Any"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A package of bindings: a backend's, or with `computes` false the shape functions."""
+
+    name: str
+    title: str
+    support: str
+    open_shapes: bool
+    computes: bool = True
+    exports: tuple[str, ...] = ()
+    requires: str = "numpy"
+    install: str = ""
+    variables: bool = False
+    shards: bool = False
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    parameters: list[str]
+    returns: str
+    result_fields: list[tuple[str, str]]
+    paragraphs: list[list[str]]
+    sections: dict[str, list[docstrings.Entry]]
+    contexts: str
+    body: list[str]
+
+
+class _Statement(NamedTuple):
+    """Its lines, and what `ExpressionLowering` noted about them."""
+
+    lines: list[str]
+    facts: dict[str, str]
+    uses: set[str]
+
+
+class Lowering:
+    """An op's function for each target. What several targets have in common is lowered once."""
+
+    def __init__(self, op: Op, module_names: Collection[str]) -> None:
+        self.op = op
+        loops = [rule.loop for rule in op.rules] + [output.loop for output in op.outputs]
+        variables = [loop.variable for loop in loops if loop]
+        masks = [rule.mask for rule in op.rules if rule.mask]
+        self._shadowed = frozenset((*module_names, *op.symbols, *variables, *masks))
+        self._parameters = [*map(_parameter, op.positional), "name: str | None = None"]
+        if op.keyword_only:
+            self._parameters += ["*", *map(_parameter, op.keyword_only)]
+        self._paragraphs = docstrings.paragraphs(
+            op.summary, *op.doc.split("\n\n"), op.effects.doc if op.effects else ""
+        )
+        self._sections = docstrings.sections(op)
+        #: By the step's position and the one trait of a target that its text can depend on.
+        self._statements: dict[tuple[int, bool], _Statement] = {}
+
+    def function(self, target: Target, uses: set[str]) -> Function:
+        """`uses` collects the names that the function needs its module to define."""
+        op = self.op
+        fields = [(output.name, _output_annotation(output, target)) for output in op.outputs]
+        contexts = f"Call({string(op.name)}, name) as _call"
+        if op.effects and target.computes:
+            uses.add("_kernels")
+            contexts += ", _kernels.state() as _state"
+        return Function(
+            name=op.name,
+            parameters=self._parameters,
+            returns=op.result_class or (fields[0][1] if fields else "None"),
+            result_fields=fields if op.result_class else [],
+            paragraphs=self._paragraphs
+            if target.computes
+            else docstrings.paragraphs(
+                f"The shapes and dtypes of the outputs of `{op.name}`.", op.summary
+            ),
+            sections=self._sections if target.computes else {},
+            contexts=contexts,
+            body=self._body(target, uses),
+        )
+
+    def _body(self, target: Target, uses: set[str]) -> list[str]:
+        op = self.op
+        live = set(free_names(_results_need(op, target)))
+        lines = _opening(op, target)
+        lines += [f"{name} = _call.open_size()" for name in op.data_dependent if name in live]
+        statements = [self._step(position, target) for position in self._live_steps(target, live)]
+        if op.data_dependent and target.computes and not op.effects:
+            decides = f"_call.data_decides({string(', '.join(op.data_dependent))})"
+            statements.append(_Statement([decides], {}, set()))
+        statements.append(_Writer(op, target, self._shadowed).ending())
+        read: set[str] = set()
+        for statement in statements:
+            for name, assignment in statement.facts.items():
+                if name not in read:
+                    read.add(name)
+                    lines.append(assignment)
+            lines += statement.lines
+            uses |= statement.uses
+        return ["_ok: Any"] * ("(_ok := " in "\n".join(lines)) + lines
+
+    def _live_steps(self, target: Target, live: set[str]) -> list[int]:
+        """The steps' positions, without the rules that the target cannot apply and the names that
+        nothing reads. `live` starts as the names that the results read."""
+        op, kept = self.op, []
+        for position in reversed(range(len(op.steps))):
+            step = op.steps[position]
+            if isinstance(step, Bind):
+                if step.name not in live or (step.refines and not target.open_shapes):
+                    continue
+            elif (
+                not target.computes
+                and isinstance(step, Rule)
+                and (step.on_values or any(map(op.reads_state, step.expressions)))
+            ):
+                continue
+            live |= op.step_reads[position]
+            kept.append(position)
+        return kept[::-1]
+
+    def _step(self, position: int, target: Target) -> _Statement:
+        step = self.op.steps[position]
+        if isinstance(step, Convert):
+            argument = step.argument
+            trait = target.variables and isinstance(argument, Input) and argument.kind == "variable"
+        else:
+            trait = target.open_shapes
+        if (statement := self._statements.get((position, trait))) is None:
+            writer = _Writer(self.op, target, self._shadowed)
+            statement = self._statements[position, trait] = writer.step(step)
+            if writer.universal and not isinstance(step, Convert):
+                self._statements[position, not trait] = statement
+        return statement
+
+
+def kernel_alias(op: Op) -> str:
+    return f"_{op.name}_kernel"
+
+
+def _parameter(argument: Input | Attr) -> str:
+    if isinstance(argument, Input):
+        single, optional = "Any" if argument.kind == "nested" else "TensorLike", argument.optional
+    else:
+        single, optional = (
+            _ATTR_ANNOTATIONS.get(argument.item_type, argument.item_type),
+            argument.nullable,
+        )
+    annotation = f"Sequence[{single}]" if argument.is_list else single
+    if isinstance(argument, Input) and argument.accepts_single:
+        annotation = f"{single} | {annotation}"
+    default = descriptions.default_source(argument)
+    return f"{argument.name}: {annotation}{' | None' * optional}" + (
+        f" = {default}" if default else ""
+    )
+
+
+def _output_annotation(output: Output, target: Target) -> str:
+    if output.kind != "tensor":
+        return "bool" if output.kind == "bool" and target.computes else "Any"
+    single = "Tensor" if target.computes else "ShapeDtype"
+    return f"Sequence[{single}]" if output.loop else single
+
+
+def _opening(op: Op, target: Target) -> list[str]:
+    lines = []
+    if op.effects and op.effects.eager_only and target.computes:
+        lines += wrapped_call("_call.refuse_tracing", [string(op.effects.eager_only)], _BODY_DEPTH)
+    if op.kernel_on_host and target.computes:
+        lines.append("_call.keep_on_host()")
+    sharded = [string(tensor.name) for tensor in op.inputs if tensor.sharded]
+    if target.shards and (sharded or op.effects):
+        lines += wrapped_call("_call.leave_meshes_to_kernel", sharded, _BODY_DEPTH)
+    return lines
+
+
+def _is_shaped(output: Output, target: Target) -> bool:
+    """Whether the binding tells the framework the output's shape."""
+    return target.open_shapes and output.shape is not None and not output.loop
+
+
+def _results_need(op: Op, target: Target) -> list[Expr]:
+    if target.computes:
+        shapes = [o.shape for o in op.outputs if o.shape and _is_shaped(o, target)]
+        return shapes + [formula.expr for formula in op.kernel_arguments]
+    return [expr for output in op.outputs for expr in output.expressions]
+
+
+class _Writer:
+    """Writes one statement of a function's body."""
+
+    def __init__(self, op: Op, target: Target, shadowed: frozenset[str]) -> None:
+        self._op = op
+        self._target = target
+        self._expr = ExpressionLowering(op, target.open_shapes, shadowed)
+
+    @property
+    def universal(self) -> bool:
+        return self._expr.universal
+
+    def step(self, step: Step) -> _Statement:
+        if isinstance(step, Convert):
+            lines = self._convert(step)
+        elif isinstance(step, Rule):
+            lines = self._rule(step)
+        else:
+            lines = self._bind(step)
+        return _Statement(lines, self._expr.facts, self._expr.uses)
+
+    def ending(self) -> _Statement:
+        lines = self._run() if self._target.computes else self._shapes()
+        return _Statement(lines, self._expr.facts, self._expr.uses)
+
+    def _bind(self, step: Bind) -> list[str]:
+        value = self._expr.source(step.value)
+        if step.refines:
+            return [f"{step.name} = _call.refine({step.name}, {value})"]
+        return [f"{step.name}{': Any' * step.value.type.optional} = {value}"]
+
+    def _convert(self, step: Convert) -> list[str]:
+        argument = step.argument
+        name = argument.name
+        if isinstance(argument, Attr):
+            method, optional, extra = "attr", argument.nullable, [string(argument.type)]
+        elif argument.kind == "nested":
+            method, optional, extra = "nested", argument.optional, []
+        else:
+            method, optional = "tensors" if argument.is_list else "tensor", argument.optional
+            extra = [self._expr.dtype_set(argument.dtypes)]
+            variable = argument.type_variable
+            extra += [
+                i.name
+                for i in self._op.inputs
+                if variable and i.type_variable == variable and i is not argument
+            ]
+            extra += ["variable=True"] * (argument.kind == "variable" and self._target.variables)
+            extra += ["or_single=True"] * argument.accepts_single
+        call = wrapped_call(
+            f"{name} = _call.{method}", [string(name), name, *extra], _BODY_DEPTH + optional
+        )
+        return _block(f"if {name} is not None:", call) if optional else call
+
+    def _rule(self, rule: Rule) -> list[str]:
+        self._expr.uses.add(rule.error)
+        source, require = self._expr.source, rule.require.expr
+        when = [source(rule.when.expr, Binding.AND)] if rule.when else []
+        arguments = [
+            rule.error,
+            string(rule.id),
+            string(rule.message.template),
+            *map(source, rule.message.fields),
+        ]
+        depth = _BODY_DEPTH + 1 + bool(rule.loop)
+        before = []
+        if not self._expr.deferred(require):
+            test, action = (
+                self._expr.negation(require),
+                wrapped_call("raise _call.error", arguments, depth),
+            )
+        else:
+            test = f"not _call.holds(_ok := {self._expr.requirement(require)})"
+            head = "_call.enforce" if rule.on_values else "_call.enforce_shape"
+            if rule.mask and rule.loop:
+                before = [f"{rule.mask}: Any = {{}}"]
+                head = f"{rule.mask}[{rule.loop.variable}] = {head}"
+            elif rule.mask:
+                before, head = [f"{rule.mask} = None"], f"{rule.mask} = {head}"
+            action = wrapped_call(head, ["_ok", *arguments], depth)
+        lines = _block(f"if {' and '.join([*when, test])}:", action)
+        if rule.loop:
+            lines = _block(
+                f"for {rule.loop.variable} in {self._expr.loop_source(rule.loop.over.expr)}:", lines
+            )
+        return before + lines
+
+    def _run(self) -> list[str]:
+        op = self._op
+        imported = self._target.name in op.kernels
+        if not imported:
+            self._expr.uses.add("_kernels")
+        arguments = [kernel_alias(op) if imported else f"_kernels.{op.name}"] + ["_state"] * bool(
+            op.effects
+        )
+        arguments += [self._expr.source(formula.expr) for formula in op.kernel_arguments]
+        arguments += [f"{rule.mask}={rule.mask}" for rule in op.rules if rule.mask]
+        if len(op.outputs) < 2 and not any(_is_shaped(o, self._target) for o in op.outputs):
+            return wrapped_call(
+                "return _call.run" if op.outputs else "_call.run", arguments, _BODY_DEPTH
+            )
+        results = []
+        for position, output in enumerate(op.outputs):
+            result = f"_result[{position}]" if len(op.outputs) > 1 else "_result"
+            shaped = output.shape and _is_shaped(output, self._target)
+            results.append(
+                f"_call.shaped({result}, {self._expr.source(output.shape)})"
+                if output.shape and shaped
+                else result
+            )
+        return wrapped_call("_result = _call.run", arguments, _BODY_DEPTH) + self._return(results)
+
+    def _shapes(self) -> list[str]:
+        results = []
+        for output in self._op.outputs:
+            result = "None"
+            if output.shape and output.dtype:
+                result = f"_call.describe({self._expr.source(output.shape)}, {self._expr.source(output.dtype.expr)})"
+            if output.loop:
+                result = f"[{result} for {output.loop.variable} in {self._expr.loop_source(output.loop.over.expr)}]"
+            results.append(result)
+        return self._return(results)
+
+    def _return(self, results: list[str]) -> list[str]:
+        if len(results) > 1:
+            return wrapped_call(f"return {self._op.result_class}", results, _BODY_DEPTH)
+        return [f"return {result}" for result in results]
+
+
+def _block(head: str, lines: list[str]) -> list[str]:
+    return [head, *(INDENT + line for line in lines)]

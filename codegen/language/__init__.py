@@ -1,0 +1,1 @@
+"""The rule language: its trees, parser, types, simplifier and printer."""

@@ -1,0 +1,245 @@
+"""Typing of the rule language's operators and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from opspec.codegen.language.expressions import (
+    BOOL,
+    DTYPE,
+    FLOAT,
+    INT,
+    NESTED,
+    OBJECT,
+    RUN,
+    Expr,
+    Stage,
+    Type,
+)
+
+_NUMBERS = ("bool", "int", "float")
+
+
+class Mistyped(Exception):
+    """Operands do not fit. The parser adds the position."""
+
+
+def node(form: str, type_: Type, value: object, *args: Expr) -> Expr:
+    stage = Stage.STATIC
+    for arg in args:
+        if arg.stage > stage:
+            stage = arg.stage
+    return Expr(form, type_, stage, value, args)
+
+
+def elements(expr: Expr) -> Expr:
+    """A tensor used as an operand stands for its elements."""
+    if expr.type.kind != "tensor":
+        return expr
+    return Expr(
+        "values", Type("array", expr.type.item, expr.type.optional), Stage.VALUES, None, (expr,)
+    )
+
+
+def known(expr: Expr) -> Expr:
+    """For what decides a rank or a loop, and so cannot wait until a graph runs."""
+    if expr.stage == Stage.VALUES:
+        raise Mistyped("this cannot depend on the values in a tensor")
+    return Expr("known", expr.type, Stage.STATIC, None, (expr,)) if expr.stage else expr
+
+
+def present(expr: Expr) -> Expr:
+    if expr.type.optional:
+        name = repr(expr.names()[0]) if expr.names() else "this"
+        raise Mistyped(f"{name} may be None; test it with 'is None' or 'is not None' first")
+    return expr
+
+
+def element_type(expr: Expr) -> Type:
+    return expr.type.item if expr.type.kind == "array" and expr.type.item else expr.type
+
+
+def _has_array(operands: Iterable[Expr]) -> bool:
+    return "array" in [operand.type.kind for operand in operands]
+
+
+def shaped_like(element: Type, *operands: Expr) -> Type:
+    return Type("array", element) if _has_array(operands) else element
+
+
+def expect(expr: Expr, *kinds: str) -> Expr:
+    if present(expr).type.kind not in kinds:
+        raise Mistyped(f"expected {' or '.join(kinds)}, found {expr.type}")
+    return expr
+
+
+def condition(expr: Expr) -> Expr:
+    expr = present(elements(expr))
+    if element_type(expr) != BOOL:
+        raise Mistyped(f"expected a condition, found {expr.type}; compare it with something")
+    return expr
+
+
+def numbers(*operands: Expr) -> tuple[Expr, ...]:
+    """Checks numeric operands. Beside a tensor, a list of numbers lies along its last axis."""
+    checked = [present(elements(operand)) for operand in operands]
+    if _has_array(checked):
+        checked = [
+            node("vector", Type("array", INT), None, o) if o.type == RUN else o for o in checked
+        ]
+    for operand in checked:
+        if element_type(operand).kind not in _NUMBERS:
+            raise Mistyped(f"expected a number, found {operand.type}")
+    return tuple(checked)
+
+
+def arithmetic_type(*operands: Expr) -> Type:
+    return shaped_like(FLOAT if any(element_type(o) == FLOAT for o in operands) else INT, *operands)
+
+
+def join(a: Type, b: Type) -> Type:
+    """The type that holds both, as for the two arms of a conditional."""
+    if a == b:
+        return a
+    if "None" in (a.kind, b.kind):
+        return (b if a.kind == "None" else a).or_none()
+    optional = a.optional or b.optional
+    if a.kind == b.kind:
+        return Type(
+            a.kind, join(a.item, b.item) if a.item and b.item else a.item or b.item, optional
+        )
+    if {a.kind, b.kind} == {"int", "float"}:
+        return FLOAT.or_none(optional)
+    raise Mistyped(f"{a} and {b} do not go together")
+
+
+def fits_type(found: Type, wanted: Type) -> bool:
+    try:
+        return wanted == OBJECT or join(found, wanted) == wanted
+    except Mistyped:
+        return False
+
+
+def binary(operator: str, left: Expr, right: Expr) -> Expr:
+    if operator == "+" and left.type.kind == right.type.kind == "list":
+        return node("binary", join(present(left).type, present(right).type), "+", left, right)
+    left, right = numbers(left, right)
+    result = shaped_like(FLOAT, left, right) if operator == "/" else arithmetic_type(left, right)
+    return node("binary", result, operator, left, right)
+
+
+def compare(operator: str, left: Expr, right: Expr) -> Expr:
+    if operator in ("is", "is not"):
+        if right.type.kind != "None":
+            raise Mistyped(f"'{operator}' compares only with None; use == or !=")
+        return Expr("compare", BOOL, Stage.STATIC, operator, (left, right))
+    if operator in ("in", "not in"):
+        join(left.type, expect(right, "list").type.item or left.type)
+        return node("compare", BOOL, operator, known(left), known(right))
+    left, right = elements(left), elements(right)
+    numeric = _has_array((left, right)) or all(
+        side.type.kind in _NUMBERS and not side.type.optional for side in (left, right)
+    )
+    if numeric or operator not in ("==", "!="):
+        left, right = numbers(left, right)
+    else:
+        join(left.type, right.type)
+    return node("compare", shaped_like(BOOL, left, right), operator, left, right)
+
+
+def _fact(name: str, result: Type, stage: Stage) -> Callable[[Expr], Expr]:
+    return lambda tensor: Expr("call", result, stage, name, (expect(tensor, "tensor"),))
+
+
+def _len(items: Expr) -> Expr:
+    return Expr("call", INT, Stage.STATIC, "len", (expect(items, "list"),))
+
+
+def _range(first: Expr, second: Expr | None = None) -> Expr:
+    bounds = [first] if second is None else [first, second]
+    return node("call", RUN, "range", *(known(expect(bound, "int")) for bound in bounds))
+
+
+def _reduction(name: str, kinds: tuple[str, ...], *over: str) -> Callable[[Expr], Expr]:
+    def build(items: Expr) -> Expr:
+        items = expect(elements(items), *over)
+        item = items.type.item or Type(kinds[0])
+        if item.kind not in kinds or item.optional:
+            raise Mistyped(f"{name}() takes {' or '.join(kinds)} items, found {item}")
+        result = INT if item == BOOL and kinds != ("bool",) else item
+        return node(
+            "call", Type("array", result) if items.type.kind == "array" else result, name, items
+        )
+
+    return build
+
+
+def _extreme(name: str) -> Callable[..., Expr]:
+    def build(first: Expr, second: Expr | None = None) -> Expr:
+        if second is None:
+            return _reduction(name, ("int", "float"), "list")(first)
+        operands = numbers(first, second)
+        return node("call", arithmetic_type(*operands), f"{name}imum", *operands)
+
+    return build
+
+
+def _abs(number: Expr) -> Expr:
+    (number,) = numbers(number)
+    return node("call", arithmetic_type(number), "abs", number)
+
+
+def _isfinite(number: Expr) -> Expr:
+    (number,) = numbers(number)
+    return node("call", shaped_like(BOOL, number), "isfinite", number)
+
+
+def _runs(name: str, result: Type) -> Callable[[Expr, Expr], Expr]:
+    def build(first: Expr, second: Expr) -> Expr:
+        for run in (first, second):
+            join(present(run).type, RUN)
+        return node("call", result, name, first, second)
+
+    return build
+
+
+def _position(tensor: Expr, axis: Expr) -> Expr:
+    arguments = (expect(tensor, "tensor"), known(expect(axis, "int")))
+    return Expr("call", Type("array", INT), Stage.VALUES, "position", arguments)
+
+
+def _fits(tensor: Expr, dtype: Expr) -> Expr:
+    (values,) = numbers(tensor)
+    if values.type.kind != "array":
+        raise Mistyped(f"fits() takes a tensor, not {values.type}")
+    if dtype.form == "dtype" and "int" not in dtype.value:
+        raise Mistyped(f"fits() takes an integer dtype, not {dtype.value}")
+    return node("call", Type("array", BOOL), "fits", values, expect(dtype, "dtype"))
+
+
+def _leaves(nested: Expr) -> Expr:
+    return node("call", Type("list", Type("tensor", FLOAT)), "leaves", expect(nested, NESTED.kind))
+
+
+# Each function of the language, with the numbers of arguments that it takes.
+FUNCTIONS: dict[str, tuple[Callable[..., Expr], tuple[int, ...]]] = {
+    "dtype": (_fact("dtype", DTYPE, Stage.STATIC), (1,)),
+    "rank": (_fact("rank", INT, Stage.STATIC), (1,)),
+    "shape": (_fact("shape", RUN, Stage.SHAPE), (1,)),
+    "size": (_fact("size", INT, Stage.SHAPE), (1,)),
+    "len": (_len, (1,)),
+    "range": (_range, (1, 2)),
+    "sum": (_reduction("sum", ("int", "float", "bool"), "list", "array"), (1,)),
+    "prod": (_reduction("prod", ("int", "float"), "list"), (1,)),
+    "all": (_reduction("all", ("bool",), "list", "array"), (1,)),
+    "any": (_reduction("any", ("bool",), "list", "array"), (1,)),
+    "min": (_extreme("min"), (1, 2)),
+    "max": (_extreme("max"), (1, 2)),
+    "abs": (_abs, (1,)),
+    "isfinite": (_isfinite, (1,)),
+    "broadcast": (_runs("broadcast", RUN), (2,)),
+    "broadcastable": (_runs("broadcastable", BOOL), (2,)),
+    "position": (_position, (2,)),
+    "fits": (_fits, (2,)),
+    "leaves": (_leaves, (1,)),
+}

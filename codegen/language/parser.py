@@ -1,0 +1,329 @@
+"""Parses the rule language, a subset of Python expressions, into a typed tree. Nothing is run."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import io
+import tokenize
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from opspec._base import dtypes
+from opspec._base.diagnostics import suggestion
+from opspec.codegen.language import functions
+from opspec.codegen.language.expressions import (
+    BOOL,
+    DTYPE,
+    INT,
+    NONE,
+    UNKNOWN,
+    Expr,
+    Query,
+    Stage,
+    Symbol,
+    Type,
+)
+from opspec.codegen.language.functions import Mistyped, condition, elements, expect, known, node
+
+MAX_LENGTH = 1000
+MAX_DEPTH = 40
+
+INVALID = Expr("literal", UNKNOWN, Stage.STATIC)
+_NOTHING = Expr("literal", NONE, Stage.STATIC)
+_DTYPES = {name: node("dtype", DTYPE, name) for name in dtypes.ALL}
+_BINARY = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+}
+_COMPARISONS = {
+    ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
+    ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in",
+}  # fmt: skip
+_INSTEAD = {
+    ast.Attribute: "use shape(x), rank(x), size(x) or dtype(x)",
+    ast.BinOp: "use + - * / // %, and, or",
+    ast.UnaryOp: "use - or not",
+}
+
+# Takes the start and end of the mistake in the source, and the message.
+Complain = Callable[[int, int, str], None]
+
+
+class Scope(NamedTuple):
+    symbols: Mapping[str, Symbol]
+    queries: Mapping[str, Query]
+    present: frozenset[str] = frozenset()
+
+    def given(self, test: Expr | None, outcome: bool = True) -> Scope:
+        """The scope in which `test` came out as `outcome`."""
+        names = _not_none(test, outcome) if test else set()
+        return self._replace(present=self.present | names) if names else self
+
+    def with_variable(self, name: str, items: Expr) -> Scope:
+        symbol = Symbol("loop variable", items.type.item or UNKNOWN, items.stage)
+        return self._replace(symbols={**self.symbols, name: symbol})
+
+
+def _not_none(test: Expr, outcome: bool) -> set[str]:
+    if test.form == "not":
+        return _not_none(test.args[0], not outcome)
+    if test.form == ("and" if outcome else "or"):
+        return {name for arg in test.args for name in _not_none(arg, outcome)}
+    if test.form == "compare" and test.value == ("is not" if outcome else "is"):
+        return {test.args[0].value} if test.args[0].form == "name" else set()
+    return set()
+
+
+@functools.lru_cache(maxsize=4096)
+def _syntax(source: str) -> ast.expr:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(source, mode="eval").body
+
+
+def _comment_start(source: str) -> int | None:
+    if "#" not in source:
+        return None
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    return next((token.start[1] for token in tokens if token.type == tokenize.COMMENT), None)
+
+
+def parse(source: str, scope: Scope, complain: Complain) -> Expr:
+    """The typed tree of `source`; INVALID once a mistake has gone to `complain`."""
+    source = source.replace("\n", " ")
+    try:
+        tree = _syntax(source)
+    except SyntaxError as error:
+        start = min(max((error.offset or 1) - 1, 0), len(source) - 1)
+        complain(start, start + 1, f"not an expression: {error.msg}")
+    except (ValueError, RecursionError, MemoryError):
+        complain(0, len(source), "not an expression")
+    else:
+        # With the lines joined, a comment would silently swallow those that follow it.
+        if (comment := _comment_start(source)) is None:
+            return _Parser(source, complain).expression(tree, scope, 0)
+        complain(comment, comment + 1, "an expression cannot hold a comment; move it outside")
+    return INVALID
+
+
+class _Reported(Exception):
+    """An operand is already known to be wrong."""
+
+
+class _Parser:
+    def __init__(self, source: str, complain: Complain) -> None:
+        self._source = source
+        self._complain = complain
+
+    def expression(self, tree: ast.expr, scope: Scope, depth: int) -> Expr:
+        try:
+            if depth > MAX_DEPTH:
+                raise Mistyped(f"nested more than {MAX_DEPTH} levels deep; name a part in 'let'")
+            read = _READERS.get(type(tree))
+            return read(self, tree, scope, depth + 1) if read else self._refuse(tree)
+        except Mistyped as error:
+            encoded = self._source.encode()  # ast counts columns in bytes.
+            start, end = (
+                len(encoded[:at].decode()) for at in (tree.col_offset, tree.end_col_offset)
+            )
+            self._complain(start, end, str(error))
+        except _Reported:
+            pass
+        return INVALID
+
+    def _all(self, trees: list[ast.expr], scope: Scope, depth: int) -> list[Expr]:
+        return _valid([self.expression(tree, scope, depth) for tree in trees])
+
+    def _one(self, tree: ast.expr, scope: Scope, depth: int) -> Expr:
+        if (expr := self.expression(tree, scope, depth)).type == UNKNOWN:
+            raise _Reported
+        return expr
+
+    def _refuse(self, tree: ast.expr, *_: object) -> Expr:
+        instead = _INSTEAD.get(type(tree))
+        raise Mistyped(
+            "this is not part of the rule language" + (f"; {instead}" if instead else "")
+        )
+
+    def _constant(self, tree: ast.Constant, *_: object) -> Expr:
+        if tree.value is None:
+            return _NOTHING
+        if type(tree.value) not in (bool, int, float, str):
+            return self._refuse(tree)
+        return node("literal", Type(type(tree.value).__name__), tree.value)
+
+    def _name(self, tree: ast.Name, scope: Scope, _: int) -> Expr:
+        symbol = scope.symbols.get(tree.id)
+        if symbol is None:
+            if tree.id in _DTYPES:
+                return _DTYPES[tree.id]
+            spelled = {"true": "True", "false": "False", "null": "None"}.get(tree.id)
+            if spelled:
+                raise Mistyped(f"unknown name {tree.id!r}; did you mean {spelled!r}?")
+            nearest = suggestion(tree.id, [*scope.symbols, *dtypes.ALL])
+            hint = nearest if "mean" in nearest else suggestion(tree.id, scope.symbols)
+            raise Mistyped(f"unknown name {tree.id!r}{hint}")
+        present = tree.id in scope.present or symbol.guard in scope.present
+        return Expr(
+            "name", symbol.type.required() if present else symbol.type, symbol.stage, tree.id
+        )
+
+    def _list(self, tree: ast.List | ast.Tuple, scope: Scope, depth: int) -> Expr:
+        items = self._all(tree.elts, scope, depth)
+        item = functools.reduce(functions.join, (i.type for i in items)) if items else None
+        return node("list", Type("list", item), None, *items)
+
+    def _binop(self, tree: ast.BinOp, scope: Scope, depth: int) -> Expr:
+        if type(tree.op) not in _BINARY:
+            return self._refuse(tree)
+        return functions.binary(
+            _BINARY[type(tree.op)], *self._all([tree.left, tree.right], scope, depth)
+        )
+
+    def _unaryop(self, tree: ast.UnaryOp, scope: Scope, depth: int) -> Expr:
+        operand = self._one(tree.operand, scope, depth)
+        if isinstance(tree.op, ast.Not):
+            operand = condition(operand)
+            return node("not", operand.type, None, operand)
+        if not isinstance(tree.op, ast.USub):
+            return self._refuse(tree)
+        (operand,) = functions.numbers(operand)
+        if operand.form == "literal":
+            return node("literal", functions.arithmetic_type(operand), -operand.value)
+        return node("negate", functions.arithmetic_type(operand), None, operand)
+
+    def _boolop(self, tree: ast.BoolOp, scope: Scope, depth: int) -> Expr:
+        form = "and" if isinstance(tree.op, ast.And) else "or"
+        if len(tree.values) + depth > MAX_DEPTH:
+            raise Mistyped(f"more than {MAX_DEPTH} conditions; name a part in 'let'")
+        operands = []
+        for value in tree.values:
+            operands.append(self.expression(value, scope, depth))
+            scope = scope.given(operands[-1], form == "and")
+        return _connect(form, [condition(operand) for operand in _valid(operands)])
+
+    def _compare(self, tree: ast.Compare, scope: Scope, depth: int) -> Expr:
+        if len(tree.ops) > 3:
+            raise Mistyped("more than three comparisons in a chain; join them with 'and'")
+        sides = self._all([tree.left, *tree.comparators], scope, depth)
+        if any(side.form in ("and", "compare") for side in sides[1:-1]):
+            raise Mistyped("a comparison in the middle of a chain; name it in 'let'")
+        pairs = zip(tree.ops, sides, sides[1:], strict=False)
+        return _connect(
+            "and", [functions.compare(_COMPARISONS[type(o)], a, b) for o, a, b in pairs]
+        )
+
+    def _ifexp(self, tree: ast.IfExp, scope: Scope, depth: int) -> Expr:
+        test = self.expression(tree.test, scope, depth)
+        then = self.expression(tree.body, scope.given(test), depth)
+        otherwise = self.expression(tree.orelse, scope.given(test, False), depth)
+        _valid([test, then, otherwise])
+        test = condition(test)
+        if test.type.kind == "array" or any(
+            a.type.kind in ("array", "tensor") for a in (then, otherwise)
+        ):
+            then, otherwise = functions.numbers(then, otherwise)
+            element = functions.join(
+                functions.element_type(then), functions.element_type(otherwise)
+            )
+            return node("if", Type("array", element), None, test, then, otherwise)
+        result = functions.join(then.type, otherwise.type)
+        waits = result.kind in ("bool", "int", "float") and not result.optional
+        return node("if", result, None, test if waits else known(test), then, otherwise)
+
+    def _subscript(self, tree: ast.Subscript, scope: Scope, depth: int) -> Expr:
+        base = self._one(tree.value, scope, depth)
+        if expect(elements(base), "list", "array").type.kind == "array":
+            axes = tree.slice.elts if isinstance(tree.slice, ast.Tuple) else [tree.slice]
+            keys = [self._key(axis, scope, depth) for axis in axes]
+            return node("subscript", elements(base).type, None, elements(base), *keys)
+        key = self._key(tree.slice, scope, depth)
+        if key.form == "slice":
+            return node("part", base.type, None, base, key)
+        if base.type.item is None:
+            raise Mistyped("the list is empty")
+        return node("index", base.type.item, None, base, expect(key, "int"))
+
+    def _key(self, tree: ast.expr, scope: Scope, depth: int) -> Expr:
+        if isinstance(tree, ast.Constant) and (tree.value is None or tree.value is ...):
+            return node("literal", NONE, tree.value)
+        if not isinstance(tree, ast.Slice):
+            return known(expect(self._one(tree, scope, depth), "int"))
+        parts = (tree.lower, tree.upper, tree.step)
+        if any(isinstance(part, ast.Constant) and part.value is ... for part in parts):
+            raise Mistyped("'...' stands for whole axes; leave a slice's open end empty")
+        return node(
+            "slice", INT, None, *(self._key(p, scope, depth) if p else _NOTHING for p in parts)
+        )
+
+    def _listcomp(self, tree: ast.ListComp | ast.GeneratorExp, scope: Scope, depth: int) -> Expr:
+        loop = tree.generators[0]
+        if (
+            len(tree.generators) > 1
+            or loop.ifs
+            or loop.is_async
+            or not isinstance(loop.target, ast.Name)
+        ):
+            raise Mistyped("a comprehension has the form [... for name in list], with no 'if'")
+        name = loop.target.id
+        if name in scope.symbols or name.startswith("_") or not name.isascii():
+            raise Mistyped(f"the name {name!r} is taken; choose another for the loop")
+        items = expect(self._one(loop.iter, scope, depth), "list")
+        item = self._one(tree.elt, scope.with_variable(name, items), depth)
+        return node("each", Type("list", item.type), name, items, item)
+
+    def _call(self, tree: ast.Call, scope: Scope, depth: int) -> Expr:
+        if not isinstance(tree.func, ast.Name):
+            return self._refuse(tree.func)
+        name = tree.func.id
+        query = scope.queries.get(name)
+        if query is None and name not in functions.FUNCTIONS:
+            hint = suggestion(name, [*functions.FUNCTIONS, *scope.queries])
+            raise Mistyped(f"unknown function {name!r}{hint}")
+        counts = (len(query.takes),) if query else functions.FUNCTIONS[name][1]
+        if tree.keywords or len(tree.args) not in counts:
+            raise Mistyped(f"{name}() takes {' or '.join(map(str, counts))} positional argument(s)")
+        arguments = self._all(tree.args, scope, depth)
+        if query is None:
+            return functions.FUNCTIONS[name][0](*arguments)
+        for argument, wanted in zip(arguments, query.takes, strict=True):
+            if not functions.fits_type(argument.type, wanted):
+                raise Mistyped(f"{name}() takes {wanted}, found {argument.type}")
+        return node("query", query.returns, name, *map(known, arguments))
+
+
+_READERS: dict[type, Callable[[_Parser, Any, Scope, int], Expr]] = {
+    ast.Constant: _Parser._constant,
+    ast.Name: _Parser._name,
+    ast.List: _Parser._list,
+    ast.Tuple: _Parser._list,
+    ast.BinOp: _Parser._binop,
+    ast.UnaryOp: _Parser._unaryop,
+    ast.BoolOp: _Parser._boolop,
+    ast.Compare: _Parser._compare,
+    ast.IfExp: _Parser._ifexp,
+    ast.Subscript: _Parser._subscript,
+    ast.ListComp: _Parser._listcomp,
+    ast.GeneratorExp: _Parser._listcomp,
+    ast.Call: _Parser._call,
+}
+
+
+def _valid(operands: list[Expr]) -> list[Expr]:
+    for operand in operands:
+        if operand.type == UNKNOWN:
+            raise _Reported
+    return operands
+
+
+def _connect(form: str, operands: list[Expr]) -> Expr:
+    """Joins conditions from the right, so that each one guards all that follow it."""
+    result = operands[-1]
+    for operand in reversed(operands[:-1]):
+        result = node(form, functions.shaped_like(BOOL, operand, result), None, operand, result)
+    return result

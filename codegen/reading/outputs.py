@@ -1,0 +1,71 @@
+"""Reads a spec's outputs."""
+
+from __future__ import annotations
+
+from opspec.codegen.language import functions
+from opspec.codegen.language.expressions import DTYPE, FLOAT, RUN, Expr
+from opspec.codegen.language.parser import Scope
+from opspec.codegen.model import (
+    Accuracy,
+    Dimension,
+    Output,
+    ShapePattern,
+)
+from opspec.codegen.reading import spec_keys
+from opspec.codegen.reading.formulas import (
+    FormulaReader,
+    of_type,
+)
+from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar
+
+
+def read_output(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> Output:
+    read.is_name(key, in_scope=False)
+    found = read.record(node, spec_keys.OUTPUT, key)
+    kind = read.choice(found.get("kind"), "kind", spec_keys.OUTPUT_KINDS, "tensor")
+    for name in ("dtype", "shape", "accuracy"):
+        if kind == "tensor" and found and name not in found:
+            read.note(key, f"an output needs the key {name!r}: {spec_keys.OUTPUT.optional[name]}")
+    for name in ("dtype", "shape", "for"):
+        if kind != "tensor" and name in found:
+            read.note(found[name], f"{name!r} is for tensors; a {kind} output has none")
+    loop, scope = read.loop(found.get("for"), scope)
+    pattern = read.pattern(found.get("shape"), scope) if kind == "tensor" else None
+    accuracy = Accuracy("exact")
+    if isinstance(stated := found.get("accuracy"), Mapping):
+        terms = read.record(stated, spec_keys.ACCURACY).get("terms")
+        accuracy = Accuracy("sum", read.formula(terms, scope, _number_or_none))
+    elif stated:
+        accuracy = Accuracy(read.choice(stated, "accuracy", spec_keys.ACCURACIES))
+    dtype = read.formula(found.get("dtype"), scope, of_type(DTYPE))
+    shape = _shape_expression(pattern) if pattern else None
+    return Output(
+        key.text, read.text(found.get("doc")), kind, dtype, pattern, shape, loop, accuracy
+    )
+
+
+def _number_or_none(expr: Expr) -> Expr:
+    of_type(FLOAT)(expr._replace(type=expr.type.required()))
+    return expr
+
+
+def _shape_expression(pattern: ShapePattern) -> Expr:
+    def concatenate(dims: tuple[Dimension, ...]) -> Expr:
+        parts: list[Expr] = []
+        for dim in dims:
+            if dim.is_run:
+                parts.append(dim.size.expr)
+            else:
+                sizes = parts.pop().args if parts and parts[-1].form == "list" else ()
+                parts.append(functions.node("list", RUN, None, *sizes, dim.size.expr))
+        result = parts[0] if parts else functions.node("list", RUN, None)
+        for part in parts[1:]:
+            result = functions.node("binary", RUN, "+", result, part)
+        return result
+
+    shapes = [concatenate(dims) for dims in pattern.branches]
+    return (
+        functions.node("if", RUN, None, pattern.condition.expr, *shapes)
+        if pattern.condition
+        else shapes[0]
+    )

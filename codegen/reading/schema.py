@@ -1,0 +1,116 @@
+"""A JSON Schema for specs, for editors. Keys, their meanings and the choices come from the checker's tables.
+
+It cannot say what expressions mean, so a spec that it accepts may still fail `opspec check`.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from opspec._base import dtypes
+from opspec.codegen.reading import spec_keys
+from opspec.codegen.reading.records import Keys
+
+Schema = dict[str, Any]
+
+# The checker reads a number or a flag as text wherever it wants text.
+_TEXT: Schema = {"type": ["string", "number", "boolean"]}
+_FLAG: Schema = {"type": "boolean"}
+_DTYPE: Schema = {"enum": [*dtypes.ALL, *dtypes.GROUPS]}
+
+
+def _either(*options: Schema) -> Schema:
+    return {"anyOf": list(options)}
+
+
+def _list(item: Schema) -> Schema:
+    return {"type": ["array", "null"], "items": item}
+
+
+def _one_or_more(item: Schema) -> Schema:
+    return _either(item, _list(item))
+
+
+def _named(value: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": value}
+
+
+def _spec(whole: bool) -> Schema:
+    """With `whole`, no fragment can supply a key, so the required ones must be there."""
+
+    def record(keys: Keys, **values: Schema) -> Schema:
+        properties = {
+            name: {"description": f"{meaning[0].upper()}{meaning[1:]}.", **values.pop(name, _TEXT)}
+            for name, meaning in (keys.required | keys.optional).items()
+        }
+        assert not values, values
+        required = list(keys.required) * whole
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": False,
+        }
+
+    words, dtype_set = _one_or_more(_TEXT), _one_or_more(_DTYPE)
+    branches = {"then": _list(_TEXT), "else": _list(_TEXT)}
+    shape = _either(_list(_TEXT), record(spec_keys.CONDITIONAL_SHAPE, **branches))
+    tensor = record(
+        spec_keys.INPUT,
+        dtype=_either(dtype_set, {"type": "string"}),
+        shape=shape,
+        kind={"enum": spec_keys.INPUT_KINDS},
+        sharded=_FLAG,
+        optional=_FLAG,
+        list={"enum": [True, False, "or-single"]},
+        min_count={"type": "integer", "minimum": 0},
+        each=words,
+        hints=record(spec_keys.HINTS, sorted=_FLAG, finite=_FLAG),
+    )
+    attr = record(spec_keys.ATTR, type={"enum": spec_keys.ATTR_TYPES}, default={}, choices=words)
+    output = record(
+        spec_keys.OUTPUT,
+        dtype=_either({"enum": dtypes.ALL}, {"type": "string"}),
+        shape=shape,
+        accuracy=_either({"enum": spec_keys.ACCURACIES}, record(spec_keys.ACCURACY)),
+        kind={"enum": spec_keys.OUTPUT_KINDS},
+    )
+    outcomes: dict[str, Schema] = {
+        "raise": {"enum": spec_keys.ERRORS},
+        "compiled": {"enum": list(spec_keys.COMPILED)},
+    }
+    return record(
+        spec_keys.SPEC,
+        format={"const": spec_keys.FORMAT},
+        version={"type": "integer", "minimum": 1},
+        **dict.fromkeys(
+            ("include", "departures", "signature", "data_dependent", "gradient"), words
+        ),
+        **dict.fromkeys(("mirrors", "let", "ranks"), _named(_TEXT)),
+        types=_named(dtype_set),
+        inputs=_named(tensor),
+        attrs=_named(attr),
+        outputs=_named(output),
+        errors=_named(record(spec_keys.RULE, **outcomes)),
+        effects=record(spec_keys.EFFECTS),
+        queries=_named(record(spec_keys.QUERY, takes=words, state=_FLAG)),
+        kernel=record(spec_keys.KERNEL, takes=_list(_TEXT), paths=_named(_TEXT), on_host=_FLAG),
+        examples=_list(record(spec_keys.EXAMPLE, given=_named({}), gives=_named({}))),
+    )
+
+
+def schema_text() -> str:
+    # A fragment has neither of the two keys.
+    stands_alone = {
+        "not": {"required": ["include"]},
+        **_either({"required": ["op"]}, {"required": ["summary"]}),
+    }
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An opspec spec",
+        **_spec(whole=False),
+        "if": stands_alone,
+        "then": _spec(whole=True),
+    }
+    return json.dumps(schema, indent=1) + "\n"

@@ -1,0 +1,166 @@
+"""Every key of the spec format, with its meaning. Messages and the schema read these tables."""
+
+from opspec.codegen.reading.records import Keys
+
+FORMAT = 1
+
+#: Stands for a value that a draft leaves to its reader.
+TODO = "TODO"
+INPUT_KINDS = ("tensor", "variable", "nested")
+OUTPUT_KINDS = ("tensor", "nested", "bool")
+ACCURACIES = ("exact", "rounded", "opaque")
+ERRORS = (
+    "DTypeError",
+    "ShapeError",
+    "InvalidArgumentError",
+    "OutOfRangeError",
+    "FailedPreconditionError",
+)
+COMPILED = {
+    "zero": "the elements that it would read are zero, and pass no gradient",
+    "drop": "the element is left out, and gets no gradient",
+    "nan": "the results that depend on it are NaN",
+    "unspecified": "the values are unspecified; shapes and dtypes still hold",
+}
+_SCALAR_TYPES = ("int", "float", "bool", "str", "dtype")
+ATTR_TYPES = (*_SCALAR_TYPES, "size", "object", *(f"list[{item}]" for item in _SCALAR_TYPES))
+
+SPEC = Keys(
+    "a spec",
+    {
+        "format": f"the version of the spec format, {FORMAT}",
+        "op": "the op's name, which is also the file's",
+        "summary": "one line that says what the op does",
+    },
+    {
+        "version": "the op's own version; raise it with a breaking change",
+        "include": "fragments in the same folder whose keys this spec takes over",
+        "doc": "paragraphs that follow the summary",
+        "mirrors": "the op that this one stands in for, by framework",
+        "departures": "where the op differs on purpose from what it mirrors",
+        "types": "type variables, each with the dtypes that it may be",
+        "inputs": "the tensor arguments",
+        "attrs": "the static arguments",
+        "signature": "the order of the arguments; those after '*' are keyword-only",
+        "let": "named expressions",
+        "ranks": "the length of a run of dimensions, where the shapes alone leave it open",
+        "data_dependent": "output dimensions that only the data decides",
+        "outputs": "the results",
+        "errors": "written rules by id, in the order of checking",
+        "gradient": "the inputs that the op is differentiable by",
+        "effects": "that the op reads or changes its family's state",
+        "queries": "functions that the family adds to the rule language",
+        "kernel": "what the kernel is called with, and where it is",
+        "examples": "calls that the page shows and the suite runs",
+    },
+)
+INPUT = Keys(
+    "an input",
+    {"doc": "what the input is"},
+    {
+        "dtype": "a type variable, a dtype, a group or a list of them",
+        "shape": "a shape pattern, such as [batch..., rows]",
+        "kind": "tensor (the default), variable, or nested for tuples of tensors",
+        "sharded": "true if the tensor may be spread by rows over a mesh of devices",
+        "optional": "true if the input may be None, which is then its default",
+        "list": "true for a list of tensors; or-single if one tensor may stand for a list of one",
+        "min_count": "the fewest tensors in the list; 1 by default",
+        "count": "an expression for the exact number of tensors in the list",
+        "each": "the dimensions that differ between the tensors of the list",
+        "hints": "what generated values keep to",
+    },
+)
+HINTS = Keys(
+    "hints",
+    {},
+    {
+        "sorted": "true if the values ascend along the last axis",
+        "splits_of": "the total, if the values are row splits that run from 0 to it",
+        "min": "the least value",
+        "max": "the greatest value",
+        "finite": "true if the op is defined only without NaN and infinities",
+    },
+)
+CONDITIONAL_SHAPE = Keys(
+    "a conditional shape",
+    {
+        "if": "a condition on attributes",
+        "then": "the shape where it holds",
+        "else": "the shape elsewhere",
+    },
+    {},
+)
+ATTR = Keys(
+    "an attribute",
+    {"type": f"one of {', '.join(ATTR_TYPES)}", "doc": "what the attribute is"},
+    {
+        "default": "the value when left out; null also makes None a valid value",
+        "choices": "the values allowed",
+        "min": "the least value, as an expression",
+        "max": "the greatest value, as an expression",
+        "when": "the condition under which choices and bounds are checked",
+        "require": "a further condition, checked before any shape",
+        "message": "the message when 'require' fails",
+    },
+)
+OUTPUT = Keys(
+    "an output",
+    {"doc": "what the output is"},
+    {
+        "dtype": "an expression for the dtype",
+        "shape": "a shape pattern",
+        "accuracy": "exact, rounded, opaque, or {terms: ...} for a sum",
+        "kind": "tensor (the default), nested for tuples of tensors, or bool for a Python bool",
+        "for": "'i in list', for a list of tensors",
+    },
+)
+ACCURACY = Keys(
+    "an accuracy",
+    {"terms": "an expression for the most terms in one sum; None where the output is exact"},
+    {},
+)
+RULE = Keys(
+    "a rule",
+    {
+        "require": "the condition that valid calls meet",
+        "raise": f"one of {', '.join(ERRORS)}",
+        "message": "the error's text, with {expressions} in braces",
+    },
+    {
+        "when": "the condition under which the rule applies",
+        "for": "'i in list', to apply the rule to each item",
+        "compiled": f"for a rule on values, what compiled code gives: {', '.join(COMPILED)}",
+        "doc": "the rule in words",
+    },
+)
+EFFECTS = Keys(
+    "effects",
+    {"doc": "what the op reads and changes"},
+    {"eager_only": "if the op cannot be traced, what to do instead"},
+)
+QUERY = Keys(
+    "a query",
+    {"returns": "the type of the result", "doc": "what the query tells"},
+    {
+        "takes": "the types of the arguments",
+        "state": "true if the answer depends on the family's state",
+    },
+)
+KERNEL = Keys(
+    "the kernel",
+    {},
+    {
+        "takes": "expressions for its arguments; by default, the op's own in the order of its signature",
+        "on_host": "true if it works on the host, so that NumPy inputs need not go to a device",
+        "paths": "'module:function' by backend, for a kernel that already exists",
+    },
+)
+EXAMPLE = Keys(
+    "an example",
+    {"given": "the arguments by name"},
+    {
+        "gives": "the outputs by name",
+        "raises": "the id of the rule that the call breaks",
+        "doc": "a caption",
+    },
+)

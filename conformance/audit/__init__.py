@@ -1,0 +1,1 @@
+"""Finds where the frameworks' own ops differ from the specs."""

@@ -1,0 +1,1 @@
+"""What to call: examples, golden vectors, generated cases and their smaller forms."""

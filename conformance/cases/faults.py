@@ -1,0 +1,111 @@
+"""Small changes to a valid call's dtypes, shapes and attributes, to break the rules that need no values."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from opspec._base import dtypes
+from opspec.codegen.model import Attr, Input, Op
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Verdict
+from opspec.conformance.tensors import Array, dtype_of
+
+_WRONG_TYPES: dict[str, tuple[Any, ...]] = {
+    "int": (1.5, "1", True),
+    "size": (1.5, "1", True),
+    "float": ("1", True),
+    "bool": (1, "yes"),
+    "str": (1, True),
+    "dtype": ("float31", 32),
+    "object": (1.5, "?"),
+}
+
+
+def faults(
+    op: Op, arguments: dict[str, Any], verdict: Verdict, rng: random.Random
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Changed calls, each with a word for the kind of change."""
+    for tensor in op.inputs:
+        if arguments.get(tensor.name) is not None and tensor.dtypes:
+            for kind, value in _input_faults(tensor, arguments[tensor.name], rng):
+                yield kind, arguments | {tensor.name: value}
+    for attr in op.attrs:
+        for kind, value in _attr_faults(attr, verdict, rng):
+            yield f"attribute {attr.name} {kind}", arguments | {attr.name: value}
+    for variable in op.types:  # All the inputs of one type variable at once.
+        sharing = [
+            t.name
+            for t in op.inputs
+            if t.type_variable == variable and isinstance(arguments.get(t.name), np.ndarray)
+        ]
+        dtype = rng.choice(
+            [name for name in dtypes.ALL if name not in op.types[variable]] or ["str"]
+        )
+        yield dtype, arguments | {name: np.zeros(arguments[name].shape, dtype) for name in sharing}
+
+
+def _input_faults(tensor: Input, value: Any, rng: random.Random) -> Iterator[tuple[str, Any]]:
+    if not tensor.is_list:
+        yield from _array_faults(tensor, value, rng)
+        return
+    yield "none", ()
+    yield "fewer", value[:-1]
+    if value:
+        yield "more", (*value, value[-1])
+        number = rng.randrange(len(value))
+        for kind, changed in _array_faults(tensor, value[number], rng):
+            yield f"{kind} {min(number, 1)}", (*value[:number], changed, *value[number + 1 :])
+            yield f"{kind} all", (changed,) * len(value)
+
+
+def _array_faults(tensor: Input, array: Array, rng: random.Random) -> Iterator[tuple[str, Array]]:
+    refused = [name for name in dtypes.ALL if name not in tensor.dtypes] or ["str"]
+    for dtype in (rng.choice(refused), rng.choice(tensor.dtypes)):
+        yield dtype, np.zeros(array.shape, dtype)
+    shape = list(array.shape)
+    shapes = {"longer": [*shape, 1], "shorter": shape[:-1], "headless": shape[1:], "scalar": []}
+    for axis, size in enumerate(shape):
+        for kind, changed in (
+            ("grown", size + 1),
+            ("shrunk", max(size - 1, 0)),
+            ("emptied", 0),
+            ("unit", 1),
+        ):
+            shapes[f"{kind} {axis}"] = [*shape[:axis], changed, *shape[axis + 1 :]]
+    for kind, new in shapes.items():
+        if new != shape:
+            yield (
+                kind.split()[0],
+                np.resize(array, new) if array.size else np.zeros(new, dtype_of(array)),
+            )
+
+
+def _attr_faults(attr: Attr, verdict: Verdict, rng: random.Random) -> Iterator[tuple[str, Any]]:
+    current = verdict.names.get(attr.name)
+    changes: list[tuple[str, Any]] = [
+        (type(wrong).__name__, wrong) for wrong in _WRONG_TYPES[attr.item_type]
+    ]
+    if attr.item_type in ("int", "size", "float"):
+        step = 0.5 if attr.item_type == "float" else 1
+        for kind, bound, sign in (("below", attr.min, -1), ("above", attr.max, 1)):
+            try:
+                changes += [(kind, verdict.value(bound.expr) + sign * step)] if bound else []
+            except UNEVALUABLE:
+                continue
+        changes += [
+            ("near", current + sign * step) for sign in (-1, 1) if isinstance(current, int | float)
+        ]
+        changes += [("other", rng.randint(-6, 9)), ("zero", 0)]
+    else:
+        others = {"dtype": dtypes.ALL, "bool": (False, True)}.get(
+            attr.item_type, ("other", *attr.choices)
+        )
+        changes += [("other", rng.choice(others)), ("first", others[0])]
+    if attr.is_list:
+        items = current or ()
+        changes = [(kind, (*items[:-1], value)) for kind, value in changes]
+        changes += [("scalar", 1), ("fewer", items[:-1]), ("more", (*items, *items[:1]))]
+    yield from changes

@@ -1,0 +1,228 @@
+"""Gives a signature values that meet the op's rules on values, or that break just one of them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from opspec._base import dtypes
+from opspec.codegen.language.expressions import Expr, Stage
+from opspec.codegen.model import Input, Op, Rule
+from opspec.conformance.cases import values
+from opspec.conformance.cases.values import Random
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, Verdict, interpret
+from opspec.conformance.tensors import (
+    Array,
+    arrays_in,
+    cast,
+    dtype_of,
+    integer_limits,
+    map_arrays,
+    without_subnormals,
+)
+
+_REPAIRS = 14
+
+
+class Filler:
+    """Makes cases for one valid signature."""
+
+    def __init__(
+        self, op: Op, signature: dict[str, Any], evaluator: Evaluator, rng: Random
+    ) -> None:
+        self._op, self._signature, self._evaluator, self._rng = op, signature, evaluator, rng
+        self._verdict = interpret(op, signature, evaluator, values=False)
+        self._rules = {rule.id: rule for rule in op.rules if rule.on_values}
+        self._exact = all(
+            not o.accuracy.terms
+            or (not o.loop and self._verdict.value(o.accuracy.terms.expr) is None)
+            for o in op.outputs
+        )
+        numbers = [v for v in self._verdict.names.values() if type(v) is int]
+        sizes = sorted(
+            {*numbers, *(size for array in arrays_in(signature) for size in array.shape), 3}
+        )
+        self._thresholds = {tensor.name: self._compared_with(tensor) for tensor in op.inputs}
+        self._landmarks = {
+            name: [math.floor(t) for t in found] or sizes
+            for name, found in self._thresholds.items()
+        }
+
+    def _expanded(self, expr: Expr) -> Iterator[Expr]:
+        for node in expr.walk():
+            yield node
+            if node.form == "name" and node.value in self._op.lets and node.stage == Stage.VALUES:
+                yield from self._expanded(self._op.lets[node.value].expr)
+
+    def _reads(self, expr: Expr) -> list[Input]:
+        """The inputs whose values an expression reads."""
+        names = [
+            name for node in self._expanded(expr) if node.form == "values" for name in node.names()
+        ]
+        return [
+            tensor
+            for name in dict.fromkeys(names)
+            for tensor in self._op.inputs
+            if tensor.name == name
+        ]
+
+    def _compared_with(self, tensor: Input) -> list[Any]:
+        found = []
+        for rule in self._rules.values():
+            compares = [
+                n
+                for n in self._expanded(rule.require.expr)
+                if n.form == "compare" and tensor in self._reads(n)
+            ]
+            for side in (
+                side for node in compares for side in node.args if side.stage != Stage.VALUES
+            ):
+                with contextlib.suppress(*UNEVALUABLE):
+                    for _, names in self._evaluator.rounds(rule.loop, self._verdict.names):
+                        found += np.ravel(self._evaluator.evaluate(side, names)).tolist()
+        return sorted({value for value in found if value is not None and math.isfinite(value)})
+
+    def _hint(self, tensor: Input, name: str) -> Any:
+        formula = getattr(tensor.hints, name)
+        return self._verdict.value(formula.expr) if formula else None
+
+    def _fresh(self, tensor: Input, like: Array, theme: str) -> Array:
+        rng, dtype = self._rng, dtype_of(like)
+        if tensor.hints.splits_of:
+            return values.row_splits(rng, theme, self._hint(tensor, "splits_of"), dtype, like.shape)
+        low, high = self._hint(tensor, "min"), self._hint(tensor, "max")
+        if dtype in dtypes.INTEGER or dtype == "bool":
+            marks = [math.floor(bound) for bound in (low, high) if bound is not None]
+            array = values.integers(
+                rng, theme, dtype, like.shape, self._landmarks[tensor.name] + marks
+            )
+        else:
+            array = values.floats(rng, theme, dtype, like.shape, self._exact, tensor.hints.finite)
+            # Compiled code may compare a subnormal as zero, so a rule on one has no one answer.
+            if any(tensor in self._reads(rule.require.expr) for rule in self._rules.values()):
+                array = np.where(array == 0, array, without_subnormals(array))
+        if low is not None or high is not None:
+            low, high = (high - 4 if low is None else low), (low + 4 if high is None else high)
+            inside = ((array >= low) | (not tensor.hints.min)) & (
+                (array <= high) | (not tensor.hints.max)
+            )
+            array = np.where(inside, array, values.between(rng, low, high, dtype, like.shape))
+        return values.ascending(array) if tensor.hints.sorted else np.asarray(array)
+
+    def valid(self, theme: str) -> dict[str, Any]:
+        """A call in that theme. It is valid unless the signature allows no valid values."""
+        arguments = dict(self._signature)
+        for tensor in self._op.inputs:
+            if tensor.name in arguments:
+                own = (
+                    theme
+                    if theme != "mixed"
+                    else values.THEMES[self._rng.randint(len(values.THEMES))]
+                )
+                arguments[tensor.name] = map_arrays(
+                    functools.partial(self._fresh, tensor, theme=own), arguments[tensor.name]
+                )
+        for attempt in range(_REPAIRS if self._rules else 0):
+            verdict = interpret(self._op, arguments, self._evaluator)
+            if not verdict.broken:
+                break
+            for rule in (self._rules[broken.rule] for broken in verdict.broken):
+                for _, names in self._evaluator.rounds(rule.loop, verdict.names):
+                    with contextlib.suppress(*UNEVALUABLE):
+                        ok = np.asarray(self._evaluator.holds(rule, names), bool)
+                        if not ok.all():
+                            self._repair(arguments, rule, ok, attempt)
+        return arguments
+
+    def _repair(self, arguments: dict[str, Any], rule: Rule, ok: Array, attempt: int) -> None:
+        rng = self._rng
+        read = [
+            tensor
+            for tensor in self._reads(rule.require.expr)
+            if arrays_in(arguments.get(tensor.name))
+        ]
+        aligned = [
+            t for t in read if any(a.shape == ok.shape for a in arrays_in(arguments[t.name]))
+        ]
+        tensor = aligned[0] if aligned and attempt % 5 != 4 else read[rng.randint(len(read))]
+
+        def mend(array: Array) -> Array:
+            if array.shape != ok.shape or tensor.hints.splits_of:
+                return self._fresh(tensor, array, "plain" if attempt < 4 else "ties")
+            if (
+                ok.any() and attempt % 2 == 0
+            ):  # What passes in one place is likely to pass in another.
+                other = rng.choice(array[ok], array.shape)
+            else:
+                marks = self._thresholds[tensor.name] or [0, 3]
+                low = marks[0] - (attempt % 4 == 3) * 3
+                high = marks[rng.randint(len(marks))] if len(marks) > 1 else marks[0] + 3
+                single = attempt == 0 and array.size > 1 and (array == array.flat[0]).all()
+                other = values.between(
+                    rng,
+                    low,
+                    high - (dtype_of(array) in dtypes.INTEGER),
+                    dtype_of(array),
+                    () if single else array.shape,
+                )
+            mended = np.where(ok, array, other)
+            return values.ascending(mended) if tensor.hints.sorted else mended
+
+        arguments[tensor.name] = map_arrays(mend, arguments[tensor.name])
+
+    def spoiled(self, arguments: dict[str, Any], rule: Rule) -> dict[str, Any] | None:
+        """A valid call with an element or two changed, so that only `rule` is broken."""
+        rng = self._rng
+        read = [
+            (t, n)
+            for t in self._reads(rule.require.expr)
+            for n, a in enumerate(arrays_in(arguments.get(t.name)))
+            if a.size
+        ]
+        for _ in range(6 if read else 0):
+            tensor, number = read[rng.randint(len(read))]
+            arrays = [array.copy() for array in arrays_in(arguments[tensor.name])]
+            array, pool = arrays[number], self._spoilers(tensor, arrays[number])
+            for _ in range(1 + (rng.randint(3) == 0)):
+                array.flat[rng.randint(array.size)] = cast(
+                    np.array(pool[rng.randint(len(pool))], object), dtype_of(array)
+                )
+            changed = arguments | {tensor.name: tuple(arrays) if tensor.is_list else array}
+            if [broken.rule for broken in interpret(self._op, changed, self._evaluator).broken] == [
+                rule.id
+            ]:
+                return changed
+        return None
+
+    def _spoilers(self, tensor: Input, array: Array) -> list[Any]:
+        dtype, marks = dtype_of(array), [*self._thresholds[tensor.name], 0]
+        near = [mark + step for mark in marks for step in (-1, 0, 0, 1)]
+        if dtype not in dtypes.INTEGER:
+            return [*near, math.nan, math.inf, -math.inf] if dtype != "bool" else [False, True]
+        own = int(array.flat[self._rng.randint(array.size)])
+        least, most = integer_limits(dtype)
+        pool = (
+            [*map(math.floor, near), own - 1, own + 1]
+            if self._rng.randint(3)
+            else values.awkward_integers(dtype, (own,))
+        )
+        return [value for value in pool if least <= value <= most]
+
+
+def keeps_hints(op: Op, verdict: Verdict) -> bool:
+    """Whether a call's values are ones that the hints allow. Row splits have rules of their own."""
+    for tensor in op.inputs if verdict.runs else ():
+        hints = tensor.hints
+        for array in arrays_in(verdict.names.get(tensor.name)) if tensor.dtypes else ():
+            if (
+                (hints.sorted and values.ascending(array).tobytes() != array.tobytes())
+                or (hints.min and (array < verdict.value(hints.min.expr)).any())
+                or (hints.max and (array > verdict.value(hints.max.expr)).any())
+            ):
+                return False
+    return True

@@ -1,0 +1,334 @@
+"""Golden vectors: one JSON file an op, with one vector a line, exact to the bit but for NaN payloads."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opspec._base import dtypes
+from opspec._base.diagnostics import Diagnostic, FileErrors, Location, UsageError, read_text
+from opspec.codegen.model import Attr, Input, Op
+from opspec.codegen.project import Project
+from opspec.conformance.calls import Call, Earlier
+from opspec.conformance.case import LAYOUTS, Stated
+from opspec.conformance.tensors import Array, cast, dtype_of, exact, integer_limits, map_arrays
+
+FORMAT = 1
+_MAX_BYTES = 8 << 20
+_CALL_KEYS = {"arguments", "outputs", "error", "compiled"}
+_VECTOR_KEYS = {"name", "origin", "departs", "layout", "calls", "gradients", *_CALL_KEYS}
+
+
+@dataclass(frozen=True)
+class Vector:
+    """`origin` has `kind`, "recorded" or "frozen"; `departs` says why the outside op's result is not ours."""
+
+    name: str
+    origin: Mapping[str, str]
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    stated: Stated = field(default_factory=Stated)
+    departs: str | None = None
+    layout: str = "native"
+    #: In place of `arguments` and `stated`, for an op with state.
+    calls: tuple[Call, ...] = ()
+
+
+def golden_path(project: Project, op: Op) -> Path:
+    return project.golden / op.family / f"{op.name}.json"
+
+
+def _number(value: float, dtype: str) -> Any:
+    """The shortest decimal that reads back as the same value of `dtype`."""
+    if not math.isfinite(value):
+        return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else repr(value)
+    return next(
+        short
+        for digits in range(1, 18)
+        if float(cast(short := float(f"{value:.{digits}g}"), dtype)) == value
+    )
+
+
+def encode(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: encode(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [encode(item) for item in value]
+    if isinstance(value, Earlier):
+        return {"earlier": value.position}
+    if isinstance(value, bytes):
+        return {"hex": value.hex()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": repr(value)}
+    if not isinstance(value, np.ndarray):
+        return value
+    dtype = dtype_of(value)
+    data = value.ravel().tolist() if dtype == "string" else exact(value).ravel().tolist()
+    if dtype in dtypes.COMPLEX:
+        data = [[_number(part, value.real.dtype.name) for part in (z.real, z.imag)] for z in data]
+    elif dtype in dtypes.FLOATING:
+        data = [_number(number, dtype) for number in data]
+    return {"dtype": dtype, "shape": list(value.shape), "data": data}
+
+
+def decode(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(decode, value))
+    if not isinstance(value, dict):
+        return value
+    if set(value) == {"earlier"}:
+        return Earlier(int(value["earlier"]))
+    if set(value) in ({"hex"}, {"float"}):
+        return bytes.fromhex(value["hex"]) if "hex" in value else float(value["float"])
+    if set(value) != {"dtype", "shape", "data"}:
+        raise ValueError("a tensor has exactly the keys dtype, shape and data")
+    return _tensor(**value)
+
+
+def _tensor(dtype: Any, shape: Any, data: Any) -> Array:
+    if dtype not in (*dtypes.ALL, "string"):
+        raise ValueError(f"unknown dtype {dtype!r}")
+    if (
+        not isinstance(data, list)
+        or not all(type(n) is int and 0 <= n < 2**24 for n in shape)
+        or math.prod(shape) != len(data)
+    ):
+        raise ValueError(f"the data do not fill the shape {shape}")
+    if dtype == "string":
+        return np.array(data, str).reshape(shape)
+    if dtype in dtypes.COMPLEX:
+        return cast(
+            [complex(float(real), float(imaginary)) for real, imaginary in data], dtype
+        ).reshape(shape)
+    if dtype in dtypes.FLOATING:
+        return cast([float(number) for number in data], dtype).reshape(shape)
+    least, most = integer_limits(dtype)
+    if not all(isinstance(number, int) and least <= number <= most for number in data):
+        raise ValueError(f"the data do not fit {dtype}")
+    return np.array(data, dtype).reshape(shape)
+
+
+def _is_tensors(value: Any, listed: bool) -> bool:
+    return (
+        isinstance(value, tuple) and all(isinstance(v, np.ndarray) for v in value)
+        if listed
+        else isinstance(value, np.ndarray)
+    )
+
+
+def decode_arguments(op: Op, stored: Mapping[str, Any]) -> dict[str, Any]:
+    if unknown := stored.keys() - op.arguments.keys():
+        raise ValueError(f"{op.name} has no argument {min(unknown)!r}")
+    arguments = {name: decode(stored[name]) for name in op.arguments if name in stored}
+    for name, argument in op.arguments.items():
+        value = arguments.get(name)
+        if (
+            isinstance(argument, Input)
+            and argument.dtypes
+            and not (value is None and argument.optional)
+        ):
+            if not _is_tensors(value, argument.is_list):
+                raise ValueError(
+                    f"{name} must be {'a list of tensors' if argument.is_list else 'a tensor'}"
+                )
+        elif isinstance(argument, Attr) and argument.required and name not in arguments:
+            raise ValueError(f"the argument {name!r} is missing")
+    return arguments
+
+
+def decode_stated(op: Op, stored: Mapping[str, Any]) -> Stated:
+    """Outputs of null say that the call is valid, and that the spec leaves its result open."""
+    found = {
+        key: {n: decode(v) for n, v in stored[key].items()}
+        for key in ("outputs", "compiled", "gradients")
+        if stored.get(key) is not None
+    }
+    error = stored.get("error")
+    if ("outputs" in stored) == (error is not None):
+        raise ValueError("a vector has either 'outputs' or 'error'")
+    if "compiled" in found and error is None:
+        raise ValueError("'compiled' goes with 'error'")
+    for key in found.keys() - {"gradients"}:
+        if set(found[key]) != {output.name for output in op.outputs}:
+            raise ValueError(
+                f"{key} must have exactly: {', '.join(output.name for output in op.outputs)}"
+            )
+        if not all(
+            _is_tensors(found[key][o.name], bool(o.loop)) for o in op.outputs if o.kind == "tensor"
+        ):
+            raise ValueError(f"{key} must hold tensors")
+    return Stated(
+        **found,
+        rule=None if error is None else str(error["rule"]),
+        error=None if error is None else str(error["class"]),
+    )
+
+
+def gradients_problem(op: Op, arguments: Mapping[str, Any], stated: Stated) -> str | None:
+    for name, gradient in (stated.gradients or {}).items():
+        if arguments.get(name) is None:
+            return f"this call has no gradient by {name}"
+        listed = isinstance(arguments[name], tuple)
+        if not _is_tensors(gradient, listed) or (
+            map_arrays(np.shape, gradient) != map_arrays(np.shape, arguments[name])
+        ):
+            return f"the gradient by {name} has another shape than {name}"
+    return None
+
+
+def _call(project: Project, stored: Any) -> Call:
+    if unknown := stored.keys() - {"op", "context", *_CALL_KEYS}:
+        raise ValueError(f"unknown key {min(unknown)!r}")
+    if stored["op"] not in project.ops:
+        raise ValueError(f"unknown op {stored['op']!r}")
+    op = project.ops[stored["op"]]
+    stated = decode_stated(op, stored) if stored.keys() & {"outputs", "error", "compiled"} else None
+    return Call(
+        op.name, decode_arguments(op, stored["arguments"]), tuple(stored.get("context", ())), stated
+    )
+
+
+def _vector(project: Project, op: Op, stored: Any) -> Vector:
+    if unknown := stored.keys() - _VECTOR_KEYS:
+        raise ValueError(f"unknown key {min(unknown)!r}")
+    origin = stored["origin"]
+    if origin["kind"] not in ("recorded", "frozen") or (
+        origin["kind"] == "recorded" and not (origin["op"] and origin["version"])
+    ):
+        raise ValueError("the origin is 'frozen', or 'recorded' with an op and a version")
+    vector = Vector(
+        str(stored["name"]),
+        origin,
+        departs=stored.get("departs"),
+        layout=str(stored.get("layout", "native")),
+    )
+    if vector.layout not in LAYOUTS:
+        raise ValueError(f"the layout is one of: {', '.join(LAYOUTS)}")
+    if "calls" in stored:
+        if not stored["calls"] or stored.keys() & {"gradients", *_CALL_KEYS}:
+            raise ValueError(
+                "'calls' has at least one call, and each has its own arguments and results"
+            )
+        return replace(vector, calls=tuple(_call(project, call) for call in stored["calls"]))
+    arguments, stated = decode_arguments(op, stored["arguments"]), decode_stated(op, stored)
+    if problem := gradients_problem(op, arguments, stated):
+        raise ValueError(problem)
+    return replace(vector, arguments=arguments, stated=stated)
+
+
+def read_vectors(project: Project, op: Op) -> list[Vector]:
+    path = golden_path(project, op)
+    if not path.exists():
+        return []
+    text = read_text(path, _MAX_BYTES)
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise FileErrors.at(
+            Location(path, error.lineno, error.colno), f"invalid JSON: {error.msg}"
+        ) from None
+    except (RecursionError, ValueError):
+        raise FileErrors.at(
+            Location(path), "invalid JSON: nested too deeply, or a number is too long"
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise FileErrors.at(
+            Location(path), f'this opspec reads golden files with "format": {FORMAT}'
+        )
+    if document.get("op") != op.name or not isinstance(document.get("vectors"), list):
+        raise FileErrors.at(Location(path), f'expected "op": "{op.name}" and a list of "vectors"')
+    # A file is written back by its vectors' names, which would lose other keys and namesakes.
+    if unknown := document.keys() - {"format", "op", "vectors"}:
+        raise FileErrors.at(Location(path), f"unknown key {min(unknown)!r}")
+    vectors: dict[str, Vector] = {}
+    problems = []
+    lines = [
+        text.count("\n", 0, found.start()) + 1 for found in re.finditer(r'\{\s*"name"\s*:', text)
+    ]
+    for number, stored in enumerate(document["vectors"]):
+        try:
+            vector = _vector(project, op, stored)
+            if vectors.setdefault(vector.name, vector) is not vector:
+                raise ValueError(f"an earlier vector is named {vector.name!r} too")
+        except (
+            LookupError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
+            cause = (
+                f"the key {error} is missing"
+                if isinstance(error, KeyError)
+                else str(error)
+                if isinstance(error, ValueError)
+                else "a value has the wrong type"
+            )
+            problems.append(
+                Diagnostic(
+                    Location(path, lines[number] if number < len(lines) else 1),
+                    f"vector {number + 1}: {cause}",
+                )
+            )
+    if problems:
+        raise FileErrors(problems)
+    return list(vectors.values())
+
+
+def encode_stated(stated: Stated) -> dict[str, Any]:
+    outcome = (
+        {"error": {"class": stated.error, "rule": stated.rule}}
+        if stated.rule
+        else {"outputs": encode(stated.outputs)}
+    )
+    further = {"compiled": stated.compiled, "gradients": stated.gradients}
+    return outcome | {key: encode(value) for key, value in further.items() if value is not None}
+
+
+def _encode_call(arguments: Mapping[str, Any], stated: Stated | None) -> dict[str, Any]:
+    return {"arguments": encode(arguments), **(encode_stated(stated) if stated else {})}
+
+
+def vector_line(vector: Vector) -> str:
+    layout = None if vector.layout == "native" else vector.layout
+    calls = [
+        {
+            "op": call.op,
+            **({"context": call.context} if call.context else {}),
+            **_encode_call(call.arguments, call.stated),
+        }
+        for call in vector.calls
+    ]
+    head = {
+        "name": vector.name,
+        "origin": dict(vector.origin),
+        "departs": vector.departs,
+        "layout": layout,
+    }
+    body = {"calls": calls} if calls else _encode_call(vector.arguments, vector.stated)
+    return json.dumps(
+        {key: value for key, value in head.items() if value is not None} | body,
+        separators=(",", ":"),
+    )
+
+
+def write_vectors(project: Project, op: Op, vectors: list[Vector]) -> None:
+    path = golden_path(project, op)
+    lines = ",\n".join(map(vector_line, vectors))
+    content = f'{{"format": {FORMAT}, "op": "{op.name}", "vectors": [\n{lines}\n]}}\n'.encode()
+    if len(content) > _MAX_BYTES:
+        raise UsageError(
+            f"the vectors of {op.name} are not written: a golden file holds at most {_MAX_BYTES >> 20} MiB"
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_suffix(".new")
+    staged.write_bytes(content)
+    os.replace(staged, path)

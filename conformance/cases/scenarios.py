@@ -1,0 +1,91 @@
+"""Generated sequences: a family's own scenarios, with invalid calls derived from the spec among them."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Any
+
+from opspec.codegen.project import Project
+from opspec.conformance.calls import Call, Earlier
+from opspec.conformance.cases.faults import faults
+from opspec.conformance.cases.filling import Filler
+from opspec.conformance.cases.sequences import Replay, Sequence
+from opspec.conformance.cases.values import Random
+from opspec.conformance.expected.expectation import Expectation, Reference
+from opspec.conformance.expected.interpreter import UNEVALUABLE
+
+_COUNTS = {"quick": 12, "full": 30}
+_FAULTS_A_SEQUENCE = 8
+
+
+def generate_sequences(
+    project: Project, reference: Reference, seed: int, profile: str
+) -> list[Sequence]:
+    op = reference.op
+    rng = random.Random(f"{op.name} {seed}")
+    broken: collections.Counter[str] = collections.Counter()
+    sequences = {}
+    for count in range(_COUNTS[profile]):
+        scenario = reference.ask("scenario", rng, op.name)
+        replay = Replay(project, op, narrows=False)
+        positions: dict[int, int] = {}
+        target = rng.choice([n for n, call in enumerate(scenario) if call.op == op.name] or [-1])
+        for number, written in enumerate(scenario):
+            call = written.renumbered(positions)
+            planned = [
+                *(_invalid_calls(replay, call, rng, broken) if number == target else ()),
+                call,
+            ]
+            for each in planned:
+                positions[number] = len(replay.calls)
+                # The quick profile's sequences look at the state once after a run of invalid calls.
+                looks = count >= _COUNTS["quick"] or each in planned[-2:]
+                if replay.take(each).verdict.broken and looks:
+                    for observation in replay.state.observations():
+                        replay.take(observation)
+        for observation in replay.state.observations():
+            replay.take(observation)
+        sequence = Sequence(op, tuple(replay.calls))
+        sequence.memo[False] = replay.expectations
+        sequences[sequence.id] = sequence
+    return list(sequences.values())
+
+
+def _changed(expectation: Expectation, rng: random.Random) -> Iterator[dict[str, Any]]:
+    op, arguments, verdict = (
+        expectation.case.op,
+        dict(expectation.case.arguments),
+        expectation.verdict,
+    )
+    yield from (changed for _, changed in faults(op, arguments, verdict, rng))
+    filler = Filler(op, arguments, verdict.evaluator, Random(rng.getrandbits(32)))
+    for rule in op.rules:
+        if rule.on_values and (spoiled := filler.spoiled(arguments, rule)):
+            yield spoiled
+
+
+def _invalid_calls(
+    replay: Replay, call: Call, rng: random.Random, broken: collections.Counter[str]
+) -> list[Call]:
+    """Variants of a valid call that break the rules least broken so far."""
+    expectation = replay.expect(call)
+    if expectation.verdict.broken:
+        return []
+    earlier = {name: value for name, value in call.arguments.items() if isinstance(value, Earlier)}
+    by_rule = collections.defaultdict(list)
+    for arguments in _changed(expectation, rng):
+        variant = Call(call.op, arguments | earlier, call.context)
+        try:
+            rules = replay.expect(variant).verdict.broken
+        except UNEVALUABLE as error:
+            raise type(error)(f"{error}, for the arguments {variant.arguments}") from error
+        if rules:
+            by_rule[rules[0].rule].append(variant)
+    chosen = list(
+        itertools.islice(sorted(by_rule, key=lambda rule: broken[rule]), _FAULTS_A_SEQUENCE)
+    )
+    broken.update(chosen)
+    return [rng.choice(by_rule[rule]) for rule in chosen]

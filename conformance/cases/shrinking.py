@@ -1,0 +1,142 @@
+"""Makes a failing case small.
+
+This works on the failing case itself and not on the draws that made it, so golden vectors shrink too,
+and each new shape, which may cost a compilation, is a deliberate step.
+"""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opspec._base import dtypes
+from opspec.codegen.model import Attr, Input
+from opspec.conformance.case import Case
+from opspec.conformance.tensors import Array, dtype_of, exact, map_arrays
+
+_ATTEMPTS = 1500
+_FEW_VALUES = 60
+
+
+def shrink(case: Case, still_fails: Callable[[Case], bool], seconds: float) -> Case:
+    deadline, tried = time.monotonic() + seconds, {case.id}
+    improved = True
+    while improved:
+        improved = False
+        for arguments, layout in _smaller(case):
+            candidate = Case(case.op, arguments, layout=layout)
+            if len(tried) > _ATTEMPTS or time.monotonic() > deadline:
+                return case
+            if candidate.id not in tried:
+                tried.add(candidate.id)
+                if still_fails(candidate):
+                    case, improved = candidate, True
+                    break
+    return case
+
+
+def _smaller(case: Case) -> Iterator[tuple[dict[str, Any], str]]:
+    arguments = dict(case.arguments)
+    if case.layout != "native":
+        yield arguments, "native"
+    # New values cost no compilation, so they go first unless there are too many to get through.
+    steps = [_fewer_elements, _fewer_axes]
+    steps.insert(0 if case.size <= _FEW_VALUES else len(steps), _simpler_values)
+    for changes in (_fewer_arguments, *steps, _wider_floats):
+        yield from ((changed, case.layout) for changed in changes(case, arguments))
+
+
+def _fewer_arguments(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for name, value in arguments.items():
+        argument = case.op.arguments[name]
+        if not argument.required if isinstance(argument, Attr) else argument.optional:
+            yield {other: item for other, item in arguments.items() if other != name}
+        if isinstance(argument, Input) and argument.is_list and value and len(value) > 1:
+            yield arguments | {name: value[:1]}
+            yield arguments | {name: value[:-1]}
+
+
+def _fewer_elements(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Cuts the axes of one size together, or a single axis, and pulls indices back inside."""
+    numbers = {value for value in arguments.values() if type(value) is int}
+    for size in sorted(
+        {size for array in case.arrays for size in array.shape} | numbers, reverse=True
+    ):
+        axes = [
+            (id(array), axis)
+            for array in case.arrays
+            for axis, found in enumerate(array.shape)
+            if found == size
+        ]
+        for new in dict.fromkeys(
+            n for n in (1, size // 2, size * 3 // 4, size * 15 // 16, size - 1) if 0 < n < size
+        ):
+            for cut in [axes, *([axis] for axis in axes[:6] if len(axes) > 1)]:
+                for part in (slice(new), slice(size - new, None)):
+
+                    def shorten(array: Array, cut: Any = cut, part: slice = part) -> Array:
+                        key = [
+                            part if (id(array), axis) in cut else slice(None)
+                            for axis in range(array.ndim)
+                        ]
+                        return np.asarray(array[tuple(key)])
+
+                    shorter = map_arrays(shorten, arguments)
+                    resized = shorter | {
+                        n: new for n, v in arguments.items() if type(v) is int and v == size
+                    }
+                    yield shorter
+                    yield resized
+                    for top in (new - 1, new):
+                        yield map_arrays(functools.partial(_clipped, top=top), resized)
+
+
+def _is_index(array: Array) -> bool:
+    return dtype_of(array) in ("int32", "int64")
+
+
+def _clipped(array: Array, top: int) -> Array:
+    return np.asarray(np.minimum(array, top)) if _is_index(array) else array
+
+
+def _replaced(array: Array, old: Array, new: Array) -> Array:
+    return new if array is old else array
+
+
+def _fewer_axes(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for axis in (0, -1):
+
+        def drop(array: Array, axis: int = axis) -> Array:
+            return array.squeeze(axis) if array.ndim and array.shape[axis] == 1 else array
+
+        dropped = map_arrays(drop, arguments)
+        yield dropped
+        yield from (dropped | {n: v - 1} for n, v in arguments.items() if type(v) is int and v > 0)
+        yield from (arguments | {name: dropped[name]} for name in arguments)
+
+
+def _wider_floats(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """So that a case keeps half precision only if that is part of the cause."""
+    halves = ("float16", "bfloat16")
+    yield map_arrays(lambda a: a.astype(np.float32) if dtype_of(a) in halves else a, arguments)
+
+
+def _simpler_values(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for array in case.arrays:
+        if dtype_of(array) not in dtypes.ALL:
+            continue
+        plain = np.array(
+            [value in (0, 1) and str(value)[0] != "-" for value in exact(array).flat], bool
+        ).reshape(array.shape)
+        whole = [~plain] if not plain.all() else []
+        single = [
+            np.arange(array.size).reshape(array.shape) == n for n in np.flatnonzero(~plain)[:12]
+        ]
+        for where in whole + single:
+            for value in (0, 1) if _is_index(array) else (1, 0):
+                simpler = np.where(where, np.array(value, array.dtype), array)
+                yield map_arrays(functools.partial(_replaced, old=array, new=simpler), arguments)

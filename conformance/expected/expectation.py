@@ -1,0 +1,311 @@
+"""What a case must give: errors, dtypes and shapes from the model, and values from the reference."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opspec._base import dtypes
+from opspec.codegen.model import Op
+from opspec.codegen.project import Project
+from opspec.conformance.case import Case
+from opspec.conformance.expected.interpreter import Evaluator, Verdict, interpret
+from opspec.conformance.tensors import (
+    Array,
+    accumulator,
+    arrays_in,
+    cast,
+    dtype_of,
+    exact,
+    float_limits,
+    is_inexact,
+    map_arrays,
+    narrow_dtype,
+    without_subnormals,
+)
+
+
+class ReferenceFault(Exception):
+    """The reference is missing, raises, or contradicts the spec."""
+
+
+class Reference:
+    """A function named after the op in its family's module. It takes any of the op's names."""
+
+    def __init__(self, project: Project, op: Op) -> None:
+        self.op = op
+        self.module_name = f"{project.references}.{op.family}"
+
+    @cached_property
+    def module(self) -> Any:
+        try:
+            return importlib.import_module(self.module_name)
+        except Exception as error:
+            raise ReferenceFault(
+                f"cannot import {self.module_name}: {type(error).__name__}: {error}"
+            ) from error
+
+    def find(self, name: str) -> Callable[..., Any] | None:
+        return getattr(self.module, name, None)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        if (function := self.find(name)) is None:
+            raise ReferenceFault(f"{self.module_name} has no function {name}")
+        return function
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """The names that may bear on a valid call's result."""
+        op = self.op
+        exprs = [f.expr for f in (*op.lets.values(), *op.ranks.values())]
+        exprs += [e for o in op.outputs for e in (o.shape, o.dtype.expr if o.dtype else None) if e]
+        exprs += [t.shape.condition.expr for t in op.inputs if t.shape.condition]
+        return {*_parameters(self.function(op.name)), *(n for expr in exprs for n in expr.names())}
+
+    def ask(self, name: str, *arguments: Any) -> Any:
+        """Calls another of the module's functions, such as a query."""
+        return self.function(name)(*arguments)
+
+    def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        return self.function(name)(**arguments)
+
+    def evaluator(self, narrows: bool = False) -> Evaluator:
+        return Evaluator(narrows, self.ask)
+
+    def call(self, names: Mapping[str, Any], suffix: str = "") -> list[Any]:
+        """The outputs, for names whose tensors are already exact."""
+        wanted = _parameters(self.function(self.op.name + suffix))
+        if unknown := [name for name in wanted if name not in names]:
+            raise ReferenceFault(
+                f"the reference takes {unknown[0]!r}, which is none of: {', '.join(names)}"
+            )
+        try:
+            with np.errstate(all="ignore"):
+                result = self.invoke(
+                    self.op.name + suffix,
+                    {name: map_arrays(np.copy, names[name]) for name in wanted},
+                )
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            raise ReferenceFault(
+                f"the reference raises {type(error).__name__}: {error} ({frame.filename}:{frame.lineno})"
+            ) from error
+        count = len(self.op.outputs)
+        if count > 1 and not (isinstance(result, tuple) and len(result) == count):
+            raise ReferenceFault(f"the reference must return a tuple of {count} outputs")
+        results = list(result) if count > 1 else [result] * count
+        for output, value in zip(self.op.outputs, results, strict=True):
+            if value is None and output.accuracy.kind != "opaque":
+                raise ReferenceFault(
+                    f"the reference {self.op.name + suffix} gives None as {output.name}"
+                )
+        return results
+
+    def flat(self, outputs: list[Any]) -> list[Array]:
+        """The tensors among the outputs."""
+        pairs = zip(self.op.outputs, outputs, strict=True)
+        return [
+            np.asarray(t)
+            for o, value in pairs
+            if o.kind == "tensor"
+            for t in (value if o.loop else [value])
+        ]
+
+
+_PARAMETERS: dict[Any, list[str]] = {}
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    key = getattr(function, "__func__", function)
+    if key not in _PARAMETERS:
+        _PARAMETERS[key] = list(inspect.signature(function).parameters)
+    return _PARAMETERS[key]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One output tensor. `values` is None where they are unspecified; `terms` is None where exact."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...]
+    values: Array | None
+    terms: float | None
+
+
+class Expectation:
+    """One case on a backend with 64-bit dtypes, or with `narrows` on one without."""
+
+    def __init__(self, case: Case, reference: Reference, narrows: bool) -> None:
+        self.case, self.reference, self.narrows = case, reference, narrows
+        self.arguments = (
+            map_arrays(_narrowed, dict(case.arguments)) if narrows else dict(case.arguments)
+        )
+        self.verdict: Verdict = interpret(case.op, self.arguments, reference.evaluator(narrows))
+        #: The first input with an integer that the backend cannot hold.
+        self.unfit = next(
+            (
+                n
+                for n, v in self.arguments.items()
+                if narrows and any(dtype_of(a) in dtypes.NARROWED for a in arrays_in(v))
+            ),
+            None,
+        )
+
+    @classmethod
+    def of(cls, case: Case, reference: Reference, narrows: bool) -> Expectation:
+        if narrows not in case.memo:
+            case.memo[narrows] = cls(case, reference, narrows)
+        return case.memo[narrows]
+
+    @property
+    def specified(self) -> bool:
+        defined = all(broken.compiled != "unspecified" for broken in self.verdict.broken)
+        return defined and not self._hangs_on_subnormals
+
+    @cached_property
+    def _hangs_on_subnormals(self) -> bool:
+        """A rounded result may be computed from inputs whose subnormals were flushed to zero."""
+        op = self.case.op
+        rounded = [output.accuracy.kind == "rounded" for output in op.outputs]
+        if not (any(rounded) and "subnormal" in self.case.kinds and self.verdict.runs):
+            return False
+        flushed = {
+            t.name: map_arrays(lambda a: exact(without_subnormals(a)), self.verdict.names[t.name])
+            for t in op.inputs
+        }
+        ways = (self.results, self.reference.call(self.exact_names() | flushed))
+        kept, lost = ([cast(a, "complex128") for a in self.reference.flat(way)] for way in ways)
+        tiny = float(float_limits("float32").smallest_normal)
+        return not all(
+            a.shape == b.shape and np.allclose(a, b, 0, tiny, equal_nan=True)
+            for a, b in zip(kept, lost, strict=True)
+        )
+
+    def exact_names(self) -> dict[str, Any]:
+        inputs = {
+            tensor.name: map_arrays(exact, self.verdict.names[tensor.name])
+            for tensor in self.case.op.inputs
+            if tensor.kind != "nested"
+        }
+        lets = {
+            n: self.verdict.value(f.expr)
+            for n, f in self.case.op.lets.items()
+            if n not in self.verdict.names
+            and n in _parameters(self.reference.function(self.case.op.name))
+        }
+        return self.verdict.names | lets | inputs
+
+    @cached_property
+    def results(self) -> list[Any]:
+        return self.reference.call(self.exact_names())
+
+    @cached_property
+    def wanted(self) -> list[Wanted]:
+        """Every output tensor, in order."""
+        op, wanted = self.case.op, []
+        for position, output in enumerate(op.outputs):
+            if output.kind != "tensor":
+                continue
+            described = self.verdict.describe(output, op)
+            values: list[Any] = [None] * len(described)
+            if self.specified and output.accuracy.kind != "opaque":
+                values = list(self.results[position]) if output.loop else [self.results[position]]
+                if len(values) != len(described):
+                    raise ReferenceFault(
+                        f"the reference gives {len(values)} tensors as {output.name}, but the spec says {len(described)}"
+                    )
+                # Further on, None stands for values that are unspecified, and so not compared.
+                if any(map(_holds_none, values)):
+                    raise ReferenceFault(f"the reference leaves None in {output.name}")
+            for number, ((dtype, shape, names), value) in enumerate(
+                zip(described, values, strict=True)
+            ):
+                name = f"{output.name}[{number}]" if output.loop else output.name
+                array = None if value is None else np.asarray(value)
+                if array is not None and not shape_matches(array.shape, shape):
+                    raise ReferenceFault(
+                        f"the reference gives {name} the shape {array.shape}, but the spec says {shape}"
+                    )
+                terms = output.accuracy.terms
+                count = self.verdict.evaluator.evaluate(terms.expr, names) if terms else 0
+                exactly = output.accuracy.kind == "exact" or not is_inexact(dtype)
+                wanted.append(
+                    Wanted(
+                        name,
+                        dtype,
+                        shape if array is None else array.shape,
+                        array,
+                        None if exactly else count,
+                    )
+                )
+        return wanted
+
+    @cached_property
+    def bounds(self) -> list[Array]:
+        """How far each output may lie from the reference before it is rounded to its dtype.
+
+        That is terms x epsilon x magnitude. The magnitude is what the reference gives for the absolute
+        values of the inputs, which for a sum is the sum of its terms' sizes; or what the family's
+        `<op>_magnitude` gives, for an op where that would be too small.
+        """
+        op, names = self.case.op, self.exact_names()
+        if not any(wanted.terms for wanted in self.wanted):
+            magnitudes = [np.zeros(())] * len(self.wanted)
+        elif self.reference.find(f"{op.name}_magnitude"):
+            magnitudes = self.reference.flat(self.reference.call(names, "_magnitude"))
+        else:
+            sizes = {t.name: map_arrays(_sizes, names[t.name]) for t in op.inputs}
+            magnitudes = self.reference.flat(self.reference.call(names | sizes))
+        return [
+            error_bound(wanted, magnitude)
+            for wanted, magnitude in zip(self.wanted, magnitudes, strict=True)
+        ]
+
+
+def _holds_none(value: Any) -> bool:
+    array = np.asarray(value)
+    return array.dtype == object and any(item is None for item in array.flat)
+
+
+def error_bound(wanted: Wanted, magnitude: Array) -> Array:
+    if wanted.terms is None or wanted.values is None:
+        return np.zeros(())
+    limits = float_limits(accumulator(wanted.dtype))
+    with np.errstate(all="ignore"):
+        size = np.fmax(_finite_size(magnitude), _finite_size(wanted.values))
+        return np.asarray(
+            wanted.terms * float(limits.eps) * size
+            + (wanted.terms + 1) * float(limits.smallest_normal)
+        )
+
+
+def _finite_size(values: Array) -> Array:
+    wide = cast(values, "complex128")
+    return np.hypot(*(np.where(np.isfinite(part), part, 0) for part in (wide.real, wide.imag)))
+
+
+def _sizes(array: Array) -> Array:
+    return array if array.dtype == object else _finite_size(array).astype(array.dtype)
+
+
+def _narrowed(array: Array) -> Array:
+    """As a backend without 64-bit dtypes holds the array; unchanged if its integers do not fit."""
+    dtype = narrow_dtype(dtype_of(array))
+    if dtype == dtype_of(array):
+        return array
+    narrow = cast(array, dtype)
+    return narrow if is_inexact(dtype) or (narrow == array).all() else array
+
+
+def shape_matches(shape: tuple[Any, ...], pattern: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(pattern) and all(
+        size in (None, found) for found, size in zip(shape, pattern, strict=True)
+    )

@@ -1,0 +1,297 @@
+"""Interprets an op's model on concrete arguments, to learn what a call must raise or return.
+
+Bindings run code lowered from the same model. Nothing is shared below that, so a fault in lowering
+or in a backend's support module shows as a difference from this.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from opspec._base import dtypes
+from opspec.codegen.language.expressions import Expr, Stage
+from opspec.codegen.model import Attr, Bind, Convert, Loop, Op, Output, Rule
+from opspec.conformance.tensors import (
+    Array,
+    arrays_in,
+    dtype_of,
+    exact,
+    integer_limits,
+    narrow_dtype,
+    place_text,
+)
+
+Names = MutableMapping[str, Any]
+# What evaluating an expression can raise on arguments that an earlier rule should have refused.
+UNEVALUABLE = (LookupError, ArithmeticError, TypeError, ValueError, AttributeError)
+
+
+def _both_ways(plain: Callable[..., Any], elementwise: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(*operands: Any) -> Any:
+        if not any(isinstance(operand, np.ndarray) for operand in operands):
+            return plain(*operands)
+        objects = [np.asarray(o, object) if type(o) is int else o for o in operands]
+        with np.errstate(all="ignore"):
+            return np.asarray(elementwise(*objects))
+
+    return apply
+
+
+def _broadcastable(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    return all(a == b or 1 in (a, b) for a, b in zip(first[::-1], second[::-1], strict=False))
+
+
+def _fits(values: Array, dtype: str) -> Array:
+    least, most = integer_limits(dtype)
+    return np.asarray((values >= least) & (values <= most), bool)
+
+
+def _reduce(plain: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda items: (
+        np.asarray(plain(items.flat)) if isinstance(items, np.ndarray) else plain(items)
+    )
+
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    **{
+        symbol: _both_ways(function, function)
+        for symbol, function in {
+            "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
+            "//": operator.floordiv, "%": operator.mod, "==": operator.eq, "!=": operator.ne,
+            "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+        }.items()
+    },
+    "is": operator.is_, "is not": operator.is_not,
+    "in": lambda item, items: item in items, "not in": lambda item, items: item not in items,
+    "rank": np.ndim, "shape": np.shape, "size": np.size, "len": len, "prod": math.prod,
+    "range": lambda *bounds: tuple(range(*bounds)),
+    "sum": _reduce(sum), "all": _reduce(all), "any": _reduce(any),
+    "min": lambda items: min(items, default=0), "max": lambda items: max(items, default=0),
+    "minimum": _both_ways(min, np.minimum), "maximum": _both_ways(max, np.maximum),
+    "abs": _both_ways(abs, abs),
+    "isfinite": _both_ways(math.isfinite, lambda values: np.isfinite(values.astype(complex))),
+    "broadcast": np.broadcast_shapes, "broadcastable": _broadcastable,
+    "position": lambda tensor, axis: np.indices(tensor.shape)[axis],
+    "fits": _fits, "leaves": lambda nested: tuple(arrays_in(nested)),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """`narrows` is for a backend without 64-bit dtypes. `queries` has the reference's answers."""
+
+    narrows: bool = False
+    queries: Callable[..., Any] | None = None
+
+    def dtype(self, name: str) -> str:
+        return narrow_dtype(name) if self.narrows else name
+
+    def evaluate(self, expr: Expr, names: Names) -> Any:
+        form, args = expr.form, expr.args
+        if form == "name":
+            return names[expr.value]
+        if form == "literal":
+            return expr.value
+        if form == "dtype":
+            return self.dtype(expr.value)
+        first: Any = self.evaluate(args[0], names) if args else None
+        if form in ("and", "or"):
+            if not isinstance(first, np.ndarray):
+                return self.evaluate(args[1], names) if bool(first) == (form == "and") else first
+            return np.asarray(
+                (np.logical_and if form == "and" else np.logical_or)(
+                    first, self.evaluate(args[1], names)
+                )
+            )
+        if form == "if" and not isinstance(first, np.ndarray):
+            return self.evaluate(args[1 if first else 2], names)
+        if form == "each":
+            return tuple(
+                self.evaluate(args[1], ChainMap({expr.value: item}, names)) for item in first
+            )
+        values = [first, *(self.evaluate(arg, names) for arg in args[1:])] if args else []
+        return self._apply(expr, values)
+
+    def _apply(self, expr: Expr, values: list[Any]) -> Any:
+        match expr.form:
+            case "call" if expr.value == "dtype":
+                return self.dtype(dtype_of(values[0]))
+            case "call" | "binary" | "compare":
+                return _OPERATORS[expr.value](*values)
+            case "query" if self.queries:
+                return self.queries(expr.value, *values)
+            case "list":
+                return tuple(values)
+            case "known":
+                return values[0]
+            case "values":
+                return None if values[0] is None else exact(values[0])
+            case "vector":
+                return np.array(values[0], object)
+            case "not":
+                return _both_ways(operator.not_, np.logical_not)(values[0])
+            case "negate":
+                return _OPERATORS["-"](0, values[0])
+            case "if":
+                return np.where(*values)
+            case "slice":
+                return slice(*values)
+            case "index" | "part":
+                return values[0][values[1]]
+            case "subscript":
+                return np.asarray(values[0][tuple(values[1:])], values[0].dtype)
+        raise LookupError(f"cannot evaluate a {expr.form}")
+
+    def rounds(self, loop: Loop | None, names: Names) -> Iterator[tuple[Any, Names]]:
+        """Each item of a loop with the names inside it; one round where there is no loop."""
+        if loop is None:
+            yield None, names
+        else:
+            for item in self.evaluate(loop.over.expr, names):
+                yield item, ChainMap({loop.variable: item}, names)
+
+    def holds(self, rule: Rule, names: Names) -> Any:
+        """True, False, or for a rule on values a mask."""
+        if rule.when and not self.evaluate(rule.when.expr, names):
+            return True
+        return self.evaluate(rule.require.expr, names)
+
+    def message(self, rule: Rule, ok: Any, names: Names) -> str:
+        shape = np.shape(ok)
+        place = tuple(np.argwhere(~np.asarray(ok, bool))[0])
+        fields = []
+        for expr in rule.message.fields:
+            value = self.evaluate(expr, names)
+            if isinstance(value, np.ndarray):
+                aligned = (
+                    _broadcastable(value.shape, shape)
+                    and np.broadcast_shapes(value.shape, shape) == shape
+                )
+                value = np.asarray(
+                    np.broadcast_to(value, shape)[place] if aligned else value
+                ).tolist()
+            fields.append(value)
+        return rule.message.template.format(*fields, at=place_text(place))
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A broken rule, as the call must report it."""
+
+    rule: str
+    error: str
+    message: str
+    stage: Stage = Stage.STATIC
+    compiled: str | None = None
+
+
+class Everywhere:
+    """The mask of a rule that holds throughout."""
+
+    def __getitem__(self, _: Any) -> bool:
+        return True
+
+
+@dataclass
+class Verdict:
+    """`broken` is in the order of checking. After a rule that needs no values it may stop early."""
+
+    evaluator: Evaluator
+    names: dict[str, Any]
+    broken: list[Broken] = field(default_factory=list)
+
+    @property
+    def runs(self) -> bool:
+        """Whether compiled code gets as far as the kernel."""
+        return all(broken.stage == Stage.VALUES for broken in self.broken)
+
+    def value(self, expr: Expr) -> Any:
+        return self.evaluator.evaluate(expr, self.names)
+
+    def describe(self, output: Output, op: Op) -> list[tuple[str, tuple[int | None, ...], Names]]:
+        """The dtype and shape of each of an output's tensors; None for a size that the data decides."""
+        assert output.dtype and output.shape
+        names = ChainMap(dict.fromkeys(op.data_dependent), self.names)
+        evaluate = self.evaluator.evaluate
+        return [
+            (evaluate(output.dtype.expr, inside), evaluate(output.shape, inside), inside)
+            for _, inside in self.evaluator.rounds(output.loop, names)
+        ]
+
+
+def _has_type(value: Any, type_: str) -> bool:
+    if type_.startswith("list["):
+        return isinstance(value, tuple) and all(_has_type(item, type_[5:-1]) for item in value)
+    if type_ == "dtype":
+        return isinstance(value, str) and value in dtypes.ALL
+    return (
+        type(value)
+        in {"int": (int,), "size": (int,), "float": (int, float), "bool": (bool,), "str": (str,)}[
+            type_
+        ]
+    )
+
+
+def interpret(
+    op: Op, arguments: Mapping[str, Any], evaluator: Evaluator, *, values: bool = True
+) -> Verdict:
+    """Without `values`, rules on values are passed over and tensors' contents are never read."""
+    verdict = Verdict(evaluator, {})
+    try:
+        for step in op.steps:
+            if isinstance(step, Convert):
+                _convert(op, step, arguments, verdict)
+            elif isinstance(step, Bind):
+                if not step.refines and (values or step.value.stage != Stage.VALUES):
+                    verdict.names[step.name] = verdict.value(step.value)
+            elif values or not step.on_values:
+                _check(step, verdict)
+    except UNEVALUABLE:
+        if not verdict.broken:
+            raise
+    return verdict
+
+
+def _convert(op: Op, step: Convert, arguments: Mapping[str, Any], verdict: Verdict) -> None:
+    argument = step.argument
+    value: Any = arguments.get(
+        argument.name, argument.default if isinstance(argument, Attr) else None
+    )
+    if isinstance(argument, Attr) and step.rule and not (value is None and argument.nullable):
+        if not _has_type(value, argument.type):
+            message = f"{argument.name} must be of type {argument.type}, not {repr(value)[:80]}"
+            verdict.broken.append(Broken(step.rule, op.rule_errors[step.rule], message))
+            return
+        convert = {"float": float, "dtype": verdict.evaluator.dtype}.get(argument.item_type)
+        if convert:
+            value = tuple(map(convert, value)) if argument.is_list else convert(value)
+    verdict.names[argument.name] = value
+
+
+def _check(rule: Rule, verdict: Verdict) -> None:
+    evaluator, masks, reported = verdict.evaluator, {}, False
+    for item, names in evaluator.rounds(rule.loop, verdict.names):
+        ok = evaluator.holds(rule, names)
+        masks[item] = ok if isinstance(ok, np.ndarray) else Everywhere()
+        if not reported and not (ok.all() if isinstance(ok, np.ndarray) else ok):
+            # A rule on values that fails before it reaches any value raises in every mode.
+            stage = (
+                rule.require.expr.stage
+                if isinstance(ok, np.ndarray)
+                else min(rule.require.expr.stage, Stage.SHAPE)
+            )
+            verdict.broken.append(
+                Broken(
+                    rule.id, rule.error, evaluator.message(rule, ok, names), stage, rule.compiled
+                )
+            )
+            reported = True
+    if rule.mask:
+        verdict.names[rule.mask] = masks if rule.loop else masks[None]

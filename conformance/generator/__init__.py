@@ -1,1 +1,0 @@
-"""Writes cases from a spec alone. Nothing here knows an op by name."""

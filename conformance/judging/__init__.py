@@ -1,0 +1,1 @@
+"""Compares what came back with what was expected, and gives each case its outcome."""

@@ -1,0 +1,76 @@
+"""Compares a tensor with what is wanted of it.
+
+Exact: the same value, with the same sign if it is zero; any NaN for a NaN.
+Within a bound: between the two ends of the bound, each rounded to the dtype. Zero's sign is free.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from opspec._base import dtypes
+from opspec.conformance.expected.expectation import Wanted, shape_matches
+from opspec.conformance.tensors import Array, cast, dtype_of, exact, is_inexact, place_text
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """`check` is what kind of thing went wrong; failures are grouped by it."""
+
+    check: str
+    message: str
+
+
+def _parts(array: Array) -> list[Array]:
+    return [array.real, array.imag] if array.dtype.kind == "c" else [array]
+
+
+def _identical(found: Array, wanted: Array) -> Array:
+    if not is_inexact(dtype_of(found)):
+        return np.asarray(found == wanted)
+    same = [
+        ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
+        for a, b in zip(_parts(exact(found)), _parts(exact(wanted)), strict=True)
+    ]
+    return np.asarray(np.logical_and.reduce(same))
+
+
+def within(found: Array, wanted: Array, bound: Array | float) -> Array:
+    dtype = dtype_of(found)
+    part = {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
+    wanted = cast(wanted, "complex128" if dtype in dtypes.COMPLEX else "float64")
+    close = []
+    with np.errstate(all="ignore"):
+        for a, b in zip(_parts(exact(found)), _parts(wanted), strict=True):
+            low, high = (exact(cast(end, part)) for end in (b - bound, b + bound))
+            close.append(((low <= a) & (a <= high)) | (a == b) | (np.isnan(a) & np.isnan(b)))
+    return np.asarray(np.logical_and.reduce(close))
+
+
+def compare(found: Array, wanted: Wanted, bound: Callable[[], Array]) -> Mismatch | None:
+    """`bound` is called only when the values are not equal outright."""
+    if dtype_of(found) != wanted.dtype:
+        return Mismatch(
+            "dtype", f"{wanted.name} has dtype {dtype_of(found)}, expected {wanted.dtype}"
+        )
+    if not shape_matches(found.shape, wanted.shape):
+        return Mismatch("shape", f"{wanted.name} has shape {found.shape}, expected {wanted.shape}")
+    if wanted.values is None:
+        return None
+    rounded = cast(wanted.values, wanted.dtype)
+    if found.tobytes() == rounded.tobytes():
+        return None
+    allowed = None if wanted.terms is None else np.broadcast_to(bound(), found.shape)
+    ok = _identical(found, rounded) if allowed is None else within(found, wanted.values, allowed)
+    if ok.all():
+        return None
+    place = tuple(np.argwhere(~ok)[0])
+    margin = f" ± {allowed[place]:.2g}" if allowed is not None and allowed[place] > 1e-30 else ""
+    count = f" ({np.count_nonzero(~ok)} of {ok.size} differ)" if ok.size > 1 else ""
+    return Mismatch(
+        "value",
+        f"{wanted.name}{place_text(place)} is {found[place]!s}, expected {rounded[place]!s}{margin}{count}",
+    )

@@ -1,0 +1,98 @@
+"""Checks a backend's second derivatives against float64 second differences of the reference.
+
+A second difference keeps half the digits that a first one does. So this finds a term that is lost or
+wrong, and not one that is rounded too early.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opspec.conformance.judging.comparison import Mismatch
+from opspec.conformance.judging.gradients import GradientCheck
+from opspec.conformance.tensors import Array, dtype_of, exact, float_limits
+
+_STEP = 2.0**-12
+_DIRECTIONS = 3
+# A second derivative may go as an input's cube, or as its inverse. Past this, float32 cannot hold that.
+_EXTREME = 2.0**40
+
+
+def _units(values: Array) -> Array:
+    """Return each value's size. A zero takes the least of the others, and an infinity does not move."""
+    sizes = np.where(np.isfinite(values), np.abs(values), 0)
+    return np.where(values == 0, sizes[sizes > 0].min(initial=1), sizes)
+
+
+class _Surface:
+    """The reference's outputs, weighted by their cotangents, near the inputs as one flat vector."""
+
+    def __init__(self, check: GradientCheck) -> None:
+        self._check = check
+        arrays = [exact(array).ravel() for _, _, array in check.sources]
+        self._ends = np.cumsum([array.size for array in arrays])[:-1]
+        #: The unit that each element moves in. A fixed one would step over all that a tiny input does.
+        self.units = np.concatenate(list(map(_units, arrays)))
+
+    def change(self, move: Array) -> Array:
+        """Return how much each weighted output changes when the inputs move."""
+        parts = dict(enumerate(np.split(move, self._ends)))
+        return self._check.weighted_change(parts)
+
+    def second_difference(self, centre: Array, u: Array, v: Array, step: float) -> Array:
+        """Return each weighted output's derivative along `u` and then `v`."""
+        corners = (
+            a * b * self.change(centre + step * (a * u + b * v)) for a in (1, -1) for b in (1, -1)
+        )
+        return sum(corners, np.zeros(())) / (4 * step**2)
+
+
+def _along(
+    check: GradientCheck, surface: _Surface, hessian: Array, u: Array, v: Array
+) -> str | None:
+    here, aside = np.zeros(u.shape), 3 * _STEP * (u + v / 2)
+    terms = surface.second_difference(here, u, v, _STEP)
+    # At a kink the difference depends on the step, or on the side. How much it does is its error.
+    others = ((here, _STEP / 4), (aside, _STEP), (-aside, _STEP))
+    spread = max(
+        float(np.abs(surface.second_difference(centre, u, v, step) - terms).sum())
+        for centre, step in others
+    )
+    slopes = sum(float(np.abs(surface.change(_STEP * each)).sum()) for each in (u, v)) / _STEP
+    epsilon = max(float(float_limits(dtype_of(array)).eps) for _, _, array in check.sources)
+    allowed = (
+        4 * spread
+        # The reference's own rounding, which the difference divides by the step squared.
+        + check.weighted_size * 2.0**-50 / _STEP**2
+        # A derivative's terms may cancel, and the first derivative stands for their size.
+        + epsilon**0.5 * (float(np.abs(terms).sum()) + slopes)
+        + check.carried_error * len(u) * max(float(surface.units.max()), 1) ** 2
+    )
+    found, wanted = float(u @ hessian @ v), float(terms.sum())
+    if abs(found - wanted) > allowed:
+        return f"a weighted sum of the second derivatives is {found:.7g}, expected {wanted:.7g} ± {allowed:.2g}"
+    return None
+
+
+def curvature_mismatch(check: GradientCheck, hessian: Array) -> Mismatch | None:
+    """Compare the Hessian of the weighted outputs along a few pairs of directions."""
+    if not (hessian.size and check.differentiable):
+        return None
+    surface, rng = _Surface(check), np.random.RandomState(check.seed)
+    units = surface.units[surface.units > 0]
+    if ((units < 1 / _EXTREME) | (units > _EXTREME)).any():
+        return None
+    if not np.isfinite(hessian).all():
+        return Mismatch("gradient", "the second derivatives are not finite")
+    with np.errstate(all="ignore"):
+        for _ in range(_DIRECTIONS):
+            u, v = rng.uniform(-1, 1, (2, len(hessian))) * surface.units
+            if problem := _along(check, surface, hessian, u, v):
+                return Mismatch("gradient", problem)
+    return None
+
+
+def is_curved(check: GradientCheck) -> bool:
+    """Say whether second derivatives that are all zero would fail."""
+    size = sum(array.size for _, _, array in check.sources)
+    return curvature_mismatch(check, np.zeros((size, size))) is not None

@@ -1,0 +1,126 @@
+"""Known limitations: cases that are run and expected to fail, for a reason outside the project."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from opspec._base import dtypes
+from opspec._base.diagnostics import Diagnostic, FileErrors, display_path
+from opspec.codegen.project import Project
+from opspec.codegen.reading.records import Keys, Reader
+from opspec.codegen.reading.yaml_nodes import Node, read_yaml
+from opspec.conformance.case import KINDS
+
+FORMAT = 1
+_FILE = Keys(
+    "a limitations file",
+    {"format": f"its version, {FORMAT}", "limitations": "a list of records"},
+    {},
+)
+_RECORD = Keys(
+    "a limitation",
+    {"op": "the op, or a list", "backend": "the backend", "reason": "why it cannot be fixed here"},
+    {
+        "version": "the framework's versions, such as '<2.21'",
+        "device": "cpu, gpu or tpu, or a list",
+        "mode": "the mode, or a list",
+        "dtype": "a dtype or group that the case uses, or a list",
+        "rule": "the rule that the case breaks, or a list",
+        "kind": "a situation that the case has, or a list",
+        "message": "text that the failure's message holds",
+    },
+)
+
+
+@dataclass(frozen=True)
+class Limitation:
+    """An empty field matches everything."""
+
+    place: str
+    reason: str
+    ops: tuple[str, ...]
+    backend: str
+    version: SpecifierSet
+    devices: tuple[str, ...]
+    modes: tuple[str, ...]
+    dtypes: tuple[str, ...]
+    rules: tuple[str, ...]
+    kinds: tuple[str, ...]
+    message: str
+
+    def concerns(self, op: str, backend: str, version: str, device: str, mode: str) -> bool:
+        return (
+            op in self.ops
+            and backend == self.backend
+            and self.version.contains(version, prereleases=True)
+            and device in (self.devices or (device,))
+            and mode in (self.modes or (mode,))
+        )
+
+    def matches(self, case: Any, rules: Iterable[str]) -> bool:
+        return (
+            (not self.dtypes or not case.dtypes.isdisjoint(self.dtypes))
+            and (not self.rules or not set(rules).isdisjoint(self.rules))
+            and (not self.kinds or not case.kinds.isdisjoint(self.kinds))
+        )
+
+
+def read_limitations(project: Project) -> list[Limitation]:
+    if not project.limitations.exists():
+        return []
+    diagnostics: list[Diagnostic] = []
+    read = Reader(diagnostics)
+    fields = read.record(read_yaml(project.limitations, diagnostics), _FILE)
+    read.format(fields.get("format"), FORMAT)
+    limitations = [
+        _limitation(read, node, project) for node in read.items(fields.get("limitations"))
+    ]
+    if diagnostics:
+        raise FileErrors(diagnostics)
+    return limitations
+
+
+def _limitation(read: Reader, node: Node, project: Project) -> Limitation:
+    fields = read.record(node, _RECORD)
+
+    def among(key: str, known: list[str]) -> tuple[str, ...]:
+        return tuple(
+            name
+            for word in read.scalars(fields.get(key))
+            if (name := read.choice(word, key, known))
+        )
+
+    ops = among("op", list(project.ops))
+    backend = read.choice(
+        fields.get("backend"), "backend", [backend.name for backend in project.all_backends]
+    )
+    try:
+        version = SpecifierSet(read.text(fields.get("version")))
+    except InvalidSpecifier:
+        read.note(fields["version"], "expected a range of versions, such as '>=0.9,<0.11'")
+        version = SpecifierSet()
+    return Limitation(
+        place=f"{display_path(node.path)}:{node.line + 1}",
+        reason=read.text(fields.get("reason")),
+        ops=ops,
+        backend=backend,
+        version=version,
+        devices=among("device", ["cpu", "gpu", "tpu"]),
+        modes=among(
+            "mode",
+            [
+                m.name
+                for b in project.all_backends
+                if b.name == backend or not backend
+                for m in b.modes
+            ],
+        ),
+        dtypes=dtypes.expand(list(among("dtype", [*dtypes.ALL, *dtypes.GROUPS]))),
+        rules=among("rule", [rule for op in ops for rule in project.ops[op].rule_errors]),
+        kinds=among("kind", list(KINDS)),
+        message=read.text(fields.get("message")),
+    )

@@ -1,0 +1,1 @@
+"""Measures the suite by planting faults in the code that it checks."""

@@ -1,0 +1,224 @@
+"""What a run found, and its JSON form. Reports of the shards of one run merge into one."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from opspec import __version__
+from opspec._base.diagnostics import FileErrors, Location, UsageError, read_text
+from opspec.codegen.model import Op
+
+FORMAT = 1
+REFERENCE = "reference"
+
+
+@dataclass
+class Row:
+    """One op on one backend in one mode. The counters count cases that passed."""
+
+    op: str
+    backend: str
+    mode: str
+    passed: int = 0
+    failed: int = 0
+    known: int = 0
+    not_run: Counter[str] = field(default_factory=Counter)
+    rules: Counter[str] = field(default_factory=Counter)
+    dtypes: Counter[str] = field(default_factory=Counter)
+    kinds: Counter[str] = field(default_factory=Counter)
+    #: Cases that no earlier mode of this backend ran.
+    new_cases: int = 0
+
+    @property
+    def ran(self) -> int:
+        return self.passed + self.failed + self.known
+
+
+@dataclass
+class Failure:
+    """The smallest of `count` cases that failed the same check."""
+
+    op: str
+    backend: str
+    mode: str
+    check: str
+    message: str
+    case: str = ""
+    dtypes: list[str] = field(default_factory=list)
+    count: int = 1
+    size: int = 0
+    rerun: str = ""
+    script: str = ""
+
+
+@dataclass
+class LimitationTally:
+    place: str
+    reason: str
+    op: str
+    backend: str
+    matched: int = 0
+    failed: int = 0
+
+
+def declared(op: Op) -> dict[str, list[str]]:
+    """The rules and dtypes that a run of the op should reach."""
+    chosen = [dtype for attr in op.attrs if attr.type == "dtype" for dtype in attr.choices]
+    used = [dtype for tensor in op.inputs for dtype in tensor.dtypes]
+    return {"rules": list(op.rule_errors), "dtypes": list(dict.fromkeys([*used, *chosen]))}
+
+
+@dataclass
+class Report:
+    profile: str
+    seed: int
+    shards: list[int]
+    shard_count: int
+    #: Each op's rules and dtypes, as its spec has them.
+    ops: dict[str, dict[str, list[str]]]
+    #: Each backend's package versions and device.
+    backends: dict[str, dict[str, Any]] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    limitations: list[LimitationTally] = field(default_factory=list)
+    #: What the generator could not reach, by op.
+    gaps: dict[str, list[str]] = field(default_factory=dict)
+    implementation: str | None = None
+    opspec: str = __version__
+
+    @property
+    def stale_limitations(self) -> list[LimitationTally]:
+        """Only a whole run can tell that a limitation never fails."""
+        return (
+            [t for t in self.limitations if not t.failed]
+            if len(self.shards) == self.shard_count
+            else []
+        )
+
+    @property
+    def executed(self) -> int:
+        return sum(row.ran for row in self.rows if row.backend != REFERENCE)
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.executed) and not self.failures and not self.stale_limitations
+
+    def coverage(self) -> dict[str, dict[str, dict[str, int]]]:
+        """For each op, how many passing cases broke each rule, used each dtype and ran in each mode."""
+        coverage = {}
+        for op, listed in self.ops.items():
+            rows = [row for row in self.rows if row.op == op and row.backend != REFERENCE]
+            counted = {
+                key: {n: sum(getattr(row, key)[n] for row in rows) for n in names}
+                for key, names in listed.items()
+            }
+            coverage[op] = counted | {
+                "modes": {f"{row.backend}/{row.mode}": row.passed for row in rows}
+            }
+        return coverage
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in fields(value)}
+    raise TypeError(value)
+
+
+def write_json(report: Report, path: Path) -> None:
+    document = {"format": FORMAT, "ok": report.ok, **_plain(report), "coverage": report.coverage()}
+    path.write_text(json.dumps(document, default=_plain, indent=1) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Report:
+    try:
+        document = json.loads(read_text(path, 256 << 20))
+        if document["format"] != FORMAT:
+            raise FileErrors.at(Location(path), f"this opspec reads reports of format {FORMAT}")
+        report = Report(**{each.name: document[each.name] for each in fields(Report)})
+        report.rows = [
+            Row(**(row | {k: Counter(v) for k, v in row.items() if isinstance(v, dict)}))
+            for row in document["rows"]
+        ]
+        report.failures = [Failure(**failure) for failure in document["failures"]]
+        report.limitations = [LimitationTally(**tally) for tally in document["limitations"]]
+        report.coverage(), report.ok
+    except json.JSONDecodeError as error:
+        raise FileErrors.at(
+            Location(path, error.lineno, error.colno), f"invalid JSON: {error.msg}"
+        ) from None
+    except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+        raise FileErrors.at(
+            Location(path), "this is not a report from 'opspec conform --json'"
+        ) from None
+    return report
+
+
+def _run_of(report: Report) -> tuple[Any, ...]:
+    return (
+        report.profile,
+        report.seed,
+        report.shard_count,
+        report.implementation,
+        repr(report.ops),
+        *report.backends,
+    )
+
+
+def joined(reports: list[Report]) -> list[Report]:
+    """Whole reports: the shards of each run merged into one. Raises UsageError if one is missing."""
+    runs: dict[Any, list[Report]] = {}
+    for number, report in enumerate(reports):
+        whole = len(report.shards) == report.shard_count
+        runs.setdefault(number if whole else _run_of(report), []).append(report)
+    return list(map(merge, runs.values()))
+
+
+def merge(reports: list[Report]) -> Report:
+    """One report from every shard of a run."""
+    first = reports[0]
+    if len(set(map(_run_of, reports))) > 1:
+        raise UsageError(
+            "these reports are not shards of one run: profile, seed, ops, backends or shard count differ"
+        )
+    shards = sorted(shard for report in reports for shard in report.shards)
+    if shards != list(range(1, first.shard_count + 1)):
+        raise UsageError(
+            f"expected each of {first.shard_count} shards once, but got {', '.join(map(str, shards))}"
+        )
+    merged = Report(
+        first.profile,
+        first.seed,
+        shards,
+        first.shard_count,
+        first.ops,
+        first.backends,
+        gaps=first.gaps,
+        implementation=first.implementation,
+    )
+    merged.rows = _summed([row for report in reports for row in report.rows], 3)
+    merged.limitations = _summed([tally for report in reports for tally in report.limitations], 4)
+    smallest: dict[tuple[str, str, str], Failure] = {}
+    for failure in sorted(
+        (failure for report in reports for failure in report.failures), key=lambda f: f.size
+    ):
+        kept = smallest.setdefault((failure.op, failure.backend, failure.check), failure)
+        kept.count += failure.count if kept is not failure else 0
+    merged.failures = list(smallest.values())
+    return merged
+
+
+def _summed(records: list[Any], key_fields: int) -> list[Any]:
+    """Adds up records whose first `key_fields` fields are equal."""
+    totals: dict[tuple[Any, ...], Any] = {}
+    for record in records:
+        names = [each.name for each in fields(record)]
+        total = totals.setdefault(
+            tuple(getattr(record, name) for name in names[:key_fields]), record
+        )
+        for name in names[key_fields:] if total is not record else ():
+            setattr(total, name, getattr(total, name) + getattr(record, name))
+    return list(totals.values())

@@ -1,0 +1,1 @@
+"""Plans which cases run in which modes, and runs them in worker processes."""

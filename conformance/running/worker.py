@@ -1,0 +1,272 @@
+"""A backend's process. It only runs calls: the runner knows what they should give."""
+
+from __future__ import annotations
+
+import gc
+import os
+import pickle
+import pkgutil
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from opspec.backend import Adapter, Program
+from opspec.conformance.running.jacobians import by_each_element, floating
+from opspec.conformance.running.protocol import Foreign, Raised, Ready, Reply, Request, Slot, Start
+from opspec.conformance.tensors import Array
+from opspec.errors import OpError
+
+
+def _fill(value: Any, tensors: Sequence[Any]) -> Any:
+    if isinstance(value, Slot):
+        return tensors[value.number]
+    return (
+        type(value)(_fill(item, tensors) for item in value)
+        if isinstance(value, list | tuple)
+        else value
+    )
+
+
+def bound(target: str, request: Request) -> Callable[..., Any]:
+    """The call as a function of its tensors."""
+    function, arguments, positional = (
+        pkgutil.resolve_name(target),
+        request.arguments,
+        request.positional,
+    )
+
+    def call(*tensors: Any) -> Any:
+        filled = [(name, _fill(value, tensors)) for name, value in arguments.items()]
+        return function(*[value for _, value in filled[:positional]], **dict(filled[positional:]))
+
+    return call
+
+
+def _on_host(array: Array, layout: str) -> Array:
+    if layout == "strided" and array.ndim:
+        backing = np.zeros((*array.shape[::-1], 2), array.dtype)
+        view = backing[..., 0].T[::-1]
+        view[...] = array
+        return view
+    copy = array.copy()
+    copy.flags.writeable = layout != "read-only"
+    return copy
+
+
+class Worker:
+    def __init__(self, start: Start) -> None:
+        sys.path[:0] = start.import_paths
+        self.adapter: Adapter = pkgutil.resolve_name(start.backend.adapter)(
+            start.device, start.quick
+        )
+        self._start = start
+        self._prepared: dict[str, Callable[..., Any]] = {}
+        self._results: dict[int, Any] = {}
+
+    def ready(self) -> Ready:
+        adapter, backend = self.adapter, self._start.backend
+        given = backend.environment[self._start.device]
+        return Ready(
+            adapter.versions(),
+            adapter.device_name(),
+            {mode.name: adapter.script(mode) for mode in backend.modes},
+            {mode.name: adapter.definitions(mode) for mode in backend.modes},
+            {k: v for k, v in os.environ.items() if k in given or k.startswith(backend.settings)},
+            list(map(os.path.relpath, self._start.import_paths)),
+        )
+
+    def resolve(self, target: str) -> str | None:
+        """Why "module:function" cannot be called, if it cannot."""
+        try:
+            return None if callable(pkgutil.resolve_name(target)) else "it is not a function"
+        except (Exception, SystemExit) as error:
+            return f"{type(error).__name__}: {error}"
+
+    def reset(self, target: str) -> Raised | None:
+        """Starts a sequence, by calling "module:function"."""
+        self._prepared.clear()
+        self._results.clear()
+        try:
+            pkgutil.resolve_name(target)()
+        except Exception as error:
+            return self.raised(error)
+        return None
+
+    def run(self, request: Request) -> Reply:
+        reply = Reply()
+        with self.adapter.context(request.mode):
+            try:
+                name, *arguments = request.context or ("contextlib:nullcontext",)
+                with pkgutil.resolve_name(name)(*arguments):
+                    self._execute(request, reply)
+            except (Exception, SystemExit) as error:
+                reply.raised = self.raised(error)
+        if request.shape_function:
+            for shapes in (tuple(tensor.shape for tensor in request.tensors), request.shapes):
+                stand_ins = [
+                    SimpleNamespace(shape=s, dtype=t.dtype)
+                    for s, t in zip(shapes, request.tensors, strict=True)
+                ]
+                try:
+                    reply.described.append(
+                        _described(bound(request.shape_function, request)(*stand_ins))
+                    )
+                except Exception as error:
+                    reply.described.append(self.raised(error))
+        return reply
+
+    def raised(self, error: BaseException) -> Raised:
+        if isinstance(error, OpError):
+            return Raised(type(error).__name__, error.message, error.op, error.rule)
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        assertion = isinstance(error, Exception) and self.adapter.is_assertion(error)
+        return Raised(
+            type(error).__name__,
+            str(error),
+            assertion=assertion,
+            where=f"{frame.filename}:{frame.lineno}",
+        )
+
+    def inputs(self, request: Request) -> list[Any]:
+        def given(array: Array, layout: str) -> Any:
+            if layout == "sharded":
+                return self.adapter.to_sharded(array.copy(), request.mode)
+            if layout in ("native", "variable"):
+                return self.adapter.to_native(array.copy(), request.mode, layout == "variable")
+            return _on_host(array, layout)
+
+        return list(map(given, request.tensors, request.layouts))
+
+    def _execute(self, request: Request, reply: Reply) -> None:
+        adapter, mode = self.adapter, request.mode
+        tensors = self.inputs(request)
+        before = [self._bytes(tensor) for tensor in tensors]
+        function = self._prepare(request, tensors)
+        if mode.gradient and mode.derivative != "reverse":
+            outputs = self._by_each_element(request, function, tensors, reply)
+        elif mode.gradient:
+            outputs, gradients = function(
+                [adapter.to_native(c, mode, False) for c in request.cotangents], *tensors
+            )
+            reply.gradients = [adapter.to_numpy(gradient) for gradient in gradients]
+        else:
+            outputs = function(*tensors, *(self._results[position] for position in request.earlier))
+        if request.position is not None:
+            self._results[request.position] = outputs
+        reply.outputs, reply.fields = self.plain(outputs), getattr(outputs, "_fields", ())
+        reply.modified = [n for n, tensor in enumerate(tensors) if self._bytes(tensor) != before[n]]
+
+    def _by_each_element(
+        self, request: Request, function: Callable[..., Any], tensors: list[Any], reply: Reply
+    ) -> Any:
+        """Fill in the reply's derivatives, and return the outputs."""
+
+        def natives(arrays: Sequence[Array]) -> list[Any]:
+            return [self.adapter.to_native(array, request.mode, False) for array in arrays]
+
+        is_second = request.mode.derivative == "second"
+        leading = [natives(request.cotangents)] * is_second
+        sources = [self.adapter.to_numpy(tensors[n]) for n in request.differentiate]
+
+        def run(tangents: list[Array]) -> list[Array]:
+            found = function(*leading, natives(tangents), *tensors)[1]
+            return list(map(self.adapter.to_numpy, found))
+
+        reply.gradients, hessian = by_each_element(run, sources, request.cotangents)
+        reply.hessian = hessian if is_second else None
+        return function(*leading, natives(list(map(np.zeros_like, sources))), *tensors)[0]
+
+    def _prepare(self, request: Request, tensors: list[Any]) -> Callable[..., Any]:
+        """A sequence keeps its compiled functions to the end, so that one that goes stale shows."""
+        forms = [(tensor.dtype, tensor.shape) for tensor in request.tensors]
+        key = (
+            repr(
+                (
+                    request.target,
+                    request.mode,
+                    request.arguments,
+                    request.layouts,
+                    request.context,
+                    forms,
+                    request.shapes,
+                )
+            )
+            if request.mode.traces
+            else ""
+        )
+        if not key or key not in self._prepared:
+            if request.position is None:
+                self._prepared.clear()
+            self._prepared[key] = self.adapter.prepare(self.program(request), request.mode, tensors)
+        return self._prepared[key]
+
+    def program(self, request: Request) -> Program:
+        return Program(
+            bound(request.target, request),
+            differentiate=request.differentiate,
+            floating=floating,
+            shapes=request.shapes,
+        )
+
+    def _bytes(self, tensor: Any) -> Any:
+        array = tensor if isinstance(tensor, np.ndarray) else self.adapter.to_numpy(tensor)
+        return array.shape, array.tobytes()
+
+    def plain(self, outputs: Any) -> Any:
+        if isinstance(outputs, list | tuple):
+            return tuple(map(self.plain, outputs))
+        if outputs is None or isinstance(outputs, bool):
+            return outputs
+        try:
+            return self.adapter.to_numpy(outputs)
+        except TypeError:
+            return Foreign(f"{type(outputs).__module__}.{type(outputs).__name__}")
+
+    def extension(self, target: str, *arguments: Any) -> Any:
+        """Calls "module:function" here, with this worker as its first argument."""
+        return pkgutil.resolve_name(target)(self, *arguments)
+
+
+def _described(result: Any) -> list[tuple[Any, str]]:
+    if hasattr(result, "shape"):
+        return [(result.shape, result.dtype.name)]
+    return [pair for item in result or () for pair in _described(item)]
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def main() -> None:
+    # Kernels may print or read, so the channel moves off the standard streams.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    threading.Thread(target=_exit_with, args=(os.getppid(),), daemon=True).start()
+
+    def send(message: Any) -> None:
+        replies.write(pickle.dumps(message))
+        replies.flush()
+
+    try:
+        worker = Worker(pickle.load(requests))
+    except Exception as error:
+        send(str(error) if isinstance(error, RuntimeError) else f"{type(error).__name__}: {error}")
+        return
+    gc.freeze()  # A framework is a million objects, which every collection while tracing would walk.
+    send(worker.ready())
+    while requests.peek(1):
+        method, arguments = pickle.load(requests)
+        send(getattr(worker, method)(*arguments))
+
+
+if __name__ == "__main__":
+    main()

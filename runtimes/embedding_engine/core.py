@@ -1,0 +1,129 @@
+"""The engine's pure core: activations and updated rows, from tables and deduplication data alone.
+
+A table is read only through `take`, and only at its distinct ids. That is all that a backend must
+change to keep its tables elsewhere.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from opspec.runtimes.embedding_engine.config import Config
+from opspec.runtimes.embedding_engine.data import Lookup, has_layout, is_training, lookups_of
+
+#: For each table, its parameters and then its optimizer's slots, all `[vocabulary_size, dimension]`.
+Tables: TypeAlias = Sequence[Sequence[Any]]
+
+
+class RowUpdate(NamedTuple):
+    """New `values`, of the parameters and then each slot, for the rows `ids` of one table."""
+
+    ids: Any
+    values: tuple[Any, ...]
+
+
+def filled_tables(
+    config: Any, fill: Callable[[tuple[int, int], float], Any]
+) -> list[tuple[Any, ...]]:
+    return [
+        tuple(
+            fill((table.vocabulary_size, table.dimension), value) for value in table.initial_values
+        )
+        for table in Config.parse(config).tables
+    ]
+
+
+def untrainable_tables(config: Config) -> tuple[int, ...]:
+    return tuple(
+        number
+        for number, table in enumerate(config.tables)
+        if table.optimizer is None or table.optimizer.learning_rate is None
+    )
+
+
+class Core(ABC):
+    #: Has NumPy's `reshape`, `concatenate`, `sqrt`, `clip` and `where`, for the backend's arrays.
+    xp: Any
+
+    @abstractmethod
+    def interleave(self, parts: Sequence[Any]) -> Any:
+        """One vector with an element of each part in turn."""
+
+    def prepare(self, lookup: Lookup) -> Lookup:
+        """A padded lookup as the methods below want it."""
+        return lookup
+
+    @abstractmethod
+    def take(self, table: Any, ids: Any) -> Any: ...
+
+    @abstractmethod
+    def combine(self, lookup: Lookup, embeddings: Any, size: int) -> Any:
+        """`size` rows of activations, from a row of `embeddings` for each id."""
+
+    @abstractmethod
+    def spread(self, lookup: Lookup, gradient: Any) -> Any:
+        """The transpose of `combine`: a gradient for each id, from that of the activations."""
+
+    def activations(self, config: Config, tables: Tables, data: Sequence[Any]) -> list[Any]:
+        flat = {
+            number: self.combine(lookup, self.take(tables[number][0], lookup.ids), size)
+            for number, lookup in enumerate(self._lookups(data))
+            if (size := config.activation_rows[number])
+        }
+        return [self.xp.reshape(flat[o.table][o.start : o.stop], o.shape) for o in config.outputs]
+
+    def updated_rows(
+        self,
+        config: Config,
+        tables: Tables,
+        data: Sequence[Any],
+        gradients: Sequence[Any],
+        learning_rates: Sequence[Any],
+    ) -> dict[int, RowUpdate]:
+        """By table. One that no feature reads has no entry."""
+        incoming: dict[int, list[Any]] = {}
+        for output, gradient in zip(config.outputs, gradients, strict=True):
+            flat = self.xp.reshape(gradient, (-1, output.shape[-1]))
+            incoming.setdefault(output.table, []).append(flat)
+        lookups, updates = self._lookups(data), {}
+        for number, parts in incoming.items():
+            ids, optimizer = lookups[number].ids, config.tables[number].optimizer
+            assert optimizer
+            joined = self.xp.concatenate(parts, 0) if len(parts) > 1 else parts[0]
+            summed = self.spread(lookups[number], joined)
+            old = [self.take(array, ids) for array in tables[number]]
+            updates[number] = RowUpdate(ids, optimizer.step(self.xp, learning_rates, summed, old))
+        return updates
+
+    def _lookups(self, data: Sequence[Any]) -> list[Lookup]:
+        return [self.prepare(lookup) for lookup in lookups_of(data, self.interleave)]
+
+
+def checked_lookup(config: Any, tables: Tables, data: Any) -> Config:
+    """For direct callers of the core, whom no op's rules protect."""
+    parsed = Config.parse(config)
+    found = [[tuple(array.shape) for array in table] for table in tables]
+    wanted = [[(t.vocabulary_size, t.dimension)] * len(t.initial_values) for t in parsed.tables]
+    if found != wanted:
+        raise ValueError(f"the tables have the shapes {found}, but the config needs {wanted}")
+    if not has_layout(data, len(parsed.tables)):
+        raise ValueError("data is not deduplication data for the config's tables")
+    return parsed
+
+
+def checked_update(
+    config: Any, tables: Tables, data: Any, gradients: Sequence[Any], learning_rates: Sequence[Any]
+) -> Config:
+    parsed = checked_lookup(config, tables, data)
+    found, wanted = [tuple(g.shape) for g in gradients], [o.shape for o in parsed.outputs]
+    if found != wanted:
+        raise ValueError(f"the gradients have the shapes {found}, but the activations {wanted}")
+    if len(learning_rates) != len(parsed.tags):
+        raise ValueError(f"the config needs {len(parsed.tags)} learning rates")
+    if not is_training(data):
+        raise ValueError("an inference batch takes no gradients")
+    if untrainable := untrainable_tables(parsed):
+        raise ValueError(f"table {untrainable[0]} has no optimizer or no learning rate")
+    return parsed

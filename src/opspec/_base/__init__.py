@@ -1,0 +1,1 @@
+"""What every layer may use: diagnostics, dtypes, backends, settings and file writing."""

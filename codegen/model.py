@@ -16,6 +16,15 @@ from typing import Any
 from opspec._base.diagnostics import Location
 from opspec.codegen.language.expressions import Expr, Query, Stage, Symbol, free_names
 
+#: The classes in `opspec.errors` that a rule may raise.
+ERRORS = (
+    "DTypeError",
+    "ShapeError",
+    "InvalidArgumentError",
+    "OutOfRangeError",
+    "FailedPreconditionError",
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Formula:
@@ -173,6 +182,8 @@ class Rule:
     compiled: str | None = None
     doc: str = ""
     derived: bool = True
+    #: For the rule that an argument has, or is, one of some dtypes: its name and those dtypes.
+    allows: tuple[str, tuple[str, ...]] | None = None
 
     @property
     def on_values(self) -> bool:

@@ -1,60 +1,20 @@
-"""The project that a command acts on: its settings under `[tool.opspec]`, or the built-in ops."""
+"""The project that a command acts on: its settings, with the specs and modules that they name."""
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
-import keyword
-import re
-import tomllib
-from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from opspec._base.backends import BUILT_IN, find_backend, plug_ins
-from opspec._base.diagnostics import (
-    Diagnostic,
-    FileErrors,
-    Location,
-    UsageError,
-    read_text,
-    suggestion,
-)
+from opspec._base.backends import plug_ins
+from opspec._base.diagnostics import UsageError, suggestion
+from opspec._base.settings import Settings, built_in_settings, find_settings
 from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.codegen.reading.loader import load_specs
 
-FORMAT = 1
-_FOLDERS = ("specs", "generated", "golden", "limitations", "manual")
-_MODULES = ("package", "kernels", "references", "recorders", "natives")
-_MODULE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 
-
-@dataclass(frozen=True)
-class Project:
-    """`root` is None for the built-in ops outside a checkout, where nothing may be written."""
-
-    root: Path | None
-    name: str
-    specs: Path
-    generated: Path
-    golden: Path
-    limitations: Path
-    package: str
-    kernels: str
-    references: str
-    recorders: str
-    natives: str
-    #: Those that the project generates bindings for.
-    backends: tuple[Backend, ...]
-    #: False for a plug-in's project, which generates its backend's bindings of the built-in ops.
-    owns_specs: bool = True
-    #: The folder of the pages that the site has besides the generated ones.
-    manual: Path | None = None
-    #: Whether the suite runs the optional modes too.
-    all_modes: bool = False
-
+class Project(Settings):
     @property
     def spec_package(self) -> str:
         """The package of the project that the specs belong to. It has the shape functions."""
@@ -141,117 +101,9 @@ class Project:
 
 
 def built_in_project() -> Project:
-    specs, conformance = (
-        Path(importlib.import_module(f"opspec.{name}").__path__[0])
-        for name in ("specs", "conformance")
-    )
-    return Project(
-        root=None,
-        name="opspec",
-        specs=specs,
-        generated=specs.parent,
-        golden=conformance / "golden",
-        limitations=conformance / "limitations.yaml",
-        package="opspec",
-        kernels="opspec.runtimes",
-        references="opspec.conformance.references",
-        recorders="opspec.conformance.recorders",
-        natives="opspec.conformance.natives",
-        backends=tuple(BUILT_IN.values()),
-        all_modes=True,
-    )
-
-
-def parse_toml(path: Path, text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        at = re.search(r"line (\d+), column (\d+)", str(error))
-        place = Location(path, int(at[1]), int(at[2])) if at else Location(path)
-        raise FileErrors.at(place, f"invalid TOML: {error}") from None
+    return Project(**vars(built_in_settings()))
 
 
 def find_project(start: Path | None = None) -> Project:
-    start = start or Path.cwd()
-    for folder in (start, *start.parents):
-        path = folder / "pyproject.toml"
-        if not path.is_file() or "opspec" not in (text := read_text(path, 1 << 20)):
-            continue
-        tools = parse_toml(path, text).get("tool")
-        if isinstance(tools, dict) and isinstance(tools.get("opspec"), dict):
-            return _read_settings(path, text, tools["opspec"])
-    return built_in_project()
-
-
-def _is_module(value: Any) -> bool:
-    return (
-        isinstance(value, str)
-        and bool(_MODULE.fullmatch(value))
-        and not any(map(keyword.iskeyword, value.split(".")))
-    )
-
-
-def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Project:
-    problems = []
-
-    def note(key: str, message: str) -> None:
-        lines = text.split("\n")
-        start = next((n for n, line in enumerate(lines) if "tool.opspec" in line), 0)
-        number = next(
-            (n for n in range(start, len(lines)) if lines[n].split("=")[0].strip() == key), start
-        )
-        problems.append(
-            Diagnostic(Location(path, number + 1, 1, len(lines[number]), lines[number]), message)
-        )
-
-    known = ("format", "backends", "implements", "modes", *_FOLDERS, *_MODULES)
-    for key, value in settings.items():
-        if key not in known:
-            note(key, f"unknown key {key!r} in [tool.opspec]{suggestion(key, known)}")
-        elif key in _MODULES and not _is_module(value):
-            note(key, f"{key} must be an import name, such as 'mylib.ops'")
-        elif key in _FOLDERS and not (isinstance(value, str) and value.isprintable()):
-            note(key, f"{key} must be a path")
-    if type(settings.get("format")) is not int or settings["format"] != FORMAT:
-        note("format", f"this opspec reads settings with 'format = {FORMAT}'")
-    if settings.get("implements", "opspec") != "opspec":
-        note("implements", "implements can only be 'opspec', for the built-in ops")
-    if settings.get("modes", "basic") not in ("basic", "all"):
-        note("modes", "modes must be 'basic' or 'all'")
-    if "package" not in settings:
-        note("package", "[tool.opspec] needs 'package', the import name of the generated code")
-    names = settings.get("backends", list(BUILT_IN))
-    backends = []
-    for name in names if isinstance(names, list) and names else [None]:
-        if backend := isinstance(name, str) and find_backend(name):
-            backends.append(backend)
-        elif isinstance(name, str):
-            note(
-                "backends",
-                f"no installed package provides the backend {name!r}{suggestion(name, BUILT_IN)}",
-            )
-        else:
-            note("backends", "backends must be a list of names, such as ['numpy', 'jax']")
-    if problems:
-        raise FileErrors(problems)
-    root, package = path.parent, settings["package"]
-    project = Project(
-        root=root,
-        name=package.split(".")[0],
-        specs=root / settings.get("specs", "specs"),
-        generated=root / settings.get("generated", package.replace(".", "/")),
-        golden=root / settings.get("golden", "golden"),
-        limitations=root / settings.get("limitations", "limitations.yaml"),
-        manual=root / settings.get("manual", "docs"),
-        all_modes=settings.get("modes") == "all",
-        package=package,
-        kernels=settings.get("kernels", f"{package}.kernels"),
-        references=settings.get("references", f"{package}.references"),
-        recorders=settings.get("recorders", f"{package}.recorders"),
-        natives=settings.get("natives", f"{package}.natives"),
-        backends=tuple({backend.name: backend for backend in backends}.values()),
-    )
-    if "implements" not in settings:
-        return project
-    borrowed = {key: getattr(built_in_project(), key) for key in ("specs", "golden", "references")}
-    return replace(project, owns_specs=False, **borrowed)
+    """Return the nearest project at or above `start` or the current folder, or else the built-in ops."""
+    return Project(**vars(find_settings(start or Path.cwd())))

@@ -2,129 +2,108 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 from opspec._base import dtypes
-from opspec.codegen.derive.steps import Steps, grouped, rule_id, verbatim
-from opspec.codegen.model import (
-    Attr,
-    Convert,
-    Input,
-    Rule,
-)
-
-# The rule language has no name for these.
-_INFINITIES = {"inf": "1e999", "-inf": "-1e999"}
+from opspec.codegen.derive.steps import Item, Steps, Words, rule_id
+from opspec.codegen.language import building
+from opspec.codegen.language.building import call, connect, listed, literal
+from opspec.codegen.language.functions import compare
+from opspec.codegen.model import Attr, Convert, Input, Rule
 
 
 def check_dtypes(steps: Steps, inputs: list[Input]) -> None:
+    #: For each type variable, the tensor that gives it its value.
     binders: dict[str, str] = {}
     for tensor in inputs:
-        name, variable = tensor.name, tensor.type_variable
         steps.steps.append(Convert(tensor))
-        steps.bound.add(name)
-        if tensor.kind == "nested":
-            continue
-        if tensor.is_list and tensor.min_count:
-            message = f"{name} has {{len({name})}} tensors, but needs at least {tensor.min_count}"
-            guard = steps.items(name, False, tensor.optional)[2]
-            steps.rule(
-                name,
-                "min-count",
-                "InvalidArgumentError",
-                f"len({name}) >= {tensor.min_count}",
-                message,
-                guard,
-            )
-        item, shown, when, loop = steps.items(name, tensor.is_list, tensor.optional)
-        has = f"{shown} has dtype {{dtype({item})}}, but"
-        first = variable not in binders
-        if first or steps.scope.symbols[variable or name].type.optional:
-            require = f"dtype({item}) in [{', '.join(tensor.dtypes)}]"
-            steps.rule(
-                name,
-                "dtype",
-                "DTypeError",
-                require,
-                f"{has} must be {dtypes.describe(tensor.dtypes)}",
-                when,
-                loop,
-            )
-        if variable is None:
-            continue
-        if first:
-            binders[variable] = f"{name}[0]" if tensor.is_list else name
-            steps.bind(variable, steps.from_first(tensor, f"dtype({item})"), name)
-        elif steps.scope.symbols[variable].type.optional:
-            when = [*when, f"{variable} is not None"]
-        if (tensor.is_list or not first) and len(tensor.dtypes) > 1:
-            message = f"{has} {binders[variable]} has {{{variable}}}"
-            steps.rule(
-                name,
-                "same-dtype",
-                "DTypeError",
-                f"dtype({item}) == {variable}",
-                message,
-                when,
-                loop,
-            )
-        elif not first and not steps.scope.symbols[variable].type.optional:
-            steps.rule(
-                name,
-                "dtype",
-                "DTypeError",
-                f"dtype({item}) == {variable}",
-                f"{has} must be {{{variable}}}",
-                when,
-                loop,
-            )
+        steps.bound.add(tensor.name)
+        if tensor.kind != "nested":
+            _check_min_count(steps, tensor)
+            _check_dtype(steps, tensor, binders)
+
+
+def _check_min_count(steps: Steps, tensor: Input) -> None:
+    if tensor.is_list and tensor.min_count:
+        whole = steps.item(tensor.name, False, tensor.optional)
+        count, least = call("len", whole.expr), literal(tensor.min_count)
+        message: Words = [f"{tensor.name} has ", count, " tensors, but needs at least ", least]
+        require = compare(">=", count, least)
+        steps.rule(tensor.name, "min-count", "InvalidArgumentError", require, message, whole)
+
+
+def _check_dtype(steps: Steps, tensor: Input, binders: dict[str, str]) -> None:
+    name, variable = tensor.name, tensor.type_variable
+    item = steps.item(name, tensor.is_list, tensor.optional)
+    found = call("dtype", item.expr)
+    has: Words = [*item.shown, " has dtype ", found, ", but "]
+    is_first = variable not in binders
+    may_be_unbound = steps.symbols[variable or name].type.optional
+    if is_first or may_be_unbound:
+        require = compare("in", found, listed(list(map(building.dtype, tensor.dtypes))))
+        message = [*has, f"must be {dtypes.describe(tensor.dtypes)}"]
+        steps.rule(name, "dtype", "DTypeError", require, message, item, tensor.dtypes)
+    if variable is None:
+        return
+    if is_first:
+        binders[variable] = f"{name}[0]" if tensor.is_list else name
+        steps.bind(variable, steps.from_first(tensor, found), name)
+    elif may_be_unbound:
+        item = item._replace(when=[*item.when, steps.is_given(variable)])
+    bound = steps.name(variable)
+    agrees = compare("==", found, bound)
+    if (tensor.is_list or not is_first) and len(tensor.dtypes) > 1:
+        message = [*has, f"{binders[variable]} has ", bound]
+        steps.rule(name, "same-dtype", "DTypeError", agrees, message, item)
+    elif not (is_first or may_be_unbound):
+        steps.rule(name, "dtype", "DTypeError", agrees, [*has, "must be ", bound], item)
 
 
 def check_attrs(steps: Steps, attrs: list[Attr], written: Mapping[str, Rule]) -> None:
     for attr in attrs:
-        steps.steps.append(
-            Convert(attr, None if attr.type == "object" else rule_id(attr.name, "type"))
-        )
+        rule = None if attr.type == "object" else rule_id(attr.name, "type")
+        steps.steps.append(Convert(attr, rule))
         steps.bound.add(attr.name)
     for attr in attrs:
-        item, shown, when, loop = steps.items(attr.name, attr.is_list, attr.nullable)
-        when += [attr.when.source] if attr.when else []
-        has = f"{shown} is {{{item}}}, but must be"
+        item = steps.item(attr.name, attr.is_list, attr.nullable)
+        if attr.when:
+            item.when.append(attr.when.expr)
         if attr.choices and attr.choices != dtypes.ALL:
-            is_dtype = attr.item_type == "dtype"
-            words = tuple(map(str if is_dtype else repr, attr.choices))
-            has_choice = f"{shown} is '{{{item}}}', but must be" if attr.item_type == "str" else has
-            message = f"{has_choice} {verbatim(dtypes.describe(words))}"
-            error = "DTypeError" if is_dtype else "InvalidArgumentError"
-            steps.rule(
-                attr.name,
-                "choice",
-                error,
-                f"{item} in [{', '.join(_INFINITIES.get(word, word) for word in words)}]",
-                message,
-                when,
-                loop,
-            )
-        low, high = (grouped(bound.source) if bound else "" for bound in (attr.min, attr.max))
-        least, most = (b if re.fullmatch(r"-?[\d.]+", b) else f"{{{b}}}" for b in (low, high))
-        if low and high:
-            require, wanted = f"{low} <= {item} <= {high}", f"in [{least}, {most}]"
-        else:
-            require, wanted = (
-                (f"{item} >= {low}", f"at least {least}")
-                if low
-                else (f"{item} <= {high}", f"at most {most}")
-            )
-        if low or high:
-            steps.rule(
-                attr.name,
-                "range",
-                "InvalidArgumentError",
-                require,
-                f"{has} {wanted}",
-                when,
-                loop,
-            )
+            _check_choice(steps, attr, item)
+        if attr.min or attr.max:
+            _check_range(steps, attr, item)
         if attr.name in written:
             steps.add(written[attr.name], attr.name)
+
+
+def _check_choice(steps: Steps, attr: Attr, item: Item) -> None:
+    is_dtype, quote = attr.item_type == "dtype", "'" * (attr.item_type == "str")
+    choices = [building.dtype(choice) if is_dtype else literal(choice) for choice in attr.choices]
+    words = dtypes.describe(tuple(map(str if is_dtype else repr, attr.choices)))
+    steps.rule(
+        attr.name,
+        "choice",
+        "DTypeError" if is_dtype else "InvalidArgumentError",
+        compare("in", item.expr, listed(choices)),
+        [*item.shown, f" is {quote}", item.expr, f"{quote}, but must be {words}"],
+        item,
+        attr.choices * is_dtype,
+    )
+
+
+def _check_range(steps: Steps, attr: Attr, item: Item) -> None:
+    value, (low, high) = (
+        item.expr,
+        (bound.expr if bound else None for bound in (attr.min, attr.max)),
+    )
+    wanted: Words
+    if low and high:
+        require = connect("and", [compare("<=", low, value), compare("<=", value, high)])
+        wanted = ["in [", low, ", ", high, "]"]
+    elif low:
+        require, wanted = compare(">=", value, low), ["at least ", low]
+    else:
+        assert high
+        require, wanted = compare("<=", value, high), ["at most ", high]
+    message = [*item.shown, " is ", value, ", but must be ", *wanted]
+    steps.rule(attr.name, "range", "InvalidArgumentError", require, message, item)

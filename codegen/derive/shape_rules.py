@@ -2,40 +2,60 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from opspec.codegen.derive.steps import Steps, Underivable, grouped, verbatim
+from opspec.codegen.derive.steps import Item, Steps, Underivable, Words
+from opspec.codegen.language import building
+from opspec.codegen.language.building import call, connect, indexed, key, literal
 from opspec.codegen.language.expressions import INT, Expr
-from opspec.codegen.model import (
-    Attr,
-    Dimension,
-    Formula,
-    Input,
-)
+from opspec.codegen.language.functions import binary, compare
+from opspec.codegen.language.simplifier import simplified
+from opspec.codegen.model import Attr, Dimension, Formula, Input, ShapePattern
+
+_ZERO = literal(0)
 
 
-def _total(terms: list[str]) -> str:
-    """A sum of lengths, with its numbers added up."""
-    number = sum(int(term) for term in terms if term.isdigit())
-    named = [term for term in terms if not term.isdigit()]
-    return " + ".join([*named, str(number)] if number or not named else named)
+def _total(lengths: list[Expr]) -> Expr:
+    return simplified(functools.reduce(functools.partial(binary, "+"), lengths, _ZERO))
 
 
-def _from_end(terms: list[str], rank: str) -> str:
-    total = _total(terms)
-    if total.isdigit():
-        return f"-{total}" if total != "0" else ""
-    return f"{rank} - {grouped(total)}"
+def _from_end(lengths: list[Expr], rank: Expr) -> Expr:
+    """Return the axis at which items of these lengths start, if they end a shape."""
+    total = _total(lengths)
+    return (
+        literal(-total.value)
+        if total.form == "literal" and total.value
+        else binary("-", rank, total)
+    )
+
+
+def _all(tests: list[Expr]) -> Expr:
+    return connect("and", tests) if tests else literal(True)
+
+
+def _when_it_can(expr: Expr) -> Expr:
+    """Return the expression without its demand to be known while tracing."""
+    return expr.args[0] if expr.form == "known" else expr
+
+
+def _by_branch(pattern: ShapePattern, values: list[Expr]) -> Expr:
+    """Return the value for the branch of the pattern that applies."""
+    if pattern.condition is None or values[0] == values[1]:
+        return values[0]
+    return building.conditional(_when_it_can(pattern.condition.expr), *values)
 
 
 @dataclass
 class _Match:
-    """How one branch of a pattern lies on a tensor: the rank that it needs and each item's place."""
+    """How one branch of a pattern lies on a tensor."""
 
-    rank: str
-    needs: str
-    places: list[tuple[Dimension, str]]
+    rank_tests: list[Expr]
+    #: The rank that it needs, in words.
+    needs: Words
+    #: Where each item of the pattern stands in the tensor's shape.
+    places: list[tuple[Dimension, Expr]]
 
 
 class ShapeRules:
@@ -46,9 +66,7 @@ class ShapeRules:
         self._natural = {
             n for n, bound in least.items() if bound.form == "literal" and bound.value >= 0
         }
-        self._natural |= {
-            n for n, symbol in steps.scope.symbols.items() if symbol.role == "dimension"
-        }
+        self._natural |= {n for n, symbol in steps.symbols.items() if symbol.role == "dimension"}
         for name, formula in steps.lets.items():  # A let reads only those before it.
             if formula.expr.type == INT and self._never_negative(formula.expr):
                 self._natural.add(name)
@@ -57,36 +75,39 @@ class ShapeRules:
         waiting = [tensor for tensor in inputs if tensor.kind != "nested"]
         for tensor in waiting:
             if tensor.count:
-                name, count = tensor.name, grouped(tensor.count.source)
-                message = f"{name} has {{len({name})}} tensors, but must have {{{count}}}"
-                guard = self._steps.items(name, False, tensor.optional)[2]
-                self._steps.rule(
-                    name, "count", "InvalidArgumentError", f"len({name}) == {count}", message, guard
-                )
+                self._check_count(tensor, _when_it_can(tensor.count.expr))
         while waiting:
             ready = next((n for n, each in enumerate(waiting) if not self._obstacle(each)), None)
             if ready is None:
                 raise Underivable(waiting[0].name, self._obstacle(waiting[0]) or "")
             self._check_shape(waiting.pop(ready))
 
+    def _check_count(self, tensor: Input, wanted: Expr) -> None:
+        whole = self._steps.item(tensor.name, False, tensor.optional)
+        count = call("len", whole.expr)
+        message: Words = [f"{tensor.name} has ", count, " tensors, but must have ", wanted]
+        require = compare("==", count, wanted)
+        self._steps.rule(tensor.name, "count", "InvalidArgumentError", require, message, whole)
+
     def _is_new(self, dim: Dimension) -> bool:
         name = dim.name or ""
         return (
             name not in self._steps.bound
-            and name in self._steps.scope.symbols
-            and self._steps.scope.symbols[name].role == "dimension"
+            and name in self._steps.symbols
+            and self._steps.symbols[name].role == "dimension"
         )
 
-    def _length(self, dim: Dimension) -> str | None:
+    def _length(self, dim: Dimension) -> Expr | None:
+        """Return how many axes an item of a pattern takes, or None if it takes what is left."""
         if not dim.is_run:
-            return "1"
+            return literal(1)
         if not self._is_new(dim):
-            return f"len({dim.size.source})"
+            return call("len", dim.size.expr)
         rank = self._ranks.get(dim.name or "")
-        return grouped(rank.source) if rank else None
+        return rank.expr if rank else None
 
     def _obstacle(self, tensor: Input) -> str | None:
-        """Why the input's pattern cannot be matched yet, if it cannot."""
+        """Say why the input's pattern cannot be matched yet, if it cannot."""
         branches = tensor.shape.branches
         fresh = [{dim.name for dim in dims if self._is_new(dim)} for dims in branches]
         if fresh[0] != fresh[-1]:
@@ -94,7 +115,7 @@ class ShapeRules:
         for name in map(str, fresh[0]):
             if (
                 tensor.may_be_absent
-                and not self._steps.scope.symbols[name].type.optional
+                and not self._steps.symbols[name].type.optional
                 and name not in tensor.each
             ):
                 return f"the shape of {tensor.name!r} needs {name!r}, which no other input settles first"
@@ -132,104 +153,84 @@ class ShapeRules:
             else expr.form == "call" and expr.value in ("len", "rank")
         )
 
-    def _match(self, dims: tuple[Dimension, ...], item: str) -> _Match:
-        rank, shape = f"rank({item})", f"shape({item})"
+    def _match(self, dims: tuple[Dimension, ...], tensor: Expr) -> _Match:
+        """Items before the open run are counted from the start, and those after it from the end."""
+        rank, shape = call("rank", tensor), call("shape", tensor)
         lengths = [self._length(dim) for dim in dims]
         gap = lengths.index(None) if None in lengths else len(dims)
-        known = [length or "0" for length in lengths]
+        known = [length or _ZERO for length in lengths]
+        edges = [
+            _total(known[:k]) if k <= gap else _from_end(known[k:], rank) for k in range(len(dims))
+        ]
         places = []
         for k, dim in enumerate(dims):
-            start = _total(known[:k]) if k <= gap else _from_end(known[k:], rank)
-            stop = _total(known[: k + 1]) if k < gap else _from_end(known[k + 1 :], rank)
-            start, stop = (
-                ("" if start == "0" and dim.is_run else start),
-                ("" if k == len(dims) - 1 else stop),
-            )
-            key = f"{start}:{stop}" if dim.is_run else start
-            places.append((dim, shape if key == ":" else f"{shape}[{key}]"))
-        total = _total(known)
-        tests = (
-            [f"{rank} {'>=' if gap < len(dims) else '=='} {total}"]
-            if total != "0" or gap == len(dims)
-            else []
-        )
-        ranks = [
-            self._ranks[str(d.name)] for d in dims if self._is_new(d) and d.name in self._ranks
+            start = None if edges[k] == _ZERO else key(edges[k])
+            stop = key(edges[k + 1]) if k + 1 < len(dims) else None
+            if not dim.is_run:
+                places.append((dim, indexed(shape, key(edges[k]))))
+            elif start or stop:
+                places.append((dim, indexed(shape, building.sliced(start, stop, None))))
+            else:
+                places.append((dim, shape))
+        total, is_open = _total(known), gap < len(dims)
+        tests = [compare(">=" if is_open else "==", rank, total)] * (not is_open or total != _ZERO)
+        stated = [
+            self._ranks[str(d.name)].expr for d in dims if self._is_new(d) and d.name in self._ranks
         ]
-        tests += [f"{grouped(r.source)} >= 0" for r in ranks if not self._never_negative(r.expr)]
-        needs = ("at least " if gap < len(dims) else "") + (
-            total if total.isdigit() else f"{{{total}}}"
-        )
-        return _Match(" and ".join(tests), needs, places)
+        tests += [
+            compare(">=", length, _ZERO) for length in stated if not self._never_negative(length)
+        ]
+        return _Match(tests, ["at least " * is_open, total], places)
 
     def _check_shape(self, tensor: Input) -> None:
-        name, pattern = tensor.name, tensor.shape
-        item, shown, when, loop = self._steps.items(name, tensor.is_list, tensor.optional)
-        matches = [self._match(dims, item) for dims in pattern.branches]
-
-        def either(sources: list[str]) -> str:
-            if pattern.condition is None or sources[0] == sources[1]:
-                return sources[0]
-            return f"({sources[0]}) if {grouped(pattern.condition.source)} else ({sources[1]})"
-
-        has = f"{shown} has shape {{shape({item})}}, but"
-        if any(match.rank for match in matches):
-            needs = (
-                f" needs rank {matches[0].needs}"
-                if len({m.needs for m in matches}) == 1
-                else " has another rank"
-            )
-            require = either([match.rank or "True" for match in matches])
-            self._steps.rule(
-                name,
-                "rank",
-                "ShapeError",
-                require,
-                f"{has} {verbatim(str(pattern))}{needs}",
-                when,
-                loop,
-            )
-        by_size: list[dict[str, list[str]]] = [{} for _ in matches]
-        dims: dict[str, Dimension] = {}
-        for found, match in zip(by_size, matches, strict=True):
-            for dim, place in match.places:
-                found.setdefault(dim.size.source, []).append(place)
-                dims[dim.size.source] = dim
+        steps, name, pattern = self._steps, tensor.name, tensor.shape
+        item = steps.item(name, tensor.is_list, tensor.optional)
+        matches = [self._match(dims, item.expr) for dims in pattern.branches]
+        has: Words = [*item.shown, " has shape ", call("shape", item.expr), ", but "]
+        if any(match.rank_tests for match in matches):
+            is_one_rank = matches[0].needs == matches[-1].needs
+            needs = [" needs rank ", *matches[0].needs] if is_one_rank else [" has another rank"]
+            require = _by_branch(pattern, [_all(match.rank_tests) for match in matches])
+            steps.rule(name, "rank", "ShapeError", require, [*has, str(pattern), *needs], item)
+        dims = {dim.size.source: dim for match in matches for dim, _ in match.places}
+        #: For each size, its places in each branch.
+        places = {
+            size: [[place for dim, place in m.places if dim.size.source == size] for m in matches]
+            for size in dims
+        }
         new = [size for size, dim in dims.items() if self._is_new(dim)]
         for size in new:
-            place = either([found[size][0] for found in by_size])
+            place = _by_branch(pattern, [found[0] for found in places[size]])
             if size not in tensor.each:
-                self._steps.bind(size, self._steps.from_first(tensor, place), name)
-            elif loop:
-                self._steps.bind(
-                    size,
-                    self._steps.formula(
-                        f"[{place} for {loop.variable} in {loop.over.source}]"
-                    ).expr,
-                    name,
+                steps.bind(size, steps.from_first(tensor, place), name)
+            elif item.loop:
+                steps.bind(
+                    size, building.for_each(item.loop.variable, item.loop.over.expr, place), name
                 )
         for position, (size, dim) in enumerate(dims.items()):
-            wanted = f"{size}[{self._steps.index}]" if size in tensor.each else grouped(size)
+            # The place that has just given a size its value needs no test.
             settled = size in new and (not tensor.is_list or size in tensor.each)
-            tests = [
-                " and ".join(f"{p} == {wanted}" for p in found.get(size, [])[settled:])
-                for found in by_size
-            ]
-            if any(tests):
-                is_number = dim.size.expr.form == "literal"
-                message = f"{has} must match {verbatim(str(pattern))}" + (
-                    "" if is_number else f" with {verbatim(size)} = {{{wanted}}}"
-                )
-                require = either([test or "True" for test in tests])
-                self._steps.rule(
-                    name, f"dim-{dim.name or position}", "ShapeError", require, message, when, loop
-                )
-                repeats = (
-                    dim.name and self._steps.scope.symbols[size].role == "dimension" and all(tests)
-                )
-                if repeats and not (when or loop):
-                    self._steps.bind(
-                        size,
-                        self._steps.formula(either([found[size][-1] for found in by_size])).expr,
-                        name,
-                    )
+            untested = [found[settled:] for found in places[size]]
+            if any(untested):
+                self._check_size(tensor, item, has, dim, f"dim-{dim.name or position}", untested)
+
+    def _check_size(
+        self,
+        tensor: Input,
+        item: Item,
+        has: Words,
+        dim: Dimension,
+        suffix: str,
+        places: list[list[Expr]],
+    ) -> None:
+        steps, pattern, wanted = self._steps, tensor.shape, dim.size.expr
+        for name in tensor.each:
+            wanted = wanted.with_name(name, indexed(steps.name(name), steps.index))
+        tests = [_all([compare("==", place, wanted) for place in found]) for found in places]
+        message = [*has, f"must match {pattern}"]
+        message += [f" with {dim.size.source} = ", wanted] * (wanted.form != "literal")
+        steps.rule(tensor.name, suffix, "ShapeError", _by_branch(pattern, tests), message, item)
+        repeats = dim.name and steps.symbols[dim.name].role == "dimension" and all(places)
+        if repeats and not (item.when or item.loop):
+            last = _by_branch(pattern, [found[-1] for found in places])
+            steps.bind(dim.size.source, last, tensor.name)

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import itertools
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from opspec.codegen.language import parser
-from opspec.codegen.language.expressions import Expr, free_names
-from opspec.codegen.language.parser import Scope
-from opspec.codegen.model import (
-    Bind,
-    Formula,
-    Input,
-    Loop,
-    Message,
-    Rule,
-    Step,
-)
+from opspec.codegen.language import building
+from opspec.codegen.language.building import call, connect, literal
+from opspec.codegen.language.expressions import INT, Expr, Stage, Symbol, free_names
+from opspec.codegen.language.functions import compare
+from opspec.codegen.language.printing import printed
+from opspec.codegen.language.simplifier import simplified
+from opspec.codegen.model import Bind, Formula, Input, Loop, Message, Rule, Step
 
-_ATOM = re.compile(r"-?[\w.]+(\(\w+\))?")
-_FIELD = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
+#: A message: text, and expressions whose values it shows.
+Words = Sequence[str | Expr]
 
 
 class Underivable(Exception):
@@ -31,69 +26,87 @@ class Underivable(Exception):
         self.name = name
 
 
+class Item(NamedTuple):
+    """How a rule speaks of an argument, or of each item of one that is a list."""
+
+    expr: Expr
+    shown: Words
+    when: list[Expr]
+    loop: Loop | None = None
+
+
 def rule_id(*words: str) -> str:
     return "-".join(words).replace("_", "-").lower()
 
 
-def grouped(source: str) -> str:
-    return source if _ATOM.fullmatch(source) else f"({source})"
+def _formula(expr: Expr) -> Formula:
+    expr = simplified(expr)
+    return Formula(printed(expr), expr)
 
 
-def verbatim(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
+def _message(words: Words) -> Message:
+    texts, fields = [], []
+    for word in (simplified(word) if isinstance(word, Expr) else word for word in words):
+        if isinstance(word, Expr) and word.form != "literal":
+            fields.append(word)
+            texts.append("{}")
+        else:
+            text = word if isinstance(word, str) else printed(word)
+            texts.append(text.replace("{", "{{").replace("}", "}}"))
+    template = "".join(texts)
+    return Message(template, tuple(fields), template.format(*(f"{{{printed(f)}}}" for f in fields)))
 
 
 class Steps:
-    """An op's steps so far, with what they have bound. Derived rules are written as source text."""
+    """An op's steps so far, and the names that they have bound."""
 
-    def __init__(self, scope: Scope, lets: Mapping[str, Formula]) -> None:
-        # Steps are guarded as a whole, so inside them nothing is None.
-        self.scope = scope._replace(present=frozenset(scope.symbols))
-        self.lets = lets
+    def __init__(self, symbols: Mapping[str, Symbol], lets: Mapping[str, Formula]) -> None:
+        self.symbols, self.lets = symbols, lets
         self.bound: set[str] = set()
-        self.index = next(
-            n for n in ("i" + "_" * k for k in itertools.count()) if n not in scope.symbols
-        )
+        free = next(n for n in ("i" + "_" * k for k in itertools.count()) if n not in symbols)
+        #: The variable of the loops over lists.
+        self.index = Expr("name", INT, Stage.STATIC, free)
         self.steps: list[Step] = []
-        self._parsed: dict[tuple[str, Loop | None], Formula] = {}
 
-    def formula(self, source: str, loop: Loop | None = None) -> Formula:
-        def complain(_start: int, _end: int, message: str) -> None:
-            raise Underivable("", f"cannot derive {source!r}: {message}")
+    def name(self, name: str) -> Expr:
+        """Return a name as a tree. Steps are guarded as a whole, so inside one nothing is None."""
+        symbol = self.symbols[name]
+        return Expr("name", symbol.type.required(), symbol.stage, name)
 
-        if (formula := self._parsed.get((source, loop))) is None:
-            scope = self.scope.with_variable(loop.variable, loop.over.expr) if loop else self.scope
-            formula = Formula(source, parser.parse(source, scope, complain))
-            self._parsed[source, loop] = formula
-        return formula
+    def is_given(self, name: str) -> Expr:
+        return compare("is not", self.name(name), literal(None))
 
     def missing(self, exprs: Iterable[Expr], seen: set[str] | None = None) -> list[str]:
-        """The names that are needed but have no value yet, looking once through each let."""
+        """Return the names that are needed but have no value yet, looking once through each let."""
         seen = set() if seen is None else seen
         found = []
         for name in free_names(exprs):
-            if name in self.scope.symbols and name not in self.bound and name not in seen:
+            if name in self.symbols and name not in self.bound and name not in seen:
                 seen.add(name)
                 found += self.missing([self.lets[name].expr], seen) if name in self.lets else [name]
         return found
 
     def provide(self, exprs: Iterable[Expr], user: str) -> None:
-        """Binds the lets that `exprs` use. Each is computed just before its first use."""
+        """Bind the lets that `exprs` use, so that each is computed just before its first use."""
         for name in free_names(exprs):
-            if name in self.bound or name not in self.scope.symbols:
+            if name in self.bound or name not in self.symbols:
                 continue
             if name not in self.lets:
-                role = self.scope.symbols[name].role
+                role = self.symbols[name].role
                 raise Underivable(
                     user,
                     f"{user!r} is checked before the {role} {name!r} is known; state this under 'errors'",
                 )
-            self.bind(name, self.lets[name].expr, user)
+            self._bind(name, self.lets[name].expr, user)
 
-    def bind(self, name: str, value: Expr, user: str) -> None:
+    def _bind(self, name: str, value: Expr, user: str) -> None:
         self.provide([value], user)
         self.steps.append(Bind(name, value, refines=name in self.bound))
         self.bound.add(name)
+
+    def bind(self, name: str, value: Expr, user: str) -> None:
+        """Add the step that gives a dimension or a type variable its value."""
+        self._bind(name, simplified(value), user)
 
     def add(self, rule: Rule, user: str) -> None:
         self.provide(rule.expressions, user)
@@ -104,48 +117,38 @@ class Steps:
         owner: str,
         suffix: str,
         error: str,
-        require: str,
-        message: str,
-        when: Iterable[str] = (),
-        loop: Loop | None = None,
+        require: Expr,
+        message: Words,
+        item: Item,
+        dtypes: tuple[str, ...] = (),
     ) -> None:
-        fields = []
-
-        def substitute(found: re.Match[str]) -> str:
-            if found[1] is None:
-                return found[0]
-            fields.append(self.formula(found[1], loop).expr)
-            return "{}"
-
-        template = _FIELD.sub(substitute, message)
-        guards = list(when)
-        guard = " and ".join(map(grouped, guards)) if len(guards) > 1 else "".join(guards)
+        """Add a derived rule on the argument `owner`, under the guard and the loop of `item`."""
         rule = Rule(
             id=rule_id(owner, suffix),
             error=error,
-            require=self.formula(require, loop),
-            message=Message(template, tuple(fields), message),
-            when=self.formula(guard, loop) if guard else None,
-            loop=loop,
+            require=_formula(require),
+            message=_message(message),
+            when=_formula(connect("and", item.when)) if item.when else None,
+            loop=item.loop,
+            allows=(owner, dtypes) if dtypes else None,
         )
         self.add(rule, owner)
 
-    def items(
-        self, name: str, is_list: bool, optional: bool
-    ) -> tuple[str, str, list[str], Loop | None]:
-        """How a rule speaks of each item of an argument: in code, in a message, its guard, its loop."""
+    def item(self, name: str, is_list: bool, optional: bool) -> Item:
+        whole = self.name(name)
         if not is_list:
-            return name, name, [f"{name} is not None"] if optional else [], None
-        count = f"len({name}) if {name} is not None else 0" if optional else f"len({name})"
-        loop = Loop(self.index, self.formula(f"range({count})"))
-        return f"{name}[{self.index}]", f"{name}[{{{self.index}}}]", [], loop
+            return Item(whole, [name], [self.is_given(name)] * optional)
+        count = call("len", whole)
+        if optional:
+            count = building.conditional(self.is_given(name), count, literal(0))
+        loop = Loop(self.index.value, _formula(call("range", count)))
+        return Item(building.indexed(whole, self.index), [f"{name}[", self.index, "]"], [], loop)
 
-    def from_first(self, tensor: Input, source: str) -> Expr:
-        """`source` read off the input's first tensor, or None where it has none."""
-        guards = [f"{tensor.name} is not None"] if tensor.optional else []
+    def from_first(self, tensor: Input, fact: Expr) -> Expr:
+        """Return a fact about an item of the input for its first tensor, or None if it has none."""
+        guards = [self.is_given(tensor.name)] * tensor.optional
         if tensor.is_list:
-            source = source.replace(f"{tensor.name}[{self.index}]", f"{tensor.name}[0]")
-            guards += [f"len({tensor.name}) > 0"] if tensor.min_count == 0 else []
-        return self.formula(
-            f"({source}) if {' and '.join(guards)} else None" if guards else source
-        ).expr
+            fact = fact.with_name(self.index.value, literal(0))
+            has_any = compare(">", call("len", self.name(tensor.name)), literal(0))
+            guards += [has_any] * (tensor.min_count == 0)
+        return building.conditional(connect("and", guards), fact, literal(None)) if guards else fact

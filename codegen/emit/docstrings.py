@@ -27,9 +27,7 @@ def paragraphs(*texts: str) -> list[list[str]]:
 
 def sections(op: Op) -> dict[str, list[Entry]]:
     def entry(head: str, *texts: str) -> Entry:
-        return Entry(
-            docstring_line(head), [line for text in texts if text for line in _doc_lines(text, 2)]
-        )
+        return Entry(docstring_line(head), _doc_lines(" ".join(texts), 2))
 
     def parameter(argument: Input | Attr) -> Entry:
         default = descriptions.default_source(argument)

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import os
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from opspec._base.diagnostics import Diagnostic, FileErrors, Location, display_path
+from opspec._base.files import sole_writer, write_files
 from opspec.codegen.emit.rendering import HEADER, render
 from opspec.codegen.project import Project
-
-_STAGED = ".opspec-new"
 
 
 @dataclass(frozen=True)
@@ -37,7 +31,7 @@ def _read(path: Path) -> str | None:
 
 
 def pending_changes(project: Project) -> list[Change]:
-    """What `apply` would do. Raises FileErrors if a spec is wrong or a file in the way is not ours."""
+    """Return what `update` would do. Raises FileErrors if a spec is wrong or a file in the way is not ours."""
     wanted = {project.generated / path: text for path, text in render(project).items()}
     changes, foreign = [], []
     for path in sorted(wanted.keys() | set(project.generated.glob("*/_*.py"))):
@@ -58,56 +52,17 @@ def pending_changes(project: Project) -> list[Change]:
     return changes
 
 
-def apply(changes: list[Change], folder: Path) -> None:
-    """Writes every new file beside its place first, then renames them all.
+def update(project: Project) -> list[Change]:
+    """Make the pending changes, and return them.
 
-    A run that is killed while writing changes nothing, and no file is ever half written. Packages
-    are switched after their modules and stale files go last, so that every import still resolves.
+    Packages follow their modules and stale files go last, so that every import always resolves.
     """
-    for leftover in folder.glob(f"*/*{_STAGED}"):
-        leftover.unlink()
-    ordered = sorted(
-        changes, key=lambda change: (change.new is None, change.path.name == "__init__.py")
-    )
-    staged = {
-        change.path: change.path.with_suffix(_STAGED)
-        for change in ordered
-        if change.new is not None
-    }
-    try:
-        for change in ordered:
-            if change.new is not None:
-                change.path.parent.mkdir(parents=True, exist_ok=True)
-                staged[change.path].write_text(change.new, encoding="utf-8", newline="\n")
-        with _signals_postponed():
-            for change in ordered:
-                if change.new is None:
-                    change.path.unlink()
-                else:
-                    os.replace(staged[change.path], change.path)
-    finally:
-        for path in staged.values():
-            path.unlink(missing_ok=True)
-    for package in {change.path.parent for change in changes}:
-        if not any(package.iterdir()):
-            package.rmdir()
-
-
-@contextmanager
-def _signals_postponed() -> Iterator[None]:
-    received: list[int] = []
-    stops = (
-        (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
-    handlers = {
-        stop: signal.signal(stop, lambda number, _: received.append(number)) for stop in stops
-    }
-    try:
-        yield
-    finally:
-        for stop, handler in handlers.items():
-            signal.signal(stop, handler)
-        for number in received:
-            signal.raise_signal(number)
+    with sole_writer(project.generated):
+        changes = pending_changes(project)
+        ordered = sorted(changes, key=lambda change: change.path.name == "__init__.py")
+        write_files({change.path: change.new for change in ordered if change.new is not None})
+        for path in (change.path for change in changes if change.new is None):
+            path.unlink()
+            if not any(path.parent.iterdir()):
+                path.parent.rmdir()
+    return changes

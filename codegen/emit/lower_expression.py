@@ -6,16 +6,12 @@ that a graph leaves open, uses operators that tensors overload and the functions
 
 from __future__ import annotations
 
-from enum import IntEnum
-
 from opspec._base import dtypes
 from opspec.codegen.emit.python_text import literal, string, tuple_of
 from opspec.codegen.language.expressions import INT, Expr, Stage
+from opspec.codegen.language.printing import Binding, chain
 from opspec.codegen.model import Op
 
-Binding = IntEnum(
-    "Binding", "IF OR AND NOT COMPARE BIT_OR BIT_XOR BIT_AND ADD MULTIPLY NEGATE ATOM"
-)
 Text = tuple[str, Binding]
 
 _OPPOSITE = {
@@ -30,7 +26,7 @@ _BUILTINS = {
     "minimum": "min",
     "maximum": "max",
 }
-GROUP_NAMES = {members: f"_{group.upper()}" for group, members in dtypes.GROUPS.items()}
+_GROUPS = {members: group for group, members in dtypes.GROUPS.items()}
 
 
 class ExpressionLowering:
@@ -42,6 +38,8 @@ class ExpressionLowering:
         self._shadowed = shadowed
         #: What the module must define.
         self.uses: set[str] = set()
+        #: By name, the lists of dtypes that the module must define.
+        self.constants: dict[str, tuple[str, ...]] = {}
         #: By name, the assignments that must come somewhere before the statement.
         self.facts: dict[str, str] = {}
         #: Whether the text so far is the same whether or not shapes may be open.
@@ -75,11 +73,27 @@ class ExpressionLowering:
             return self.source(expr._replace(value=_OPPOSITE[expr.value]), Binding.NOT)
         return f"not {self.source(expr, Binding.NOT)}"
 
+    def dtype_constant(self, members: tuple[str, ...]) -> str:
+        """Return the name under which the module has these dtypes."""
+        members = dtypes.expand(list(members))
+        if members in _GROUPS:
+            self.uses.add("_dtypes")
+            return f"_dtypes.{_GROUPS[members].upper()}"
+        singles, groups = dtypes.grouped(members)
+        self.constants[name := f"_{'_OR_'.join((*singles, *groups)).upper()}"] = members
+        return name
+
     def dtype_set(self, members: tuple[str, ...]) -> str:
-        if members in GROUP_NAMES:
-            self.uses.add(GROUP_NAMES[members])
-            return GROUP_NAMES[members]
+        """Return the dtypes as the backend has them, which may lack the 64-bit ones."""
+        if all(dtypes.NARROWED.get(name, name) in members for name in members):
+            return self.dtype_constant(members)
         return tuple_of([self._dtype_name(name, members) for name in members])
+
+    def declared(self, name: str, may_be_none: bool) -> str:
+        """Return the left side of an assignment. A type checker cannot follow the guards on None."""
+        if may_be_none:
+            self.uses.add("Any")
+        return f"{name}: Any" if may_be_none else name
 
     def builtin(self, name: str) -> str:
         if name in self._shadowed:
@@ -109,7 +123,7 @@ class ExpressionLowering:
                 )
             elif declared.optional:
                 read = f"None if {base.value} is None else {read}"
-            self.facts[name] = f"{name}{': Any' * declared.optional} = {read}"
+            self.facts[name] = f"{self.declared(name, declared.optional)} = {read}"
         return name if base is tensor else f"{name}[{self.source(tensor.args[1])}]"
 
     def _literal(self, expr: Expr) -> Text:
@@ -162,6 +176,9 @@ class ExpressionLowering:
         self, expr: Expr, plain: Binding, bitwise: Binding, symbol: str, lazy: str
     ) -> Text:
         left, right = expr.args
+        if (links := chain(expr)) and not self.deferred(expr):
+            last = self.source(links[1].args[1], Binding.BIT_OR)
+            return f"{self.source(left)} {links[1].value} {last}", Binding.COMPARE
         if not self.deferred(left):
             return f"{self.source(left, plain)} {expr.form} {self.source(right, plain)}", plain
         if left.stage == Stage.SHAPE:

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opspec.codegen.emit import descriptions, docstrings
-from opspec.codegen.emit.lower_expression import Binding, ExpressionLowering
-from opspec.codegen.emit.python_text import (
-    INDENT,
-    string,
-    wrapped_call,
-)
+from opspec._base import dtypes
+from opspec.codegen.emit import docstrings, signatures
+from opspec.codegen.emit.lower_expression import ExpressionLowering
+from opspec.codegen.emit.python_text import INDENT, string, wrapped_call
 from opspec.codegen.language.expressions import Expr, free_names
+from opspec.codegen.language.printing import Binding
 from opspec.codegen.model import Attr, Bind, Convert, Input, Op, Output, Rule, Step
 
 _BODY_DEPTH = 2
-_ATTR_ANNOTATIONS = {"size": "Size", "dtype": "DTypeLike", "object": "Any"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Target:
     open_shapes: bool
     computes: bool = True
     exports: tuple[str, ...] = ()
-    requires: str = "numpy"
+    requires: str = ""
     install: str = ""
     variables: bool = False
     shards: bool = False
@@ -38,22 +35,26 @@ class Target:
 
 @dataclass(frozen=True)
 class Function:
-    name: str
-    parameters: list[str]
-    returns: str
-    result_fields: list[tuple[str, str]]
+    head: list[str]
     paragraphs: list[list[str]]
     sections: dict[str, list[docstrings.Entry]]
     contexts: str
     body: list[str]
 
 
+@dataclass
+class Needs:
+    """What a module must import or define for its functions."""
+
+    names: set[str] = field(default_factory=set)
+    dtype_lists: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
 class _Statement(NamedTuple):
-    """Its lines, and what `ExpressionLowering` noted about them."""
+    """The lines of one statement, and the lowering that noted what they need."""
 
     lines: list[str]
-    facts: dict[str, str]
-    uses: set[str]
+    notes: ExpressionLowering
 
 
 class Lowering:
@@ -65,9 +66,6 @@ class Lowering:
         variables = [loop.variable for loop in loops if loop]
         masks = [rule.mask for rule in op.rules if rule.mask]
         self._shadowed = frozenset((*module_names, *op.symbols, *variables, *masks))
-        self._parameters = [*map(_parameter, op.positional), "name: str | None = None"]
-        if op.keyword_only:
-            self._parameters += ["*", *map(_parameter, op.keyword_only)]
         self._paragraphs = docstrings.paragraphs(
             op.summary, *op.doc.split("\n\n"), op.effects.doc if op.effects else ""
         )
@@ -75,19 +73,15 @@ class Lowering:
         #: By the step's position and the one trait of a target that its text can depend on.
         self._statements: dict[tuple[int, bool], _Statement] = {}
 
-    def function(self, target: Target, uses: set[str]) -> Function:
-        """`uses` collects the names that the function needs its module to define."""
+    def function(self, target: Target, needs: Needs) -> Function:
+        """Return the op's function for `target`, and add what it needs of its module to `needs`."""
         op = self.op
-        fields = [(output.name, _output_annotation(output, target)) for output in op.outputs]
         contexts = f"Call({string(op.name)}, name) as _call"
         if op.effects and target.computes:
-            uses.add("_kernels")
+            needs.names.add("_kernels")
             contexts += ", _kernels.state() as _state"
         return Function(
-            name=op.name,
-            parameters=self._parameters,
-            returns=op.result_class or (fields[0][1] if fields else "None"),
-            result_fields=fields if op.result_class else [],
+            head=signatures.head(op, target.computes, needs.names),
             paragraphs=self._paragraphs
             if target.computes
             else docstrings.paragraphs(
@@ -95,28 +89,26 @@ class Lowering:
             ),
             sections=self._sections if target.computes else {},
             contexts=contexts,
-            body=self._body(target, uses),
+            body=self._body(target, needs),
         )
 
-    def _body(self, target: Target, uses: set[str]) -> list[str]:
+    def _body(self, target: Target, needs: Needs) -> list[str]:
         op = self.op
         live = set(free_names(_results_need(op, target)))
         lines = _opening(op, target)
         lines += [f"{name} = _call.open_size()" for name in op.data_dependent if name in live]
         statements = [self._step(position, target) for position in self._live_steps(target, live)]
-        if op.data_dependent and target.computes and not op.effects:
-            decides = f"_call.data_decides({string(', '.join(op.data_dependent))})"
-            statements.append(_Statement([decides], {}, set()))
         statements.append(_Writer(op, target, self._shadowed).ending())
         read: set[str] = set()
-        for statement in statements:
-            for name, assignment in statement.facts.items():
-                if name not in read:
-                    read.add(name)
-                    lines.append(assignment)
-            lines += statement.lines
-            uses |= statement.uses
-        return ["_ok: Any"] * ("(_ok := " in "\n".join(lines)) + lines
+        uses: set[str] = set()
+        for statement, notes in statements:
+            lines += [assignment for name, assignment in notes.facts.items() if name not in read]
+            lines += statement
+            read.update(notes.facts)
+            uses |= notes.uses
+            needs.dtype_lists |= notes.constants
+        needs.names |= uses
+        return ["_ok: Any"] * ("_ok" in uses) + lines
 
     def _live_steps(self, target: Target, live: set[str]) -> list[int]:
         """The steps' positions, without the rules that the target cannot apply and the names that
@@ -154,30 +146,6 @@ class Lowering:
 
 def kernel_alias(op: Op) -> str:
     return f"_{op.name}_kernel"
-
-
-def _parameter(argument: Input | Attr) -> str:
-    if isinstance(argument, Input):
-        single, optional = "Any" if argument.kind == "nested" else "TensorLike", argument.optional
-    else:
-        single, optional = (
-            _ATTR_ANNOTATIONS.get(argument.item_type, argument.item_type),
-            argument.nullable,
-        )
-    annotation = f"Sequence[{single}]" if argument.is_list else single
-    if isinstance(argument, Input) and argument.accepts_single:
-        annotation = f"{single} | {annotation}"
-    default = descriptions.default_source(argument)
-    return f"{argument.name}: {annotation}{' | None' * optional}" + (
-        f" = {default}" if default else ""
-    )
-
-
-def _output_annotation(output: Output, target: Target) -> str:
-    if output.kind != "tensor":
-        return "bool" if output.kind == "bool" and target.computes else "Any"
-    single = "Tensor" if target.computes else "ShapeDtype"
-    return f"Sequence[{single}]" if output.loop else single
 
 
 def _opening(op: Op, target: Target) -> list[str]:
@@ -223,17 +191,19 @@ class _Writer:
             lines = self._rule(step)
         else:
             lines = self._bind(step)
-        return _Statement(lines, self._expr.facts, self._expr.uses)
+        return _Statement(lines, self._expr)
 
     def ending(self) -> _Statement:
         lines = self._run() if self._target.computes else self._shapes()
-        return _Statement(lines, self._expr.facts, self._expr.uses)
+        if self._op.data_dependent and self._target.computes and not self._op.effects:
+            lines.insert(0, f"_call.data_decides({string(', '.join(self._op.data_dependent))})")
+        return _Statement(lines, self._expr)
 
     def _bind(self, step: Bind) -> list[str]:
         value = self._expr.source(step.value)
         if step.refines:
             return [f"{step.name} = _call.refine({step.name}, {value})"]
-        return [f"{step.name}{': Any' * step.value.type.optional} = {value}"]
+        return [f"{self._expr.declared(step.name, step.value.type.optional)} = {value}"]
 
     def _convert(self, step: Convert) -> list[str]:
         argument = step.argument
@@ -258,7 +228,18 @@ class _Writer:
         )
         return _block(f"if {name} is not None:", call) if optional else call
 
+    def _dtype_rule(self, name: str, allowed: tuple[str, ...]) -> list[str]:
+        """Return one call for the whole rule, unless the spec gives it a guard or an order of its own."""
+        if getattr(self._op.arguments[name], "when", None) or allowed != dtypes.expand(
+            list(allowed)
+        ):
+            return []
+        arguments = [string(name), name, self._expr.dtype_constant(allowed)]
+        return wrapped_call("_call.check_dtype", arguments, _BODY_DEPTH)
+
     def _rule(self, rule: Rule) -> list[str]:
+        if rule.allows and (lines := self._dtype_rule(*rule.allows)):
+            return lines
         self._expr.uses.add(rule.error)
         source, require = self._expr.source, rule.require.expr
         when = [source(rule.when.expr, Binding.AND)] if rule.when else []
@@ -276,6 +257,7 @@ class _Writer:
                 wrapped_call("raise _call.error", arguments, depth),
             )
         else:
+            self._expr.uses |= {"_ok", "Any"}
             test = f"not _call.holds(_ok := {self._expr.requirement(require)})"
             head = "_call.enforce" if rule.on_values else "_call.enforce_shape"
             if rule.mask and rule.loop:

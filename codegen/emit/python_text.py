@@ -47,18 +47,28 @@ def prose(text: str, width: int) -> list[str]:
 
 
 def wrapped_call(head: str, arguments: list[str], depth: int, tail: str = "") -> list[str]:
-    """The lines of `head(arguments)tail` at `depth` levels of indentation, that indentation left off."""
+    """Return the lines of `head(arguments)tail` at `depth` levels of indentation, without that."""
     room = WIDTH - depth * len(INDENT)
     joined = ", ".join(arguments)
     if len(head) + len(joined) + len(tail) + 2 <= room:
         return [f"{head}({joined}){tail}"]
-    room -= len(INDENT)
-    rows = [joined] if len(joined) <= room else [row for a in arguments for row in _split(a, room)]
-    return [f"{head}(", *(INDENT + row for row in rows), f"){tail}"]
+    return [f"{head}(", *(INDENT + row for row in filled(arguments, depth + 1)), f"){tail}"]
+
+
+def filled(items: list[str], depth: int) -> list[str]:
+    """Return rows at `depth` levels of indentation that each hold as many items as fit."""
+    room = WIDTH - depth * len(INDENT)
+    rows: list[str] = []
+    for item in items:
+        if rows and len(rows[-1]) + len(item) + 2 <= room:
+            rows[-1] += f" {item},"
+        else:
+            rows += _split(item, room)
+    return rows
 
 
 def _split(argument: str, room: int) -> list[str]:
-    """One argument, with a long plain string continued over several lines."""
+    """Return the rows of one argument, of which a long plain string takes several."""
     rows = []
     is_string = argument[0] == argument[-1] == '"' and '"' not in argument[1:-1]
     while is_string and len(argument) >= room and (space := argument.rfind(" ", 1, room - 2)) > 0:

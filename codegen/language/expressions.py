@@ -7,6 +7,11 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+#: The most items of any list in a rule, counting once for each turn of the loops around it.
+MAX_ITEMS = 100_000
+#: The most tensors that a spec may ask of one list input.
+MAX_TENSORS = 1_000
+
 
 class Stage(IntEnum):
     """When an expression's value becomes known."""
@@ -71,6 +76,12 @@ class Expr(NamedTuple):
         yield self
         for arg in self.args:
             yield from arg.walk()
+
+    def with_name(self, name: str, value: Expr) -> Expr:
+        """Return the tree with `value` in the place of a name."""
+        if (self.form, self.value) == ("name", name):
+            return value
+        return self._replace(args=tuple(arg.with_name(name, value) for arg in self.args))
 
     def names(self) -> list[str]:
         """The free names, in order of first use."""

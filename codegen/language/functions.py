@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from operator import add, mul, sub
 
 from opspec.codegen.language.expressions import (
     BOOL,
     DTYPE,
     FLOAT,
     INT,
+    MAX_ITEMS,
     NESTED,
     OBJECT,
     RUN,
@@ -18,6 +20,7 @@ from opspec.codegen.language.expressions import (
 )
 
 _NUMBERS = ("bool", "int", "float")
+_EXACT = {"+": add, "-": sub, "*": mul}
 
 
 class Mistyped(Exception):
@@ -155,8 +158,19 @@ def _len(items: Expr) -> Expr:
     return Expr("call", INT, Stage.STATIC, "len", (expect(items, "list"),))
 
 
+def constant(expr: Expr) -> int | None:
+    """Return the value of a sum or product of whole numbers, and None for anything else."""
+    if expr.form == "literal" and expr.type == INT:
+        return int(expr.value)
+    operands = [constant(arg) for arg in expr.args] if expr.form == "binary" else [None]
+    return None if None in operands or expr.value not in _EXACT else _EXACT[expr.value](*operands)
+
+
 def _range(first: Expr, second: Expr | None = None) -> Expr:
     bounds = [first] if second is None else [first, second]
+    start, stop = ([0, *map(constant, bounds)])[-2:]
+    if start is not None and stop is not None and stop - start > MAX_ITEMS:
+        raise Mistyped(f"a list in a rule has at most {MAX_ITEMS:,} items")
     return node("call", RUN, "range", *(known(expect(bound, "int")) for bound in bounds))
 
 

@@ -12,18 +12,14 @@ from typing import Any, NamedTuple
 
 from opspec._base import dtypes
 from opspec._base.diagnostics import suggestion
-from opspec.codegen.language import functions
+from opspec.codegen.language import building, functions
 from opspec.codegen.language.expressions import (
-    BOOL,
-    DTYPE,
-    INT,
     NONE,
     UNKNOWN,
     Expr,
     Query,
     Stage,
     Symbol,
-    Type,
 )
 from opspec.codegen.language.functions import Mistyped, condition, elements, expect, known, node
 
@@ -31,8 +27,6 @@ MAX_LENGTH = 1000
 MAX_DEPTH = 40
 
 INVALID = Expr("literal", UNKNOWN, Stage.STATIC)
-_NOTHING = Expr("literal", NONE, Stage.STATIC)
-_DTYPES = {name: node("dtype", DTYPE, name) for name in dtypes.ALL}
 _BINARY = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -151,17 +145,15 @@ class _Parser:
         )
 
     def _constant(self, tree: ast.Constant, *_: object) -> Expr:
-        if tree.value is None:
-            return _NOTHING
-        if type(tree.value) not in (bool, int, float, str):
+        if not isinstance(tree.value, bool | int | float | str | None):
             return self._refuse(tree)
-        return node("literal", Type(type(tree.value).__name__), tree.value)
+        return building.literal(tree.value)
 
     def _name(self, tree: ast.Name, scope: Scope, _: int) -> Expr:
         symbol = scope.symbols.get(tree.id)
         if symbol is None:
-            if tree.id in _DTYPES:
-                return _DTYPES[tree.id]
+            if tree.id in dtypes.TABLE:
+                return building.dtype(tree.id)
             spelled = {"true": "True", "false": "False", "null": "None"}.get(tree.id)
             if spelled:
                 raise Mistyped(f"unknown name {tree.id!r}; did you mean {spelled!r}?")
@@ -174,9 +166,7 @@ class _Parser:
         )
 
     def _list(self, tree: ast.List | ast.Tuple, scope: Scope, depth: int) -> Expr:
-        items = self._all(tree.elts, scope, depth)
-        item = functools.reduce(functions.join, (i.type for i in items)) if items else None
-        return node("list", Type("list", item), None, *items)
+        return building.listed(self._all(tree.elts, scope, depth))
 
     def _binop(self, tree: ast.BinOp, scope: Scope, depth: int) -> Expr:
         if type(tree.op) not in _BINARY:
@@ -205,7 +195,7 @@ class _Parser:
         for value in tree.values:
             operands.append(self.expression(value, scope, depth))
             scope = scope.given(operands[-1], form == "and")
-        return _connect(form, [condition(operand) for operand in _valid(operands)])
+        return building.connect(form, [condition(operand) for operand in _valid(operands)])
 
     def _compare(self, tree: ast.Compare, scope: Scope, depth: int) -> Expr:
         if len(tree.ops) > 3:
@@ -214,7 +204,7 @@ class _Parser:
         if any(side.form in ("and", "compare") for side in sides[1:-1]):
             raise Mistyped("a comparison in the middle of a chain; name it in 'let'")
         pairs = zip(tree.ops, sides, sides[1:], strict=False)
-        return _connect(
+        return building.connect(
             "and", [functions.compare(_COMPARISONS[type(o)], a, b) for o, a, b in pairs]
         )
 
@@ -222,19 +212,7 @@ class _Parser:
         test = self.expression(tree.test, scope, depth)
         then = self.expression(tree.body, scope.given(test), depth)
         otherwise = self.expression(tree.orelse, scope.given(test, False), depth)
-        _valid([test, then, otherwise])
-        test = condition(test)
-        if test.type.kind == "array" or any(
-            a.type.kind in ("array", "tensor") for a in (then, otherwise)
-        ):
-            then, otherwise = functions.numbers(then, otherwise)
-            element = functions.join(
-                functions.element_type(then), functions.element_type(otherwise)
-            )
-            return node("if", Type("array", element), None, test, then, otherwise)
-        result = functions.join(then.type, otherwise.type)
-        waits = result.kind in ("bool", "int", "float") and not result.optional
-        return node("if", result, None, test if waits else known(test), then, otherwise)
+        return building.conditional(*_valid([test, then, otherwise]))
 
     def _subscript(self, tree: ast.Subscript, scope: Scope, depth: int) -> Expr:
         base = self._one(tree.value, scope, depth)
@@ -242,24 +220,17 @@ class _Parser:
             axes = tree.slice.elts if isinstance(tree.slice, ast.Tuple) else [tree.slice]
             keys = [self._key(axis, scope, depth) for axis in axes]
             return node("subscript", elements(base).type, None, elements(base), *keys)
-        key = self._key(tree.slice, scope, depth)
-        if key.form == "slice":
-            return node("part", base.type, None, base, key)
-        if base.type.item is None:
-            raise Mistyped("the list is empty")
-        return node("index", base.type.item, None, base, expect(key, "int"))
+        return building.indexed(base, self._key(tree.slice, scope, depth))
 
     def _key(self, tree: ast.expr, scope: Scope, depth: int) -> Expr:
         if isinstance(tree, ast.Constant) and (tree.value is None or tree.value is ...):
             return node("literal", NONE, tree.value)
         if not isinstance(tree, ast.Slice):
-            return known(expect(self._one(tree, scope, depth), "int"))
+            return building.key(self._one(tree, scope, depth))
         parts = (tree.lower, tree.upper, tree.step)
         if any(isinstance(part, ast.Constant) and part.value is ... for part in parts):
             raise Mistyped("'...' stands for whole axes; leave a slice's open end empty")
-        return node(
-            "slice", INT, None, *(self._key(p, scope, depth) if p else _NOTHING for p in parts)
-        )
+        return building.sliced(*(self._key(part, scope, depth) if part else None for part in parts))
 
     def _listcomp(self, tree: ast.ListComp | ast.GeneratorExp, scope: Scope, depth: int) -> Expr:
         loop = tree.generators[0]
@@ -275,7 +246,7 @@ class _Parser:
             raise Mistyped(f"the name {name!r} is taken; choose another for the loop")
         items = expect(self._one(loop.iter, scope, depth), "list")
         item = self._one(tree.elt, scope.with_variable(name, items), depth)
-        return node("each", Type("list", item.type), name, items, item)
+        return building.for_each(name, items, item)
 
     def _call(self, tree: ast.Call, scope: Scope, depth: int) -> Expr:
         if not isinstance(tree.func, ast.Name):
@@ -319,11 +290,3 @@ def _valid(operands: list[Expr]) -> list[Expr]:
         if operand.type == UNKNOWN:
             raise _Reported
     return operands
-
-
-def _connect(form: str, operands: list[Expr]) -> Expr:
-    """Joins conditions from the right, so that each one guards all that follow it."""
-    result = operands[-1]
-    for operand in reversed(operands[:-1]):
-        result = node(form, functions.shaped_like(BOOL, operand, result), None, operand, result)
-    return result

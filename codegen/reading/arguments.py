@@ -14,9 +14,11 @@ from opspec.codegen.language.expressions import (
     DTYPE,
     FLOAT,
     INT,
+    MAX_TENSORS,
     NESTED,
     RUN,
     UNKNOWN,
+    Expr,
     Stage,
     Symbol,
     Type,
@@ -109,7 +111,7 @@ class Declarations:
             optional=reader.flag(fields.get("optional")),
             is_list=listed != "false" and kind != "nested",
             accepts_single=listed == "or-single",
-            min_count=reader.integer(fields.get("min_count"), 1),
+            min_count=reader.integer(fields.get("min_count"), 1, most=MAX_TENSORS),
             count=None,
             each=tuple(word.text for word in reader.scalars(fields.get("each"))),
             hints=Hints(),
@@ -203,6 +205,12 @@ class Declarations:
                 )
 
 
+def _tensor_count(expr: Expr) -> Expr:
+    if (functions.constant(expr) or 0) > MAX_TENSORS:
+        raise functions.Mistyped(f"a spec asks for at most {MAX_TENSORS:,} tensors in a list")
+    return functions.known(of_type(INT)(expr))
+
+
 def finish_input(reader: FormulaReader, declared: Input, fields: Fields, scope: Scope) -> Input:
     own = {
         name
@@ -221,9 +229,7 @@ def finish_input(reader: FormulaReader, declared: Input, fields: Fields, scope: 
     return replace(
         declared,
         shape=reader.pattern(fields.get("shape"), scope, declared.each),
-        count=reader.formula(
-            fields.get("count"), scope, lambda e: functions.known(of_type(INT)(e))
-        ),
+        count=reader.formula(fields.get("count"), scope, _tensor_count),
         hints=Hints(
             sorted=reader.flag(hints.get("sorted")),
             splits_of=reader.formula(hints.get("splits_of"), scope, of_type(INT)),

@@ -13,8 +13,10 @@ from opspec.codegen.derive.shape_rules import ShapeRules
 from opspec.codegen.derive.steps import Steps, Underivable
 from opspec.codegen.language import functions
 from opspec.codegen.language.expressions import INT, RUN, UNKNOWN, Expr, Query, Stage, Symbol
+from opspec.codegen.language.functions import Mistyped
 from opspec.codegen.language.parser import INVALID, Scope
 from opspec.codegen.model import (
+    ERRORS,
     Attr,
     Effects,
     Formula,
@@ -47,9 +49,20 @@ from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar
 _KERNEL_PATH = re.compile(r"(\w+(?:\.\w+)*):(\w+)", re.ASCII)
 # A module of bindings needs these names for itself.
 RESERVED_OPS = (
-    *("int", "float", "bool", "str", "object", "tuple", "frozenset", "annotations"),
+    *(
+        "int",
+        "float",
+        "bool",
+        "str",
+        "object",
+        "tuple",
+        "frozenset",
+        "annotations",
+        "TYPE_CHECKING",
+    ),
     *("Call", "Any", "Tensor", "TensorLike", "Size", "DTypeLike", "Sequence", "NamedTuple"),
-    *("ShapeDtype", *BUILT_IN["jax"].exports, *spec_keys.ERRORS),
+    *("ShapeDtype", *ERRORS),
+    *(name for backend in BUILT_IN.values() for name in backend.exports),
 )
 _QUERY_TYPES = (*spec_keys.ATTR_TYPES, "nested", "list[list[int]]")
 _MAX_LETS = 50
@@ -290,7 +303,7 @@ class _Checker:
         )
         if not (names_hold and typed and all(i.dtypes or i.kind == "nested" for i in op.inputs)):
             return None
-        steps = Steps(scope, op.lets)
+        steps = Steps(scope.symbols, op.lets)
         inputs = sorted(op.inputs, key=lambda tensor: tensor.may_be_absent)
         try:
             check_dtypes(steps, inputs)
@@ -309,5 +322,10 @@ class _Checker:
         except Underivable as error:
             place = self._names.places.get(error.name) or self._places.get(error.name) or self._root
             self._read.note(place, str(error))
+            return None
+        except Mistyped as error:
+            self._read.note(
+                self._root, f"the rules on dtypes and shapes cannot be derived: {error}"
+            )
             return None
         return steps.steps

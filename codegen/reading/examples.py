@@ -89,7 +89,7 @@ def _holds(dtype: str, number: float) -> bool:
     if dtype != "bool" and dtype not in dtypes.INTEGER:
         return True
     count = 2 if dtype == "bool" else 1 << int(dtype.rpartition("t")[2])
-    least = -count // 2 if dtype in dtypes.SIGNED else 0
+    least = -count // 2 if dtypes.TABLE[dtype].kind == "signed" else 0
     return isinstance(number, int) and least <= number < least + count
 
 

@@ -13,7 +13,7 @@ from opspec.codegen.language import functions, parser
 from opspec.codegen.language.expressions import INT, RUN, UNKNOWN, Expr, Stage, Type
 from opspec.codegen.language.functions import Mistyped
 from opspec.codegen.language.parser import INVALID, Scope
-from opspec.codegen.model import Dimension, Formula, Loop, Message, ShapePattern
+from opspec.codegen.model import ERRORS, Dimension, Formula, Loop, Message, ShapePattern
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.records import Reader
 from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar
@@ -23,7 +23,7 @@ RESERVED = {
     "name": "every op has a 'name' argument",
     "at": "messages use {at}",
     **dict.fromkeys(dtypes.ALL, "it is a dtype"),
-    **dict.fromkeys((*spec_keys.ERRORS, "Call", "Any", "ShapeDtype"), "bindings import it"),
+    **dict.fromkeys((*ERRORS, "Call", "Any", "ShapeDtype"), "bindings import it"),
 }
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opspec._base.diagnostics import Diagnostic, FileErrors, Location, display_path, suggestion
+from opspec._base.files import files_below
 from opspec.codegen.model import Op
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.checker import check_spec
@@ -21,12 +22,7 @@ _ENTRY_KEYS = {"inputs": spec_keys.INPUT, "attrs": spec_keys.ATTR, "outputs": sp
 def load_specs(folder: Path) -> list[Op]:
     """Every op under `folder`, by family and name. Raises FileErrors with every mistake."""
     diagnostics: list[Diagnostic] = []
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(p.startswith(".") for p in path.relative_to(folder).parts)
-    )
+    files = [path for path in files_below(folder) if path.suffix.lower() in SUFFIXES]
     documents: dict[Path, Node | None] = {}
     for path in files:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -97,14 +98,17 @@ class Reader:
             self.note(node, "expected true or false")
         return node is not None and node.plain() is True
 
-    def integer(self, node: Node | None, default: int, least: int = 0) -> int:
+    def integer(
+        self, node: Node | None, default: int, least: int = 0, most: float = math.inf
+    ) -> int:
         if node is None:
             return default
         value = node.plain()
-        if type(value) is int and value >= least:
+        if type(value) is int and least <= value <= most:
             return value
+        limit = f" and at most {most:,}" * (most < math.inf)
         quoted = ", without quotes" * (isinstance(node, Scalar) and node.quoted)
-        self.note(node, f"expected a whole number, at least {least}{quoted}")
+        self.note(node, f"expected a whole number, at least {least}{limit}{quoted}")
         return default
 
     def format(self, node: Node | None, supported: int) -> None:

@@ -1,5 +1,6 @@
 """Every key of the spec format, with its meaning. Messages and the schema read these tables."""
 
+from opspec.codegen.model import ERRORS
 from opspec.codegen.reading.records import Keys
 
 FORMAT = 1
@@ -9,13 +10,6 @@ TODO = "TODO"
 INPUT_KINDS = ("tensor", "variable", "nested")
 OUTPUT_KINDS = ("tensor", "nested", "bool")
 ACCURACIES = ("exact", "rounded", "opaque")
-ERRORS = (
-    "DTypeError",
-    "ShapeError",
-    "InvalidArgumentError",
-    "OutOfRangeError",
-    "FailedPreconditionError",
-)
 COMPILED = {
     "zero": "the elements that it would read are zero, and pass no gradient",
     "drop": "the element is left out, and gets no gradient",

@@ -9,6 +9,7 @@ from opspec.codegen.language import functions
 from opspec.codegen.language.expressions import UNKNOWN, Stage
 from opspec.codegen.language.parser import INVALID, Scope
 from opspec.codegen.model import (
+    ERRORS,
     Attr,
     Formula,
     Rule,
@@ -64,7 +65,7 @@ def read_rule(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> Rul
         )
     rule = Rule(
         id=key.text,
-        error=read.choice(found.get("raise"), "error", spec_keys.ERRORS),
+        error=read.choice(found.get("raise"), "error", ERRORS),
         require=require,
         message=read.message(
             found.get("message"), scope.given(require.expr, False), on_values or not typed

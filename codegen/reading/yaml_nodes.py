@@ -28,9 +28,11 @@ _CONSTANTS: dict[str, Any] = {
 }
 _NUMBER_STARTS = frozenset("0123456789+-.")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,40}")
-_HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,32}")
+_OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,32}|0o[0-7]{1,43}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
+# PyYAML has its parser in C only where it was built with libyaml.
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ENDS = (yaml.SequenceEndEvent, yaml.MappingEndEvent)
 
 
@@ -84,8 +86,8 @@ class Scalar(Node):
             return _CONSTANTS.get(text, text)
         if _INTEGER.fullmatch(text):
             return int(text)
-        if _HEXADECIMAL.fullmatch(text):
-            return int(text, 16)
+        if _OTHER_BASE.fullmatch(text):
+            return int(text, 0)
         if _FLOAT.fullmatch(text):
             return float(text)
         return float(text.replace(".", "")) if _NOT_FINITE.fullmatch(text) else text
@@ -114,21 +116,21 @@ def is_null(node: Node) -> bool:
 def read_yaml(path: Path, diagnostics: list[Diagnostic]) -> Node:
     """Reads one document. Duplicate keys are noted; a file that cannot be read at all raises."""
     text = read_text(path, MAX_BYTES)
+    if found := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise FileErrors.at(Location(path, line), "the file holds a control character")
     composer = _Composer(path, text, diagnostics)
     try:
         return composer.document()
     except yaml.MarkedYAMLError as error:
         raise composer.syntax_error(error) from None
-    except yaml.reader.ReaderError as error:
-        line = text.encode().count(b"\n", 0, error.position)
-        raise composer.error(line, 0, "the file holds a control character") from None
 
 
 class _Composer:
     def __init__(self, path: Path, text: str, diagnostics: list[Diagnostic]) -> None:
         self._path = path
         self._lines = text.split("\n") if text.isascii() else re.split("[\n\x85\u2028\u2029]", text)
-        self._next_event: Callable[[], Any] = yaml.CSafeLoader(text).get_event
+        self._next_event: Callable[[], Any] = _LOADER(text).get_event
         self._anchors: dict[str, Node] = {}
         self._count = 0
         self._diagnostics = diagnostics

@@ -4,29 +4,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.errors import InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.jax import ctc as _kernels
 from opspec.runtimes.jax.support import Call, Tensor, TensorLike
 
-_INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-_FLOATING = ("float16", "bfloat16", "float32", "float64")
+from . import CollapseRepeatedResult, CtcGreedyDecodeResult, CtcUniqueLabelsResult
 
-
-@Call.result_class
-class CollapseRepeatedResult(NamedTuple):
-    """The outputs of `collapse_repeated`."""
-
-    labels: Tensor
-    length: Tensor
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 @Call.binding
 def collapse_repeated(
-    labels: TensorLike,
-    seq_length: TensorLike,
-    name: str | None = None,
+    labels: TensorLike, seq_length: TensorLike, name: str | None = None,
 ) -> CollapseRepeatedResult:
     """Merge each run of equal labels into one.
 
@@ -35,22 +27,18 @@ def collapse_repeated(
     Parameters
     ----------
     labels : tensor
-        One sequence a row.
-        Shape [batch, width]; T (any integer dtype).
+        One sequence a row. Shape [batch, width]; T (any integer dtype).
     seq_length : tensor
-        The length of each sequence.
-        Shape [batch]; int32 or int64.
+        The length of each sequence. Shape [batch]; int32 or int64.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     labels : tensor
-        The merged sequences, padded with 0.
-        Shape [batch, width]; dtype T.
+        The merged sequences, padded with 0. Shape [batch, width]; dtype T.
     length : tensor
-        Their lengths.
-        Shape [batch]; dtype int32.
+        Their lengths. Shape [batch]; dtype int32.
 
     Raises
     ------
@@ -63,31 +51,14 @@ def collapse_repeated(
     """
     with Call("collapse_repeated", name) as _call:
         _ok: Any
-        labels = _call.tensor("labels", labels, _INTEGER)
-        _labels_dtype = _call.dtype(labels)
-        if _labels_dtype not in _INTEGER:
-            raise _call.error(
-                DTypeError,
-                "labels-dtype",
-                "labels has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32 or uint64",
-                _labels_dtype,
-            )
-        seq_length = _call.tensor("seq_length", seq_length, ("int32", "int64"))
-        _seq_length_dtype = _call.dtype(seq_length)
-        if _seq_length_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "seq-length-dtype",
-                "seq_length has dtype {}, but must be int32 or int64",
-                _seq_length_dtype,
-            )
+        labels = _call.tensor("labels", labels, _dtypes.INTEGER)
+        _call.check_dtype("labels", labels, _dtypes.INTEGER)
+        seq_length = _call.tensor("seq_length", seq_length, _INT32_OR_INT64)
+        _call.check_dtype("seq_length", seq_length, _INT32_OR_INT64)
         _labels_shape = _call.shape(labels)
         if len(_labels_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "labels-rank",
-                "labels has shape {}, but [batch, width] needs rank 2",
+                ShapeError, "labels-rank", "labels has shape {}, but [batch, width] needs rank 2",
                 _labels_shape,
             )
         batch = _labels_shape[0]
@@ -95,50 +66,29 @@ def collapse_repeated(
         _seq_length_shape = _call.shape(seq_length)
         if len(_seq_length_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "seq-length-rank",
-                "seq_length has shape {}, but [batch] needs rank 1",
+                ShapeError, "seq-length-rank", "seq_length has shape {}, but [batch] needs rank 1",
                 _seq_length_shape,
             )
         if _seq_length_shape[0] != batch:
             raise _call.error(
-                ShapeError,
-                "seq-length-dim-batch",
+                ShapeError, "seq-length-dim-batch",
                 "seq_length has shape {}, but must match [batch] with batch = {}",
-                _seq_length_shape,
-                batch,
+                _seq_length_shape, batch,
             )
         _seq_length_values = _call.values(seq_length)
         if not _call.holds(_ok := (0 <= _seq_length_values) & (_seq_length_values <= width)):
             _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "length-in-range",
-                "seq_length{at} = {} is not in [0, {}]",
-                _seq_length_values,
-                width,
+                _ok, OutOfRangeError, "length-in-range", "seq_length{at} = {} is not in [0, {}]",
+                _seq_length_values, width,
             )
         _result = _call.run(_kernels.collapse_repeated, labels, seq_length)
         return CollapseRepeatedResult(_result[0], _result[1])
 
 
-@Call.result_class
-class CtcGreedyDecodeResult(NamedTuple):
-    """The outputs of `ctc_greedy_decode`."""
-
-    decoded: Tensor
-    length: Tensor
-    neg_sum_logits: Tensor
-
-
 @Call.binding
 def ctc_greedy_decode(
-    logits: TensorLike,
-    logit_length: TensorLike,
-    logits_time_major: bool = True,
-    blank_index: int = 0,
-    merge_repeated: bool = True,
-    name: str | None = None,
+    logits: TensorLike, logit_length: TensorLike, logits_time_major: bool = True,
+    blank_index: int = 0, merge_repeated: bool = True, name: str | None = None,
 ) -> CtcGreedyDecodeResult:
     """Decode each example by its best class in every frame.
 
@@ -152,12 +102,10 @@ def ctc_greedy_decode(
     Parameters
     ----------
     logits : tensor
-        Unnormalized log-probabilities. -inf masks a class.
-        Shape [frames, batch, classes] if logits_time_major else [batch, frames, classes]; T (any
-        floating dtype).
+        Unnormalized log-probabilities. -inf masks a class. Shape [frames, batch, classes] if
+        logits_time_major else [batch, frames, classes]; T (any floating dtype).
     logit_length : tensor
-        The number of frames of each example.
-        Shape [batch]; int32 or int64.
+        The number of frames of each example. Shape [batch]; int32 or int64.
     logits_time_major : bool, default True
         Whether frames are the first axis of `logits`.
     blank_index : int, default 0
@@ -170,14 +118,11 @@ def ctc_greedy_decode(
     Returns
     -------
     decoded : tensor
-        The labels, padded with -1.
-        Shape [batch, frames]; dtype int32.
+        The labels, padded with -1. Shape [batch, frames]; dtype int32.
     length : tensor
-        The number of labels of each example.
-        Shape [batch]; dtype int32.
+        The number of labels of each example. Shape [batch]; dtype int32.
     neg_sum_logits : tensor
-        Minus the sum of each frame's greatest logit.
-        Shape [batch]; dtype T.
+        Minus the sum of each frame's greatest logit. Shape [batch]; dtype T.
 
     Raises
     ------
@@ -192,35 +137,19 @@ def ctc_greedy_decode(
     """
     with Call("ctc_greedy_decode", name) as _call:
         _ok: Any
-        logits = _call.tensor("logits", logits, _FLOATING)
-        _logits_dtype = _call.dtype(logits)
-        if _logits_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "logits-dtype",
-                "logits has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _logits_dtype,
-            )
-        logit_length = _call.tensor("logit_length", logit_length, ("int32", "int64"))
-        _logit_length_dtype = _call.dtype(logit_length)
-        if _logit_length_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "logit-length-dtype",
-                "logit_length has dtype {}, but must be int32 or int64",
-                _logit_length_dtype,
-            )
+        logits = _call.tensor("logits", logits, _dtypes.FLOATING)
+        _call.check_dtype("logits", logits, _dtypes.FLOATING)
+        logit_length = _call.tensor("logit_length", logit_length, _INT32_OR_INT64)
+        _call.check_dtype("logit_length", logit_length, _INT32_OR_INT64)
         logits_time_major = _call.attr("logits_time_major", logits_time_major, "bool")
         blank_index = _call.attr("blank_index", blank_index, "int")
         merge_repeated = _call.attr("merge_repeated", merge_repeated, "bool")
         _logits_shape = _call.shape(logits)
         if len(_logits_shape) != 3:
             raise _call.error(
-                ShapeError,
-                "logits-rank",
+                ShapeError, "logits-rank",
                 "logits has shape {}, but [frames, batch, classes] if logits_time_major else "
-                "[batch, frames, classes] needs rank 3",
-                _logits_shape,
+                "[batch, frames, classes] needs rank 3", _logits_shape,
             )
         frames = _logits_shape[0] if logits_time_major else _logits_shape[1]
         batch = _logits_shape[1] if logits_time_major else _logits_shape[0]
@@ -228,44 +157,29 @@ def ctc_greedy_decode(
         _logit_length_shape = _call.shape(logit_length)
         if len(_logit_length_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "logit-length-rank",
-                "logit_length has shape {}, but [batch] needs rank 1",
-                _logit_length_shape,
+                ShapeError, "logit-length-rank",
+                "logit_length has shape {}, but [batch] needs rank 1", _logit_length_shape,
             )
         if _logit_length_shape[0] != batch:
             raise _call.error(
-                ShapeError,
-                "logit-length-dim-batch",
+                ShapeError, "logit-length-dim-batch",
                 "logit_length has shape {}, but must match [batch] with batch = {}",
-                _logit_length_shape,
-                batch,
+                _logit_length_shape, batch,
             )
-        if not (-classes <= blank_index and blank_index < classes):
+        if not -classes <= blank_index < classes:
             raise _call.error(
-                InvalidArgumentError,
-                "blank-in-range",
-                "blank_index is {}, but there are {} classes",
-                blank_index,
-                classes,
+                InvalidArgumentError, "blank-in-range",
+                "blank_index is {}, but there are {} classes", blank_index, classes,
             )
         _logit_length_values = _call.values(logit_length)
         if not _call.holds(_ok := (0 <= _logit_length_values) & (_logit_length_values <= frames)):
             _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "logit-length-in-range",
-                "logit_length{at} = {} is not in [0, {}]",
-                _logit_length_values,
-                frames,
+                _ok, OutOfRangeError, "logit-length-in-range",
+                "logit_length{at} = {} is not in [0, {}]", _logit_length_values, frames,
             )
         blank = blank_index + classes if blank_index < 0 else blank_index
         _result = _call.run(
-            _kernels.ctc_greedy_decode,
-            logits,
-            logit_length,
-            logits_time_major,
-            blank,
+            _kernels.ctc_greedy_decode, logits, logit_length, logits_time_major, blank,
             merge_repeated,
         )
         return CtcGreedyDecodeResult(_result[0], _result[1], _result[2])
@@ -273,14 +187,9 @@ def ctc_greedy_decode(
 
 @Call.binding
 def ctc_loss(
-    labels: TensorLike,
-    logits: TensorLike,
-    label_length: TensorLike,
-    logit_length: TensorLike,
-    logits_time_major: bool = True,
-    unique: Sequence[TensorLike] | None = None,
-    blank_index: int = 0,
-    name: str | None = None,
+    labels: TensorLike, logits: TensorLike, label_length: TensorLike, logit_length: TensorLike,
+    logits_time_major: bool = True, unique: Sequence[TensorLike] | None = None,
+    blank_index: int = 0, name: str | None = None,
 ) -> Tensor:
     """The negative log-probability of each label sequence under CTC.
 
@@ -299,23 +208,19 @@ def ctc_loss(
     Parameters
     ----------
     labels : tensor
-        Dense labels. Those past an example's length are ignored.
-        Shape [batch, length]; int32 or int64.
+        Dense labels. Those past an example's length are ignored. Shape [batch, length]; int32 or
+        int64.
     logits : tensor
-        Unnormalized log-probabilities. -inf masks a class.
-        Shape [frames, batch, classes] if logits_time_major else [batch, frames, classes]; T (any
-        floating dtype).
+        Unnormalized log-probabilities. -inf masks a class. Shape [frames, batch, classes] if
+        logits_time_major else [batch, frames, classes]; T (any floating dtype).
     label_length : tensor
-        The number of labels of each example.
-        Shape [batch]; int32 or int64.
+        The number of labels of each example. Shape [batch]; int32 or int64.
     logit_length : tensor
-        The number of frames of each example.
-        Shape [batch]; int32 or int64.
+        The number of frames of each example. Shape [batch]; int32 or int64.
     logits_time_major : bool, default True
         Whether frames are the first axis of `logits`.
     unique : list of tensors, default None
-        What `ctc_unique_labels` gives. It changes no result.
-        Shape [batch, length]; int32 or int64.
+        What `ctc_unique_labels` gives. It changes no result. Shape [batch, length]; int32 or int64.
     blank_index : int, default 0
         The class that is the blank. A negative number counts from the end.
     name : str, default None
@@ -324,8 +229,7 @@ def ctc_loss(
     Returns
     -------
     loss : tensor
-        The loss of each example.
-        Shape [batch]; dtype T.
+        The loss of each example. Shape [batch]; dtype T.
 
     Raises
     ------
@@ -343,72 +247,30 @@ def ctc_loss(
     """
     with Call("ctc_loss", name) as _call:
         _ok: Any
-        logits = _call.tensor("logits", logits, _FLOATING)
-        _logits_dtype = _call.dtype(logits)
-        if _logits_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "logits-dtype",
-                "logits has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _logits_dtype,
-            )
-        logit_length = _call.tensor("logit_length", logit_length, ("int32", "int64"))
-        _logit_length_dtype = _call.dtype(logit_length)
-        if _logit_length_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "logit-length-dtype",
-                "logit_length has dtype {}, but must be int32 or int64",
-                _logit_length_dtype,
-            )
-        labels = _call.tensor("labels", labels, ("int32", "int64"))
-        _labels_dtype = _call.dtype(labels)
-        if _labels_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "labels-dtype",
-                "labels has dtype {}, but must be int32 or int64",
-                _labels_dtype,
-            )
-        label_length = _call.tensor("label_length", label_length, ("int32", "int64"))
-        _label_length_dtype = _call.dtype(label_length)
-        if _label_length_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "label-length-dtype",
-                "label_length has dtype {}, but must be int32 or int64",
-                _label_length_dtype,
-            )
+        logits = _call.tensor("logits", logits, _dtypes.FLOATING)
+        _call.check_dtype("logits", logits, _dtypes.FLOATING)
+        logit_length = _call.tensor("logit_length", logit_length, _INT32_OR_INT64)
+        _call.check_dtype("logit_length", logit_length, _INT32_OR_INT64)
+        labels = _call.tensor("labels", labels, _INT32_OR_INT64)
+        _call.check_dtype("labels", labels, _INT32_OR_INT64)
+        label_length = _call.tensor("label_length", label_length, _INT32_OR_INT64)
+        _call.check_dtype("label_length", label_length, _INT32_OR_INT64)
         if unique is not None:
-            unique = _call.tensors("unique", unique, ("int32", "int64"))
-        _unique_dtype: Any = [_call.dtype(_item) for _item in unique or ()]
-        for i in range(len(unique) if unique is not None else 0):
-            if _unique_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "unique-dtype",
-                    "unique[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _unique_dtype[i],
-                )
+            unique = _call.tensors("unique", unique, _INT32_OR_INT64)
+        _call.check_dtype("unique", unique, _INT32_OR_INT64)
         logits_time_major = _call.attr("logits_time_major", logits_time_major, "bool")
         blank_index = _call.attr("blank_index", blank_index, "int")
         if unique is not None and len(unique) != 2:
             raise _call.error(
-                InvalidArgumentError,
-                "unique-count",
-                "unique has {} tensors, but must have {}",
+                InvalidArgumentError, "unique-count", "unique has {} tensors, but must have 2",
                 len(unique),
-                2,
             )
         _logits_shape = _call.shape(logits)
         if len(_logits_shape) != 3:
             raise _call.error(
-                ShapeError,
-                "logits-rank",
+                ShapeError, "logits-rank",
                 "logits has shape {}, but [frames, batch, classes] if logits_time_major else "
-                "[batch, frames, classes] needs rank 3",
-                _logits_shape,
+                "[batch, frames, classes] needs rank 3", _logits_shape,
             )
         frames = _logits_shape[0] if logits_time_major else _logits_shape[1]
         batch = _logits_shape[1] if logits_time_major else _logits_shape[0]
@@ -416,161 +278,105 @@ def ctc_loss(
         _logit_length_shape = _call.shape(logit_length)
         if len(_logit_length_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "logit-length-rank",
-                "logit_length has shape {}, but [batch] needs rank 1",
-                _logit_length_shape,
+                ShapeError, "logit-length-rank",
+                "logit_length has shape {}, but [batch] needs rank 1", _logit_length_shape,
             )
         if _logit_length_shape[0] != batch:
             raise _call.error(
-                ShapeError,
-                "logit-length-dim-batch",
+                ShapeError, "logit-length-dim-batch",
                 "logit_length has shape {}, but must match [batch] with batch = {}",
-                _logit_length_shape,
-                batch,
+                _logit_length_shape, batch,
             )
         _labels_shape = _call.shape(labels)
         if len(_labels_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "labels-rank",
-                "labels has shape {}, but [batch, length] needs rank 2",
+                ShapeError, "labels-rank", "labels has shape {}, but [batch, length] needs rank 2",
                 _labels_shape,
             )
         length = _labels_shape[1]
         if _labels_shape[0] != batch:
             raise _call.error(
-                ShapeError,
-                "labels-dim-batch",
+                ShapeError, "labels-dim-batch",
                 "labels has shape {}, but must match [batch, length] with batch = {}",
-                _labels_shape,
-                batch,
+                _labels_shape, batch,
             )
         _label_length_shape = _call.shape(label_length)
         if len(_label_length_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "label-length-rank",
-                "label_length has shape {}, but [batch] needs rank 1",
-                _label_length_shape,
+                ShapeError, "label-length-rank",
+                "label_length has shape {}, but [batch] needs rank 1", _label_length_shape,
             )
         if _label_length_shape[0] != batch:
             raise _call.error(
-                ShapeError,
-                "label-length-dim-batch",
+                ShapeError, "label-length-dim-batch",
                 "label_length has shape {}, but must match [batch] with batch = {}",
-                _label_length_shape,
-                batch,
+                _label_length_shape, batch,
             )
         _unique_shape: Any = [_call.shape(_item) for _item in unique or ()]
         for i in range(len(unique) if unique is not None else 0):
             if len(_unique_shape[i]) != 2:
                 raise _call.error(
-                    ShapeError,
-                    "unique-rank",
-                    "unique[{}] has shape {}, but [batch, length] needs rank 2",
-                    i,
+                    ShapeError, "unique-rank",
+                    "unique[{}] has shape {}, but [batch, length] needs rank 2", i,
                     _unique_shape[i],
                 )
         for i in range(len(unique) if unique is not None else 0):
             if _unique_shape[i][0] != batch:
                 raise _call.error(
-                    ShapeError,
-                    "unique-dim-batch",
-                    "unique[{}] has shape {}, but must match [batch, length] with batch = {}",
-                    i,
-                    _unique_shape[i],
-                    batch,
+                    ShapeError, "unique-dim-batch",
+                    "unique[{}] has shape {}, but must match [batch, length] with batch = {}", i,
+                    _unique_shape[i], batch,
                 )
         for i in range(len(unique) if unique is not None else 0):
             if _unique_shape[i][1] != length:
                 raise _call.error(
-                    ShapeError,
-                    "unique-dim-length",
-                    "unique[{}] has shape {}, but must match [batch, length] with length = {}",
-                    i,
-                    _unique_shape[i],
-                    length,
+                    ShapeError, "unique-dim-length",
+                    "unique[{}] has shape {}, but must match [batch, length] with length = {}", i,
+                    _unique_shape[i], length,
                 )
-        if not (-classes <= blank_index and blank_index < classes):
+        if not -classes <= blank_index < classes:
             raise _call.error(
-                InvalidArgumentError,
-                "blank-in-range",
-                "blank_index is {}, but there are {} classes",
-                blank_index,
-                classes,
+                InvalidArgumentError, "blank-in-range",
+                "blank_index is {}, but there are {} classes", blank_index, classes,
             )
         _logit_length_values = _call.values(logit_length)
         logit_length_in_range = None
         if not _call.holds(_ok := (0 <= _logit_length_values) & (_logit_length_values <= frames)):
             logit_length_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "logit-length-in-range",
-                "logit_length{at} = {} is not in [0, {}]",
-                _logit_length_values,
-                frames,
+                _ok, OutOfRangeError, "logit-length-in-range",
+                "logit_length{at} = {} is not in [0, {}]", _logit_length_values, frames,
             )
         _label_length_values = _call.values(label_length)
         label_length_in_range = None
         if not _call.holds(_ok := (0 <= _label_length_values) & (_label_length_values <= length)):
             label_length_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "label-length-in-range",
-                "label_length{at} = {} is not in [0, {}]",
-                _label_length_values,
-                length,
+                _ok, OutOfRangeError, "label-length-in-range",
+                "label_length{at} = {} is not in [0, {}]", _label_length_values, length,
             )
         _labels_values = _call.values(labels)
         label_in_alphabet = None
         if not _call.holds(_ok := (0 <= _labels_values) & (_labels_values < classes) | (_call.position(_labels_values, 1) >= _label_length_values[:, None])):
             label_in_alphabet = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "label-in-alphabet",
-                "labels{at} = {} is not in [0, {})",
-                _labels_values,
-                classes,
+                _ok, OutOfRangeError, "label-in-alphabet", "labels{at} = {} is not in [0, {})",
+                _labels_values, classes,
             )
         blank = blank_index + classes if blank_index < 0 else blank_index
         label_not_blank = None
         if not _call.holds(_ok := (_labels_values != blank) | (_call.position(_labels_values, 1) >= _label_length_values[:, None])):
             label_not_blank = _call.enforce(
-                _ok,
-                InvalidArgumentError,
-                "label-not-blank",
-                "labels{at} = {} is the blank",
+                _ok, InvalidArgumentError, "label-not-blank", "labels{at} = {} is the blank",
                 _labels_values,
             )
         return _call.run(
-            _kernels.ctc_loss,
-            labels,
-            logits,
-            label_length,
-            logit_length,
-            logits_time_major,
-            blank,
+            _kernels.ctc_loss, labels, logits, label_length, logit_length, logits_time_major, blank,
             logit_length_in_range=logit_length_in_range,
-            label_length_in_range=label_length_in_range,
-            label_in_alphabet=label_in_alphabet,
+            label_length_in_range=label_length_in_range, label_in_alphabet=label_in_alphabet,
             label_not_blank=label_not_blank,
         )
 
 
-@Call.result_class
-class CtcUniqueLabelsResult(NamedTuple):
-    """The outputs of `ctc_unique_labels`."""
-
-    y: Tensor
-    idx: Tensor
-
-
 @Call.binding
-def ctc_unique_labels(
-    labels: TensorLike,
-    name: str | None = None,
-) -> CtcUniqueLabelsResult:
+def ctc_unique_labels(labels: TensorLike, name: str | None = None) -> CtcUniqueLabelsResult:
     """Find the distinct labels of each row, and each label's place among them.
 
     The result can be passed as `unique` to `tf.nn.ctc_loss`. A label of 0 is a value like any
@@ -579,19 +385,17 @@ def ctc_unique_labels(
     Parameters
     ----------
     labels : tensor
-        One sequence of labels a row.
-        Shape [batch, length]; any integer dtype.
+        One sequence of labels a row. Shape [batch, length]; any integer dtype.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     y : tensor
-        Each row's distinct labels in first-seen order, padded with 0.
-        Shape [batch, length]; dtype int64.
+        Each row's distinct labels in first-seen order, padded with 0. Shape [batch, length]; dtype
+        int64.
     idx : tensor
-        Where each label stands in its row of `y`.
-        Shape [batch, length]; dtype int32.
+        Where each label stands in its row of `y`. Shape [batch, length]; dtype int32.
 
     Raises
     ------
@@ -604,33 +408,19 @@ def ctc_unique_labels(
     """
     with Call("ctc_unique_labels", name) as _call:
         _ok: Any
-        labels = _call.tensor("labels", labels, _INTEGER)
-        _labels_dtype = _call.dtype(labels)
-        if _labels_dtype not in _INTEGER:
-            raise _call.error(
-                DTypeError,
-                "labels-dtype",
-                "labels has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32 or uint64",
-                _labels_dtype,
-            )
+        labels = _call.tensor("labels", labels, _dtypes.INTEGER)
+        _call.check_dtype("labels", labels, _dtypes.INTEGER)
         _labels_shape = _call.shape(labels)
         if len(_labels_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "labels-rank",
-                "labels has shape {}, but [batch, length] needs rank 2",
+                ShapeError, "labels-rank", "labels has shape {}, but [batch, length] needs rank 2",
                 _labels_shape,
             )
         _labels_values = _call.values(labels)
         if not _call.holds(_ok := _call.fits(_labels_values, _call.narrow("int64"))):
             _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "label-fits",
-                "labels{at} = {} does not fit y's dtype, {}",
-                _labels_values,
-                _call.narrow("int64"),
+                _ok, OutOfRangeError, "label-fits", "labels{at} = {} does not fit y's dtype, {}",
+                _labels_values, _call.narrow("int64"),
             )
         _result = _call.run(_kernels.ctc_unique_labels, labels)
         return CtcUniqueLabelsResult(_result[0], _result[1])

@@ -6,51 +6,16 @@ from __future__ import annotations
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.jax import gather as _kernels
 from opspec.runtimes.jax.support import Call, DTypeLike, Size, Tensor, TensorLike
 
-_ANY = (
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_NUMERIC = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 @Call.binding
 def gather(
-    params: TensorLike,
-    indices: TensorLike,
-    axis: int | None = None,
-    batch_dims: int = 0,
+    params: TensorLike, indices: TensorLike, axis: int | None = None, batch_dims: int = 0,
     name: str | None = None,
 ) -> Tensor:
     """Gather slices along an axis by index.
@@ -61,11 +26,9 @@ def gather(
     Parameters
     ----------
     params : tensor or variable
-        The tensor to read from.
-        Shape [batch..., outer..., rows, row...]; T (any dtype).
+        The tensor to read from. Shape [batch..., outer..., rows, row...]; T (any dtype).
     indices : tensor
-        Positions along `axis`.
-        Shape [batch..., picks...]; int32 or int64.
+        Positions along `axis`. Shape [batch..., picks...]; int32 or int64.
     axis : int, default None
         The axis to gather along; by default the first after the batch dimensions.
     batch_dims : int, default 0
@@ -77,8 +40,7 @@ def gather(
     Returns
     -------
     output : tensor
-        A slice for each index.
-        Shape [batch..., outer..., picks..., row...]; dtype T.
+        A slice for each index. Shape [batch..., outer..., picks..., row...]; dtype T.
 
     Raises
     ------
@@ -93,106 +55,68 @@ def gather(
     """
     with Call("gather", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _ANY, variable=True)
-        _params_dtype = _call.dtype(params)
-        if _params_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "params-dtype",
-                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _params_dtype,
-            )
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
+        params = _call.tensor("params", params, _dtypes.ANY, variable=True)
+        _call.check_dtype("params", params, _dtypes.ANY)
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         if axis is not None:
             axis = _call.attr("axis", axis, "int")
         batch_dims = _call.attr("batch_dims", batch_dims, "int")
         _params_shape = _call.shape(params)
-        if axis is not None and not (-len(_params_shape) <= axis and axis <= len(_params_shape) - 1):
+        if axis is not None and not -len(_params_shape) <= axis < len(_params_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [{}, {}]",
-                axis,
-                -len(_params_shape),
-                len(_params_shape) - 1,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
+                -len(_params_shape), len(_params_shape) - 1,
             )
         _indices_shape = _call.shape(indices)
         batch_rank = batch_dims + len(_indices_shape) if batch_dims < 0 else batch_dims
         gather_axis = batch_rank if axis is None else axis + len(_params_shape) if axis < 0 else axis
         if gather_axis < batch_rank:
             raise _call.error(
-                InvalidArgumentError,
-                "axis-valid",
-                "axis is {}, which lies among the {} batch dimensions",
-                axis,
-                batch_rank,
+                InvalidArgumentError, "axis-valid",
+                "axis is {}, which lies among the {} batch dimensions", axis, batch_rank,
             )
         if batch_dims < -len(_indices_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "batch-dims-range",
-                "batch_dims is {}, but must be at least {}",
-                batch_dims,
-                -len(_indices_shape),
+                InvalidArgumentError, "batch-dims-range",
+                "batch_dims is {}, but must be at least {}", batch_dims, -len(_indices_shape),
             )
-        if not (len(_params_shape) >= batch_rank + (gather_axis - batch_rank) + 1 and batch_rank >= 0 and gather_axis - batch_rank >= 0):
+        if not (len(_params_shape) > gather_axis and batch_rank >= 0 and gather_axis >= batch_rank):
             raise _call.error(
-                ShapeError,
-                "params-rank",
+                ShapeError, "params-rank",
                 "params has shape {}, but [batch..., outer..., rows, row...] needs rank at least "
-                "{}",
-                _params_shape,
-                batch_rank + (gather_axis - batch_rank) + 1,
+                "{}", _params_shape, gather_axis + 1,
             )
         batch = _params_shape[:batch_rank]
-        rows = _params_shape[batch_rank + (gather_axis - batch_rank)]
+        rows = _params_shape[gather_axis]
         if len(_indices_shape) < len(batch):
             raise _call.error(
-                ShapeError,
-                "indices-rank",
+                ShapeError, "indices-rank",
                 "indices has shape {}, but [batch..., picks...] needs rank at least {}",
-                _indices_shape,
-                len(batch),
+                _indices_shape, len(batch),
             )
         if _indices_shape[:len(batch)] != batch:
             raise _call.error(
-                ShapeError,
-                "indices-dim-batch",
+                ShapeError, "indices-dim-batch",
                 "indices has shape {}, but must match [batch..., picks...] with batch = {}",
-                _indices_shape,
-                batch,
+                _indices_shape, batch,
             )
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := _call.between(0, _indices_values, rows)):
             index_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "index-in-range",
-                "indices{at} = {} is not in [0, {})",
-                _indices_values,
-                rows,
+                _ok, OutOfRangeError, "index-in-range", "indices{at} = {} is not in [0, {})",
+                _indices_values, rows,
             )
         return _call.run(
-            _kernels.gather, params, indices, gather_axis, batch_rank, index_in_range=index_in_range
+            _kernels.gather, params, indices, gather_axis, batch_rank,
+            index_in_range=index_in_range,
         )
 
 
 @Call.binding
 def gather_nd(
-    params: TensorLike,
-    indices: TensorLike,
-    batch_dims: int = 0,
-    name: str | None = None,
+    params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: str | None = None,
 ) -> Tensor:
     """Gather slices by tuples of indices.
 
@@ -203,11 +127,9 @@ def gather_nd(
     Parameters
     ----------
     params : tensor or variable
-        The tensor to read from.
-        Shape [batch..., indexed..., row...]; T (any dtype).
+        The tensor to read from. Shape [batch..., indexed..., row...]; T (any dtype).
     indices : tensor
-        Index tuples, along the last axis.
-        Shape [batch..., picks..., depth]; int32 or int64.
+        Index tuples, along the last axis. Shape [batch..., picks..., depth]; int32 or int64.
     batch_dims : int, default 0
         Leading dimensions that both inputs share.
     name : str, default None
@@ -216,8 +138,7 @@ def gather_nd(
     Returns
     -------
     output : tensor
-        A slice for each tuple.
-        Shape [batch..., picks..., row...]; dtype T.
+        A slice for each tuple. Shape [batch..., picks..., row...]; dtype T.
 
     Raises
     ------
@@ -232,85 +153,54 @@ def gather_nd(
     """
     with Call("gather_nd", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _ANY, variable=True)
-        _params_dtype = _call.dtype(params)
-        if _params_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "params-dtype",
-                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _params_dtype,
-            )
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
+        params = _call.tensor("params", params, _dtypes.ANY, variable=True)
+        _call.check_dtype("params", params, _dtypes.ANY)
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         batch_dims = _call.attr("batch_dims", batch_dims, "int")
         if batch_dims < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "batch-dims-range",
-                "batch_dims is {}, but must be at least 0",
-                batch_dims,
+                InvalidArgumentError, "batch-dims-range",
+                "batch_dims is {}, but must be at least 0", batch_dims,
             )
         _indices_shape = _call.shape(indices)
-        if len(_indices_shape) < batch_dims + 1:
+        if len(_indices_shape) <= batch_dims:
             raise _call.error(
-                ShapeError,
-                "indices-rank",
+                ShapeError, "indices-rank",
                 "indices has shape {}, but [batch..., picks..., depth] needs rank at least {}",
-                _indices_shape,
-                batch_dims + 1,
+                _indices_shape, batch_dims + 1,
             )
         batch = _indices_shape[:batch_dims]
         depth = _indices_shape[-1]
         _params_shape = _call.shape(params)
         if len(_params_shape) < len(batch) + depth:
             raise _call.error(
-                ShapeError,
-                "params-rank",
+                ShapeError, "params-rank",
                 "params has shape {}, but [batch..., indexed..., row...] needs rank at least {}",
-                _params_shape,
-                len(batch) + depth,
+                _params_shape, len(batch) + depth,
             )
         indexed = _params_shape[len(batch):(len(batch) + depth)]
         if _params_shape[:len(batch)] != batch:
             raise _call.error(
-                ShapeError,
-                "params-dim-batch",
+                ShapeError, "params-dim-batch",
                 "params has shape {}, but must match [batch..., indexed..., row...] with batch = "
-                "{}",
-                _params_shape,
-                batch,
+                "{}", _params_shape, batch,
             )
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):
             index_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "index-in-range",
-                "indices{at} = {} is outside the indexed dimensions {}",
-                _indices_values,
-                indexed,
+                _ok, OutOfRangeError, "index-in-range",
+                "indices{at} = {} is outside the indexed dimensions {}", _indices_values, indexed,
             )
         return _call.run(
-            _kernels.gather_nd, params, indices, batch_dims, index_in_range=index_in_range
+            _kernels.gather_nd, params, indices, batch_dims, index_in_range=index_in_range,
         )
 
 
 @Call.binding
 def one_hot(
-    indices: TensorLike,
-    depth: Size,
-    axis: int = -1,
-    dtype: DTypeLike = "float32",
+    indices: TensorLike, depth: Size, axis: int = -1, dtype: DTypeLike = "float32",
     name: str | None = None,
 ) -> Tensor:
     """Turn each index into a vector with a single one.
@@ -321,8 +211,7 @@ def one_hot(
     Parameters
     ----------
     indices : tensor
-        Where the ones go.
-        Shape [dims...]; any integer dtype.
+        Where the ones go. Shape [dims...]; any integer dtype.
     depth : size
         The length of each vector.
     axis : int, default -1
@@ -335,8 +224,7 @@ def one_hot(
     Returns
     -------
     output : tensor
-        The vectors.
-        Shape [before..., depth, after...]; dtype dtype.
+        The vectors. Shape [before..., depth, after...]; dtype dtype.
 
     Raises
     ------
@@ -346,30 +234,19 @@ def one_hot(
         Rules: depth-type, axis-type, depth-range, axis-range.
     """
     with Call("one_hot", name) as _call:
-        indices = _call.tensor("indices", indices, _INTEGER)
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in _INTEGER:
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32 or uint64",
-                _indices_dtype,
-            )
+        indices = _call.tensor("indices", indices, _dtypes.INTEGER)
+        _call.check_dtype("indices", indices, _dtypes.INTEGER)
         depth = _call.attr("depth", depth, "size")
         axis = _call.attr("axis", axis, "int")
         dtype = _call.attr("dtype", dtype, "dtype")
         if depth < 0:
             raise _call.error(
-                InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth
+                InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth,
             )
         _indices_shape = _call.shape(indices)
-        if not (-1 <= axis and axis <= len(_indices_shape)):
+        if not -1 <= axis <= len(_indices_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [-1, {}]",
-                axis,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
                 len(_indices_shape),
             )
         new_axis = len(_indices_shape) if axis == -1 else axis
@@ -378,12 +255,8 @@ def one_hot(
 
 @Call.binding
 def resource_gather(
-    resource: TensorLike,
-    indices: TensorLike,
-    dtype: DTypeLike | None = None,
-    batch_dims: int = 0,
-    validate_indices: bool = True,
-    name: str | None = None,
+    resource: TensorLike, indices: TensorLike, dtype: DTypeLike | None = None, batch_dims: int = 0,
+    validate_indices: bool = True, name: str | None = None,
 ) -> Tensor:
     """Gather rows of a variable by index.
 
@@ -392,11 +265,9 @@ def resource_gather(
     Parameters
     ----------
     resource : tensor or variable
-        The table.
-        Shape [batch..., rows, row...]; T (any dtype).
+        The table. Shape [batch..., rows, row...]; T (any dtype).
     indices : tensor
-        The rows to read.
-        Shape [batch..., picks...]; int32 or int64.
+        The rows to read. Shape [batch..., picks...]; int32 or int64.
     dtype : dtype, default None
         The dtype that the variable must hold.
     batch_dims : int, default 0
@@ -409,8 +280,7 @@ def resource_gather(
     Returns
     -------
     output : tensor
-        A row for each index.
-        Shape [batch..., picks..., row...]; dtype T.
+        A row for each index. Shape [batch..., picks..., row...]; dtype T.
 
     Raises
     ------
@@ -425,92 +295,62 @@ def resource_gather(
     """
     with Call("resource_gather", name) as _call:
         _ok: Any
-        resource = _call.tensor("resource", resource, _ANY, variable=True)
+        resource = _call.tensor("resource", resource, _dtypes.ANY, variable=True)
+        _call.check_dtype("resource", resource, _dtypes.ANY)
         _resource_dtype = _call.dtype(resource)
-        if _resource_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "resource-dtype",
-                "resource has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                "complex128",
-                _resource_dtype,
-            )
         T = _resource_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         if dtype is not None:
             dtype = _call.attr("dtype", dtype, "dtype")
         batch_dims = _call.attr("batch_dims", batch_dims, "int")
         validate_indices = _call.attr("validate_indices", validate_indices, "bool")
         if batch_dims < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "batch-dims-range",
-                "batch_dims is {}, but must be at least 0",
-                batch_dims,
+                InvalidArgumentError, "batch-dims-range",
+                "batch_dims is {}, but must be at least 0", batch_dims,
             )
         _resource_shape = _call.shape(resource)
-        if len(_resource_shape) < batch_dims + 1:
+        if len(_resource_shape) <= batch_dims:
             raise _call.error(
-                ShapeError,
-                "resource-rank",
+                ShapeError, "resource-rank",
                 "resource has shape {}, but [batch..., rows, row...] needs rank at least {}",
-                _resource_shape,
-                batch_dims + 1,
+                _resource_shape, batch_dims + 1,
             )
         batch = _resource_shape[:batch_dims]
         rows = _resource_shape[batch_dims]
         _indices_shape = _call.shape(indices)
         if len(_indices_shape) < len(batch):
             raise _call.error(
-                ShapeError,
-                "indices-rank",
+                ShapeError, "indices-rank",
                 "indices has shape {}, but [batch..., picks...] needs rank at least {}",
-                _indices_shape,
-                len(batch),
+                _indices_shape, len(batch),
             )
         if _indices_shape[:len(batch)] != batch:
             raise _call.error(
-                ShapeError,
-                "indices-dim-batch",
+                ShapeError, "indices-dim-batch",
                 "indices has shape {}, but must match [batch..., picks...] with batch = {}",
-                _indices_shape,
-                batch,
+                _indices_shape, batch,
             )
         if not (dtype is None or dtype == T):
             raise _call.error(
-                DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T
+                DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T,
             )
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := _call.between(0, _indices_values, rows)):
             index_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "index-in-range",
-                "indices{at} = {} is not in [0, {})",
-                _indices_values,
-                rows,
+                _ok, OutOfRangeError, "index-in-range", "indices{at} = {} is not in [0, {})",
+                _indices_values, rows,
             )
         return _call.run(
-            _kernels.resource_gather, resource, indices, batch_dims, index_in_range=index_in_range
+            _kernels.resource_gather, resource, indices, batch_dims, index_in_range=index_in_range,
         )
 
 
 @Call.binding
 def scatter_nd_add(
-    tensor: TensorLike,
-    indices: TensorLike,
-    updates: TensorLike,
-    name: str | None = None,
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None,
 ) -> Tensor:
     """Add slices into a copy of a tensor.
 
@@ -520,22 +360,19 @@ def scatter_nd_add(
     Parameters
     ----------
     tensor : tensor
-        The tensor to start from. It is not modified.
-        Shape [indexed..., row...]; T (any numeric dtype).
+        The tensor to start from. It is not modified. Shape [indexed..., row...]; T (any numeric
+        dtype).
     indices : tensor
-        Index tuples, along the last axis.
-        Shape [picks..., depth]; int32 or int64.
+        Index tuples, along the last axis. Shape [picks..., depth]; int32 or int64.
     updates : tensor
-        A slice for each tuple.
-        Shape [picks..., row...]; T (any numeric dtype).
+        A slice for each tuple. Shape [picks..., row...]; T (any numeric dtype).
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     output : tensor
-        The updated copy of `tensor`.
-        Shape [indexed..., row...]; dtype T.
+        The updated copy of `tensor`. Shape [indexed..., row...]; dtype T.
 
     Raises
     ------
@@ -548,104 +385,70 @@ def scatter_nd_add(
     """
     with Call("scatter_nd_add", name) as _call:
         _ok: Any
-        tensor = _call.tensor("tensor", tensor, _NUMERIC, updates)
+        tensor = _call.tensor("tensor", tensor, _dtypes.NUMERIC, updates)
+        _call.check_dtype("tensor", tensor, _dtypes.NUMERIC)
         _tensor_dtype = _call.dtype(tensor)
-        if _tensor_dtype not in _NUMERIC:
-            raise _call.error(
-                DTypeError,
-                "tensor-dtype",
-                "tensor has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _tensor_dtype,
-            )
         T = _tensor_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
-        updates = _call.tensor("updates", updates, _NUMERIC, tensor)
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
+        updates = _call.tensor("updates", updates, _dtypes.NUMERIC, tensor)
         _updates_dtype = _call.dtype(updates)
         if _updates_dtype != T:
             raise _call.error(
-                DTypeError,
-                "updates-same-dtype",
-                "updates has dtype {}, but tensor has {}",
-                _updates_dtype,
-                T,
+                DTypeError, "updates-same-dtype", "updates has dtype {}, but tensor has {}",
+                _updates_dtype, T,
             )
         _indices_shape = _call.shape(indices)
         if len(_indices_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "indices-rank",
-                "indices has shape {}, but [picks..., depth] needs rank at least 1",
-                _indices_shape,
+                ShapeError, "indices-rank",
+                "indices has shape {}, but [picks..., depth] needs rank at least 1", _indices_shape,
             )
         picks = _indices_shape[:-1]
         depth = _indices_shape[-1]
         _tensor_shape = _call.shape(tensor)
         if len(_tensor_shape) < depth:
             raise _call.error(
-                ShapeError,
-                "tensor-rank",
+                ShapeError, "tensor-rank",
                 "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
-                _tensor_shape,
-                depth,
+                _tensor_shape, depth,
             )
         indexed = _tensor_shape[:depth]
         row = _tensor_shape[depth:]
         _updates_shape = _call.shape(updates)
         if len(_updates_shape) != len(picks) + len(row):
             raise _call.error(
-                ShapeError,
-                "updates-rank",
-                "updates has shape {}, but [picks..., row...] needs rank {}",
-                _updates_shape,
+                ShapeError, "updates-rank",
+                "updates has shape {}, but [picks..., row...] needs rank {}", _updates_shape,
                 len(picks) + len(row),
             )
         if _updates_shape[:len(picks)] != picks:
             raise _call.error(
-                ShapeError,
-                "updates-dim-picks",
+                ShapeError, "updates-dim-picks",
                 "updates has shape {}, but must match [picks..., row...] with picks = {}",
-                _updates_shape,
-                picks,
+                _updates_shape, picks,
             )
         if _updates_shape[len(picks):] != row:
             raise _call.error(
-                ShapeError,
-                "updates-dim-row",
+                ShapeError, "updates-dim-row",
                 "updates has shape {}, but must match [picks..., row...] with row = {}",
-                _updates_shape,
-                row,
+                _updates_shape, row,
             )
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):
             index_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "index-in-range",
-                "indices{at} = {} is outside the indexed dimensions {}",
-                _indices_values,
-                indexed,
+                _ok, OutOfRangeError, "index-in-range",
+                "indices{at} = {} is outside the indexed dimensions {}", _indices_values, indexed,
             )
         return _call.run(
-            _kernels.scatter_nd_add, tensor, indices, updates, index_in_range=index_in_range
+            _kernels.scatter_nd_add, tensor, indices, updates, index_in_range=index_in_range,
         )
 
 
 @Call.binding
 def scatter_nd_update(
-    tensor: TensorLike,
-    indices: TensorLike,
-    updates: TensorLike,
-    name: str | None = None,
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None,
 ) -> Tensor:
     """Replace slices in a copy of a tensor.
 
@@ -656,22 +459,18 @@ def scatter_nd_update(
     Parameters
     ----------
     tensor : tensor
-        The tensor to start from. It is not modified.
-        Shape [indexed..., row...]; T (any dtype).
+        The tensor to start from. It is not modified. Shape [indexed..., row...]; T (any dtype).
     indices : tensor
-        Index tuples, along the last axis.
-        Shape [picks..., depth]; int32 or int64.
+        Index tuples, along the last axis. Shape [picks..., depth]; int32 or int64.
     updates : tensor
-        A slice for each tuple.
-        Shape [picks..., row...]; T (any dtype).
+        A slice for each tuple. Shape [picks..., row...]; T (any dtype).
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     output : tensor
-        The updated copy of `tensor`.
-        Shape [indexed..., row...]; dtype T.
+        The updated copy of `tensor`. Shape [indexed..., row...]; dtype T.
 
     Raises
     ------
@@ -684,93 +483,62 @@ def scatter_nd_update(
     """
     with Call("scatter_nd_update", name) as _call:
         _ok: Any
-        tensor = _call.tensor("tensor", tensor, _ANY, updates)
+        tensor = _call.tensor("tensor", tensor, _dtypes.ANY, updates)
+        _call.check_dtype("tensor", tensor, _dtypes.ANY)
         _tensor_dtype = _call.dtype(tensor)
-        if _tensor_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "tensor-dtype",
-                "tensor has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _tensor_dtype,
-            )
         T = _tensor_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
-        updates = _call.tensor("updates", updates, _ANY, tensor)
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
+        updates = _call.tensor("updates", updates, _dtypes.ANY, tensor)
         _updates_dtype = _call.dtype(updates)
         if _updates_dtype != T:
             raise _call.error(
-                DTypeError,
-                "updates-same-dtype",
-                "updates has dtype {}, but tensor has {}",
-                _updates_dtype,
-                T,
+                DTypeError, "updates-same-dtype", "updates has dtype {}, but tensor has {}",
+                _updates_dtype, T,
             )
         _indices_shape = _call.shape(indices)
         if len(_indices_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "indices-rank",
-                "indices has shape {}, but [picks..., depth] needs rank at least 1",
-                _indices_shape,
+                ShapeError, "indices-rank",
+                "indices has shape {}, but [picks..., depth] needs rank at least 1", _indices_shape,
             )
         picks = _indices_shape[:-1]
         depth = _indices_shape[-1]
         _tensor_shape = _call.shape(tensor)
         if len(_tensor_shape) < depth:
             raise _call.error(
-                ShapeError,
-                "tensor-rank",
+                ShapeError, "tensor-rank",
                 "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
-                _tensor_shape,
-                depth,
+                _tensor_shape, depth,
             )
         indexed = _tensor_shape[:depth]
         row = _tensor_shape[depth:]
         _updates_shape = _call.shape(updates)
         if len(_updates_shape) != len(picks) + len(row):
             raise _call.error(
-                ShapeError,
-                "updates-rank",
-                "updates has shape {}, but [picks..., row...] needs rank {}",
-                _updates_shape,
+                ShapeError, "updates-rank",
+                "updates has shape {}, but [picks..., row...] needs rank {}", _updates_shape,
                 len(picks) + len(row),
             )
         if _updates_shape[:len(picks)] != picks:
             raise _call.error(
-                ShapeError,
-                "updates-dim-picks",
+                ShapeError, "updates-dim-picks",
                 "updates has shape {}, but must match [picks..., row...] with picks = {}",
-                _updates_shape,
-                picks,
+                _updates_shape, picks,
             )
         if _updates_shape[len(picks):] != row:
             raise _call.error(
-                ShapeError,
-                "updates-dim-row",
+                ShapeError, "updates-dim-row",
                 "updates has shape {}, but must match [picks..., row...] with row = {}",
-                _updates_shape,
-                row,
+                _updates_shape, row,
             )
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):
             index_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "index-in-range",
-                "indices{at} = {} is outside the indexed dimensions {}",
-                _indices_values,
-                indexed,
+                _ok, OutOfRangeError, "index-in-range",
+                "indices{at} = {} is outside the indexed dimensions {}", _indices_values, indexed,
             )
         return _call.run(
-            _kernels.scatter_nd_update, tensor, indices, updates, index_in_range=index_in_range
+            _kernels.scatter_nd_update, tensor, indices, updates, index_in_range=index_in_range,
         )

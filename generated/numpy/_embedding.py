@@ -7,38 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.numpy import embedding as _kernels
 from opspec.runtimes.numpy.support import Call, Size, Tensor, TensorLike
 
-_ANY = (
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_FLOATING = ("float16", "bfloat16", "float32", "float64")
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 @Call.binding
 def embedding_lookup(
-    params: TensorLike | Sequence[TensorLike],
-    ids: TensorLike,
-    partition_strategy: str = "mod",
-    max_norm: float | None = None,
-    name: str | None = None,
-    *,
-    max_unique_ids: int | None = None,
+    params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",
+    max_norm: float | None = None, name: str | None = None, *, max_unique_ids: int | None = None,
 ) -> Tensor:
     """Look up ids in a table that may be sharded.
 
@@ -49,11 +28,9 @@ def embedding_lookup(
     Parameters
     ----------
     params : tensor or variable, or a list of them; may be sharded over a mesh
-        The table, or its shards in order.
-        Shape [shard_rows, row...]; T (any dtype).
+        The table, or its shards in order. Shape [shard_rows, row...]; T (any dtype).
     ids : tensor
-        The rows to read.
-        Shape [picks...]; int32 or int64.
+        The rows to read. Shape [picks...]; int32 or int64.
     partition_strategy : str, default "mod"
         With `mod`, id `i` is row `i // shards` of shard `i % shards`. With `div`, each shard holds
         consecutive ids.
@@ -68,8 +45,7 @@ def embedding_lookup(
     Returns
     -------
     embeddings : tensor
-        A row for each id.
-        Shape [picks..., row...]; dtype T.
+        A row for each id. Shape [picks..., row...]; dtype T.
 
     Raises
     ------
@@ -85,43 +61,23 @@ def embedding_lookup(
     """
     with Call("embedding_lookup", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _ANY, or_single=True)
+        params = _call.tensors("params", params, _dtypes.ANY, or_single=True)
         if len(params) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "params-min-count",
-                "params has {} tensors, but needs at least 1",
-                len(params),
+                InvalidArgumentError, "params-min-count",
+                "params has {} tensors, but needs at least 1", len(params),
             )
+        _call.check_dtype("params", params, _dtypes.ANY)
         _params_dtype = [_call.dtype(_item) for _item in params]
-        for i in range(len(params)):
-            if _params_dtype[i] not in _ANY:
-                raise _call.error(
-                    DTypeError,
-                    "params-dtype",
-                    "params[{}] has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                    "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                    "complex128",
-                    i,
-                    _params_dtype[i],
-                )
         T = _params_dtype[0]
         for i in range(len(params)):
             if _params_dtype[i] != T:
                 raise _call.error(
-                    DTypeError,
-                    "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}",
-                    i,
-                    _params_dtype[i],
-                    T,
+                    DTypeError, "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
                 )
-        ids = _call.tensor("ids", ids, ("int32", "int64"))
-        _ids_dtype = _call.dtype(ids)
-        if _ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
-            )
+        ids = _call.tensor("ids", ids, _INT32_OR_INT64)
+        _call.check_dtype("ids", ids, _INT32_OR_INT64)
         if max_unique_ids is not None:
             max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
@@ -129,34 +85,26 @@ def embedding_lookup(
             max_norm = _call.attr("max_norm", max_norm, "float")
         if max_unique_ids is not None and max_unique_ids < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0",
-                max_unique_ids,
+                InvalidArgumentError, "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
             )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(
-                InvalidArgumentError,
-                "partition-strategy-choice",
-                "partition_strategy is '{}', but must be 'mod' or 'div'",
-                partition_strategy,
+                InvalidArgumentError, "partition-strategy-choice",
+                "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
             )
         if max_norm is not None and not max_norm >= 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-norm-range",
-                "max_norm is {}, but must be at least 0",
+                InvalidArgumentError, "max-norm-range", "max_norm is {}, but must be at least 0",
                 max_norm,
             )
         _params_shape = [_call.shape(_item) for _item in params]
         for i in range(len(params)):
             if len(_params_shape[i]) < 1:
                 raise _call.error(
-                    ShapeError,
-                    "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
-                    i,
+                    ShapeError, "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
                     _params_shape[i],
                 )
         shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
@@ -164,66 +112,41 @@ def embedding_lookup(
         for i in range(len(params)):
             if _params_shape[i][1:] != row:
                 raise _call.error(
-                    ShapeError,
-                    "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
-                    i,
-                    _params_shape[i],
-                    row,
+                    ShapeError, "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                    _params_shape[i], row,
                 )
         rows = sum(shard_rows)
         for i in range(shards):
             if shard_rows[i] != (rows + shards - 1 - i) // shards:
                 raise _call.error(
-                    ShapeError,
-                    "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
-                    i,
-                    shard_rows[i],
-                    rows,
-                    shards,
-                    (rows + shards - 1 - i) // shards,
+                    ShapeError, "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
                 )
         _ids_values = _call.values(ids)
         id_in_range = None
         if not _call.holds(_ok := _call.between(0, _ids_values, rows)):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "ids{at} = {} is not in [0, {})",
-                _ids_values,
+                _ok, OutOfRangeError, "id-in-range", "ids{at} = {} is not in [0, {})", _ids_values,
                 rows,
             )
-        if not (max_norm is None or T in _FLOATING):
+        if not (max_norm is None or T in _dtypes.FLOATING):
             raise _call.error(
-                DTypeError,
-                "norm-needs-floats",
-                "max_norm needs a floating table, but params has dtype {}",
-                T,
+                DTypeError, "norm-needs-floats",
+                "max_norm needs a floating table, but params has dtype {}", T,
             )
         return _call.run(
-            _kernels.embedding_lookup,
-            params,
-            ids,
-            partition_strategy,
-            max_norm,
-            max_unique_ids,
+            _kernels.embedding_lookup, params, ids, partition_strategy, max_norm, max_unique_ids,
             id_in_range=id_in_range,
         )
 
 
 @Call.binding
 def embedding_lookup_ragged(
-    params: TensorLike | Sequence[TensorLike],
-    ids: TensorLike,
-    row_splits: TensorLike,
-    weights: TensorLike | None = None,
-    combiner: str = "mean",
-    max_sequence_length: Size = 0,
-    name: str | None = None,
-    *,
-    max_unique_ids: int | None = None,
+    params: TensorLike | Sequence[TensorLike], ids: TensorLike, row_splits: TensorLike,
+    weights: TensorLike | None = None, combiner: str = "mean", max_sequence_length: Size = 0,
+    name: str | None = None, *, max_unique_ids: int | None = None,
 ) -> Tensor:
     """Look up a ragged batch of ids, and combine the rows of each sample.
 
@@ -242,17 +165,13 @@ def embedding_lookup_ragged(
     Parameters
     ----------
     params : tensor or variable, or a list of them; may be sharded over a mesh
-        The table, or its shards in order.
-        Shape [shard_rows, row...]; T (any floating dtype).
+        The table, or its shards in order. Shape [shard_rows, row...]; T (any floating dtype).
     ids : tensor
-        The rows to read.
-        Shape [count]; int32 or int64.
+        The rows to read. Shape [count]; int32 or int64.
     row_splits : tensor
-        Where each sample's ids start, and then the number of ids.
-        Shape [splits]; int32 or int64.
+        Where each sample's ids start, and then the number of ids. Shape [splits]; int32 or int64.
     weights : tensor, default None
-        A weight for each id; 1 by default.
-        Shape [count]; T (any floating dtype).
+        A weight for each id; 1 by default. Shape [count]; T (any floating dtype).
     combiner : str, default "mean"
         How a sample's weighted rows are combined.
     max_sequence_length : size, default 0
@@ -266,9 +185,8 @@ def embedding_lookup_ragged(
     Returns
     -------
     embeddings : tensor
-        The result for each sample.
-        Shape [splits - 1, max_sequence_length, row...] if max_sequence_length > 0 else [splits - 1,
-        row...]; dtype T.
+        The result for each sample. Shape [splits - 1, max_sequence_length, row...] if
+        max_sequence_length > 0 else [splits - 1, row...]; dtype T.
 
     Raises
     ------
@@ -286,60 +204,32 @@ def embedding_lookup_ragged(
     """
     with Call("embedding_lookup_ragged", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _FLOATING, weights, or_single=True)
+        params = _call.tensors("params", params, _dtypes.FLOATING, weights, or_single=True)
         if len(params) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "params-min-count",
-                "params has {} tensors, but needs at least 1",
-                len(params),
+                InvalidArgumentError, "params-min-count",
+                "params has {} tensors, but needs at least 1", len(params),
             )
+        _call.check_dtype("params", params, _dtypes.FLOATING)
         _params_dtype = [_call.dtype(_item) for _item in params]
-        for i in range(len(params)):
-            if _params_dtype[i] not in _FLOATING:
-                raise _call.error(
-                    DTypeError,
-                    "params-dtype",
-                    "params[{}] has dtype {}, but must be float16, bfloat16, float32 or float64",
-                    i,
-                    _params_dtype[i],
-                )
         T = _params_dtype[0]
         for i in range(len(params)):
             if _params_dtype[i] != T:
                 raise _call.error(
-                    DTypeError,
-                    "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}",
-                    i,
-                    _params_dtype[i],
-                    T,
+                    DTypeError, "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
                 )
-        ids = _call.tensor("ids", ids, ("int32", "int64"))
-        _ids_dtype = _call.dtype(ids)
-        if _ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
-            )
-        row_splits = _call.tensor("row_splits", row_splits, ("int32", "int64"))
-        _row_splits_dtype = _call.dtype(row_splits)
-        if _row_splits_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "row-splits-dtype",
-                "row_splits has dtype {}, but must be int32 or int64",
-                _row_splits_dtype,
-            )
+        ids = _call.tensor("ids", ids, _INT32_OR_INT64)
+        _call.check_dtype("ids", ids, _INT32_OR_INT64)
+        row_splits = _call.tensor("row_splits", row_splits, _INT32_OR_INT64)
+        _call.check_dtype("row_splits", row_splits, _INT32_OR_INT64)
         if weights is not None:
-            weights = _call.tensor("weights", weights, _FLOATING, params)
+            weights = _call.tensor("weights", weights, _dtypes.FLOATING, params)
         _weights_dtype: Any = None if weights is None else _call.dtype(weights)
         if weights is not None and _weights_dtype != T:
             raise _call.error(
-                DTypeError,
-                "weights-same-dtype",
-                "weights has dtype {}, but params[0] has {}",
-                _weights_dtype,
-                T,
+                DTypeError, "weights-same-dtype", "weights has dtype {}, but params[0] has {}",
+                _weights_dtype, T,
             )
         if max_unique_ids is not None:
             max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
@@ -347,33 +237,25 @@ def embedding_lookup_ragged(
         max_sequence_length = _call.attr("max_sequence_length", max_sequence_length, "size")
         if max_unique_ids is not None and max_unique_ids < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0",
-                max_unique_ids,
+                InvalidArgumentError, "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
             )
         if combiner not in ("sum", "mean", "sqrtn"):
             raise _call.error(
-                InvalidArgumentError,
-                "combiner-choice",
-                "combiner is '{}', but must be 'sum', 'mean' or 'sqrtn'",
-                combiner,
+                InvalidArgumentError, "combiner-choice",
+                "combiner is '{}', but must be 'sum', 'mean' or 'sqrtn'", combiner,
             )
         if max_sequence_length < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-sequence-length-range",
-                "max_sequence_length is {}, but must be at least 0",
-                max_sequence_length,
+                InvalidArgumentError, "max-sequence-length-range",
+                "max_sequence_length is {}, but must be at least 0", max_sequence_length,
             )
         _params_shape = [_call.shape(_item) for _item in params]
         for i in range(len(params)):
             if len(_params_shape[i]) < 1:
                 raise _call.error(
-                    ShapeError,
-                    "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
-                    i,
+                    ShapeError, "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
                     _params_shape[i],
                 )
         shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
@@ -381,42 +263,33 @@ def embedding_lookup_ragged(
         for i in range(len(params)):
             if _params_shape[i][1:] != row:
                 raise _call.error(
-                    ShapeError,
-                    "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
-                    i,
-                    _params_shape[i],
-                    row,
+                    ShapeError, "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                    _params_shape[i], row,
                 )
         _ids_shape = _call.shape(ids)
         if len(_ids_shape) != 1:
             raise _call.error(
-                ShapeError, "ids-rank", "ids has shape {}, but [count] needs rank 1", _ids_shape
+                ShapeError, "ids-rank", "ids has shape {}, but [count] needs rank 1", _ids_shape,
             )
         count = _ids_shape[0]
         _row_splits_shape = _call.shape(row_splits)
         if len(_row_splits_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "row-splits-rank",
-                "row_splits has shape {}, but [splits] needs rank 1",
+                ShapeError, "row-splits-rank", "row_splits has shape {}, but [splits] needs rank 1",
                 _row_splits_shape,
             )
         splits = _row_splits_shape[0]
         _weights_shape: Any = None if weights is None else _call.shape(weights)
         if weights is not None and len(_weights_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "weights-rank",
-                "weights has shape {}, but [count] needs rank 1",
+                ShapeError, "weights-rank", "weights has shape {}, but [count] needs rank 1",
                 _weights_shape,
             )
         if weights is not None and _weights_shape[0] != count:
             raise _call.error(
-                ShapeError,
-                "weights-dim-count",
-                "weights has shape {}, but must match [count] with count = {}",
-                _weights_shape,
+                ShapeError, "weights-dim-count",
+                "weights has shape {}, but must match [count] with count = {}", _weights_shape,
                 count,
             )
         shards = len(params)
@@ -424,78 +297,48 @@ def embedding_lookup_ragged(
         for i in range(shards):
             if shard_rows[i] != (rows + shards - 1 - i) // shards:
                 raise _call.error(
-                    ShapeError,
-                    "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
-                    i,
-                    shard_rows[i],
-                    rows,
-                    shards,
-                    (rows + shards - 1 - i) // shards,
+                    ShapeError, "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
                 )
         _ids_values = _call.values(ids)
         id_in_range = None
         if not _call.holds(_ok := _call.between(0, _ids_values, rows)):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "ids{at} = {} is not in [0, {})",
-                _ids_values,
+                _ok, OutOfRangeError, "id-in-range", "ids{at} = {} is not in [0, {})", _ids_values,
                 rows,
             )
         if splits < 1:
             raise _call.error(
-                ShapeError, "splits-not-empty", "row_splits is empty; for no samples it is [0]"
+                ShapeError, "splits-not-empty", "row_splits is empty; for no samples it is [0]",
             )
         _row_splits_values = _call.values(row_splits)
         if not _call.holds(_ok := _row_splits_values[:1] == 0):
             _call.enforce(
-                _ok,
-                InvalidArgumentError,
-                "splits-start-at-zero",
-                "row_splits starts at {}, not at 0",
-                _row_splits_values[:1],
+                _ok, InvalidArgumentError, "splits-start-at-zero",
+                "row_splits starts at {}, not at 0", _row_splits_values[:1],
             )
         if not _call.holds(_ok := _row_splits_values[:-1] <= _row_splits_values[1:]):
             _call.enforce(
-                _ok,
-                InvalidArgumentError,
-                "splits-ascend",
-                "row_splits{at} = {} is followed by the smaller {}",
-                _row_splits_values[:-1],
+                _ok, InvalidArgumentError, "splits-ascend",
+                "row_splits{at} = {} is followed by the smaller {}", _row_splits_values[:-1],
                 _row_splits_values[1:],
             )
         if not _call.holds(_ok := _row_splits_values[-1:] == count):
             _call.enforce(
-                _ok,
-                InvalidArgumentError,
-                "splits-end-at-count",
-                "row_splits ends at {}, but there are {} ids",
-                _row_splits_values[-1:],
-                count,
+                _ok, InvalidArgumentError, "splits-end-at-count",
+                "row_splits ends at {}, but there are {} ids", _row_splits_values[-1:], count,
             )
         return _call.run(
-            _kernels.embedding_lookup_ragged,
-            params,
-            ids,
-            row_splits,
-            weights,
-            combiner,
-            max_sequence_length,
-            max_unique_ids,
-            id_in_range=id_in_range,
+            _kernels.embedding_lookup_ragged, params, ids, row_splits, weights, combiner,
+            max_sequence_length, max_unique_ids, id_in_range=id_in_range,
         )
 
 
 @Call.binding
 def embedding_lookup_unique(
-    params: TensorLike | Sequence[TensorLike],
-    ids: TensorLike,
-    partition_strategy: str = "mod",
-    name: str | None = None,
-    *,
-    max_unique_ids: int | None = None,
+    params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",
+    name: str | None = None, *, max_unique_ids: int | None = None,
 ) -> Tensor:
     """Look up ids in a table that may be sharded, fetching each distinct id once.
 
@@ -506,11 +349,9 @@ def embedding_lookup_unique(
     Parameters
     ----------
     params : tensor or variable, or a list of them; may be sharded over a mesh
-        The table, or its shards in order.
-        Shape [shard_rows, row...]; T (any dtype).
+        The table, or its shards in order. Shape [shard_rows, row...]; T (any dtype).
     ids : tensor
-        The rows to read.
-        Shape [picks...]; int32 or int64.
+        The rows to read. Shape [picks...]; int32 or int64.
     partition_strategy : str, default "mod"
         With `mod`, id `i` is row `i // shards` of shard `i % shards`. With `div`, each shard holds
         consecutive ids.
@@ -523,8 +364,7 @@ def embedding_lookup_unique(
     Returns
     -------
     embeddings : tensor
-        A row for each id.
-        Shape [picks..., row...]; dtype T.
+        A row for each id. Shape [picks..., row...]; dtype T.
 
     Raises
     ------
@@ -540,69 +380,43 @@ def embedding_lookup_unique(
     """
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _ANY, or_single=True)
+        params = _call.tensors("params", params, _dtypes.ANY, or_single=True)
         if len(params) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "params-min-count",
-                "params has {} tensors, but needs at least 1",
-                len(params),
+                InvalidArgumentError, "params-min-count",
+                "params has {} tensors, but needs at least 1", len(params),
             )
+        _call.check_dtype("params", params, _dtypes.ANY)
         _params_dtype = [_call.dtype(_item) for _item in params]
-        for i in range(len(params)):
-            if _params_dtype[i] not in _ANY:
-                raise _call.error(
-                    DTypeError,
-                    "params-dtype",
-                    "params[{}] has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                    "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                    "complex128",
-                    i,
-                    _params_dtype[i],
-                )
         T = _params_dtype[0]
         for i in range(len(params)):
             if _params_dtype[i] != T:
                 raise _call.error(
-                    DTypeError,
-                    "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}",
-                    i,
-                    _params_dtype[i],
-                    T,
+                    DTypeError, "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
                 )
-        ids = _call.tensor("ids", ids, ("int32", "int64"))
-        _ids_dtype = _call.dtype(ids)
-        if _ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
-            )
+        ids = _call.tensor("ids", ids, _INT32_OR_INT64)
+        _call.check_dtype("ids", ids, _INT32_OR_INT64)
         if max_unique_ids is not None:
             max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
         if max_unique_ids is not None and max_unique_ids < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0",
-                max_unique_ids,
+                InvalidArgumentError, "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
             )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(
-                InvalidArgumentError,
-                "partition-strategy-choice",
-                "partition_strategy is '{}', but must be 'mod' or 'div'",
-                partition_strategy,
+                InvalidArgumentError, "partition-strategy-choice",
+                "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
             )
         _params_shape = [_call.shape(_item) for _item in params]
         for i in range(len(params)):
             if len(_params_shape[i]) < 1:
                 raise _call.error(
-                    ShapeError,
-                    "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
-                    i,
+                    ShapeError, "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
                     _params_shape[i],
                 )
         shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
@@ -610,42 +424,26 @@ def embedding_lookup_unique(
         for i in range(len(params)):
             if _params_shape[i][1:] != row:
                 raise _call.error(
-                    ShapeError,
-                    "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
-                    i,
-                    _params_shape[i],
-                    row,
+                    ShapeError, "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                    _params_shape[i], row,
                 )
         rows = sum(shard_rows)
         for i in range(shards):
             if shard_rows[i] != (rows + shards - 1 - i) // shards:
                 raise _call.error(
-                    ShapeError,
-                    "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
-                    i,
-                    shard_rows[i],
-                    rows,
-                    shards,
-                    (rows + shards - 1 - i) // shards,
+                    ShapeError, "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
                 )
         _ids_values = _call.values(ids)
         id_in_range = None
         if not _call.holds(_ok := _call.between(0, _ids_values, rows)):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "ids{at} = {} is not in [0, {})",
-                _ids_values,
+                _ok, OutOfRangeError, "id-in-range", "ids{at} = {} is not in [0, {})", _ids_values,
                 rows,
             )
         return _call.run(
-            _kernels.embedding_lookup_unique,
-            params,
-            ids,
-            partition_strategy,
-            max_unique_ids,
+            _kernels.embedding_lookup_unique, params, ids, partition_strategy, max_unique_ids,
             id_in_range=id_in_range,
         )

@@ -3,34 +3,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.numpy import ordering as _kernels
 from opspec.runtimes.numpy.support import Call, Size, Tensor, TensorLike
 
-_REAL = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-)
+from . import TopKResult, UniqueResult
 
 
 @Call.binding
 def searchsorted(
-    sorted_sequence: TensorLike,
-    values: TensorLike,
-    side: str = "left",
-    name: str | None = None,
+    sorted_sequence: TensorLike, values: TensorLike, side: str = "left", name: str | None = None,
 ) -> Tensor:
     """Find where each value would go in a sorted sequence.
 
@@ -41,11 +24,9 @@ def searchsorted(
     ----------
     sorted_sequence : tensor
         Sequences that ascend along the last axis. The order is not checked; without it the result
-        is unspecified.
-        Shape [batch..., length]; T (any real dtype).
+        is unspecified. Shape [batch..., length]; T (any real dtype).
     values : tensor
-        The values to place in each sequence.
-        Shape [batch..., queries]; T (any real dtype).
+        The values to place in each sequence. Shape [batch..., queries]; T (any real dtype).
     side : str, default "left"
         Whether a value goes before or after those equal to it.
     name : str, default None
@@ -54,8 +35,7 @@ def searchsorted(
     Returns
     -------
     output : tensor
-        A position for each value.
-        Shape [batch..., queries]; dtype int32.
+        A position for each value. Shape [batch..., queries]; dtype int32.
 
     Raises
     ------
@@ -67,40 +47,27 @@ def searchsorted(
         Rules: sorted-sequence-rank, values-rank, values-dim-batch.
     """
     with Call("searchsorted", name) as _call:
-        sorted_sequence = _call.tensor("sorted_sequence", sorted_sequence, _REAL, values)
+        sorted_sequence = _call.tensor("sorted_sequence", sorted_sequence, _dtypes.REAL, values)
+        _call.check_dtype("sorted_sequence", sorted_sequence, _dtypes.REAL)
         _sorted_sequence_dtype = _call.dtype(sorted_sequence)
-        if _sorted_sequence_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "sorted-sequence-dtype",
-                "sorted_sequence has dtype {}, but must be int8, int16, int32, int64, uint8, "
-                "uint16, uint32, uint64, float16, bfloat16, float32 or float64",
-                _sorted_sequence_dtype,
-            )
         T = _sorted_sequence_dtype
-        values = _call.tensor("values", values, _REAL, sorted_sequence)
+        values = _call.tensor("values", values, _dtypes.REAL, sorted_sequence)
         _values_dtype = _call.dtype(values)
         if _values_dtype != T:
             raise _call.error(
-                DTypeError,
-                "values-same-dtype",
-                "values has dtype {}, but sorted_sequence has {}",
-                _values_dtype,
-                T,
+                DTypeError, "values-same-dtype", "values has dtype {}, but sorted_sequence has {}",
+                _values_dtype, T,
             )
         side = _call.attr("side", side, "str")
         if side not in ("left", "right"):
             raise _call.error(
-                InvalidArgumentError,
-                "side-choice",
-                "side is '{}', but must be 'left' or 'right'",
+                InvalidArgumentError, "side-choice", "side is '{}', but must be 'left' or 'right'",
                 side,
             )
         _sorted_sequence_shape = _call.shape(sorted_sequence)
         if len(_sorted_sequence_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "sorted-sequence-rank",
+                ShapeError, "sorted-sequence-rank",
                 "sorted_sequence has shape {}, but [batch..., length] needs rank at least 1",
                 _sorted_sequence_shape,
             )
@@ -108,37 +75,21 @@ def searchsorted(
         _values_shape = _call.shape(values)
         if len(_values_shape) != len(batch) + 1:
             raise _call.error(
-                ShapeError,
-                "values-rank",
-                "values has shape {}, but [batch..., queries] needs rank {}",
-                _values_shape,
+                ShapeError, "values-rank",
+                "values has shape {}, but [batch..., queries] needs rank {}", _values_shape,
                 len(batch) + 1,
             )
         if _values_shape[:len(batch)] != batch:
             raise _call.error(
-                ShapeError,
-                "values-dim-batch",
+                ShapeError, "values-dim-batch",
                 "values has shape {}, but must match [batch..., queries] with batch = {}",
-                _values_shape,
-                batch,
+                _values_shape, batch,
             )
         return _call.run(_kernels.searchsorted, sorted_sequence, values, side)
 
 
-@Call.result_class
-class TopKResult(NamedTuple):
-    """The outputs of `top_k`."""
-
-    values: Tensor
-    indices: Tensor
-
-
 @Call.binding
-def top_k(
-    input: TensorLike,
-    k: Size = 1,
-    name: str | None = None,
-) -> TopKResult:
+def top_k(input: TensorLike, k: Size = 1, name: str | None = None) -> TopKResult:
     """Find the k largest values along the last axis, largest first.
 
     NaN sorts above infinity whatever its sign, -0.0 equals 0.0, and a tie goes to the lower
@@ -147,8 +98,7 @@ def top_k(
     Parameters
     ----------
     input : tensor
-        The values.
-        Shape [batch..., length]; T (any real dtype).
+        The values. Shape [batch..., length]; T (any real dtype).
     k : size, default 1
         How many to find.
     name : str, default None
@@ -157,11 +107,9 @@ def top_k(
     Returns
     -------
     values : tensor
-        The largest values.
-        Shape [batch..., k]; dtype T.
+        The largest values. Shape [batch..., k]; dtype T.
     indices : tensor
-        Their positions.
-        Shape [batch..., k]; dtype int32.
+        Their positions. Shape [batch..., k]; dtype int32.
 
     Raises
     ------
@@ -173,54 +121,29 @@ def top_k(
         Rules: input-rank.
     """
     with Call("top_k", name) as _call:
-        input = _call.tensor("input", input, _REAL)
-        _input_dtype = _call.dtype(input)
-        if _input_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "input-dtype",
-                "input has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32 or float64",
-                _input_dtype,
-            )
+        input = _call.tensor("input", input, _dtypes.REAL)
+        _call.check_dtype("input", input, _dtypes.REAL)
         k = _call.attr("k", k, "size")
         if k < 0:
             raise _call.error(InvalidArgumentError, "k-range", "k is {}, but must be at least 0", k)
         _input_shape = _call.shape(input)
         if len(_input_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "input-rank",
-                "input has shape {}, but [batch..., length] needs rank at least 1",
-                _input_shape,
+                ShapeError, "input-rank",
+                "input has shape {}, but [batch..., length] needs rank at least 1", _input_shape,
             )
         length = _input_shape[-1]
         if k > length:
             raise _call.error(
-                InvalidArgumentError,
-                "enough-values",
-                "k is {}, but the last axis has only {} values",
-                k,
-                length,
+                InvalidArgumentError, "enough-values",
+                "k is {}, but the last axis has only {} values", k, length,
             )
         _result = _call.run(_kernels.top_k, input, k)
         return TopKResult(_result[0], _result[1])
 
 
-@Call.result_class
-class UniqueResult(NamedTuple):
-    """The outputs of `unique`."""
-
-    y: Tensor
-    idx: Tensor
-    count: Tensor  # type: ignore[assignment, unused-ignore]
-
-
 @Call.binding
-def unique(
-    x: TensorLike,
-    name: str | None = None,
-) -> UniqueResult:
+def unique(x: TensorLike, name: str | None = None) -> UniqueResult:
     """Find the distinct values of a vector, in first-seen order.
 
     Each NaN is its own value. -0.0 equals 0.0, and `y` holds whichever came first. `y` has the
@@ -229,22 +152,18 @@ def unique(
     Parameters
     ----------
     x : tensor
-        The values.
-        Shape [length]; T (any real dtype).
+        The values. Shape [length]; T (any real dtype).
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     y : tensor
-        The distinct values, padded with 0.
-        Shape [length]; dtype T.
+        The distinct values, padded with 0. Shape [length]; dtype T.
     idx : tensor
-        Where each value of `x` stands in `y`.
-        Shape [length]; dtype int32.
+        Where each value of `x` stands in `y`. Shape [length]; dtype int32.
     count : tensor
-        The number of distinct values.
-        Shape []; dtype int32.
+        The number of distinct values. Shape []; dtype int32.
 
     Raises
     ------
@@ -254,20 +173,12 @@ def unique(
         Rules: x-rank.
     """
     with Call("unique", name) as _call:
-        x = _call.tensor("x", x, _REAL)
-        _x_dtype = _call.dtype(x)
-        if _x_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "x-dtype",
-                "x has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32 or float64",
-                _x_dtype,
-            )
+        x = _call.tensor("x", x, _dtypes.REAL)
+        _call.check_dtype("x", x, _dtypes.REAL)
         _x_shape = _call.shape(x)
         if len(_x_shape) != 1:
             raise _call.error(
-                ShapeError, "x-rank", "x has shape {}, but [length] needs rank 1", _x_shape
+                ShapeError, "x-rank", "x has shape {}, but [length] needs rank 1", _x_shape,
             )
         _result = _call.run(_kernels.unique, x)
         return UniqueResult(_result[0], _result[1], _result[2])

@@ -5,49 +5,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.errors import InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.numpy import segment as _kernels
 from opspec.runtimes.numpy.support import Call, Size, Tensor, TensorLike
 
-_NUMERIC = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_REAL = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-)
-_FLOATING = ("float16", "bfloat16", "float32", "float64")
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 @Call.binding
 def bincount(
-    arr: TensorLike,
-    size: Size,
-    weights: TensorLike | None = None,
-    name: str | None = None,
+    arr: TensorLike, size: Size, weights: TensorLike | None = None, name: str | None = None,
 ) -> Tensor:
     """Count how often each value occurs, or sum its weights.
 
@@ -57,21 +25,18 @@ def bincount(
     Parameters
     ----------
     arr : tensor
-        The values to count.
-        Shape [items...]; int32 or int64.
+        The values to count. Shape [items...]; int32 or int64.
     size : size
         The number of bins.
     weights : tensor, default None
-        What each occurrence adds; 1 by default.
-        Shape [items...]; T (any numeric dtype).
+        What each occurrence adds; 1 by default. Shape [items...]; T (any numeric dtype).
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     output : tensor
-        A total for each bin.
-        Shape [size]; dtype int32 if weights is None else T.
+        A total for each bin. Shape [size]; dtype int32 if weights is None else T.
 
     Raises
     ------
@@ -86,67 +51,43 @@ def bincount(
     """
     with Call("bincount", name) as _call:
         _ok: Any
-        arr = _call.tensor("arr", arr, ("int32", "int64"))
-        _arr_dtype = _call.dtype(arr)
-        if _arr_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "arr-dtype", "arr has dtype {}, but must be int32 or int64", _arr_dtype
-            )
+        arr = _call.tensor("arr", arr, _INT32_OR_INT64)
+        _call.check_dtype("arr", arr, _INT32_OR_INT64)
         if weights is not None:
-            weights = _call.tensor("weights", weights, _NUMERIC)
-        _weights_dtype: Any = None if weights is None else _call.dtype(weights)
-        if weights is not None and _weights_dtype not in _NUMERIC:
-            raise _call.error(
-                DTypeError,
-                "weights-dtype",
-                "weights has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _weights_dtype,
-            )
+            weights = _call.tensor("weights", weights, _dtypes.NUMERIC)
+        _call.check_dtype("weights", weights, _dtypes.NUMERIC)
         size = _call.attr("size", size, "size")
         if size < 0:
             raise _call.error(
-                InvalidArgumentError, "size-range", "size is {}, but must be at least 0", size
+                InvalidArgumentError, "size-range", "size is {}, but must be at least 0", size,
             )
         _arr_shape = _call.shape(arr)
         items = _arr_shape
         _weights_shape: Any = None if weights is None else _call.shape(weights)
         if weights is not None and len(_weights_shape) != len(items):
             raise _call.error(
-                ShapeError,
-                "weights-rank",
-                "weights has shape {}, but [items...] needs rank {}",
-                _weights_shape,
-                len(items),
+                ShapeError, "weights-rank", "weights has shape {}, but [items...] needs rank {}",
+                _weights_shape, len(items),
             )
         if weights is not None and _weights_shape != items:
             raise _call.error(
-                ShapeError,
-                "weights-dim-items",
-                "weights has shape {}, but must match [items...] with items = {}",
-                _weights_shape,
+                ShapeError, "weights-dim-items",
+                "weights has shape {}, but must match [items...] with items = {}", _weights_shape,
                 items,
             )
         _arr_values = _call.values(arr)
         value_in_range = None
         if not _call.holds(_ok := _call.between(0, _arr_values, size)):
             value_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "value-in-range",
-                "arr{at} = {} is not in [0, {})",
-                _arr_values,
-                size,
+                _ok, OutOfRangeError, "value-in-range", "arr{at} = {} is not in [0, {})",
+                _arr_values, size,
             )
         return _call.run(_kernels.bincount, arr, size, weights, value_in_range=value_in_range)
 
 
 @Call.binding
 def segment_max(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> Tensor:
     """Take the maximum of the rows of each segment.
 
@@ -159,11 +100,10 @@ def segment_max(
     Parameters
     ----------
     data : tensor
-        The rows to reduce.
-        Shape [items..., row...]; T (any real dtype).
+        The rows to reduce. Shape [items..., row...]; T (any real dtype).
     segment_ids : tensor
-        Each row's segment, in any order. A row with a negative id is dropped.
-        Shape [items...]; int32 or int64.
+        Each row's segment, in any order. A row with a negative id is dropped. Shape [items...];
+        int32 or int64.
     num_segments : size
         The number of segments.
     name : str, default None
@@ -172,8 +112,7 @@ def segment_max(
     Returns
     -------
     output : tensor
-        A row for each segment.
-        Shape [num_segments, row...]; dtype T.
+        A row for each segment. Shape [num_segments, row...]; dtype T.
 
     Raises
     ------
@@ -188,74 +127,47 @@ def segment_max(
     """
     with Call("segment_max", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _REAL)
-        _data_dtype = _call.dtype(data)
-        if _data_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32 or float64",
-                _data_dtype,
-            )
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        data = _call.tensor("data", data, _dtypes.REAL)
+        _call.check_dtype("data", data, _dtypes.REAL)
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if num_segments < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         if _data_shape[:len(items)] != items:
             raise _call.error(
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "segment_ids{at} = {} is not below num_segments, {}",
-                _segment_ids_values,
+                _ok, OutOfRangeError, "id-in-range",
+                "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
         return _call.run(
-            _kernels.segment_max, data, segment_ids, num_segments, id_in_range=id_in_range
+            _kernels.segment_max, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
 
 
 @Call.binding
 def segment_mean(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> Tensor:
     """Average the rows of each segment. An empty segment gives 0.
 
@@ -265,11 +177,10 @@ def segment_mean(
     Parameters
     ----------
     data : tensor
-        The rows to reduce.
-        Shape [items..., row...]; T (any floating dtype).
+        The rows to reduce. Shape [items..., row...]; T (any floating dtype).
     segment_ids : tensor
-        Each row's segment, in any order. A row with a negative id is dropped.
-        Shape [items...]; int32 or int64.
+        Each row's segment, in any order. A row with a negative id is dropped. Shape [items...];
+        int32 or int64.
     num_segments : size
         The number of segments.
     name : str, default None
@@ -278,8 +189,7 @@ def segment_mean(
     Returns
     -------
     output : tensor
-        A row for each segment.
-        Shape [num_segments, row...]; dtype T.
+        A row for each segment. Shape [num_segments, row...]; dtype T.
 
     Raises
     ------
@@ -294,73 +204,47 @@ def segment_mean(
     """
     with Call("segment_mean", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _FLOATING)
-        _data_dtype = _call.dtype(data)
-        if _data_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _data_dtype,
-            )
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        data = _call.tensor("data", data, _dtypes.FLOATING)
+        _call.check_dtype("data", data, _dtypes.FLOATING)
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if num_segments < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         if _data_shape[:len(items)] != items:
             raise _call.error(
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "segment_ids{at} = {} is not below num_segments, {}",
-                _segment_ids_values,
+                _ok, OutOfRangeError, "id-in-range",
+                "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
         return _call.run(
-            _kernels.segment_mean, data, segment_ids, num_segments, id_in_range=id_in_range
+            _kernels.segment_mean, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
 
 
 @Call.binding
 def segment_min(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> Tensor:
     """Take the minimum of the rows of each segment.
 
@@ -373,11 +257,10 @@ def segment_min(
     Parameters
     ----------
     data : tensor
-        The rows to reduce.
-        Shape [items..., row...]; T (any real dtype).
+        The rows to reduce. Shape [items..., row...]; T (any real dtype).
     segment_ids : tensor
-        Each row's segment, in any order. A row with a negative id is dropped.
-        Shape [items...]; int32 or int64.
+        Each row's segment, in any order. A row with a negative id is dropped. Shape [items...];
+        int32 or int64.
     num_segments : size
         The number of segments.
     name : str, default None
@@ -386,8 +269,7 @@ def segment_min(
     Returns
     -------
     output : tensor
-        A row for each segment.
-        Shape [num_segments, row...]; dtype T.
+        A row for each segment. Shape [num_segments, row...]; dtype T.
 
     Raises
     ------
@@ -402,74 +284,47 @@ def segment_min(
     """
     with Call("segment_min", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _REAL)
-        _data_dtype = _call.dtype(data)
-        if _data_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32 or float64",
-                _data_dtype,
-            )
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        data = _call.tensor("data", data, _dtypes.REAL)
+        _call.check_dtype("data", data, _dtypes.REAL)
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if num_segments < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         if _data_shape[:len(items)] != items:
             raise _call.error(
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "segment_ids{at} = {} is not below num_segments, {}",
-                _segment_ids_values,
+                _ok, OutOfRangeError, "id-in-range",
+                "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
         return _call.run(
-            _kernels.segment_min, data, segment_ids, num_segments, id_in_range=id_in_range
+            _kernels.segment_min, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
 
 
 @Call.binding
 def segment_sum(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> Tensor:
     """Sum the rows of each segment. An empty segment gives 0.
 
@@ -478,11 +333,10 @@ def segment_sum(
     Parameters
     ----------
     data : tensor
-        The rows to reduce.
-        Shape [items..., row...]; T (any numeric dtype).
+        The rows to reduce. Shape [items..., row...]; T (any numeric dtype).
     segment_ids : tensor
-        Each row's segment, in any order. A row with a negative id is dropped.
-        Shape [items...]; int32 or int64.
+        Each row's segment, in any order. A row with a negative id is dropped. Shape [items...];
+        int32 or int64.
     num_segments : size
         The number of segments.
     name : str, default None
@@ -491,8 +345,7 @@ def segment_sum(
     Returns
     -------
     output : tensor
-        A row for each segment.
-        Shape [num_segments, row...]; dtype T.
+        A row for each segment. Shape [num_segments, row...]; dtype T.
 
     Raises
     ------
@@ -507,63 +360,39 @@ def segment_sum(
     """
     with Call("segment_sum", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _NUMERIC)
-        _data_dtype = _call.dtype(data)
-        if _data_dtype not in _NUMERIC:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _data_dtype,
-            )
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        data = _call.tensor("data", data, _dtypes.NUMERIC)
+        _call.check_dtype("data", data, _dtypes.NUMERIC)
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if num_segments < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         if _data_shape[:len(items)] != items:
             raise _call.error(
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "segment_ids{at} = {} is not below num_segments, {}",
-                _segment_ids_values,
+                _ok, OutOfRangeError, "id-in-range",
+                "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
         return _call.run(
-            _kernels.segment_sum, data, segment_ids, num_segments, id_in_range=id_in_range
+            _kernels.segment_sum, data, segment_ids, num_segments, id_in_range=id_in_range,
         )

@@ -4,27 +4,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.errors import InvalidArgumentError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, ShapeDtype, TensorLike
 
-_INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-_FLOATING = ("float16", "bfloat16", "float32", "float64")
+from . import CollapseRepeatedResult, CtcGreedyDecodeResult, CtcUniqueLabelsResult
 
-
-@Call.result_class
-class CollapseRepeatedResult(NamedTuple):
-    """The outputs of `collapse_repeated`."""
-
-    labels: ShapeDtype
-    length: ShapeDtype
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 def collapse_repeated(
-    labels: TensorLike,
-    seq_length: TensorLike,
-    name: str | None = None,
+    labels: TensorLike, seq_length: TensorLike, name: str | None = None,
 ) -> CollapseRepeatedResult:
     """The shapes and dtypes of the outputs of `collapse_repeated`.
 
@@ -32,32 +24,16 @@ def collapse_repeated(
     """
     with Call("collapse_repeated", name) as _call:
         _ok: Any
-        labels = _call.tensor("labels", labels, _INTEGER)
+        labels = _call.tensor("labels", labels, _dtypes.INTEGER)
+        _call.check_dtype("labels", labels, _dtypes.INTEGER)
         _labels_dtype = _call.dtype(labels)
-        if _labels_dtype not in _INTEGER:
-            raise _call.error(
-                DTypeError,
-                "labels-dtype",
-                "labels has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32 or uint64",
-                _labels_dtype,
-            )
         T = _labels_dtype
-        seq_length = _call.tensor("seq_length", seq_length, ("int32", "int64"))
-        _seq_length_dtype = _call.dtype(seq_length)
-        if _seq_length_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "seq-length-dtype",
-                "seq_length has dtype {}, but must be int32 or int64",
-                _seq_length_dtype,
-            )
+        seq_length = _call.tensor("seq_length", seq_length, _INT32_OR_INT64)
+        _call.check_dtype("seq_length", seq_length, _INT32_OR_INT64)
         _labels_shape = _call.shape(labels)
         if len(_labels_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "labels-rank",
-                "labels has shape {}, but [batch, width] needs rank 2",
+                ShapeError, "labels-rank", "labels has shape {}, but [batch, width] needs rank 2",
                 _labels_shape,
             )
         batch = _labels_shape[0]
@@ -65,42 +41,24 @@ def collapse_repeated(
         _seq_length_shape = _call.shape(seq_length)
         if len(_seq_length_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "seq-length-rank",
-                "seq_length has shape {}, but [batch] needs rank 1",
+                ShapeError, "seq-length-rank", "seq_length has shape {}, but [batch] needs rank 1",
                 _seq_length_shape,
             )
         if not _call.holds(_ok := _seq_length_shape[0] == batch):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "seq-length-dim-batch",
+                _ok, ShapeError, "seq-length-dim-batch",
                 "seq_length has shape {}, but must match [batch] with batch = {}",
-                _seq_length_shape,
-                batch,
+                _seq_length_shape, batch,
             )
         batch = _call.refine(batch, _seq_length_shape[0])
         return CollapseRepeatedResult(
-            _call.describe((batch, width), T), _call.describe((batch,), "int32")
+            _call.describe((batch, width), T), _call.describe((batch,), "int32"),
         )
 
 
-@Call.result_class
-class CtcGreedyDecodeResult(NamedTuple):
-    """The outputs of `ctc_greedy_decode`."""
-
-    decoded: ShapeDtype
-    length: ShapeDtype
-    neg_sum_logits: ShapeDtype
-
-
 def ctc_greedy_decode(
-    logits: TensorLike,
-    logit_length: TensorLike,
-    logits_time_major: bool = True,
-    blank_index: int = 0,
-    merge_repeated: bool = True,
-    name: str | None = None,
+    logits: TensorLike, logit_length: TensorLike, logits_time_major: bool = True,
+    blank_index: int = 0, merge_repeated: bool = True, name: str | None = None,
 ) -> CtcGreedyDecodeResult:
     """The shapes and dtypes of the outputs of `ctc_greedy_decode`.
 
@@ -108,36 +66,21 @@ def ctc_greedy_decode(
     """
     with Call("ctc_greedy_decode", name) as _call:
         _ok: Any
-        logits = _call.tensor("logits", logits, _FLOATING)
+        logits = _call.tensor("logits", logits, _dtypes.FLOATING)
+        _call.check_dtype("logits", logits, _dtypes.FLOATING)
         _logits_dtype = _call.dtype(logits)
-        if _logits_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "logits-dtype",
-                "logits has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _logits_dtype,
-            )
         T = _logits_dtype
-        logit_length = _call.tensor("logit_length", logit_length, ("int32", "int64"))
-        _logit_length_dtype = _call.dtype(logit_length)
-        if _logit_length_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "logit-length-dtype",
-                "logit_length has dtype {}, but must be int32 or int64",
-                _logit_length_dtype,
-            )
+        logit_length = _call.tensor("logit_length", logit_length, _INT32_OR_INT64)
+        _call.check_dtype("logit_length", logit_length, _INT32_OR_INT64)
         logits_time_major = _call.attr("logits_time_major", logits_time_major, "bool")
         blank_index = _call.attr("blank_index", blank_index, "int")
         merge_repeated = _call.attr("merge_repeated", merge_repeated, "bool")
         _logits_shape = _call.shape(logits)
         if len(_logits_shape) != 3:
             raise _call.error(
-                ShapeError,
-                "logits-rank",
+                ShapeError, "logits-rank",
                 "logits has shape {}, but [frames, batch, classes] if logits_time_major else "
-                "[batch, frames, classes] needs rank 3",
-                _logits_shape,
+                "[batch, frames, classes] needs rank 3", _logits_shape,
             )
         frames = _logits_shape[0] if logits_time_major else _logits_shape[1]
         batch = _logits_shape[1] if logits_time_major else _logits_shape[0]
@@ -145,46 +88,31 @@ def ctc_greedy_decode(
         _logit_length_shape = _call.shape(logit_length)
         if len(_logit_length_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "logit-length-rank",
-                "logit_length has shape {}, but [batch] needs rank 1",
-                _logit_length_shape,
+                ShapeError, "logit-length-rank",
+                "logit_length has shape {}, but [batch] needs rank 1", _logit_length_shape,
             )
         if not _call.holds(_ok := _logit_length_shape[0] == batch):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "logit-length-dim-batch",
+                _ok, ShapeError, "logit-length-dim-batch",
                 "logit_length has shape {}, but must match [batch] with batch = {}",
-                _logit_length_shape,
-                batch,
+                _logit_length_shape, batch,
             )
         batch = _call.refine(batch, _logit_length_shape[0])
         if not _call.holds(_ok := _call.both(-classes <= blank_index, lambda: blank_index < classes)):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "blank-in-range",
-                "blank_index is {}, but there are {} classes",
-                blank_index,
-                classes,
+                _ok, InvalidArgumentError, "blank-in-range",
+                "blank_index is {}, but there are {} classes", blank_index, classes,
             )
         return CtcGreedyDecodeResult(
-            _call.describe((batch, frames), "int32"),
-            _call.describe((batch,), "int32"),
+            _call.describe((batch, frames), "int32"), _call.describe((batch,), "int32"),
             _call.describe((batch,), T),
         )
 
 
 def ctc_loss(
-    labels: TensorLike,
-    logits: TensorLike,
-    label_length: TensorLike,
-    logit_length: TensorLike,
-    logits_time_major: bool = True,
-    unique: Sequence[TensorLike] | None = None,
-    blank_index: int = 0,
-    name: str | None = None,
+    labels: TensorLike, logits: TensorLike, label_length: TensorLike, logit_length: TensorLike,
+    logits_time_major: bool = True, unique: Sequence[TensorLike] | None = None,
+    blank_index: int = 0, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `ctc_loss`.
 
@@ -192,208 +120,117 @@ def ctc_loss(
     """
     with Call("ctc_loss", name) as _call:
         _ok: Any
-        logits = _call.tensor("logits", logits, _FLOATING)
+        logits = _call.tensor("logits", logits, _dtypes.FLOATING)
+        _call.check_dtype("logits", logits, _dtypes.FLOATING)
         _logits_dtype = _call.dtype(logits)
-        if _logits_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "logits-dtype",
-                "logits has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _logits_dtype,
-            )
         T = _logits_dtype
-        logit_length = _call.tensor("logit_length", logit_length, ("int32", "int64"))
-        _logit_length_dtype = _call.dtype(logit_length)
-        if _logit_length_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "logit-length-dtype",
-                "logit_length has dtype {}, but must be int32 or int64",
-                _logit_length_dtype,
-            )
-        labels = _call.tensor("labels", labels, ("int32", "int64"))
-        _labels_dtype = _call.dtype(labels)
-        if _labels_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "labels-dtype",
-                "labels has dtype {}, but must be int32 or int64",
-                _labels_dtype,
-            )
-        label_length = _call.tensor("label_length", label_length, ("int32", "int64"))
-        _label_length_dtype = _call.dtype(label_length)
-        if _label_length_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "label-length-dtype",
-                "label_length has dtype {}, but must be int32 or int64",
-                _label_length_dtype,
-            )
+        logit_length = _call.tensor("logit_length", logit_length, _INT32_OR_INT64)
+        _call.check_dtype("logit_length", logit_length, _INT32_OR_INT64)
+        labels = _call.tensor("labels", labels, _INT32_OR_INT64)
+        _call.check_dtype("labels", labels, _INT32_OR_INT64)
+        label_length = _call.tensor("label_length", label_length, _INT32_OR_INT64)
+        _call.check_dtype("label_length", label_length, _INT32_OR_INT64)
         if unique is not None:
-            unique = _call.tensors("unique", unique, ("int32", "int64"))
-        _unique_dtype: Any = [_call.dtype(_item) for _item in unique or ()]
-        for i in range(len(unique) if unique is not None else 0):
-            if _unique_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "unique-dtype",
-                    "unique[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _unique_dtype[i],
-                )
+            unique = _call.tensors("unique", unique, _INT32_OR_INT64)
+        _call.check_dtype("unique", unique, _INT32_OR_INT64)
         logits_time_major = _call.attr("logits_time_major", logits_time_major, "bool")
         blank_index = _call.attr("blank_index", blank_index, "int")
         if unique is not None and len(unique) != 2:
             raise _call.error(
-                InvalidArgumentError,
-                "unique-count",
-                "unique has {} tensors, but must have {}",
+                InvalidArgumentError, "unique-count", "unique has {} tensors, but must have 2",
                 len(unique),
-                2,
             )
         _logits_shape = _call.shape(logits)
         if len(_logits_shape) != 3:
             raise _call.error(
-                ShapeError,
-                "logits-rank",
+                ShapeError, "logits-rank",
                 "logits has shape {}, but [frames, batch, classes] if logits_time_major else "
-                "[batch, frames, classes] needs rank 3",
-                _logits_shape,
+                "[batch, frames, classes] needs rank 3", _logits_shape,
             )
         batch = _logits_shape[1] if logits_time_major else _logits_shape[0]
         classes = _logits_shape[2]
         _logit_length_shape = _call.shape(logit_length)
         if len(_logit_length_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "logit-length-rank",
-                "logit_length has shape {}, but [batch] needs rank 1",
-                _logit_length_shape,
+                ShapeError, "logit-length-rank",
+                "logit_length has shape {}, but [batch] needs rank 1", _logit_length_shape,
             )
         if not _call.holds(_ok := _logit_length_shape[0] == batch):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "logit-length-dim-batch",
+                _ok, ShapeError, "logit-length-dim-batch",
                 "logit_length has shape {}, but must match [batch] with batch = {}",
-                _logit_length_shape,
-                batch,
+                _logit_length_shape, batch,
             )
         batch = _call.refine(batch, _logit_length_shape[0])
         _labels_shape = _call.shape(labels)
         if len(_labels_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "labels-rank",
-                "labels has shape {}, but [batch, length] needs rank 2",
+                ShapeError, "labels-rank", "labels has shape {}, but [batch, length] needs rank 2",
                 _labels_shape,
             )
         length = _labels_shape[1]
         if not _call.holds(_ok := _labels_shape[0] == batch):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "labels-dim-batch",
+                _ok, ShapeError, "labels-dim-batch",
                 "labels has shape {}, but must match [batch, length] with batch = {}",
-                _labels_shape,
-                batch,
+                _labels_shape, batch,
             )
         batch = _call.refine(batch, _labels_shape[0])
         _label_length_shape = _call.shape(label_length)
         if len(_label_length_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "label-length-rank",
-                "label_length has shape {}, but [batch] needs rank 1",
-                _label_length_shape,
+                ShapeError, "label-length-rank",
+                "label_length has shape {}, but [batch] needs rank 1", _label_length_shape,
             )
         if not _call.holds(_ok := _label_length_shape[0] == batch):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "label-length-dim-batch",
+                _ok, ShapeError, "label-length-dim-batch",
                 "label_length has shape {}, but must match [batch] with batch = {}",
-                _label_length_shape,
-                batch,
+                _label_length_shape, batch,
             )
         batch = _call.refine(batch, _label_length_shape[0])
         _unique_shape: Any = [_call.shape(_item) for _item in unique or ()]
         for i in range(len(unique) if unique is not None else 0):
             if len(_unique_shape[i]) != 2:
                 raise _call.error(
-                    ShapeError,
-                    "unique-rank",
-                    "unique[{}] has shape {}, but [batch, length] needs rank 2",
-                    i,
+                    ShapeError, "unique-rank",
+                    "unique[{}] has shape {}, but [batch, length] needs rank 2", i,
                     _unique_shape[i],
                 )
         for i in range(len(unique) if unique is not None else 0):
             if not _call.holds(_ok := _unique_shape[i][0] == batch):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "unique-dim-batch",
-                    "unique[{}] has shape {}, but must match [batch, length] with batch = {}",
-                    i,
-                    _unique_shape[i],
-                    batch,
+                    _ok, ShapeError, "unique-dim-batch",
+                    "unique[{}] has shape {}, but must match [batch, length] with batch = {}", i,
+                    _unique_shape[i], batch,
                 )
         for i in range(len(unique) if unique is not None else 0):
             if not _call.holds(_ok := _unique_shape[i][1] == length):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "unique-dim-length",
-                    "unique[{}] has shape {}, but must match [batch, length] with length = {}",
-                    i,
-                    _unique_shape[i],
-                    length,
+                    _ok, ShapeError, "unique-dim-length",
+                    "unique[{}] has shape {}, but must match [batch, length] with length = {}", i,
+                    _unique_shape[i], length,
                 )
         if not _call.holds(_ok := _call.both(-classes <= blank_index, lambda: blank_index < classes)):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "blank-in-range",
-                "blank_index is {}, but there are {} classes",
-                blank_index,
-                classes,
+                _ok, InvalidArgumentError, "blank-in-range",
+                "blank_index is {}, but there are {} classes", blank_index, classes,
             )
         return _call.describe((batch,), T)
 
 
-@Call.result_class
-class CtcUniqueLabelsResult(NamedTuple):
-    """The outputs of `ctc_unique_labels`."""
-
-    y: ShapeDtype
-    idx: ShapeDtype
-
-
-def ctc_unique_labels(
-    labels: TensorLike,
-    name: str | None = None,
-) -> CtcUniqueLabelsResult:
+def ctc_unique_labels(labels: TensorLike, name: str | None = None) -> CtcUniqueLabelsResult:
     """The shapes and dtypes of the outputs of `ctc_unique_labels`.
 
     Find the distinct labels of each row, and each label's place among them.
     """
     with Call("ctc_unique_labels", name) as _call:
-        labels = _call.tensor("labels", labels, _INTEGER)
-        _labels_dtype = _call.dtype(labels)
-        if _labels_dtype not in _INTEGER:
-            raise _call.error(
-                DTypeError,
-                "labels-dtype",
-                "labels has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32 or uint64",
-                _labels_dtype,
-            )
+        labels = _call.tensor("labels", labels, _dtypes.INTEGER)
+        _call.check_dtype("labels", labels, _dtypes.INTEGER)
         _labels_shape = _call.shape(labels)
         if len(_labels_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "labels-rank",
-                "labels has shape {}, but [batch, length] needs rank 2",
+                ShapeError, "labels-rank", "labels has shape {}, but [batch, length] needs rank 2",
                 _labels_shape,
             )
         batch = _labels_shape[0]

@@ -7,36 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, ShapeDtype, Size, TensorLike
 
-_ANY = (
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_FLOATING = ("float16", "bfloat16", "float32", "float64")
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 def embedding_lookup(
-    params: TensorLike | Sequence[TensorLike],
-    ids: TensorLike,
-    partition_strategy: str = "mod",
-    max_norm: float | None = None,
-    name: str | None = None,
-    *,
-    max_unique_ids: int | None = None,
+    params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",
+    max_norm: float | None = None, name: str | None = None, *, max_unique_ids: int | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `embedding_lookup`.
 
@@ -44,43 +23,23 @@ def embedding_lookup(
     """
     with Call("embedding_lookup", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _ANY, or_single=True)
+        params = _call.tensors("params", params, _dtypes.ANY, or_single=True)
         if len(params) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "params-min-count",
-                "params has {} tensors, but needs at least 1",
-                len(params),
+                InvalidArgumentError, "params-min-count",
+                "params has {} tensors, but needs at least 1", len(params),
             )
+        _call.check_dtype("params", params, _dtypes.ANY)
         _params_dtype = [_call.dtype(_item) for _item in params]
-        for i in range(len(params)):
-            if _params_dtype[i] not in _ANY:
-                raise _call.error(
-                    DTypeError,
-                    "params-dtype",
-                    "params[{}] has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                    "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                    "complex128",
-                    i,
-                    _params_dtype[i],
-                )
         T = _params_dtype[0]
         for i in range(len(params)):
             if _params_dtype[i] != T:
                 raise _call.error(
-                    DTypeError,
-                    "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}",
-                    i,
-                    _params_dtype[i],
-                    T,
+                    DTypeError, "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
                 )
-        ids = _call.tensor("ids", ids, ("int32", "int64"))
-        _ids_dtype = _call.dtype(ids)
-        if _ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
-            )
+        ids = _call.tensor("ids", ids, _INT32_OR_INT64)
+        _call.check_dtype("ids", ids, _INT32_OR_INT64)
         if max_unique_ids is not None:
             max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
@@ -88,34 +47,26 @@ def embedding_lookup(
             max_norm = _call.attr("max_norm", max_norm, "float")
         if max_unique_ids is not None and max_unique_ids < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0",
-                max_unique_ids,
+                InvalidArgumentError, "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
             )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(
-                InvalidArgumentError,
-                "partition-strategy-choice",
-                "partition_strategy is '{}', but must be 'mod' or 'div'",
-                partition_strategy,
+                InvalidArgumentError, "partition-strategy-choice",
+                "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
             )
         if max_norm is not None and not max_norm >= 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-norm-range",
-                "max_norm is {}, but must be at least 0",
+                InvalidArgumentError, "max-norm-range", "max_norm is {}, but must be at least 0",
                 max_norm,
             )
         _params_shape = [_call.shape(_item) for _item in params]
         for i in range(len(params)):
             if len(_params_shape[i]) < 1:
                 raise _call.error(
-                    ShapeError,
-                    "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
-                    i,
+                    ShapeError, "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
                     _params_shape[i],
                 )
         shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
@@ -123,13 +74,9 @@ def embedding_lookup(
         for i in range(len(params)):
             if not _call.holds(_ok := _call.same(_params_shape[i][1:], row)):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
-                    i,
-                    _params_shape[i],
-                    row,
+                    _ok, ShapeError, "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                    _params_shape[i], row,
                 )
         _ids_shape = _call.shape(ids)
         picks = _ids_shape
@@ -137,36 +84,22 @@ def embedding_lookup(
         for i in range(shards):
             if not _call.holds(_ok := shard_rows[i] == (rows + shards - 1 - i) // shards):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
-                    i,
-                    shard_rows[i],
-                    rows,
-                    shards,
-                    (rows + shards - 1 - i) // shards,
+                    _ok, ShapeError, "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
                 )
-        if not (max_norm is None or T in _FLOATING):
+        if not (max_norm is None or T in _dtypes.FLOATING):
             raise _call.error(
-                DTypeError,
-                "norm-needs-floats",
-                "max_norm needs a floating table, but params has dtype {}",
-                T,
+                DTypeError, "norm-needs-floats",
+                "max_norm needs a floating table, but params has dtype {}", T,
             )
         return _call.describe(picks + row, T)
 
 
 def embedding_lookup_ragged(
-    params: TensorLike | Sequence[TensorLike],
-    ids: TensorLike,
-    row_splits: TensorLike,
-    weights: TensorLike | None = None,
-    combiner: str = "mean",
-    max_sequence_length: Size = 0,
-    name: str | None = None,
-    *,
-    max_unique_ids: int | None = None,
+    params: TensorLike | Sequence[TensorLike], ids: TensorLike, row_splits: TensorLike,
+    weights: TensorLike | None = None, combiner: str = "mean", max_sequence_length: Size = 0,
+    name: str | None = None, *, max_unique_ids: int | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `embedding_lookup_ragged`.
 
@@ -174,60 +107,32 @@ def embedding_lookup_ragged(
     """
     with Call("embedding_lookup_ragged", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _FLOATING, weights, or_single=True)
+        params = _call.tensors("params", params, _dtypes.FLOATING, weights, or_single=True)
         if len(params) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "params-min-count",
-                "params has {} tensors, but needs at least 1",
-                len(params),
+                InvalidArgumentError, "params-min-count",
+                "params has {} tensors, but needs at least 1", len(params),
             )
+        _call.check_dtype("params", params, _dtypes.FLOATING)
         _params_dtype = [_call.dtype(_item) for _item in params]
-        for i in range(len(params)):
-            if _params_dtype[i] not in _FLOATING:
-                raise _call.error(
-                    DTypeError,
-                    "params-dtype",
-                    "params[{}] has dtype {}, but must be float16, bfloat16, float32 or float64",
-                    i,
-                    _params_dtype[i],
-                )
         T = _params_dtype[0]
         for i in range(len(params)):
             if _params_dtype[i] != T:
                 raise _call.error(
-                    DTypeError,
-                    "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}",
-                    i,
-                    _params_dtype[i],
-                    T,
+                    DTypeError, "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
                 )
-        ids = _call.tensor("ids", ids, ("int32", "int64"))
-        _ids_dtype = _call.dtype(ids)
-        if _ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
-            )
-        row_splits = _call.tensor("row_splits", row_splits, ("int32", "int64"))
-        _row_splits_dtype = _call.dtype(row_splits)
-        if _row_splits_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "row-splits-dtype",
-                "row_splits has dtype {}, but must be int32 or int64",
-                _row_splits_dtype,
-            )
+        ids = _call.tensor("ids", ids, _INT32_OR_INT64)
+        _call.check_dtype("ids", ids, _INT32_OR_INT64)
+        row_splits = _call.tensor("row_splits", row_splits, _INT32_OR_INT64)
+        _call.check_dtype("row_splits", row_splits, _INT32_OR_INT64)
         if weights is not None:
-            weights = _call.tensor("weights", weights, _FLOATING, params)
+            weights = _call.tensor("weights", weights, _dtypes.FLOATING, params)
         _weights_dtype: Any = None if weights is None else _call.dtype(weights)
         if weights is not None and _weights_dtype != T:
             raise _call.error(
-                DTypeError,
-                "weights-same-dtype",
-                "weights has dtype {}, but params[0] has {}",
-                _weights_dtype,
-                T,
+                DTypeError, "weights-same-dtype", "weights has dtype {}, but params[0] has {}",
+                _weights_dtype, T,
             )
         if max_unique_ids is not None:
             max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
@@ -235,34 +140,25 @@ def embedding_lookup_ragged(
         max_sequence_length = _call.attr("max_sequence_length", max_sequence_length, "size")
         if max_unique_ids is not None and max_unique_ids < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0",
-                max_unique_ids,
+                InvalidArgumentError, "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
             )
         if combiner not in ("sum", "mean", "sqrtn"):
             raise _call.error(
-                InvalidArgumentError,
-                "combiner-choice",
-                "combiner is '{}', but must be 'sum', 'mean' or 'sqrtn'",
-                combiner,
+                InvalidArgumentError, "combiner-choice",
+                "combiner is '{}', but must be 'sum', 'mean' or 'sqrtn'", combiner,
             )
         if not _call.holds(_ok := max_sequence_length >= 0):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "max-sequence-length-range",
-                "max_sequence_length is {}, but must be at least 0",
-                max_sequence_length,
+                _ok, InvalidArgumentError, "max-sequence-length-range",
+                "max_sequence_length is {}, but must be at least 0", max_sequence_length,
             )
         _params_shape = [_call.shape(_item) for _item in params]
         for i in range(len(params)):
             if len(_params_shape[i]) < 1:
                 raise _call.error(
-                    ShapeError,
-                    "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
-                    i,
+                    ShapeError, "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
                     _params_shape[i],
                 )
         shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
@@ -270,44 +166,33 @@ def embedding_lookup_ragged(
         for i in range(len(params)):
             if not _call.holds(_ok := _call.same(_params_shape[i][1:], row)):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
-                    i,
-                    _params_shape[i],
-                    row,
+                    _ok, ShapeError, "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                    _params_shape[i], row,
                 )
         _ids_shape = _call.shape(ids)
         if len(_ids_shape) != 1:
             raise _call.error(
-                ShapeError, "ids-rank", "ids has shape {}, but [count] needs rank 1", _ids_shape
+                ShapeError, "ids-rank", "ids has shape {}, but [count] needs rank 1", _ids_shape,
             )
         count = _ids_shape[0]
         _row_splits_shape = _call.shape(row_splits)
         if len(_row_splits_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "row-splits-rank",
-                "row_splits has shape {}, but [splits] needs rank 1",
+                ShapeError, "row-splits-rank", "row_splits has shape {}, but [splits] needs rank 1",
                 _row_splits_shape,
             )
         splits = _row_splits_shape[0]
         _weights_shape: Any = None if weights is None else _call.shape(weights)
         if weights is not None and len(_weights_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "weights-rank",
-                "weights has shape {}, but [count] needs rank 1",
+                ShapeError, "weights-rank", "weights has shape {}, but [count] needs rank 1",
                 _weights_shape,
             )
         if weights is not None and not _call.holds(_ok := _weights_shape[0] == count):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "weights-dim-count",
-                "weights has shape {}, but must match [count] with count = {}",
-                _weights_shape,
+                _ok, ShapeError, "weights-dim-count",
+                "weights has shape {}, but must match [count] with count = {}", _weights_shape,
                 count,
             )
         shards = len(params)
@@ -315,30 +200,21 @@ def embedding_lookup_ragged(
         for i in range(shards):
             if not _call.holds(_ok := shard_rows[i] == (rows + shards - 1 - i) // shards):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
-                    i,
-                    shard_rows[i],
-                    rows,
-                    shards,
-                    (rows + shards - 1 - i) // shards,
+                    _ok, ShapeError, "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
                 )
         if not _call.holds(_ok := splits >= 1):
             _call.enforce_shape(
-                _ok, ShapeError, "splits-not-empty", "row_splits is empty; for no samples it is [0]"
+                _ok, ShapeError, "splits-not-empty",
+                "row_splits is empty; for no samples it is [0]",
             )
         return _call.describe((splits - 1, max_sequence_length) + row if _call.known(max_sequence_length > 0, "max_sequence_length") else (splits - 1,) + row, T)
 
 
 def embedding_lookup_unique(
-    params: TensorLike | Sequence[TensorLike],
-    ids: TensorLike,
-    partition_strategy: str = "mod",
-    name: str | None = None,
-    *,
-    max_unique_ids: int | None = None,
+    params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",
+    name: str | None = None, *, max_unique_ids: int | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `embedding_lookup_unique`.
 
@@ -346,69 +222,43 @@ def embedding_lookup_unique(
     """
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _ANY, or_single=True)
+        params = _call.tensors("params", params, _dtypes.ANY, or_single=True)
         if len(params) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "params-min-count",
-                "params has {} tensors, but needs at least 1",
-                len(params),
+                InvalidArgumentError, "params-min-count",
+                "params has {} tensors, but needs at least 1", len(params),
             )
+        _call.check_dtype("params", params, _dtypes.ANY)
         _params_dtype = [_call.dtype(_item) for _item in params]
-        for i in range(len(params)):
-            if _params_dtype[i] not in _ANY:
-                raise _call.error(
-                    DTypeError,
-                    "params-dtype",
-                    "params[{}] has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                    "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                    "complex128",
-                    i,
-                    _params_dtype[i],
-                )
         T = _params_dtype[0]
         for i in range(len(params)):
             if _params_dtype[i] != T:
                 raise _call.error(
-                    DTypeError,
-                    "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}",
-                    i,
-                    _params_dtype[i],
-                    T,
+                    DTypeError, "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
                 )
-        ids = _call.tensor("ids", ids, ("int32", "int64"))
-        _ids_dtype = _call.dtype(ids)
-        if _ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
-            )
+        ids = _call.tensor("ids", ids, _INT32_OR_INT64)
+        _call.check_dtype("ids", ids, _INT32_OR_INT64)
         if max_unique_ids is not None:
             max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
         if max_unique_ids is not None and max_unique_ids < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0",
-                max_unique_ids,
+                InvalidArgumentError, "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
             )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(
-                InvalidArgumentError,
-                "partition-strategy-choice",
-                "partition_strategy is '{}', but must be 'mod' or 'div'",
-                partition_strategy,
+                InvalidArgumentError, "partition-strategy-choice",
+                "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
             )
         _params_shape = [_call.shape(_item) for _item in params]
         for i in range(len(params)):
             if len(_params_shape[i]) < 1:
                 raise _call.error(
-                    ShapeError,
-                    "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
-                    i,
+                    ShapeError, "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
                     _params_shape[i],
                 )
         shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
@@ -416,13 +266,9 @@ def embedding_lookup_unique(
         for i in range(len(params)):
             if not _call.holds(_ok := _call.same(_params_shape[i][1:], row)):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
-                    i,
-                    _params_shape[i],
-                    row,
+                    _ok, ShapeError, "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                    _params_shape[i], row,
                 )
         _ids_shape = _call.shape(ids)
         picks = _ids_shape
@@ -430,14 +276,8 @@ def embedding_lookup_unique(
         for i in range(shards):
             if not _call.holds(_ok := shard_rows[i] == (rows + shards - 1 - i) // shards):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
-                    i,
-                    shard_rows[i],
-                    rows,
-                    shards,
-                    (rows + shards - 1 - i) // shards,
+                    _ok, ShapeError, "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
                 )
         return _call.describe(picks + row, T)

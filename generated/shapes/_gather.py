@@ -6,49 +6,14 @@ from __future__ import annotations
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, DTypeLike, ShapeDtype, Size, TensorLike
 
-_ANY = (
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_NUMERIC = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 def gather(
-    params: TensorLike,
-    indices: TensorLike,
-    axis: int | None = None,
-    batch_dims: int = 0,
+    params: TensorLike, indices: TensorLike, axis: int | None = None, batch_dims: int = 0,
     name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `gather`.
@@ -57,97 +22,62 @@ def gather(
     """
     with Call("gather", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _ANY)
+        params = _call.tensor("params", params, _dtypes.ANY)
+        _call.check_dtype("params", params, _dtypes.ANY)
         _params_dtype = _call.dtype(params)
-        if _params_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "params-dtype",
-                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _params_dtype,
-            )
         T = _params_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         if axis is not None:
             axis = _call.attr("axis", axis, "int")
         batch_dims = _call.attr("batch_dims", batch_dims, "int")
         _params_shape = _call.shape(params)
-        if axis is not None and not (-len(_params_shape) <= axis and axis <= len(_params_shape) - 1):
+        if axis is not None and not -len(_params_shape) <= axis < len(_params_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [{}, {}]",
-                axis,
-                -len(_params_shape),
-                len(_params_shape) - 1,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
+                -len(_params_shape), len(_params_shape) - 1,
             )
         _indices_shape = _call.shape(indices)
         batch_rank = batch_dims + len(_indices_shape) if batch_dims < 0 else batch_dims
         gather_axis = batch_rank if axis is None else axis + len(_params_shape) if axis < 0 else axis
         if gather_axis < batch_rank:
             raise _call.error(
-                InvalidArgumentError,
-                "axis-valid",
-                "axis is {}, which lies among the {} batch dimensions",
-                axis,
-                batch_rank,
+                InvalidArgumentError, "axis-valid",
+                "axis is {}, which lies among the {} batch dimensions", axis, batch_rank,
             )
         if batch_dims < -len(_indices_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "batch-dims-range",
-                "batch_dims is {}, but must be at least {}",
-                batch_dims,
-                -len(_indices_shape),
+                InvalidArgumentError, "batch-dims-range",
+                "batch_dims is {}, but must be at least {}", batch_dims, -len(_indices_shape),
             )
-        if not (len(_params_shape) >= batch_rank + (gather_axis - batch_rank) + 1 and batch_rank >= 0 and gather_axis - batch_rank >= 0):
+        if not (len(_params_shape) > gather_axis and batch_rank >= 0 and gather_axis >= batch_rank):
             raise _call.error(
-                ShapeError,
-                "params-rank",
+                ShapeError, "params-rank",
                 "params has shape {}, but [batch..., outer..., rows, row...] needs rank at least "
-                "{}",
-                _params_shape,
-                batch_rank + (gather_axis - batch_rank) + 1,
+                "{}", _params_shape, gather_axis + 1,
             )
         batch = _params_shape[:batch_rank]
-        outer = _params_shape[batch_rank:batch_rank + (gather_axis - batch_rank)]
-        row = _params_shape[batch_rank + (gather_axis - batch_rank) + 1:]
+        outer = _params_shape[batch_rank:gather_axis]
+        row = _params_shape[gather_axis + 1:]
         if len(_indices_shape) < len(batch):
             raise _call.error(
-                ShapeError,
-                "indices-rank",
+                ShapeError, "indices-rank",
                 "indices has shape {}, but [batch..., picks...] needs rank at least {}",
-                _indices_shape,
-                len(batch),
+                _indices_shape, len(batch),
             )
         picks = _indices_shape[len(batch):]
         if not _call.holds(_ok := _call.same(_indices_shape[:len(batch)], batch)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "indices-dim-batch",
+                _ok, ShapeError, "indices-dim-batch",
                 "indices has shape {}, but must match [batch..., picks...] with batch = {}",
-                _indices_shape,
-                batch,
+                _indices_shape, batch,
             )
         batch = _call.refine(batch, _indices_shape[:len(batch)])
         return _call.describe(batch + outer + picks + row, T)
 
 
 def gather_nd(
-    params: TensorLike,
-    indices: TensorLike,
-    batch_dims: int = 0,
-    name: str | None = None,
+    params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `gather_nd`.
 
@@ -155,42 +85,24 @@ def gather_nd(
     """
     with Call("gather_nd", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _ANY)
+        params = _call.tensor("params", params, _dtypes.ANY)
+        _call.check_dtype("params", params, _dtypes.ANY)
         _params_dtype = _call.dtype(params)
-        if _params_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "params-dtype",
-                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _params_dtype,
-            )
         T = _params_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         batch_dims = _call.attr("batch_dims", batch_dims, "int")
         if batch_dims < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "batch-dims-range",
-                "batch_dims is {}, but must be at least 0",
-                batch_dims,
+                InvalidArgumentError, "batch-dims-range",
+                "batch_dims is {}, but must be at least 0", batch_dims,
             )
         _indices_shape = _call.shape(indices)
-        if len(_indices_shape) < batch_dims + 1:
+        if len(_indices_shape) <= batch_dims:
             raise _call.error(
-                ShapeError,
-                "indices-rank",
+                ShapeError, "indices-rank",
                 "indices has shape {}, but [batch..., picks..., depth] needs rank at least {}",
-                _indices_shape,
-                batch_dims + 1,
+                _indices_shape, batch_dims + 1,
             )
         batch = _indices_shape[:batch_dims]
         picks = _indices_shape[batch_dims:-1]
@@ -198,33 +110,23 @@ def gather_nd(
         _params_shape = _call.shape(params)
         if not _call.holds(_ok := len(_params_shape) >= len(batch) + depth):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "params-rank",
+                _ok, ShapeError, "params-rank",
                 "params has shape {}, but [batch..., indexed..., row...] needs rank at least {}",
-                _params_shape,
-                len(batch) + depth,
+                _params_shape, len(batch) + depth,
             )
         row = _params_shape[_call.known(len(batch) + depth, "batch, depth"):]
         if not _call.holds(_ok := _call.same(_params_shape[:len(batch)], batch)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "params-dim-batch",
+                _ok, ShapeError, "params-dim-batch",
                 "params has shape {}, but must match [batch..., indexed..., row...] with batch = "
-                "{}",
-                _params_shape,
-                batch,
+                "{}", _params_shape, batch,
             )
         batch = _call.refine(batch, _params_shape[:len(batch)])
         return _call.describe(batch + picks + row, T)
 
 
 def one_hot(
-    indices: TensorLike,
-    depth: Size,
-    axis: int = -1,
-    dtype: DTypeLike = "float32",
+    indices: TensorLike, depth: Size, axis: int = -1, dtype: DTypeLike = "float32",
     name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `one_hot`.
@@ -233,34 +135,20 @@ def one_hot(
     """
     with Call("one_hot", name) as _call:
         _ok: Any
-        indices = _call.tensor("indices", indices, _INTEGER)
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in _INTEGER:
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32 or uint64",
-                _indices_dtype,
-            )
+        indices = _call.tensor("indices", indices, _dtypes.INTEGER)
+        _call.check_dtype("indices", indices, _dtypes.INTEGER)
         depth = _call.attr("depth", depth, "size")
         axis = _call.attr("axis", axis, "int")
         dtype = _call.attr("dtype", dtype, "dtype")
         if not _call.holds(_ok := depth >= 0):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "depth-range",
-                "depth is {}, but must be at least 0",
+                _ok, InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0",
                 depth,
             )
         _indices_shape = _call.shape(indices)
-        if not (-1 <= axis and axis <= len(_indices_shape)):
+        if not -1 <= axis <= len(_indices_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [-1, {}]",
-                axis,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
                 len(_indices_shape),
             )
         dims = _indices_shape
@@ -271,12 +159,8 @@ def one_hot(
 
 
 def resource_gather(
-    resource: TensorLike,
-    indices: TensorLike,
-    dtype: DTypeLike | None = None,
-    batch_dims: int = 0,
-    validate_indices: bool = True,
-    name: str | None = None,
+    resource: TensorLike, indices: TensorLike, dtype: DTypeLike | None = None, batch_dims: int = 0,
+    validate_indices: bool = True, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `resource_gather`.
 
@@ -284,81 +168,54 @@ def resource_gather(
     """
     with Call("resource_gather", name) as _call:
         _ok: Any
-        resource = _call.tensor("resource", resource, _ANY)
+        resource = _call.tensor("resource", resource, _dtypes.ANY)
+        _call.check_dtype("resource", resource, _dtypes.ANY)
         _resource_dtype = _call.dtype(resource)
-        if _resource_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "resource-dtype",
-                "resource has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                "complex128",
-                _resource_dtype,
-            )
         T = _resource_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         if dtype is not None:
             dtype = _call.attr("dtype", dtype, "dtype")
         batch_dims = _call.attr("batch_dims", batch_dims, "int")
         validate_indices = _call.attr("validate_indices", validate_indices, "bool")
         if batch_dims < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "batch-dims-range",
-                "batch_dims is {}, but must be at least 0",
-                batch_dims,
+                InvalidArgumentError, "batch-dims-range",
+                "batch_dims is {}, but must be at least 0", batch_dims,
             )
         _resource_shape = _call.shape(resource)
-        if len(_resource_shape) < batch_dims + 1:
+        if len(_resource_shape) <= batch_dims:
             raise _call.error(
-                ShapeError,
-                "resource-rank",
+                ShapeError, "resource-rank",
                 "resource has shape {}, but [batch..., rows, row...] needs rank at least {}",
-                _resource_shape,
-                batch_dims + 1,
+                _resource_shape, batch_dims + 1,
             )
         batch = _resource_shape[:batch_dims]
         row = _resource_shape[batch_dims + 1:]
         _indices_shape = _call.shape(indices)
         if len(_indices_shape) < len(batch):
             raise _call.error(
-                ShapeError,
-                "indices-rank",
+                ShapeError, "indices-rank",
                 "indices has shape {}, but [batch..., picks...] needs rank at least {}",
-                _indices_shape,
-                len(batch),
+                _indices_shape, len(batch),
             )
         picks = _indices_shape[len(batch):]
         if not _call.holds(_ok := _call.same(_indices_shape[:len(batch)], batch)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "indices-dim-batch",
+                _ok, ShapeError, "indices-dim-batch",
                 "indices has shape {}, but must match [batch..., picks...] with batch = {}",
-                _indices_shape,
-                batch,
+                _indices_shape, batch,
             )
         batch = _call.refine(batch, _indices_shape[:len(batch)])
         if not (dtype is None or dtype == T):
             raise _call.error(
-                DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T
+                DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T,
             )
         return _call.describe(batch + picks + row, T)
 
 
 def scatter_nd_add(
-    tensor: TensorLike,
-    indices: TensorLike,
-    updates: TensorLike,
-    name: str | None = None,
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `scatter_nd_add`.
 
@@ -366,95 +223,62 @@ def scatter_nd_add(
     """
     with Call("scatter_nd_add", name) as _call:
         _ok: Any
-        tensor = _call.tensor("tensor", tensor, _NUMERIC, updates)
+        tensor = _call.tensor("tensor", tensor, _dtypes.NUMERIC, updates)
+        _call.check_dtype("tensor", tensor, _dtypes.NUMERIC)
         _tensor_dtype = _call.dtype(tensor)
-        if _tensor_dtype not in _NUMERIC:
-            raise _call.error(
-                DTypeError,
-                "tensor-dtype",
-                "tensor has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _tensor_dtype,
-            )
         T = _tensor_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
-        updates = _call.tensor("updates", updates, _NUMERIC, tensor)
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
+        updates = _call.tensor("updates", updates, _dtypes.NUMERIC, tensor)
         _updates_dtype = _call.dtype(updates)
         if _updates_dtype != T:
             raise _call.error(
-                DTypeError,
-                "updates-same-dtype",
-                "updates has dtype {}, but tensor has {}",
-                _updates_dtype,
-                T,
+                DTypeError, "updates-same-dtype", "updates has dtype {}, but tensor has {}",
+                _updates_dtype, T,
             )
         _indices_shape = _call.shape(indices)
         if len(_indices_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "indices-rank",
-                "indices has shape {}, but [picks..., depth] needs rank at least 1",
-                _indices_shape,
+                ShapeError, "indices-rank",
+                "indices has shape {}, but [picks..., depth] needs rank at least 1", _indices_shape,
             )
         picks = _indices_shape[:-1]
         depth = _indices_shape[-1]
         _tensor_shape = _call.shape(tensor)
         if not _call.holds(_ok := len(_tensor_shape) >= depth):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "tensor-rank",
+                _ok, ShapeError, "tensor-rank",
                 "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
-                _tensor_shape,
-                depth,
+                _tensor_shape, depth,
             )
         indexed = _tensor_shape[:_call.known(depth, "depth")]
         row = _tensor_shape[_call.known(depth, "depth"):]
         _updates_shape = _call.shape(updates)
         if len(_updates_shape) != len(picks) + len(row):
             raise _call.error(
-                ShapeError,
-                "updates-rank",
-                "updates has shape {}, but [picks..., row...] needs rank {}",
-                _updates_shape,
+                ShapeError, "updates-rank",
+                "updates has shape {}, but [picks..., row...] needs rank {}", _updates_shape,
                 len(picks) + len(row),
             )
         if not _call.holds(_ok := _call.same(_updates_shape[:len(picks)], picks)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "updates-dim-picks",
+                _ok, ShapeError, "updates-dim-picks",
                 "updates has shape {}, but must match [picks..., row...] with picks = {}",
-                _updates_shape,
-                picks,
+                _updates_shape, picks,
             )
         picks = _call.refine(picks, _updates_shape[:len(picks)])
         if not _call.holds(_ok := _call.same(_updates_shape[len(picks):], row)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "updates-dim-row",
+                _ok, ShapeError, "updates-dim-row",
                 "updates has shape {}, but must match [picks..., row...] with row = {}",
-                _updates_shape,
-                row,
+                _updates_shape, row,
             )
         row = _call.refine(row, _updates_shape[len(picks):])
         return _call.describe(indexed + row, T)
 
 
 def scatter_nd_update(
-    tensor: TensorLike,
-    indices: TensorLike,
-    updates: TensorLike,
-    name: str | None = None,
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `scatter_nd_update`.
 
@@ -462,85 +286,55 @@ def scatter_nd_update(
     """
     with Call("scatter_nd_update", name) as _call:
         _ok: Any
-        tensor = _call.tensor("tensor", tensor, _ANY, updates)
+        tensor = _call.tensor("tensor", tensor, _dtypes.ANY, updates)
+        _call.check_dtype("tensor", tensor, _dtypes.ANY)
         _tensor_dtype = _call.dtype(tensor)
-        if _tensor_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "tensor-dtype",
-                "tensor has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _tensor_dtype,
-            )
         T = _tensor_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
-        updates = _call.tensor("updates", updates, _ANY, tensor)
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
+        updates = _call.tensor("updates", updates, _dtypes.ANY, tensor)
         _updates_dtype = _call.dtype(updates)
         if _updates_dtype != T:
             raise _call.error(
-                DTypeError,
-                "updates-same-dtype",
-                "updates has dtype {}, but tensor has {}",
-                _updates_dtype,
-                T,
+                DTypeError, "updates-same-dtype", "updates has dtype {}, but tensor has {}",
+                _updates_dtype, T,
             )
         _indices_shape = _call.shape(indices)
         if len(_indices_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "indices-rank",
-                "indices has shape {}, but [picks..., depth] needs rank at least 1",
-                _indices_shape,
+                ShapeError, "indices-rank",
+                "indices has shape {}, but [picks..., depth] needs rank at least 1", _indices_shape,
             )
         picks = _indices_shape[:-1]
         depth = _indices_shape[-1]
         _tensor_shape = _call.shape(tensor)
         if not _call.holds(_ok := len(_tensor_shape) >= depth):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "tensor-rank",
+                _ok, ShapeError, "tensor-rank",
                 "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
-                _tensor_shape,
-                depth,
+                _tensor_shape, depth,
             )
         indexed = _tensor_shape[:_call.known(depth, "depth")]
         row = _tensor_shape[_call.known(depth, "depth"):]
         _updates_shape = _call.shape(updates)
         if len(_updates_shape) != len(picks) + len(row):
             raise _call.error(
-                ShapeError,
-                "updates-rank",
-                "updates has shape {}, but [picks..., row...] needs rank {}",
-                _updates_shape,
+                ShapeError, "updates-rank",
+                "updates has shape {}, but [picks..., row...] needs rank {}", _updates_shape,
                 len(picks) + len(row),
             )
         if not _call.holds(_ok := _call.same(_updates_shape[:len(picks)], picks)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "updates-dim-picks",
+                _ok, ShapeError, "updates-dim-picks",
                 "updates has shape {}, but must match [picks..., row...] with picks = {}",
-                _updates_shape,
-                picks,
+                _updates_shape, picks,
             )
         picks = _call.refine(picks, _updates_shape[:len(picks)])
         if not _call.holds(_ok := _call.same(_updates_shape[len(picks):], row)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "updates-dim-row",
+                _ok, ShapeError, "updates-dim-row",
                 "updates has shape {}, but must match [picks..., row...] with row = {}",
-                _updates_shape,
-                row,
+                _updates_shape, row,
             )
         row = _call.refine(row, _updates_shape[len(picks):])
         return _call.describe(indexed + row, T)

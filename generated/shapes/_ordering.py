@@ -3,32 +3,17 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, ShapeDtype, Size, TensorLike
 
-_REAL = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-)
+from . import TopKResult, UniqueResult
 
 
 def searchsorted(
-    sorted_sequence: TensorLike,
-    values: TensorLike,
-    side: str = "left",
-    name: str | None = None,
+    sorted_sequence: TensorLike, values: TensorLike, side: str = "left", name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `searchsorted`.
 
@@ -36,40 +21,27 @@ def searchsorted(
     """
     with Call("searchsorted", name) as _call:
         _ok: Any
-        sorted_sequence = _call.tensor("sorted_sequence", sorted_sequence, _REAL, values)
+        sorted_sequence = _call.tensor("sorted_sequence", sorted_sequence, _dtypes.REAL, values)
+        _call.check_dtype("sorted_sequence", sorted_sequence, _dtypes.REAL)
         _sorted_sequence_dtype = _call.dtype(sorted_sequence)
-        if _sorted_sequence_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "sorted-sequence-dtype",
-                "sorted_sequence has dtype {}, but must be int8, int16, int32, int64, uint8, "
-                "uint16, uint32, uint64, float16, bfloat16, float32 or float64",
-                _sorted_sequence_dtype,
-            )
         T = _sorted_sequence_dtype
-        values = _call.tensor("values", values, _REAL, sorted_sequence)
+        values = _call.tensor("values", values, _dtypes.REAL, sorted_sequence)
         _values_dtype = _call.dtype(values)
         if _values_dtype != T:
             raise _call.error(
-                DTypeError,
-                "values-same-dtype",
-                "values has dtype {}, but sorted_sequence has {}",
-                _values_dtype,
-                T,
+                DTypeError, "values-same-dtype", "values has dtype {}, but sorted_sequence has {}",
+                _values_dtype, T,
             )
         side = _call.attr("side", side, "str")
         if side not in ("left", "right"):
             raise _call.error(
-                InvalidArgumentError,
-                "side-choice",
-                "side is '{}', but must be 'left' or 'right'",
+                InvalidArgumentError, "side-choice", "side is '{}', but must be 'left' or 'right'",
                 side,
             )
         _sorted_sequence_shape = _call.shape(sorted_sequence)
         if len(_sorted_sequence_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "sorted-sequence-rank",
+                ShapeError, "sorted-sequence-rank",
                 "sorted_sequence has shape {}, but [batch..., length] needs rank at least 1",
                 _sorted_sequence_shape,
             )
@@ -77,120 +49,70 @@ def searchsorted(
         _values_shape = _call.shape(values)
         if len(_values_shape) != len(batch) + 1:
             raise _call.error(
-                ShapeError,
-                "values-rank",
-                "values has shape {}, but [batch..., queries] needs rank {}",
-                _values_shape,
+                ShapeError, "values-rank",
+                "values has shape {}, but [batch..., queries] needs rank {}", _values_shape,
                 len(batch) + 1,
             )
         queries = _values_shape[len(batch)]
         if not _call.holds(_ok := _call.same(_values_shape[:len(batch)], batch)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "values-dim-batch",
+                _ok, ShapeError, "values-dim-batch",
                 "values has shape {}, but must match [batch..., queries] with batch = {}",
-                _values_shape,
-                batch,
+                _values_shape, batch,
             )
         batch = _call.refine(batch, _values_shape[:len(batch)])
         return _call.describe(batch + (queries,), "int32")
 
 
-@Call.result_class
-class TopKResult(NamedTuple):
-    """The outputs of `top_k`."""
-
-    values: ShapeDtype
-    indices: ShapeDtype
-
-
-def top_k(
-    input: TensorLike,
-    k: Size = 1,
-    name: str | None = None,
-) -> TopKResult:
+def top_k(input: TensorLike, k: Size = 1, name: str | None = None) -> TopKResult:
     """The shapes and dtypes of the outputs of `top_k`.
 
     Find the k largest values along the last axis, largest first.
     """
     with Call("top_k", name) as _call:
         _ok: Any
-        input = _call.tensor("input", input, _REAL)
+        input = _call.tensor("input", input, _dtypes.REAL)
+        _call.check_dtype("input", input, _dtypes.REAL)
         _input_dtype = _call.dtype(input)
-        if _input_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "input-dtype",
-                "input has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32 or float64",
-                _input_dtype,
-            )
         T = _input_dtype
         k = _call.attr("k", k, "size")
         if not _call.holds(_ok := k >= 0):
             _call.enforce_shape(
-                _ok, InvalidArgumentError, "k-range", "k is {}, but must be at least 0", k
+                _ok, InvalidArgumentError, "k-range", "k is {}, but must be at least 0", k,
             )
         _input_shape = _call.shape(input)
         if len(_input_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "input-rank",
-                "input has shape {}, but [batch..., length] needs rank at least 1",
-                _input_shape,
+                ShapeError, "input-rank",
+                "input has shape {}, but [batch..., length] needs rank at least 1", _input_shape,
             )
         batch = _input_shape[:-1]
         length = _input_shape[-1]
         if not _call.holds(_ok := k <= length):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "enough-values",
-                "k is {}, but the last axis has only {} values",
-                k,
-                length,
+                _ok, InvalidArgumentError, "enough-values",
+                "k is {}, but the last axis has only {} values", k, length,
             )
         return TopKResult(_call.describe(batch + (k,), T), _call.describe(batch + (k,), "int32"))
 
 
-@Call.result_class
-class UniqueResult(NamedTuple):
-    """The outputs of `unique`."""
-
-    y: ShapeDtype
-    idx: ShapeDtype
-    count: ShapeDtype  # type: ignore[assignment, unused-ignore]
-
-
-def unique(
-    x: TensorLike,
-    name: str | None = None,
-) -> UniqueResult:
+def unique(x: TensorLike, name: str | None = None) -> UniqueResult:
     """The shapes and dtypes of the outputs of `unique`.
 
     Find the distinct values of a vector, in first-seen order.
     """
     with Call("unique", name) as _call:
-        x = _call.tensor("x", x, _REAL)
+        x = _call.tensor("x", x, _dtypes.REAL)
+        _call.check_dtype("x", x, _dtypes.REAL)
         _x_dtype = _call.dtype(x)
-        if _x_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "x-dtype",
-                "x has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32 or float64",
-                _x_dtype,
-            )
         T = _x_dtype
         _x_shape = _call.shape(x)
         if len(_x_shape) != 1:
             raise _call.error(
-                ShapeError, "x-rank", "x has shape {}, but [length] needs rank 1", _x_shape
+                ShapeError, "x-rank", "x has shape {}, but [length] needs rank 1", _x_shape,
             )
         length = _x_shape[0]
         return UniqueResult(
-            _call.describe((length,), T),
-            _call.describe((length,), "int32"),
+            _call.describe((length,), T), _call.describe((length,), "int32"),
             _call.describe((), "int32"),
         )

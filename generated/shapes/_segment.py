@@ -5,47 +5,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.errors import InvalidArgumentError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, ShapeDtype, Size, TensorLike
 
-_NUMERIC = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_REAL = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-)
-_FLOATING = ("float16", "bfloat16", "float32", "float64")
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 def bincount(
-    arr: TensorLike,
-    size: Size,
-    weights: TensorLike | None = None,
-    name: str | None = None,
+    arr: TensorLike, size: Size, weights: TensorLike | None = None, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `bincount`.
 
@@ -53,57 +21,37 @@ def bincount(
     """
     with Call("bincount", name) as _call:
         _ok: Any
-        arr = _call.tensor("arr", arr, ("int32", "int64"))
-        _arr_dtype = _call.dtype(arr)
-        if _arr_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "arr-dtype", "arr has dtype {}, but must be int32 or int64", _arr_dtype
-            )
+        arr = _call.tensor("arr", arr, _INT32_OR_INT64)
+        _call.check_dtype("arr", arr, _INT32_OR_INT64)
         if weights is not None:
-            weights = _call.tensor("weights", weights, _NUMERIC)
+            weights = _call.tensor("weights", weights, _dtypes.NUMERIC)
+        _call.check_dtype("weights", weights, _dtypes.NUMERIC)
         _weights_dtype: Any = None if weights is None else _call.dtype(weights)
-        if weights is not None and _weights_dtype not in _NUMERIC:
-            raise _call.error(
-                DTypeError,
-                "weights-dtype",
-                "weights has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _weights_dtype,
-            )
         T: Any = _weights_dtype if weights is not None else None
         size = _call.attr("size", size, "size")
         if not _call.holds(_ok := size >= 0):
             _call.enforce_shape(
-                _ok, InvalidArgumentError, "size-range", "size is {}, but must be at least 0", size
+                _ok, InvalidArgumentError, "size-range", "size is {}, but must be at least 0", size,
             )
         _arr_shape = _call.shape(arr)
         items = _arr_shape
         _weights_shape: Any = None if weights is None else _call.shape(weights)
         if weights is not None and len(_weights_shape) != len(items):
             raise _call.error(
-                ShapeError,
-                "weights-rank",
-                "weights has shape {}, but [items...] needs rank {}",
-                _weights_shape,
-                len(items),
+                ShapeError, "weights-rank", "weights has shape {}, but [items...] needs rank {}",
+                _weights_shape, len(items),
             )
         if weights is not None and not _call.holds(_ok := _call.same(_weights_shape, items)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "weights-dim-items",
-                "weights has shape {}, but must match [items...] with items = {}",
-                _weights_shape,
+                _ok, ShapeError, "weights-dim-items",
+                "weights has shape {}, but must match [items...] with items = {}", _weights_shape,
                 items,
             )
         return _call.describe((size,), "int32" if weights is None else T)
 
 
 def segment_max(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `segment_max`.
 
@@ -111,64 +59,39 @@ def segment_max(
     """
     with Call("segment_max", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _REAL)
+        data = _call.tensor("data", data, _dtypes.REAL)
+        _call.check_dtype("data", data, _dtypes.REAL)
         _data_dtype = _call.dtype(data)
-        if _data_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32 or float64",
-                _data_dtype,
-            )
         T = _data_dtype
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if not _call.holds(_ok := num_segments >= 0):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                _ok, InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         row = _data_shape[len(items):]
         if not _call.holds(_ok := _call.same(_data_shape[:len(items)], items)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                _ok, ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         return _call.describe((num_segments,) + row, T)
 
 
 def segment_mean(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `segment_mean`.
 
@@ -176,63 +99,39 @@ def segment_mean(
     """
     with Call("segment_mean", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _FLOATING)
+        data = _call.tensor("data", data, _dtypes.FLOATING)
+        _call.check_dtype("data", data, _dtypes.FLOATING)
         _data_dtype = _call.dtype(data)
-        if _data_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _data_dtype,
-            )
         T = _data_dtype
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if not _call.holds(_ok := num_segments >= 0):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                _ok, InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         row = _data_shape[len(items):]
         if not _call.holds(_ok := _call.same(_data_shape[:len(items)], items)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                _ok, ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         return _call.describe((num_segments,) + row, T)
 
 
 def segment_min(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `segment_min`.
 
@@ -240,64 +139,39 @@ def segment_min(
     """
     with Call("segment_min", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _REAL)
+        data = _call.tensor("data", data, _dtypes.REAL)
+        _call.check_dtype("data", data, _dtypes.REAL)
         _data_dtype = _call.dtype(data)
-        if _data_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32 or float64",
-                _data_dtype,
-            )
         T = _data_dtype
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if not _call.holds(_ok := num_segments >= 0):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                _ok, InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         row = _data_shape[len(items):]
         if not _call.holds(_ok := _call.same(_data_shape[:len(items)], items)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                _ok, ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         return _call.describe((num_segments,) + row, T)
 
 
 def segment_sum(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `segment_sum`.
 
@@ -305,54 +179,32 @@ def segment_sum(
     """
     with Call("segment_sum", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _NUMERIC)
+        data = _call.tensor("data", data, _dtypes.NUMERIC)
+        _call.check_dtype("data", data, _dtypes.NUMERIC)
         _data_dtype = _call.dtype(data)
-        if _data_dtype not in _NUMERIC:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _data_dtype,
-            )
         T = _data_dtype
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if not _call.holds(_ok := num_segments >= 0):
             _call.enforce_shape(
-                _ok,
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                _ok, InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         row = _data_shape[len(items):]
         if not _call.holds(_ok := _call.same(_data_shape[:len(items)], items)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                _ok, ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         return _call.describe((num_segments,) + row, T)

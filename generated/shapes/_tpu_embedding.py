@@ -4,17 +4,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from opspec.errors import DTypeError, FailedPreconditionError, InvalidArgumentError, ShapeError
 from opspec.runtimes.common import tpu_embedding as _queries
 from opspec.runtimes.shapes import Call, DTypeLike, ShapeDtype, TensorLike
 
+from . import (
+    RetrieveTpuEmbeddingAdagradParametersResult, RetrieveTpuEmbeddingAdamParametersResult,
+    RetrieveTpuEmbeddingFtrlParametersResult, SplitDedupDataResult,
+)
 
-def configure_tpu_embedding(
-    config: Any,
-    name: str | None = None,
-) -> None:
+_FLOAT16_OR_BFLOAT16_OR_FLOAT32 = ("float16", "bfloat16", "float32")
+_FLOAT32 = ("float32",)
+_FLOAT32_OR_FLOAT64 = ("float32", "float64")
+_INT32_OR_INT64 = ("int32", "int64")
+_INT32_OR_INT64_OR_UINT32_OR_UINT64 = ("int32", "int64", "uint32", "uint64")
+
+
+def configure_tpu_embedding(config: Any, name: str | None = None) -> None:
     """The shapes and dtypes of the outputs of `configure_tpu_embedding`.
 
     Set up the embedding engine, afresh if it was set up before.
@@ -23,23 +31,16 @@ def configure_tpu_embedding(
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
 
 
 def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
-    sample_splits: Sequence[TensorLike],
-    embedding_indices: Sequence[TensorLike],
-    aggregation_weights: Sequence[TensorLike],
-    mode_override: str,
-    device_ordinal: int,
-    table_ids: Sequence[int],
-    combiners: Sequence[str] = (),
-    max_sequence_lengths: Sequence[int] = (),
-    num_features: Sequence[int] = (),
+    sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, device_ordinal: int,
+    table_ids: Sequence[int], combiners: Sequence[str] = (),
+    max_sequence_lengths: Sequence[int] = (), num_features: Sequence[int] = (),
     name: str | None = None,
 ) -> None:
     """The shapes and dtypes of the outputs of `dynamic_enqueue_tpu_embedding_ragged_tensor_batch`.
@@ -48,96 +49,56 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     """
     with Call("dynamic_enqueue_tpu_embedding_ragged_tensor_batch", name) as _call:
         _ok: Any
-        sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
+        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
         if len(sample_splits) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "sample-splits-min-count",
-                "sample_splits has {} tensors, but needs at least 1",
-                len(sample_splits),
+                InvalidArgumentError, "sample-splits-min-count",
+                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
             )
+        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
         _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
-        for i in range(len(sample_splits)):
-            if _sample_splits_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "sample-splits-dtype",
-                    "sample_splits[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _sample_splits_dtype[i],
-                )
         T1 = _sample_splits_dtype[0]
         for i in range(len(sample_splits)):
             if _sample_splits_dtype[i] != T1:
                 raise _call.error(
-                    DTypeError,
-                    "sample-splits-same-dtype",
-                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}",
-                    i,
-                    _sample_splits_dtype[i],
-                    T1,
+                    DTypeError, "sample-splits-same-dtype",
+                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
+                    _sample_splits_dtype[i], T1,
                 )
-        embedding_indices = _call.tensors(
-            "embedding_indices", embedding_indices, ("int32", "int64")
-        )
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
         if len(embedding_indices) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "embedding-indices-min-count",
-                "embedding_indices has {} tensors, but needs at least 1",
-                len(embedding_indices),
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
             )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
         _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
-        for i in range(len(embedding_indices)):
-            if _embedding_indices_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "embedding-indices-dtype",
-                    "embedding_indices[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _embedding_indices_dtype[i],
-                )
         T2 = _embedding_indices_dtype[0]
         for i in range(len(embedding_indices)):
             if _embedding_indices_dtype[i] != T2:
                 raise _call.error(
-                    DTypeError,
-                    "embedding-indices-same-dtype",
-                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}",
-                    i,
-                    _embedding_indices_dtype[i],
-                    T2,
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
                 )
         aggregation_weights = _call.tensors(
-            "aggregation_weights", aggregation_weights, ("float32", "float64")
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
         )
         if len(aggregation_weights) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "aggregation-weights-min-count",
+                InvalidArgumentError, "aggregation-weights-min-count",
                 "aggregation_weights has {} tensors, but needs at least 1",
                 len(aggregation_weights),
             )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
         _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
-        for i in range(len(aggregation_weights)):
-            if _aggregation_weights_dtype[i] not in ("float32", "float64"):
-                raise _call.error(
-                    DTypeError,
-                    "aggregation-weights-dtype",
-                    "aggregation_weights[{}] has dtype {}, but must be float32 or float64",
-                    i,
-                    _aggregation_weights_dtype[i],
-                )
         T3 = _aggregation_weights_dtype[0]
         for i in range(len(aggregation_weights)):
             if _aggregation_weights_dtype[i] != T3:
                 raise _call.error(
-                    DTypeError,
-                    "aggregation-weights-same-dtype",
-                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}",
-                    i,
-                    _aggregation_weights_dtype[i],
-                    T3,
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
                 )
         mode_override = _call.attr("mode_override", mode_override, "str")
         device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
@@ -147,114 +108,83 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         num_features = _call.attr("num_features", num_features, "list[int]")
         if mode_override not in ("unspecified", "inference", "train", "training"):
             raise _call.error(
-                InvalidArgumentError,
-                "mode-override-choice",
+                InvalidArgumentError, "mode-override-choice",
                 "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
-                "'training'",
-                mode_override,
+                "'training'", mode_override,
             )
         if device_ordinal < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "device-ordinal-range",
-                "device_ordinal is {}, but must be at least -1",
-                device_ordinal,
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
             )
         for i in range(len(table_ids)):
             if table_ids[i] < 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "table-ids-range",
-                    "table_ids[{}] is {}, but must be at least 0",
-                    i,
-                    table_ids[i],
+                    InvalidArgumentError, "table-ids-range",
+                    "table_ids[{}] is {}, but must be at least 0", i, table_ids[i],
                 )
         inputs = len(sample_splits)
         if len(table_ids) != inputs:
             raise _call.error(
-                InvalidArgumentError,
-                "table-ids-valid",
-                "table_ids has {} entries, but there are {} inputs",
-                len(table_ids),
-                inputs,
+                InvalidArgumentError, "table-ids-valid",
+                "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
             )
         for i in range(len(combiners)):
             if combiners[i] not in ("sum", "mean", "sqrtn"):
                 raise _call.error(
-                    InvalidArgumentError,
-                    "combiners-choice",
-                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'",
-                    i,
-                    combiners[i],
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
                 )
         for i in range(len(max_sequence_lengths)):
             if max_sequence_lengths[i] < 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "max-sequence-lengths-range",
-                    "max_sequence_lengths[{}] is {}, but must be at least 0",
-                    i,
+                    InvalidArgumentError, "max-sequence-lengths-range",
+                    "max_sequence_lengths[{}] is {}, but must be at least 0", i,
                     max_sequence_lengths[i],
                 )
         if len(max_sequence_lengths) not in (0, inputs):
             raise _call.error(
-                InvalidArgumentError,
-                "max-sequence-lengths-valid",
+                InvalidArgumentError, "max-sequence-lengths-valid",
                 "max_sequence_lengths has {} entries, but there are {} inputs",
-                len(max_sequence_lengths),
-                inputs,
+                len(max_sequence_lengths), inputs,
             )
         for i in range(len(num_features)):
             if num_features[i] < 1:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "num-features-range",
-                    "num_features[{}] is {}, but must be at least 1",
-                    i,
-                    num_features[i],
+                    InvalidArgumentError, "num-features-range",
+                    "num_features[{}] is {}, but must be at least 1", i, num_features[i],
                 )
         if len(num_features) not in (0, inputs):
             raise _call.error(
-                InvalidArgumentError,
-                "num-features-valid",
-                "num_features has {} entries, but there are {} inputs",
-                len(num_features),
-                inputs,
+                InvalidArgumentError, "num-features-valid",
+                "num_features has {} entries, but there are {} inputs", len(num_features), inputs,
             )
         if len(embedding_indices) != len(sample_splits):
             raise _call.error(
-                InvalidArgumentError,
-                "embedding-indices-count",
-                "embedding_indices has {} tensors, but must have {}",
-                len(embedding_indices),
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
                 len(sample_splits),
             )
         if len(aggregation_weights) != len(sample_splits):
             raise _call.error(
-                InvalidArgumentError,
-                "aggregation-weights-count",
-                "aggregation_weights has {} tensors, but must have {}",
-                len(aggregation_weights),
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
                 len(sample_splits),
             )
         _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
         for i in range(len(sample_splits)):
             if len(_sample_splits_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "sample-splits-rank",
-                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1",
-                    i,
+                    ShapeError, "sample-splits-rank",
+                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
                     _sample_splits_shape[i],
                 )
         _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
         for i in range(len(embedding_indices)):
             if len(_embedding_indices_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "embedding-indices-rank",
-                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1",
-                    i,
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
                     _embedding_indices_shape[i],
                 )
         id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
@@ -262,36 +192,25 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         for i in range(len(aggregation_weights)):
             if len(_aggregation_weights_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "aggregation-weights-rank",
-                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1",
-                    i,
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
                     _aggregation_weights_shape[i],
                 )
         weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
         for i in range(inputs):
             if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "weight-per-id",
-                    "aggregation_weights[{}] has {} weights, but there are {} ids",
-                    i,
-                    weight_count[i],
-                    id_count[i],
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
                 )
 
 
 def enqueue_tpu_embedding_ragged_tensor_batch(
-    sample_splits: Sequence[TensorLike],
-    embedding_indices: Sequence[TensorLike],
-    aggregation_weights: Sequence[TensorLike],
-    mode_override: str,
-    table_ids: Sequence[int],
-    device_ordinal: int = -1,
-    combiners: Sequence[str] = (),
-    max_sequence_lengths: Sequence[int] = (),
-    num_features: Sequence[int] = (),
+    sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, table_ids: Sequence[int],
+    device_ordinal: int = -1, combiners: Sequence[str] = (),
+    max_sequence_lengths: Sequence[int] = (), num_features: Sequence[int] = (),
     name: str | None = None,
 ) -> None:
     """The shapes and dtypes of the outputs of `enqueue_tpu_embedding_ragged_tensor_batch`.
@@ -300,96 +219,56 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
     """
     with Call("enqueue_tpu_embedding_ragged_tensor_batch", name) as _call:
         _ok: Any
-        sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
+        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
         if len(sample_splits) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "sample-splits-min-count",
-                "sample_splits has {} tensors, but needs at least 1",
-                len(sample_splits),
+                InvalidArgumentError, "sample-splits-min-count",
+                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
             )
+        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
         _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
-        for i in range(len(sample_splits)):
-            if _sample_splits_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "sample-splits-dtype",
-                    "sample_splits[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _sample_splits_dtype[i],
-                )
         T1 = _sample_splits_dtype[0]
         for i in range(len(sample_splits)):
             if _sample_splits_dtype[i] != T1:
                 raise _call.error(
-                    DTypeError,
-                    "sample-splits-same-dtype",
-                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}",
-                    i,
-                    _sample_splits_dtype[i],
-                    T1,
+                    DTypeError, "sample-splits-same-dtype",
+                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
+                    _sample_splits_dtype[i], T1,
                 )
-        embedding_indices = _call.tensors(
-            "embedding_indices", embedding_indices, ("int32", "int64")
-        )
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
         if len(embedding_indices) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "embedding-indices-min-count",
-                "embedding_indices has {} tensors, but needs at least 1",
-                len(embedding_indices),
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
             )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
         _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
-        for i in range(len(embedding_indices)):
-            if _embedding_indices_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "embedding-indices-dtype",
-                    "embedding_indices[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _embedding_indices_dtype[i],
-                )
         T2 = _embedding_indices_dtype[0]
         for i in range(len(embedding_indices)):
             if _embedding_indices_dtype[i] != T2:
                 raise _call.error(
-                    DTypeError,
-                    "embedding-indices-same-dtype",
-                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}",
-                    i,
-                    _embedding_indices_dtype[i],
-                    T2,
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
                 )
         aggregation_weights = _call.tensors(
-            "aggregation_weights", aggregation_weights, ("float32", "float64")
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
         )
         if len(aggregation_weights) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "aggregation-weights-min-count",
+                InvalidArgumentError, "aggregation-weights-min-count",
                 "aggregation_weights has {} tensors, but needs at least 1",
                 len(aggregation_weights),
             )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
         _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
-        for i in range(len(aggregation_weights)):
-            if _aggregation_weights_dtype[i] not in ("float32", "float64"):
-                raise _call.error(
-                    DTypeError,
-                    "aggregation-weights-dtype",
-                    "aggregation_weights[{}] has dtype {}, but must be float32 or float64",
-                    i,
-                    _aggregation_weights_dtype[i],
-                )
         T3 = _aggregation_weights_dtype[0]
         for i in range(len(aggregation_weights)):
             if _aggregation_weights_dtype[i] != T3:
                 raise _call.error(
-                    DTypeError,
-                    "aggregation-weights-same-dtype",
-                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}",
-                    i,
-                    _aggregation_weights_dtype[i],
-                    T3,
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
                 )
         mode_override = _call.attr("mode_override", mode_override, "str")
         device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
@@ -399,114 +278,83 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         num_features = _call.attr("num_features", num_features, "list[int]")
         if mode_override not in ("unspecified", "inference", "train", "training"):
             raise _call.error(
-                InvalidArgumentError,
-                "mode-override-choice",
+                InvalidArgumentError, "mode-override-choice",
                 "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
-                "'training'",
-                mode_override,
+                "'training'", mode_override,
             )
         if device_ordinal < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "device-ordinal-range",
-                "device_ordinal is {}, but must be at least -1",
-                device_ordinal,
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
             )
         for i in range(len(table_ids)):
             if table_ids[i] < 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "table-ids-range",
-                    "table_ids[{}] is {}, but must be at least 0",
-                    i,
-                    table_ids[i],
+                    InvalidArgumentError, "table-ids-range",
+                    "table_ids[{}] is {}, but must be at least 0", i, table_ids[i],
                 )
         inputs = len(sample_splits)
         if len(table_ids) != inputs:
             raise _call.error(
-                InvalidArgumentError,
-                "table-ids-valid",
-                "table_ids has {} entries, but there are {} inputs",
-                len(table_ids),
-                inputs,
+                InvalidArgumentError, "table-ids-valid",
+                "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
             )
         for i in range(len(combiners)):
             if combiners[i] not in ("sum", "mean", "sqrtn"):
                 raise _call.error(
-                    InvalidArgumentError,
-                    "combiners-choice",
-                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'",
-                    i,
-                    combiners[i],
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
                 )
         for i in range(len(max_sequence_lengths)):
             if max_sequence_lengths[i] < 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "max-sequence-lengths-range",
-                    "max_sequence_lengths[{}] is {}, but must be at least 0",
-                    i,
+                    InvalidArgumentError, "max-sequence-lengths-range",
+                    "max_sequence_lengths[{}] is {}, but must be at least 0", i,
                     max_sequence_lengths[i],
                 )
         if len(max_sequence_lengths) not in (0, inputs):
             raise _call.error(
-                InvalidArgumentError,
-                "max-sequence-lengths-valid",
+                InvalidArgumentError, "max-sequence-lengths-valid",
                 "max_sequence_lengths has {} entries, but there are {} inputs",
-                len(max_sequence_lengths),
-                inputs,
+                len(max_sequence_lengths), inputs,
             )
         for i in range(len(num_features)):
             if num_features[i] < 1:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "num-features-range",
-                    "num_features[{}] is {}, but must be at least 1",
-                    i,
-                    num_features[i],
+                    InvalidArgumentError, "num-features-range",
+                    "num_features[{}] is {}, but must be at least 1", i, num_features[i],
                 )
         if len(num_features) not in (0, inputs):
             raise _call.error(
-                InvalidArgumentError,
-                "num-features-valid",
-                "num_features has {} entries, but there are {} inputs",
-                len(num_features),
-                inputs,
+                InvalidArgumentError, "num-features-valid",
+                "num_features has {} entries, but there are {} inputs", len(num_features), inputs,
             )
         if len(embedding_indices) != len(sample_splits):
             raise _call.error(
-                InvalidArgumentError,
-                "embedding-indices-count",
-                "embedding_indices has {} tensors, but must have {}",
-                len(embedding_indices),
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
                 len(sample_splits),
             )
         if len(aggregation_weights) != len(sample_splits):
             raise _call.error(
-                InvalidArgumentError,
-                "aggregation-weights-count",
-                "aggregation_weights has {} tensors, but must have {}",
-                len(aggregation_weights),
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
                 len(sample_splits),
             )
         _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
         for i in range(len(sample_splits)):
             if len(_sample_splits_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "sample-splits-rank",
-                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1",
-                    i,
+                    ShapeError, "sample-splits-rank",
+                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
                     _sample_splits_shape[i],
                 )
         _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
         for i in range(len(embedding_indices)):
             if len(_embedding_indices_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "embedding-indices-rank",
-                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1",
-                    i,
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
                     _embedding_indices_shape[i],
                 )
         id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
@@ -514,30 +362,21 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         for i in range(len(aggregation_weights)):
             if len(_aggregation_weights_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "aggregation-weights-rank",
-                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1",
-                    i,
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
                     _aggregation_weights_shape[i],
                 )
         weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
         for i in range(inputs):
             if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "weight-per-id",
-                    "aggregation_weights[{}] has {} weights, but there are {} ids",
-                    i,
-                    weight_count[i],
-                    id_count[i],
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
                 )
 
 
-def is_tpu_embedding_initialized(
-    config: Any = "",
-    name: str | None = None,
-) -> Any:
+def is_tpu_embedding_initialized(config: Any = "", name: str | None = None) -> Any:
     """The shapes and dtypes of the outputs of `is_tpu_embedding_initialized`.
 
     Whether the embedding engine is configured, and with this config if one is given.
@@ -546,23 +385,15 @@ def is_tpu_embedding_initialized(
         config = _call.attr("config", config, "object")
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         return None
 
 
 def load_tpu_embedding_adagrad_parameters(
-    parameters: TensorLike,
-    accumulators: TensorLike,
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
-    name: str | None = None,
+    parameters: TensorLike, accumulators: TensorLike, num_shards: int, shard_id: int,
+    table_id: int = -1, table_name: str = "", config: Any = "", name: str | None = None,
 ) -> None:
     """The shapes and dtypes of the outputs of `load_tpu_embedding_adagrad_parameters`.
 
@@ -570,24 +401,10 @@ def load_tpu_embedding_adagrad_parameters(
     """
     with Call("load_tpu_embedding_adagrad_parameters", name) as _call:
         _ok: Any
-        parameters = _call.tensor("parameters", parameters, ("float32",))
-        _parameters_dtype = _call.dtype(parameters)
-        if _parameters_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "parameters-dtype",
-                "parameters has dtype {}, but must be float32",
-                _parameters_dtype,
-            )
-        accumulators = _call.tensor("accumulators", accumulators, ("float32",))
-        _accumulators_dtype = _call.dtype(accumulators)
-        if _accumulators_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "accumulators-dtype",
-                "accumulators has dtype {}, but must be float32",
-                _accumulators_dtype,
-            )
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
+        accumulators = _call.tensor("accumulators", accumulators, _FLOAT32)
+        _call.check_dtype("accumulators", accumulators, _FLOAT32)
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -595,84 +412,60 @@ def load_tpu_embedding_adagrad_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         _parameters_shape = _call.shape(parameters)
         if len(_parameters_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "parameters-rank",
-                "parameters has shape {}, but [rows, dimension] needs rank 2",
-                _parameters_shape,
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
             )
         rows = _parameters_shape[0]
         dimension = _parameters_shape[1]
         _accumulators_shape = _call.shape(accumulators)
         if len(_accumulators_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "accumulators-rank",
+                ShapeError, "accumulators-rank",
                 "accumulators has shape {}, but [rows, dimension] needs rank 2",
                 _accumulators_shape,
             )
         if not _call.holds(_ok := _accumulators_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "accumulators-dim-rows",
+                _ok, ShapeError, "accumulators-dim-rows",
                 "accumulators has shape {}, but must match [rows, dimension] with rows = {}",
-                _accumulators_shape,
-                rows,
+                _accumulators_shape, rows,
             )
         if not _call.holds(_ok := _accumulators_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "accumulators-dim-dimension",
+                _ok, ShapeError, "accumulators-dim-dimension",
                 "accumulators has shape {}, but must match [rows, dimension] with dimension = {}",
-                _accumulators_shape,
-                dimension,
+                _accumulators_shape, dimension,
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
 
 
 def load_tpu_embedding_adam_parameters(
-    parameters: TensorLike,
-    momenta: TensorLike,
-    velocities: TensorLike,
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    parameters: TensorLike, momenta: TensorLike, velocities: TensorLike, num_shards: int,
+    shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> None:
     """The shapes and dtypes of the outputs of `load_tpu_embedding_adam_parameters`.
@@ -681,33 +474,12 @@ def load_tpu_embedding_adam_parameters(
     """
     with Call("load_tpu_embedding_adam_parameters", name) as _call:
         _ok: Any
-        parameters = _call.tensor("parameters", parameters, ("float32",))
-        _parameters_dtype = _call.dtype(parameters)
-        if _parameters_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "parameters-dtype",
-                "parameters has dtype {}, but must be float32",
-                _parameters_dtype,
-            )
-        momenta = _call.tensor("momenta", momenta, ("float32",))
-        _momenta_dtype = _call.dtype(momenta)
-        if _momenta_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "momenta-dtype",
-                "momenta has dtype {}, but must be float32",
-                _momenta_dtype,
-            )
-        velocities = _call.tensor("velocities", velocities, ("float32",))
-        _velocities_dtype = _call.dtype(velocities)
-        if _velocities_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "velocities-dtype",
-                "velocities has dtype {}, but must be float32",
-                _velocities_dtype,
-            )
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
+        momenta = _call.tensor("momenta", momenta, _FLOAT32)
+        _call.check_dtype("momenta", momenta, _FLOAT32)
+        velocities = _call.tensor("velocities", velocities, _FLOAT32)
+        _call.check_dtype("velocities", velocities, _FLOAT32)
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -715,112 +487,79 @@ def load_tpu_embedding_adam_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         _parameters_shape = _call.shape(parameters)
         if len(_parameters_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "parameters-rank",
-                "parameters has shape {}, but [rows, dimension] needs rank 2",
-                _parameters_shape,
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
             )
         rows = _parameters_shape[0]
         dimension = _parameters_shape[1]
         _momenta_shape = _call.shape(momenta)
         if len(_momenta_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "momenta-rank",
-                "momenta has shape {}, but [rows, dimension] needs rank 2",
-                _momenta_shape,
+                ShapeError, "momenta-rank",
+                "momenta has shape {}, but [rows, dimension] needs rank 2", _momenta_shape,
             )
         if not _call.holds(_ok := _momenta_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "momenta-dim-rows",
+                _ok, ShapeError, "momenta-dim-rows",
                 "momenta has shape {}, but must match [rows, dimension] with rows = {}",
-                _momenta_shape,
-                rows,
+                _momenta_shape, rows,
             )
         rows = _call.refine(rows, _momenta_shape[0])
         if not _call.holds(_ok := _momenta_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "momenta-dim-dimension",
+                _ok, ShapeError, "momenta-dim-dimension",
                 "momenta has shape {}, but must match [rows, dimension] with dimension = {}",
-                _momenta_shape,
-                dimension,
+                _momenta_shape, dimension,
             )
         dimension = _call.refine(dimension, _momenta_shape[1])
         _velocities_shape = _call.shape(velocities)
         if len(_velocities_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "velocities-rank",
-                "velocities has shape {}, but [rows, dimension] needs rank 2",
-                _velocities_shape,
+                ShapeError, "velocities-rank",
+                "velocities has shape {}, but [rows, dimension] needs rank 2", _velocities_shape,
             )
         if not _call.holds(_ok := _velocities_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "velocities-dim-rows",
+                _ok, ShapeError, "velocities-dim-rows",
                 "velocities has shape {}, but must match [rows, dimension] with rows = {}",
-                _velocities_shape,
-                rows,
+                _velocities_shape, rows,
             )
         if not _call.holds(_ok := _velocities_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "velocities-dim-dimension",
+                _ok, ShapeError, "velocities-dim-dimension",
                 "velocities has shape {}, but must match [rows, dimension] with dimension = {}",
-                _velocities_shape,
-                dimension,
+                _velocities_shape, dimension,
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
 
 
 def load_tpu_embedding_ftrl_parameters(
-    parameters: TensorLike,
-    accumulators: TensorLike,
-    linears: TensorLike,
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    parameters: TensorLike, accumulators: TensorLike, linears: TensorLike, num_shards: int,
+    shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> None:
     """The shapes and dtypes of the outputs of `load_tpu_embedding_ftrl_parameters`.
@@ -829,33 +568,12 @@ def load_tpu_embedding_ftrl_parameters(
     """
     with Call("load_tpu_embedding_ftrl_parameters", name) as _call:
         _ok: Any
-        parameters = _call.tensor("parameters", parameters, ("float32",))
-        _parameters_dtype = _call.dtype(parameters)
-        if _parameters_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "parameters-dtype",
-                "parameters has dtype {}, but must be float32",
-                _parameters_dtype,
-            )
-        accumulators = _call.tensor("accumulators", accumulators, ("float32",))
-        _accumulators_dtype = _call.dtype(accumulators)
-        if _accumulators_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "accumulators-dtype",
-                "accumulators has dtype {}, but must be float32",
-                _accumulators_dtype,
-            )
-        linears = _call.tensor("linears", linears, ("float32",))
-        _linears_dtype = _call.dtype(linears)
-        if _linears_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "linears-dtype",
-                "linears has dtype {}, but must be float32",
-                _linears_dtype,
-            )
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
+        accumulators = _call.tensor("accumulators", accumulators, _FLOAT32)
+        _call.check_dtype("accumulators", accumulators, _FLOAT32)
+        linears = _call.tensor("linears", linears, _FLOAT32)
+        _call.check_dtype("linears", linears, _FLOAT32)
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -863,111 +581,80 @@ def load_tpu_embedding_ftrl_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         _parameters_shape = _call.shape(parameters)
         if len(_parameters_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "parameters-rank",
-                "parameters has shape {}, but [rows, dimension] needs rank 2",
-                _parameters_shape,
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
             )
         rows = _parameters_shape[0]
         dimension = _parameters_shape[1]
         _accumulators_shape = _call.shape(accumulators)
         if len(_accumulators_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "accumulators-rank",
+                ShapeError, "accumulators-rank",
                 "accumulators has shape {}, but [rows, dimension] needs rank 2",
                 _accumulators_shape,
             )
         if not _call.holds(_ok := _accumulators_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "accumulators-dim-rows",
+                _ok, ShapeError, "accumulators-dim-rows",
                 "accumulators has shape {}, but must match [rows, dimension] with rows = {}",
-                _accumulators_shape,
-                rows,
+                _accumulators_shape, rows,
             )
         rows = _call.refine(rows, _accumulators_shape[0])
         if not _call.holds(_ok := _accumulators_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "accumulators-dim-dimension",
+                _ok, ShapeError, "accumulators-dim-dimension",
                 "accumulators has shape {}, but must match [rows, dimension] with dimension = {}",
-                _accumulators_shape,
-                dimension,
+                _accumulators_shape, dimension,
             )
         dimension = _call.refine(dimension, _accumulators_shape[1])
         _linears_shape = _call.shape(linears)
         if len(_linears_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "linears-rank",
-                "linears has shape {}, but [rows, dimension] needs rank 2",
-                _linears_shape,
+                ShapeError, "linears-rank",
+                "linears has shape {}, but [rows, dimension] needs rank 2", _linears_shape,
             )
         if not _call.holds(_ok := _linears_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "linears-dim-rows",
+                _ok, ShapeError, "linears-dim-rows",
                 "linears has shape {}, but must match [rows, dimension] with rows = {}",
-                _linears_shape,
-                rows,
+                _linears_shape, rows,
             )
         if not _call.holds(_ok := _linears_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "linears-dim-dimension",
+                _ok, ShapeError, "linears-dim-dimension",
                 "linears has shape {}, but must match [rows, dimension] with dimension = {}",
-                _linears_shape,
-                dimension,
+                _linears_shape, dimension,
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
 
 
 def load_tpu_embedding_stochastic_gradient_descent_parameters(
-    parameters: TensorLike,
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
-    name: str | None = None,
+    parameters: TensorLike, num_shards: int, shard_id: int, table_id: int = -1,
+    table_name: str = "", config: Any = "", name: str | None = None,
 ) -> None:
     """The shapes and dtypes of the outputs of
     `load_tpu_embedding_stochastic_gradient_descent_parameters`.
@@ -975,15 +662,8 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
     Load one shard of a table that SGD trains.
     """
     with Call("load_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call:
-        parameters = _call.tensor("parameters", parameters, ("float32",))
-        _parameters_dtype = _call.dtype(parameters)
-        if _parameters_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "parameters-dtype",
-                "parameters has dtype {}, but must be float32",
-                _parameters_dtype,
-            )
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -991,55 +671,39 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         _parameters_shape = _call.shape(parameters)
         if len(_parameters_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "parameters-rank",
-                "parameters has shape {}, but [rows, dimension] needs rank 2",
-                _parameters_shape,
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
 
 
 def merge_dedup_data(
-    integer_tensor: TensorLike,
-    float_tensor: TensorLike,
-    tuple_mask: Any,
-    integer_type: DTypeLike,
-    float_type: DTypeLike,
-    config: Any = "",
-    name: str | None = None,
+    integer_tensor: TensorLike, float_tensor: TensorLike, tuple_mask: Any, integer_type: DTypeLike,
+    float_type: DTypeLike, config: Any = "", name: str | None = None,
 ) -> Any:
     """The shapes and dtypes of the outputs of `merge_dedup_data`.
 
@@ -1048,57 +712,27 @@ def merge_dedup_data(
     with Call("merge_dedup_data", name) as _call:
         _ok: Any
         integer_tensor = _call.tensor(
-            "integer_tensor", integer_tensor, ("int32", "int64", "uint32", "uint64")
+            "integer_tensor", integer_tensor, _INT32_OR_INT64_OR_UINT32_OR_UINT64,
         )
-        _integer_tensor_dtype = _call.dtype(integer_tensor)
-        if _integer_tensor_dtype not in ("int32", "int64", "uint32", "uint64"):
-            raise _call.error(
-                DTypeError,
-                "integer-tensor-dtype",
-                "integer_tensor has dtype {}, but must be int32, int64, uint32 or uint64",
-                _integer_tensor_dtype,
-            )
-        float_tensor = _call.tensor(
-            "float_tensor", float_tensor, ("float16", "bfloat16", "float32")
-        )
-        _float_tensor_dtype = _call.dtype(float_tensor)
-        if _float_tensor_dtype not in ("float16", "bfloat16", "float32"):
-            raise _call.error(
-                DTypeError,
-                "float-tensor-dtype",
-                "float_tensor has dtype {}, but must be float16, bfloat16 or float32",
-                _float_tensor_dtype,
-            )
+        _call.check_dtype("integer_tensor", integer_tensor, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
+        float_tensor = _call.tensor("float_tensor", float_tensor, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
+        _call.check_dtype("float_tensor", float_tensor, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
         config = _call.attr("config", config, "object")
         tuple_mask = _call.attr("tuple_mask", tuple_mask, "object")
         integer_type = _call.attr("integer_type", integer_type, "dtype")
         float_type = _call.attr("float_type", float_type, "dtype")
         if not _queries.is_mask(tuple_mask):
             raise _call.error(
-                InvalidArgumentError,
-                "tuple-mask-valid",
+                InvalidArgumentError, "tuple-mask-valid",
                 "tuple_mask must be an integer array or a serialized TensorProto whose rows are "
                 "(0 or 1, length)",
             )
-        if integer_type not in ("int32", "int64", "uint32", "uint64"):
-            raise _call.error(
-                DTypeError,
-                "integer-type-choice",
-                "integer_type is {}, but must be int32, int64, uint32 or uint64",
-                integer_type,
-            )
-        if float_type not in ("float16", "bfloat16", "float32"):
-            raise _call.error(
-                DTypeError,
-                "float-type-choice",
-                "float_type is {}, but must be float16, bfloat16 or float32",
-                float_type,
-            )
+        _call.check_dtype("integer_type", integer_type, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
+        _call.check_dtype("float_type", float_type, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
         _integer_tensor_shape = _call.shape(integer_tensor)
         if len(_integer_tensor_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "integer-tensor-rank",
+                ShapeError, "integer-tensor-rank",
                 "integer_tensor has shape {}, but [integer_count] needs rank 1",
                 _integer_tensor_shape,
             )
@@ -1106,28 +740,22 @@ def merge_dedup_data(
         _float_tensor_shape = _call.shape(float_tensor)
         if len(_float_tensor_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "float-tensor-rank",
-                "float_tensor has shape {}, but [float_count] needs rank 1",
-                _float_tensor_shape,
+                ShapeError, "float-tensor-rank",
+                "float_tensor has shape {}, but [float_count] needs rank 1", _float_tensor_shape,
             )
         float_count = _float_tensor_shape[0]
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
+        _integer_tensor_dtype = _call.dtype(integer_tensor)
+        _float_tensor_dtype = _call.dtype(float_tensor)
         if not (_integer_tensor_dtype == integer_type and _float_tensor_dtype == float_type):
             raise _call.error(
-                DTypeError,
-                "dtypes-match",
+                DTypeError, "dtypes-match",
                 "the tensors hold {} and {}, but integer_type and float_type are {} and {}",
-                _integer_tensor_dtype,
-                _float_tensor_dtype,
-                integer_type,
-                float_type,
+                _integer_tensor_dtype, _float_tensor_dtype, integer_type, float_type,
             )
         lengths = _queries.mask_column(tuple_mask, 1)
         kinds = _queries.mask_column(tuple_mask, 0)
@@ -1135,22 +763,15 @@ def merge_dedup_data(
         integers = sum(lengths) - floats
         if not _call.holds(_ok := _call.both(integer_count == integers, lambda: float_count == floats)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "lengths-match",
+                _ok, ShapeError, "lengths-match",
                 "the tensors hold {} integers and {} floats, but tuple_mask lists {} and {}",
-                integer_count,
-                float_count,
-                integers,
-                floats,
+                integer_count, float_count, integers, floats,
             )
         return None
 
 
 def recv_tpu_embedding_activations(
-    num_outputs: int,
-    config: Any,
-    name: str | None = None,
+    num_outputs: int, config: Any, name: str | None = None,
 ) -> Sequence[ShapeDtype]:
     """The shapes and dtypes of the outputs of `recv_tpu_embedding_activations`.
 
@@ -1161,44 +782,26 @@ def recv_tpu_embedding_activations(
         num_outputs = _call.attr("num_outputs", num_outputs, "int")
         if num_outputs < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-outputs-range",
-                "num_outputs is {}, but must be at least 1",
-                num_outputs,
+                InvalidArgumentError, "num-outputs-range",
+                "num_outputs is {}, but must be at least 1", num_outputs,
             )
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         shapes = _queries.activation_shapes(config)
         if num_outputs != len(shapes):
             raise _call.error(
-                InvalidArgumentError,
-                "output-count",
-                "num_outputs is {}, but the config gives {} tensors of activations",
-                num_outputs,
+                InvalidArgumentError, "output-count",
+                "num_outputs is {}, but the config gives {} tensors of activations", num_outputs,
                 len(shapes),
             )
         return [_call.describe(shapes[i], "float32") for i in range(len(shapes))]
 
 
-@Call.result_class
-class RetrieveTpuEmbeddingAdagradParametersResult(NamedTuple):
-    """The outputs of `retrieve_tpu_embedding_adagrad_parameters`."""
-
-    parameters: ShapeDtype
-    accumulators: ShapeDtype
-
-
 def retrieve_tpu_embedding_adagrad_parameters(
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> RetrieveTpuEmbeddingAdagradParametersResult:
     """The shapes and dtypes of the outputs of `retrieve_tpu_embedding_adagrad_parameters`.
@@ -1215,35 +818,26 @@ def retrieve_tpu_embedding_adagrad_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
@@ -1254,21 +848,8 @@ def retrieve_tpu_embedding_adagrad_parameters(
         )
 
 
-@Call.result_class
-class RetrieveTpuEmbeddingAdamParametersResult(NamedTuple):
-    """The outputs of `retrieve_tpu_embedding_adam_parameters`."""
-
-    parameters: ShapeDtype
-    momenta: ShapeDtype
-    velocities: ShapeDtype
-
-
 def retrieve_tpu_embedding_adam_parameters(
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> RetrieveTpuEmbeddingAdamParametersResult:
     """The shapes and dtypes of the outputs of `retrieve_tpu_embedding_adam_parameters`.
@@ -1285,35 +866,26 @@ def retrieve_tpu_embedding_adam_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
@@ -1325,21 +897,8 @@ def retrieve_tpu_embedding_adam_parameters(
         )
 
 
-@Call.result_class
-class RetrieveTpuEmbeddingFtrlParametersResult(NamedTuple):
-    """The outputs of `retrieve_tpu_embedding_ftrl_parameters`."""
-
-    parameters: ShapeDtype
-    accumulators: ShapeDtype
-    linears: ShapeDtype
-
-
 def retrieve_tpu_embedding_ftrl_parameters(
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> RetrieveTpuEmbeddingFtrlParametersResult:
     """The shapes and dtypes of the outputs of `retrieve_tpu_embedding_ftrl_parameters`.
@@ -1356,35 +915,26 @@ def retrieve_tpu_embedding_ftrl_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
@@ -1397,11 +947,7 @@ def retrieve_tpu_embedding_ftrl_parameters(
 
 
 def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of
@@ -1419,35 +965,26 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
@@ -1456,9 +993,7 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
 
 
 def send_tpu_embedding_gradients(
-    inputs: Sequence[TensorLike],
-    learning_rates: Sequence[TensorLike],
-    config: Any,
+    inputs: Sequence[TensorLike], learning_rates: Sequence[TensorLike], config: Any,
     name: str | None = None,
 ) -> None:
     """The shapes and dtypes of the outputs of `send_tpu_embedding_gradients`.
@@ -1467,105 +1002,60 @@ def send_tpu_embedding_gradients(
     """
     with Call("send_tpu_embedding_gradients", name) as _call:
         _ok: Any
-        inputs = _call.tensors("inputs", inputs, ("float32",))
+        inputs = _call.tensors("inputs", inputs, _FLOAT32)
         if len(inputs) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "inputs-min-count",
-                "inputs has {} tensors, but needs at least 1",
-                len(inputs),
+                InvalidArgumentError, "inputs-min-count",
+                "inputs has {} tensors, but needs at least 1", len(inputs),
             )
-        _inputs_dtype = [_call.dtype(_item) for _item in inputs]
-        for i in range(len(inputs)):
-            if _inputs_dtype[i] not in ("float32",):
-                raise _call.error(
-                    DTypeError,
-                    "inputs-dtype",
-                    "inputs[{}] has dtype {}, but must be float32",
-                    i,
-                    _inputs_dtype[i],
-                )
-        learning_rates = _call.tensors("learning_rates", learning_rates, ("float32",))
-        _learning_rates_dtype = [_call.dtype(_item) for _item in learning_rates]
-        for i in range(len(learning_rates)):
-            if _learning_rates_dtype[i] not in ("float32",):
-                raise _call.error(
-                    DTypeError,
-                    "learning-rates-dtype",
-                    "learning_rates[{}] has dtype {}, but must be float32",
-                    i,
-                    _learning_rates_dtype[i],
-                )
+        _call.check_dtype("inputs", inputs, _FLOAT32)
+        learning_rates = _call.tensors("learning_rates", learning_rates, _FLOAT32)
+        _call.check_dtype("learning_rates", learning_rates, _FLOAT32)
         config = _call.attr("config", config, "object")
         _learning_rates_shape = [_call.shape(_item) for _item in learning_rates]
         for i in range(len(learning_rates)):
             if len(_learning_rates_shape[i]) != 0:
                 raise _call.error(
-                    ShapeError,
-                    "learning-rates-rank",
-                    "learning_rates[{}] has shape {}, but [] needs rank 0",
-                    i,
+                    ShapeError, "learning-rates-rank",
+                    "learning_rates[{}] has shape {}, but [] needs rank 0", i,
                     _learning_rates_shape[i],
                 )
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if len(_queries.untrainable_tables(config)) != 0:
             raise _call.error(
-                FailedPreconditionError,
-                "tables-trainable",
+                FailedPreconditionError, "tables-trainable",
                 "table {} has no optimizer or no learning rate",
                 _queries.untrainable_tables(config)[0],
             )
         if len(learning_rates) != _queries.tag_count(config):
             raise _call.error(
-                InvalidArgumentError,
-                "rate-per-tag",
-                "learning_rates has {} scalars, but the config has {} tags",
-                len(learning_rates),
+                InvalidArgumentError, "rate-per-tag",
+                "learning_rates has {} scalars, but the config has {} tags", len(learning_rates),
                 _queries.tag_count(config),
             )
         shapes = _queries.activation_shapes(config)
         if len(inputs) != len(shapes):
             raise _call.error(
-                InvalidArgumentError,
-                "gradient-per-output",
+                InvalidArgumentError, "gradient-per-output",
                 "inputs has {} tensors, but the config gives {} tensors of activations",
-                len(inputs),
-                len(shapes),
+                len(inputs), len(shapes),
             )
         _inputs_shape = [_call.shape(_item) for _item in inputs]
         for i in range(len(shapes)):
             if not _call.holds(_ok := _call.same(_inputs_shape[i], shapes[i])):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "gradient-shape",
-                    "inputs[{}] has shape {}, but its activations have {}",
-                    i,
-                    _inputs_shape[i],
+                    _ok, ShapeError, "gradient-shape",
+                    "inputs[{}] has shape {}, but its activations have {}", i, _inputs_shape[i],
                     shapes[i],
                 )
 
 
-@Call.result_class
-class SplitDedupDataResult(NamedTuple):
-    """The outputs of `split_dedup_data`."""
-
-    integer_tensor: ShapeDtype
-    float_tensor: ShapeDtype
-
-
 def split_dedup_data(
-    input: Any,
-    integer_type: DTypeLike,
-    float_type: DTypeLike,
-    tuple_mask: Any,
-    config: Any = "",
+    input: Any, integer_type: DTypeLike, float_type: DTypeLike, tuple_mask: Any, config: Any = "",
     name: str | None = None,
 ) -> SplitDedupDataResult:
     """The shapes and dtypes of the outputs of `split_dedup_data`.
@@ -1581,51 +1071,30 @@ def split_dedup_data(
         float_type = _call.attr("float_type", float_type, "dtype")
         if not _queries.is_mask(tuple_mask):
             raise _call.error(
-                InvalidArgumentError,
-                "tuple-mask-valid",
+                InvalidArgumentError, "tuple-mask-valid",
                 "tuple_mask must be an integer array or a serialized TensorProto whose rows are "
                 "(0 or 1, length)",
             )
-        if integer_type not in ("int32", "int64", "uint32", "uint64"):
-            raise _call.error(
-                DTypeError,
-                "integer-type-choice",
-                "integer_type is {}, but must be int32, int64, uint32 or uint64",
-                integer_type,
-            )
-        if float_type not in ("float16", "bfloat16", "float32"):
-            raise _call.error(
-                DTypeError,
-                "float-type-choice",
-                "float_type is {}, but must be float16, bfloat16 or float32",
-                float_type,
-            )
+        _call.check_dtype("integer_type", integer_type, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
+        _call.check_dtype("float_type", float_type, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         parts = _call.leaves(input)
         kinds = _queries.mask_column(tuple_mask, 0)
         if len(parts) != len(kinds):
             raise _call.error(
-                InvalidArgumentError,
-                "row-per-leaf",
-                "input has {} leaves, but tuple_mask has {} rows",
-                len(parts),
-                len(kinds),
+                InvalidArgumentError, "row-per-leaf",
+                "input has {} leaves, but tuple_mask has {} rows", len(parts), len(kinds),
             )
         _parts_dtype = [_call.dtype(_item) for _item in parts]
         for i in range(len(kinds)):
             if _parts_dtype[i] != ("float32" if kinds[i] == 1 else "uint32"):
                 raise _call.error(
-                    DTypeError,
-                    "leaf-dtype",
-                    "leaf {} has dtype {}, but by tuple_mask it must be {}",
-                    i,
-                    _parts_dtype[i],
+                    DTypeError, "leaf-dtype",
+                    "leaf {} has dtype {}, but by tuple_mask it must be {}", i, _parts_dtype[i],
                     "float32" if kinds[i] == 1 else "uint32",
                 )
         lengths = _queries.mask_column(tuple_mask, 1)
@@ -1633,26 +1102,19 @@ def split_dedup_data(
         for i in range(len(kinds)):
             if not _call.holds(_ok := _call.same(_parts_shape[i], (lengths[i],))):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "leaf-shape",
-                    "leaf {} has shape {}, but by tuple_mask it is a vector of {}",
-                    i,
-                    _parts_shape[i],
-                    lengths[i],
+                    _ok, ShapeError, "leaf-shape",
+                    "leaf {} has shape {}, but by tuple_mask it is a vector of {}", i,
+                    _parts_shape[i], lengths[i],
                 )
         floats = sum(kinds[k] * lengths[k] for k in range(len(kinds)))
         integers = sum(lengths) - floats
         return SplitDedupDataResult(
-            _call.describe((integers,), integer_type), _call.describe((floats,), float_type)
+            _call.describe((integers,), integer_type), _call.describe((floats,), float_type),
         )
 
 
 def xla_recv_tpu_embedding_activations(
-    deduplication_data: Any,
-    num_tables: int,
-    config: Any,
-    name: str | None = None,
+    deduplication_data: Any, num_tables: int, config: Any, name: str | None = None,
 ) -> Sequence[ShapeDtype]:
     """The shapes and dtypes of the outputs of `xla_recv_tpu_embedding_activations`.
 
@@ -1664,34 +1126,25 @@ def xla_recv_tpu_embedding_activations(
         num_tables = _call.attr("num_tables", num_tables, "int")
         if num_tables < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-tables-range",
-                "num_tables is {}, but must be at least 1",
-                num_tables,
+                InvalidArgumentError, "num-tables-range",
+                "num_tables is {}, but must be at least 1", num_tables,
             )
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         shapes = _queries.activation_shapes(config)
         if num_tables != len(shapes):
             raise _call.error(
-                InvalidArgumentError,
-                "output-count",
-                "num_tables is {}, but the config gives {} tensors of activations",
-                num_tables,
+                InvalidArgumentError, "output-count",
+                "num_tables is {}, but the config gives {} tensors of activations", num_tables,
                 len(shapes),
             )
         return [_call.describe(shapes[i], "float32") for i in range(len(shapes))]
 
 
-def xla_recv_tpu_embedding_deduplication_data(
-    config: Any,
-    name: str | None = None,
-) -> Any:
+def xla_recv_tpu_embedding_deduplication_data(config: Any, name: str | None = None) -> Any:
     """The shapes and dtypes of the outputs of `xla_recv_tpu_embedding_deduplication_data`.
 
     Take the next batch off the current core's queue, as deduplicated ids and weights.
@@ -1700,20 +1153,15 @@ def xla_recv_tpu_embedding_deduplication_data(
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         return None
 
 
 def xla_send_tpu_embedding_gradients(
-    gradients: Sequence[TensorLike],
-    learning_rates: Sequence[TensorLike],
-    deduplication_data: Any,
-    config: Any,
-    name: str | None = None,
+    gradients: Sequence[TensorLike], learning_rates: Sequence[TensorLike], deduplication_data: Any,
+    config: Any, name: str | None = None,
 ) -> None:
     """The shapes and dtypes of the outputs of `xla_send_tpu_embedding_gradients`.
 
@@ -1722,86 +1170,53 @@ def xla_send_tpu_embedding_gradients(
     with Call("xla_send_tpu_embedding_gradients", name) as _call:
         _ok: Any
         deduplication_data = _call.nested("deduplication_data", deduplication_data)
-        gradients = _call.tensors("gradients", gradients, ("float32",))
+        gradients = _call.tensors("gradients", gradients, _FLOAT32)
         if len(gradients) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "gradients-min-count",
-                "gradients has {} tensors, but needs at least 1",
-                len(gradients),
+                InvalidArgumentError, "gradients-min-count",
+                "gradients has {} tensors, but needs at least 1", len(gradients),
             )
-        _gradients_dtype = [_call.dtype(_item) for _item in gradients]
-        for i in range(len(gradients)):
-            if _gradients_dtype[i] not in ("float32",):
-                raise _call.error(
-                    DTypeError,
-                    "gradients-dtype",
-                    "gradients[{}] has dtype {}, but must be float32",
-                    i,
-                    _gradients_dtype[i],
-                )
-        learning_rates = _call.tensors("learning_rates", learning_rates, ("float32",))
-        _learning_rates_dtype = [_call.dtype(_item) for _item in learning_rates]
-        for i in range(len(learning_rates)):
-            if _learning_rates_dtype[i] not in ("float32",):
-                raise _call.error(
-                    DTypeError,
-                    "learning-rates-dtype",
-                    "learning_rates[{}] has dtype {}, but must be float32",
-                    i,
-                    _learning_rates_dtype[i],
-                )
+        _call.check_dtype("gradients", gradients, _FLOAT32)
+        learning_rates = _call.tensors("learning_rates", learning_rates, _FLOAT32)
+        _call.check_dtype("learning_rates", learning_rates, _FLOAT32)
         config = _call.attr("config", config, "object")
         _learning_rates_shape = [_call.shape(_item) for _item in learning_rates]
         for i in range(len(learning_rates)):
             if len(_learning_rates_shape[i]) != 0:
                 raise _call.error(
-                    ShapeError,
-                    "learning-rates-rank",
-                    "learning_rates[{}] has shape {}, but [] needs rank 0",
-                    i,
+                    ShapeError, "learning-rates-rank",
+                    "learning_rates[{}] has shape {}, but [] needs rank 0", i,
                     _learning_rates_shape[i],
                 )
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if len(_queries.untrainable_tables(config)) != 0:
             raise _call.error(
-                FailedPreconditionError,
-                "tables-trainable",
+                FailedPreconditionError, "tables-trainable",
                 "table {} has no optimizer or no learning rate",
                 _queries.untrainable_tables(config)[0],
             )
         if len(learning_rates) != _queries.tag_count(config):
             raise _call.error(
-                InvalidArgumentError,
-                "rate-per-tag",
-                "learning_rates has {} scalars, but the config has {} tags",
-                len(learning_rates),
+                InvalidArgumentError, "rate-per-tag",
+                "learning_rates has {} scalars, but the config has {} tags", len(learning_rates),
                 _queries.tag_count(config),
             )
         shapes = _queries.activation_shapes(config)
         if len(gradients) != len(shapes):
             raise _call.error(
-                InvalidArgumentError,
-                "gradient-per-output",
+                InvalidArgumentError, "gradient-per-output",
                 "gradients has {} tensors, but the config gives {} tensors of activations",
-                len(gradients),
-                len(shapes),
+                len(gradients), len(shapes),
             )
         _gradients_shape = [_call.shape(_item) for _item in gradients]
         for i in range(len(shapes)):
             if not _call.holds(_ok := _call.same(_gradients_shape[i], shapes[i])):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "gradient-shape",
-                    "gradients[{}] has shape {}, but its activations have {}",
-                    i,
-                    _gradients_shape[i],
-                    shapes[i],
+                    _ok, ShapeError, "gradient-shape",
+                    "gradients[{}] has shape {}, but its activations have {}", i,
+                    _gradients_shape[i], shapes[i],
                 )

@@ -4,19 +4,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from opspec.errors import DTypeError, FailedPreconditionError, InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes.common import tpu_embedding as _queries
 from opspec.runtimes.tensorflow import tpu_embedding as _kernels
 from opspec.runtimes.tensorflow.support import Call, DTypeLike, Tensor, TensorLike
 
+from . import (
+    RetrieveTpuEmbeddingAdagradParametersResult, RetrieveTpuEmbeddingAdamParametersResult,
+    RetrieveTpuEmbeddingFtrlParametersResult, SplitDedupDataResult,
+)
+
+_FLOAT16_OR_BFLOAT16_OR_FLOAT32 = ("float16", "bfloat16", "float32")
+_FLOAT32 = ("float32",)
+_FLOAT32_OR_FLOAT64 = ("float32", "float64")
+_INT32_OR_INT64 = ("int32", "int64")
+_INT32_OR_INT64_OR_UINT32_OR_UINT64 = ("int32", "int64", "uint32", "uint64")
+
 
 @Call.binding
-def configure_tpu_embedding(
-    config: Any,
-    name: str | None = None,
-) -> None:
+def configure_tpu_embedding(config: Any, name: str | None = None) -> None:
     """Set up the embedding engine, afresh if it was set up before.
 
     Each backend has an engine of its own. Until they are loaded, parameters and slots are 0,
@@ -45,9 +53,7 @@ def configure_tpu_embedding(
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         _call.run(_kernels.configure_tpu_embedding, _state, config)
@@ -55,15 +61,10 @@ def configure_tpu_embedding(
 
 @Call.binding
 def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
-    sample_splits: Sequence[TensorLike],
-    embedding_indices: Sequence[TensorLike],
-    aggregation_weights: Sequence[TensorLike],
-    mode_override: str,
-    device_ordinal: int,
-    table_ids: Sequence[int],
-    combiners: Sequence[str] = (),
-    max_sequence_lengths: Sequence[int] = (),
-    num_features: Sequence[int] = (),
+    sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, device_ordinal: int,
+    table_ids: Sequence[int], combiners: Sequence[str] = (),
+    max_sequence_lengths: Sequence[int] = (), num_features: Sequence[int] = (),
     name: str | None = None,
 ) -> None:
     """Queue a batch of ragged ids for a core that is chosen at run time.
@@ -86,14 +87,12 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     Parameters
     ----------
     sample_splits : list of tensors
-        Where each sample's ids start, and then their number. Empty means one id a sample.
-        Shape [split_count]; T1 (int32 or int64).
+        Where each sample's ids start, and then their number. Empty means one id a sample. Shape
+        [split_count]; T1 (int32 or int64).
     embedding_indices : list of tensors
-        The rows to look up.
-        Shape [id_count]; T2 (int32 or int64).
+        The rows to look up. Shape [id_count]; T2 (int32 or int64).
     aggregation_weights : list of tensors
-        A weight for each id. Empty means ones.
-        Shape [weight_count]; T3 (float32 or float64).
+        A weight for each id. Empty means ones. Shape [weight_count]; T3 (float32 or float64).
     mode_override : str
         The batch's mode; `unspecified` is the config's. An inference batch takes no gradients.
     device_ordinal : int
@@ -138,96 +137,56 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
             "xla_recv_tpu_embedding_deduplication_data",
         )
         _call.keep_on_host()
-        sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
+        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
         if len(sample_splits) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "sample-splits-min-count",
-                "sample_splits has {} tensors, but needs at least 1",
-                len(sample_splits),
+                InvalidArgumentError, "sample-splits-min-count",
+                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
             )
+        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
         _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
-        for i in range(len(sample_splits)):
-            if _sample_splits_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "sample-splits-dtype",
-                    "sample_splits[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _sample_splits_dtype[i],
-                )
         T1 = _sample_splits_dtype[0]
         for i in range(len(sample_splits)):
             if _sample_splits_dtype[i] != T1:
                 raise _call.error(
-                    DTypeError,
-                    "sample-splits-same-dtype",
-                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}",
-                    i,
-                    _sample_splits_dtype[i],
-                    T1,
+                    DTypeError, "sample-splits-same-dtype",
+                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
+                    _sample_splits_dtype[i], T1,
                 )
-        embedding_indices = _call.tensors(
-            "embedding_indices", embedding_indices, ("int32", "int64")
-        )
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
         if len(embedding_indices) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "embedding-indices-min-count",
-                "embedding_indices has {} tensors, but needs at least 1",
-                len(embedding_indices),
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
             )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
         _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
-        for i in range(len(embedding_indices)):
-            if _embedding_indices_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "embedding-indices-dtype",
-                    "embedding_indices[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _embedding_indices_dtype[i],
-                )
         T2 = _embedding_indices_dtype[0]
         for i in range(len(embedding_indices)):
             if _embedding_indices_dtype[i] != T2:
                 raise _call.error(
-                    DTypeError,
-                    "embedding-indices-same-dtype",
-                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}",
-                    i,
-                    _embedding_indices_dtype[i],
-                    T2,
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
                 )
         aggregation_weights = _call.tensors(
-            "aggregation_weights", aggregation_weights, ("float32", "float64")
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
         )
         if len(aggregation_weights) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "aggregation-weights-min-count",
+                InvalidArgumentError, "aggregation-weights-min-count",
                 "aggregation_weights has {} tensors, but needs at least 1",
                 len(aggregation_weights),
             )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
         _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
-        for i in range(len(aggregation_weights)):
-            if _aggregation_weights_dtype[i] not in ("float32", "float64"):
-                raise _call.error(
-                    DTypeError,
-                    "aggregation-weights-dtype",
-                    "aggregation_weights[{}] has dtype {}, but must be float32 or float64",
-                    i,
-                    _aggregation_weights_dtype[i],
-                )
         T3 = _aggregation_weights_dtype[0]
         for i in range(len(aggregation_weights)):
             if _aggregation_weights_dtype[i] != T3:
                 raise _call.error(
-                    DTypeError,
-                    "aggregation-weights-same-dtype",
-                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}",
-                    i,
-                    _aggregation_weights_dtype[i],
-                    T3,
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
                 )
         mode_override = _call.attr("mode_override", mode_override, "str")
         device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
@@ -237,104 +196,75 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         num_features = _call.attr("num_features", num_features, "list[int]")
         if mode_override not in ("unspecified", "inference", "train", "training"):
             raise _call.error(
-                InvalidArgumentError,
-                "mode-override-choice",
+                InvalidArgumentError, "mode-override-choice",
                 "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
-                "'training'",
-                mode_override,
+                "'training'", mode_override,
             )
         if device_ordinal < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "device-ordinal-range",
-                "device_ordinal is {}, but must be at least -1",
-                device_ordinal,
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
             )
         for i in range(len(table_ids)):
             if table_ids[i] < 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "table-ids-range",
-                    "table_ids[{}] is {}, but must be at least 0",
-                    i,
-                    table_ids[i],
+                    InvalidArgumentError, "table-ids-range",
+                    "table_ids[{}] is {}, but must be at least 0", i, table_ids[i],
                 )
         inputs = len(sample_splits)
         if len(table_ids) != inputs:
             raise _call.error(
-                InvalidArgumentError,
-                "table-ids-valid",
-                "table_ids has {} entries, but there are {} inputs",
-                len(table_ids),
-                inputs,
+                InvalidArgumentError, "table-ids-valid",
+                "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
             )
         for i in range(len(combiners)):
             if combiners[i] not in ("sum", "mean", "sqrtn"):
                 raise _call.error(
-                    InvalidArgumentError,
-                    "combiners-choice",
-                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'",
-                    i,
-                    combiners[i],
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
                 )
         for i in range(len(max_sequence_lengths)):
             if max_sequence_lengths[i] < 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "max-sequence-lengths-range",
-                    "max_sequence_lengths[{}] is {}, but must be at least 0",
-                    i,
+                    InvalidArgumentError, "max-sequence-lengths-range",
+                    "max_sequence_lengths[{}] is {}, but must be at least 0", i,
                     max_sequence_lengths[i],
                 )
         if len(max_sequence_lengths) not in (0, inputs):
             raise _call.error(
-                InvalidArgumentError,
-                "max-sequence-lengths-valid",
+                InvalidArgumentError, "max-sequence-lengths-valid",
                 "max_sequence_lengths has {} entries, but there are {} inputs",
-                len(max_sequence_lengths),
-                inputs,
+                len(max_sequence_lengths), inputs,
             )
         for i in range(len(num_features)):
             if num_features[i] < 1:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "num-features-range",
-                    "num_features[{}] is {}, but must be at least 1",
-                    i,
-                    num_features[i],
+                    InvalidArgumentError, "num-features-range",
+                    "num_features[{}] is {}, but must be at least 1", i, num_features[i],
                 )
         if len(num_features) not in (0, inputs):
             raise _call.error(
-                InvalidArgumentError,
-                "num-features-valid",
-                "num_features has {} entries, but there are {} inputs",
-                len(num_features),
-                inputs,
+                InvalidArgumentError, "num-features-valid",
+                "num_features has {} entries, but there are {} inputs", len(num_features), inputs,
             )
         if len(embedding_indices) != len(sample_splits):
             raise _call.error(
-                InvalidArgumentError,
-                "embedding-indices-count",
-                "embedding_indices has {} tensors, but must have {}",
-                len(embedding_indices),
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
                 len(sample_splits),
             )
         if len(aggregation_weights) != len(sample_splits):
             raise _call.error(
-                InvalidArgumentError,
-                "aggregation-weights-count",
-                "aggregation_weights has {} tensors, but must have {}",
-                len(aggregation_weights),
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
                 len(sample_splits),
             )
         _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
         for i in range(len(sample_splits)):
             if len(_sample_splits_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "sample-splits-rank",
-                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1",
-                    i,
+                    ShapeError, "sample-splits-rank",
+                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
                     _sample_splits_shape[i],
                 )
         split_count = tuple(_sample_splits_shape[i][0] for i in range(len(sample_splits)))
@@ -342,10 +272,8 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         for i in range(len(embedding_indices)):
             if len(_embedding_indices_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "embedding-indices-rank",
-                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1",
-                    i,
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
                     _embedding_indices_shape[i],
                 )
         id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
@@ -353,63 +281,48 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         for i in range(len(aggregation_weights)):
             if len(_aggregation_weights_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "aggregation-weights-rank",
-                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1",
-                    i,
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
                     _aggregation_weights_shape[i],
                 )
         weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         ordinal = _state.current_core() if device_ordinal == -1 else device_ordinal
         setup = _state.configured()
         if ordinal >= _queries.core_count(setup):
             raise _call.error(
-                OutOfRangeError,
-                "core-in-range",
-                "device_ordinal picks core {}, which is not in [0, {})",
-                ordinal,
+                OutOfRangeError, "core-in-range",
+                "device_ordinal picks core {}, which is not in [0, {})", ordinal,
                 _queries.core_count(setup),
             )
         mode = _queries.config_mode(setup) if mode_override == "unspecified" else mode_override
         if mode == "unspecified":
             raise _call.error(
-                InvalidArgumentError,
-                "mode-known",
+                InvalidArgumentError, "mode-known",
                 "neither mode_override nor the config gives a mode",
             )
         vocabularies = _queries.vocabulary_sizes(setup)
         tables = len(vocabularies)
         if len(combiners) not in (0, tables):
             raise _call.error(
-                InvalidArgumentError,
-                "combiner-per-table",
-                "combiners has {} entries, but the config has {} tables",
-                len(combiners),
-                tables,
+                InvalidArgumentError, "combiner-per-table",
+                "combiners has {} entries, but the config has {} tables", len(combiners), tables,
             )
         for i in range(inputs):
             if table_ids[i] >= tables:
                 raise _call.error(
-                    OutOfRangeError,
-                    "table-in-range",
-                    "table_ids[{}] = {} is not in [0, {})",
-                    i,
-                    table_ids[i],
-                    tables,
+                    OutOfRangeError, "table-in-range", "table_ids[{}] = {} is not in [0, {})", i,
+                    table_ids[i], tables,
                 )
         features = _queries.feature_tables(setup)
         if len(features) > 0 and table_ids != features:
             raise _call.error(
-                InvalidArgumentError,
-                "input-per-feature",
-                "table_ids is {}, but the config's features read the tables {}",
-                table_ids,
+                InvalidArgumentError, "input-per-feature",
+                "table_ids is {}, but the config's features read the tables {}", table_ids,
                 features,
             )
         feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
@@ -419,119 +332,76 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         for i in range(len(features)):
             if feature_rows[i] % slots[i] != 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "feature-divides",
+                    InvalidArgumentError, "feature-divides",
                     "feature {} has {} rows, but its max_sequence_lengths and num_features need a "
-                    "multiple of {}",
-                    i,
-                    feature_rows[i],
-                    slots[i],
+                    "multiple of {}", i, feature_rows[i], slots[i],
                 )
         filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
         for i in range(tables if len(features) == 0 else 0):
             if filled[i] != _queries.table_slots(setup)[i]:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "slots-filled",
-                    "the inputs of table {} fill {} slots, but its num_features is {}",
-                    i,
-                    filled[i],
-                    _queries.table_slots(setup)[i],
+                    InvalidArgumentError, "slots-filled",
+                    "the inputs of table {} fill {} slots, but its num_features is {}", i,
+                    filled[i], _queries.table_slots(setup)[i],
                 )
         samples = tuple(feature_rows[k] // max(lengths[k], 1) if len(features) > 0 else _queries.batch_size(setup) * repeats[k] for k in range(inputs))
         for i in range(inputs):
             if not _call.holds(_ok := _call.choose(split_count[i] > 0, lambda: split_count[i] - 1, lambda: id_count[i]) == samples[i]):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "sample-count",
-                    "input {} has {} samples, but the config needs {}",
-                    i,
+                    _ok, ShapeError, "sample-count",
+                    "input {} has {} samples, but the config needs {}", i,
                     _call.choose(split_count[i] > 0, lambda: split_count[i] - 1, lambda: id_count[i]),
                     samples[i],
                 )
         for i in range(inputs):
             if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "weight-per-id",
-                    "aggregation_weights[{}] has {} weights, but there are {} ids",
-                    i,
-                    weight_count[i],
-                    id_count[i],
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
                 )
         _sample_splits_values = [_call.values(_item) for _item in sample_splits]
         for i in range(inputs):
             if not _call.holds(_ok := _sample_splits_values[i][:1] == 0):
                 _call.enforce(
-                    _ok,
-                    InvalidArgumentError,
-                    "splits-start",
-                    "sample_splits[{}] starts at {}, not at 0",
-                    i,
-                    _sample_splits_values[i][:1],
+                    _ok, InvalidArgumentError, "splits-start",
+                    "sample_splits[{}] starts at {}, not at 0", i, _sample_splits_values[i][:1],
                 )
         for i in range(inputs):
             if not _call.holds(_ok := _sample_splits_values[i][:-1] <= _sample_splits_values[i][1:]):
                 _call.enforce(
-                    _ok,
-                    InvalidArgumentError,
-                    "splits-ascend",
-                    "sample_splits[{}]{at} = {} is above the next split, {}",
-                    i,
-                    _sample_splits_values[i][:-1],
-                    _sample_splits_values[i][1:],
+                    _ok, InvalidArgumentError, "splits-ascend",
+                    "sample_splits[{}]{at} = {} is above the next split, {}", i,
+                    _sample_splits_values[i][:-1], _sample_splits_values[i][1:],
                 )
         for i in range(inputs):
             if not _call.holds(_ok := _sample_splits_values[i][-1:] == id_count[i]):
                 _call.enforce(
-                    _ok,
-                    InvalidArgumentError,
-                    "splits-end",
-                    "sample_splits[{}] ends at {}, but there are {} ids",
-                    i,
-                    _sample_splits_values[i][-1:],
-                    id_count[i],
+                    _ok, InvalidArgumentError, "splits-end",
+                    "sample_splits[{}] ends at {}, but there are {} ids", i,
+                    _sample_splits_values[i][-1:], id_count[i],
                 )
         _embedding_indices_values = [_call.values(_item) for _item in embedding_indices]
         for i in range(inputs):
             if not _call.holds(_ok := _call.between(0, _embedding_indices_values[i], vocabularies[table_ids[i]])):
                 _call.enforce(
-                    _ok,
-                    OutOfRangeError,
-                    "id-in-range",
-                    "embedding_indices[{}]{at} = {} is not in [0, {})",
-                    i,
-                    _embedding_indices_values[i],
-                    vocabularies[table_ids[i]],
+                    _ok, OutOfRangeError, "id-in-range",
+                    "embedding_indices[{}]{at} = {} is not in [0, {})", i,
+                    _embedding_indices_values[i], vocabularies[table_ids[i]],
                 )
         _call.run(
-            _kernels.dynamic_enqueue_tpu_embedding_ragged_tensor_batch,
-            _state,
-            sample_splits,
-            embedding_indices,
-            aggregation_weights,
-            table_ids,
-            lengths,
-            repeats,
-            combiners if len(combiners) > 0 else tuple("sum" for t in range(tables)),
-            mode,
-            ordinal,
+            _kernels.dynamic_enqueue_tpu_embedding_ragged_tensor_batch, _state, sample_splits,
+            embedding_indices, aggregation_weights, table_ids, lengths, repeats,
+            combiners if len(combiners) > 0 else tuple("sum" for t in range(tables)), mode, ordinal,
         )
 
 
 @Call.binding
 def enqueue_tpu_embedding_ragged_tensor_batch(
-    sample_splits: Sequence[TensorLike],
-    embedding_indices: Sequence[TensorLike],
-    aggregation_weights: Sequence[TensorLike],
-    mode_override: str,
-    table_ids: Sequence[int],
-    device_ordinal: int = -1,
-    combiners: Sequence[str] = (),
-    max_sequence_lengths: Sequence[int] = (),
-    num_features: Sequence[int] = (),
+    sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, table_ids: Sequence[int],
+    device_ordinal: int = -1, combiners: Sequence[str] = (),
+    max_sequence_lengths: Sequence[int] = (), num_features: Sequence[int] = (),
     name: str | None = None,
 ) -> None:
     """Queue a batch of ragged ids for the embedding engine.
@@ -554,14 +424,12 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
     Parameters
     ----------
     sample_splits : list of tensors
-        Where each sample's ids start, and then their number. Empty means one id a sample.
-        Shape [split_count]; T1 (int32 or int64).
+        Where each sample's ids start, and then their number. Empty means one id a sample. Shape
+        [split_count]; T1 (int32 or int64).
     embedding_indices : list of tensors
-        The rows to look up.
-        Shape [id_count]; T2 (int32 or int64).
+        The rows to look up. Shape [id_count]; T2 (int32 or int64).
     aggregation_weights : list of tensors
-        A weight for each id. Empty means ones.
-        Shape [weight_count]; T3 (float32 or float64).
+        A weight for each id. Empty means ones. Shape [weight_count]; T3 (float32 or float64).
     mode_override : str
         The batch's mode; `unspecified` is the config's. An inference batch takes no gradients.
     table_ids : list[int]
@@ -605,96 +473,56 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
             "xla_recv_tpu_embedding_deduplication_data",
         )
         _call.keep_on_host()
-        sample_splits = _call.tensors("sample_splits", sample_splits, ("int32", "int64"))
+        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
         if len(sample_splits) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "sample-splits-min-count",
-                "sample_splits has {} tensors, but needs at least 1",
-                len(sample_splits),
+                InvalidArgumentError, "sample-splits-min-count",
+                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
             )
+        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
         _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
-        for i in range(len(sample_splits)):
-            if _sample_splits_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "sample-splits-dtype",
-                    "sample_splits[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _sample_splits_dtype[i],
-                )
         T1 = _sample_splits_dtype[0]
         for i in range(len(sample_splits)):
             if _sample_splits_dtype[i] != T1:
                 raise _call.error(
-                    DTypeError,
-                    "sample-splits-same-dtype",
-                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}",
-                    i,
-                    _sample_splits_dtype[i],
-                    T1,
+                    DTypeError, "sample-splits-same-dtype",
+                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
+                    _sample_splits_dtype[i], T1,
                 )
-        embedding_indices = _call.tensors(
-            "embedding_indices", embedding_indices, ("int32", "int64")
-        )
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
         if len(embedding_indices) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "embedding-indices-min-count",
-                "embedding_indices has {} tensors, but needs at least 1",
-                len(embedding_indices),
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
             )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
         _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
-        for i in range(len(embedding_indices)):
-            if _embedding_indices_dtype[i] not in ("int32", "int64"):
-                raise _call.error(
-                    DTypeError,
-                    "embedding-indices-dtype",
-                    "embedding_indices[{}] has dtype {}, but must be int32 or int64",
-                    i,
-                    _embedding_indices_dtype[i],
-                )
         T2 = _embedding_indices_dtype[0]
         for i in range(len(embedding_indices)):
             if _embedding_indices_dtype[i] != T2:
                 raise _call.error(
-                    DTypeError,
-                    "embedding-indices-same-dtype",
-                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}",
-                    i,
-                    _embedding_indices_dtype[i],
-                    T2,
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
                 )
         aggregation_weights = _call.tensors(
-            "aggregation_weights", aggregation_weights, ("float32", "float64")
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
         )
         if len(aggregation_weights) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "aggregation-weights-min-count",
+                InvalidArgumentError, "aggregation-weights-min-count",
                 "aggregation_weights has {} tensors, but needs at least 1",
                 len(aggregation_weights),
             )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
         _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
-        for i in range(len(aggregation_weights)):
-            if _aggregation_weights_dtype[i] not in ("float32", "float64"):
-                raise _call.error(
-                    DTypeError,
-                    "aggregation-weights-dtype",
-                    "aggregation_weights[{}] has dtype {}, but must be float32 or float64",
-                    i,
-                    _aggregation_weights_dtype[i],
-                )
         T3 = _aggregation_weights_dtype[0]
         for i in range(len(aggregation_weights)):
             if _aggregation_weights_dtype[i] != T3:
                 raise _call.error(
-                    DTypeError,
-                    "aggregation-weights-same-dtype",
-                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}",
-                    i,
-                    _aggregation_weights_dtype[i],
-                    T3,
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
                 )
         mode_override = _call.attr("mode_override", mode_override, "str")
         device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
@@ -704,104 +532,75 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         num_features = _call.attr("num_features", num_features, "list[int]")
         if mode_override not in ("unspecified", "inference", "train", "training"):
             raise _call.error(
-                InvalidArgumentError,
-                "mode-override-choice",
+                InvalidArgumentError, "mode-override-choice",
                 "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
-                "'training'",
-                mode_override,
+                "'training'", mode_override,
             )
         if device_ordinal < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "device-ordinal-range",
-                "device_ordinal is {}, but must be at least -1",
-                device_ordinal,
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
             )
         for i in range(len(table_ids)):
             if table_ids[i] < 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "table-ids-range",
-                    "table_ids[{}] is {}, but must be at least 0",
-                    i,
-                    table_ids[i],
+                    InvalidArgumentError, "table-ids-range",
+                    "table_ids[{}] is {}, but must be at least 0", i, table_ids[i],
                 )
         inputs = len(sample_splits)
         if len(table_ids) != inputs:
             raise _call.error(
-                InvalidArgumentError,
-                "table-ids-valid",
-                "table_ids has {} entries, but there are {} inputs",
-                len(table_ids),
-                inputs,
+                InvalidArgumentError, "table-ids-valid",
+                "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
             )
         for i in range(len(combiners)):
             if combiners[i] not in ("sum", "mean", "sqrtn"):
                 raise _call.error(
-                    InvalidArgumentError,
-                    "combiners-choice",
-                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'",
-                    i,
-                    combiners[i],
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
                 )
         for i in range(len(max_sequence_lengths)):
             if max_sequence_lengths[i] < 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "max-sequence-lengths-range",
-                    "max_sequence_lengths[{}] is {}, but must be at least 0",
-                    i,
+                    InvalidArgumentError, "max-sequence-lengths-range",
+                    "max_sequence_lengths[{}] is {}, but must be at least 0", i,
                     max_sequence_lengths[i],
                 )
         if len(max_sequence_lengths) not in (0, inputs):
             raise _call.error(
-                InvalidArgumentError,
-                "max-sequence-lengths-valid",
+                InvalidArgumentError, "max-sequence-lengths-valid",
                 "max_sequence_lengths has {} entries, but there are {} inputs",
-                len(max_sequence_lengths),
-                inputs,
+                len(max_sequence_lengths), inputs,
             )
         for i in range(len(num_features)):
             if num_features[i] < 1:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "num-features-range",
-                    "num_features[{}] is {}, but must be at least 1",
-                    i,
-                    num_features[i],
+                    InvalidArgumentError, "num-features-range",
+                    "num_features[{}] is {}, but must be at least 1", i, num_features[i],
                 )
         if len(num_features) not in (0, inputs):
             raise _call.error(
-                InvalidArgumentError,
-                "num-features-valid",
-                "num_features has {} entries, but there are {} inputs",
-                len(num_features),
-                inputs,
+                InvalidArgumentError, "num-features-valid",
+                "num_features has {} entries, but there are {} inputs", len(num_features), inputs,
             )
         if len(embedding_indices) != len(sample_splits):
             raise _call.error(
-                InvalidArgumentError,
-                "embedding-indices-count",
-                "embedding_indices has {} tensors, but must have {}",
-                len(embedding_indices),
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
                 len(sample_splits),
             )
         if len(aggregation_weights) != len(sample_splits):
             raise _call.error(
-                InvalidArgumentError,
-                "aggregation-weights-count",
-                "aggregation_weights has {} tensors, but must have {}",
-                len(aggregation_weights),
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
                 len(sample_splits),
             )
         _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
         for i in range(len(sample_splits)):
             if len(_sample_splits_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "sample-splits-rank",
-                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1",
-                    i,
+                    ShapeError, "sample-splits-rank",
+                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
                     _sample_splits_shape[i],
                 )
         split_count = tuple(_sample_splits_shape[i][0] for i in range(len(sample_splits)))
@@ -809,10 +608,8 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         for i in range(len(embedding_indices)):
             if len(_embedding_indices_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "embedding-indices-rank",
-                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1",
-                    i,
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
                     _embedding_indices_shape[i],
                 )
         id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
@@ -820,63 +617,48 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         for i in range(len(aggregation_weights)):
             if len(_aggregation_weights_shape[i]) != 1:
                 raise _call.error(
-                    ShapeError,
-                    "aggregation-weights-rank",
-                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1",
-                    i,
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
                     _aggregation_weights_shape[i],
                 )
         weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         ordinal = _state.current_core() if device_ordinal == -1 else device_ordinal
         setup = _state.configured()
         if ordinal >= _queries.core_count(setup):
             raise _call.error(
-                OutOfRangeError,
-                "core-in-range",
-                "device_ordinal picks core {}, which is not in [0, {})",
-                ordinal,
+                OutOfRangeError, "core-in-range",
+                "device_ordinal picks core {}, which is not in [0, {})", ordinal,
                 _queries.core_count(setup),
             )
         mode = _queries.config_mode(setup) if mode_override == "unspecified" else mode_override
         if mode == "unspecified":
             raise _call.error(
-                InvalidArgumentError,
-                "mode-known",
+                InvalidArgumentError, "mode-known",
                 "neither mode_override nor the config gives a mode",
             )
         vocabularies = _queries.vocabulary_sizes(setup)
         tables = len(vocabularies)
         if len(combiners) not in (0, tables):
             raise _call.error(
-                InvalidArgumentError,
-                "combiner-per-table",
-                "combiners has {} entries, but the config has {} tables",
-                len(combiners),
-                tables,
+                InvalidArgumentError, "combiner-per-table",
+                "combiners has {} entries, but the config has {} tables", len(combiners), tables,
             )
         for i in range(inputs):
             if table_ids[i] >= tables:
                 raise _call.error(
-                    OutOfRangeError,
-                    "table-in-range",
-                    "table_ids[{}] = {} is not in [0, {})",
-                    i,
-                    table_ids[i],
-                    tables,
+                    OutOfRangeError, "table-in-range", "table_ids[{}] = {} is not in [0, {})", i,
+                    table_ids[i], tables,
                 )
         features = _queries.feature_tables(setup)
         if len(features) > 0 and table_ids != features:
             raise _call.error(
-                InvalidArgumentError,
-                "input-per-feature",
-                "table_ids is {}, but the config's features read the tables {}",
-                table_ids,
+                InvalidArgumentError, "input-per-feature",
+                "table_ids is {}, but the config's features read the tables {}", table_ids,
                 features,
             )
         feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
@@ -886,113 +668,72 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         for i in range(len(features)):
             if feature_rows[i] % slots[i] != 0:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "feature-divides",
+                    InvalidArgumentError, "feature-divides",
                     "feature {} has {} rows, but its max_sequence_lengths and num_features need a "
-                    "multiple of {}",
-                    i,
-                    feature_rows[i],
-                    slots[i],
+                    "multiple of {}", i, feature_rows[i], slots[i],
                 )
         filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
         for i in range(tables if len(features) == 0 else 0):
             if filled[i] != _queries.table_slots(setup)[i]:
                 raise _call.error(
-                    InvalidArgumentError,
-                    "slots-filled",
-                    "the inputs of table {} fill {} slots, but its num_features is {}",
-                    i,
-                    filled[i],
-                    _queries.table_slots(setup)[i],
+                    InvalidArgumentError, "slots-filled",
+                    "the inputs of table {} fill {} slots, but its num_features is {}", i,
+                    filled[i], _queries.table_slots(setup)[i],
                 )
         samples = tuple(feature_rows[k] // max(lengths[k], 1) if len(features) > 0 else _queries.batch_size(setup) * repeats[k] for k in range(inputs))
         for i in range(inputs):
             if not _call.holds(_ok := _call.choose(split_count[i] > 0, lambda: split_count[i] - 1, lambda: id_count[i]) == samples[i]):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "sample-count",
-                    "input {} has {} samples, but the config needs {}",
-                    i,
+                    _ok, ShapeError, "sample-count",
+                    "input {} has {} samples, but the config needs {}", i,
                     _call.choose(split_count[i] > 0, lambda: split_count[i] - 1, lambda: id_count[i]),
                     samples[i],
                 )
         for i in range(inputs):
             if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "weight-per-id",
-                    "aggregation_weights[{}] has {} weights, but there are {} ids",
-                    i,
-                    weight_count[i],
-                    id_count[i],
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
                 )
         _sample_splits_values = [_call.values(_item) for _item in sample_splits]
         for i in range(inputs):
             if not _call.holds(_ok := _sample_splits_values[i][:1] == 0):
                 _call.enforce(
-                    _ok,
-                    InvalidArgumentError,
-                    "splits-start",
-                    "sample_splits[{}] starts at {}, not at 0",
-                    i,
-                    _sample_splits_values[i][:1],
+                    _ok, InvalidArgumentError, "splits-start",
+                    "sample_splits[{}] starts at {}, not at 0", i, _sample_splits_values[i][:1],
                 )
         for i in range(inputs):
             if not _call.holds(_ok := _sample_splits_values[i][:-1] <= _sample_splits_values[i][1:]):
                 _call.enforce(
-                    _ok,
-                    InvalidArgumentError,
-                    "splits-ascend",
-                    "sample_splits[{}]{at} = {} is above the next split, {}",
-                    i,
-                    _sample_splits_values[i][:-1],
-                    _sample_splits_values[i][1:],
+                    _ok, InvalidArgumentError, "splits-ascend",
+                    "sample_splits[{}]{at} = {} is above the next split, {}", i,
+                    _sample_splits_values[i][:-1], _sample_splits_values[i][1:],
                 )
         for i in range(inputs):
             if not _call.holds(_ok := _sample_splits_values[i][-1:] == id_count[i]):
                 _call.enforce(
-                    _ok,
-                    InvalidArgumentError,
-                    "splits-end",
-                    "sample_splits[{}] ends at {}, but there are {} ids",
-                    i,
-                    _sample_splits_values[i][-1:],
-                    id_count[i],
+                    _ok, InvalidArgumentError, "splits-end",
+                    "sample_splits[{}] ends at {}, but there are {} ids", i,
+                    _sample_splits_values[i][-1:], id_count[i],
                 )
         _embedding_indices_values = [_call.values(_item) for _item in embedding_indices]
         for i in range(inputs):
             if not _call.holds(_ok := _call.between(0, _embedding_indices_values[i], vocabularies[table_ids[i]])):
                 _call.enforce(
-                    _ok,
-                    OutOfRangeError,
-                    "id-in-range",
-                    "embedding_indices[{}]{at} = {} is not in [0, {})",
-                    i,
-                    _embedding_indices_values[i],
-                    vocabularies[table_ids[i]],
+                    _ok, OutOfRangeError, "id-in-range",
+                    "embedding_indices[{}]{at} = {} is not in [0, {})", i,
+                    _embedding_indices_values[i], vocabularies[table_ids[i]],
                 )
         _call.run(
-            _kernels.enqueue_tpu_embedding_ragged_tensor_batch,
-            _state,
-            sample_splits,
-            embedding_indices,
-            aggregation_weights,
-            table_ids,
-            lengths,
-            repeats,
-            combiners if len(combiners) > 0 else tuple("sum" for t in range(tables)),
-            mode,
-            ordinal,
+            _kernels.enqueue_tpu_embedding_ragged_tensor_batch, _state, sample_splits,
+            embedding_indices, aggregation_weights, table_ids, lengths, repeats,
+            combiners if len(combiners) > 0 else tuple("sum" for t in range(tables)), mode, ordinal,
         )
 
 
 @Call.binding
-def is_tpu_embedding_initialized(
-    config: Any = "",
-    name: str | None = None,
-) -> bool:
+def is_tpu_embedding_initialized(config: Any = "", name: str | None = None) -> bool:
     """Whether the embedding engine is configured, and with this config if one is given.
 
     Changes nothing.
@@ -1019,9 +760,7 @@ def is_tpu_embedding_initialized(
         config = _call.attr("config", config, "object")
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         return _call.run(_kernels.is_tpu_embedding_initialized, _state, config)
@@ -1029,14 +768,8 @@ def is_tpu_embedding_initialized(
 
 @Call.binding
 def load_tpu_embedding_adagrad_parameters(
-    parameters: TensorLike,
-    accumulators: TensorLike,
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
-    name: str | None = None,
+    parameters: TensorLike, accumulators: TensorLike, num_shards: int, shard_id: int,
+    table_id: int = -1, table_name: str = "", config: Any = "", name: str | None = None,
 ) -> None:
     """Load one shard of a table that Adagrad trains, with its accumulators.
 
@@ -1050,11 +783,9 @@ def load_tpu_embedding_adagrad_parameters(
     Parameters
     ----------
     parameters : tensor; may be sharded over a mesh
-        The embeddings.
-        Shape [rows, dimension]; float32.
+        The embeddings. Shape [rows, dimension]; float32.
     accumulators : tensor; may be sharded over a mesh
-        The sums of squared gradients.
-        Shape [rows, dimension]; float32.
+        The sums of squared gradients. Shape [rows, dimension]; float32.
     num_shards : int
         The config's `num_hosts`.
     shard_id : int
@@ -1087,24 +818,10 @@ def load_tpu_embedding_adagrad_parameters(
     with Call("load_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
         _ok: Any
         _call.refuse_tracing("load the tables outside the compiled function")
-        parameters = _call.tensor("parameters", parameters, ("float32",))
-        _parameters_dtype = _call.dtype(parameters)
-        if _parameters_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "parameters-dtype",
-                "parameters has dtype {}, but must be float32",
-                _parameters_dtype,
-            )
-        accumulators = _call.tensor("accumulators", accumulators, ("float32",))
-        _accumulators_dtype = _call.dtype(accumulators)
-        if _accumulators_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "accumulators-dtype",
-                "accumulators has dtype {}, but must be float32",
-                _accumulators_dtype,
-            )
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
+        accumulators = _call.tensor("accumulators", accumulators, _FLOAT32)
+        _call.check_dtype("accumulators", accumulators, _FLOAT32)
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -1112,85 +829,64 @@ def load_tpu_embedding_adagrad_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         _parameters_shape = _call.shape(parameters)
         if len(_parameters_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "parameters-rank",
-                "parameters has shape {}, but [rows, dimension] needs rank 2",
-                _parameters_shape,
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
             )
         rows = _parameters_shape[0]
         dimension = _parameters_shape[1]
         _accumulators_shape = _call.shape(accumulators)
         if len(_accumulators_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "accumulators-rank",
+                ShapeError, "accumulators-rank",
                 "accumulators has shape {}, but [rows, dimension] needs rank 2",
                 _accumulators_shape,
             )
         if not _call.holds(_ok := _accumulators_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "accumulators-dim-rows",
+                _ok, ShapeError, "accumulators-dim-rows",
                 "accumulators has shape {}, but must match [rows, dimension] with rows = {}",
-                _accumulators_shape,
-                rows,
+                _accumulators_shape, rows,
             )
         if not _call.holds(_ok := _accumulators_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "accumulators-dim-dimension",
+                _ok, ShapeError, "accumulators-dim-dimension",
                 "accumulators has shape {}, but must match [rows, dimension] with dimension = {}",
-                _accumulators_shape,
-                dimension,
+                _accumulators_shape, dimension,
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         table = _queries.find_table(setup, table_id, table_name)
@@ -1198,56 +894,37 @@ def load_tpu_embedding_adagrad_parameters(
             raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
         if table < 0:
             raise _call.error(
-                InvalidArgumentError, "name-known", "the config has no table named '{}'", table_name
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
             )
         if num_shards != _queries.host_count(setup):
             raise _call.error(
-                InvalidArgumentError,
-                "shard-per-host",
-                "num_shards is {}, but the config has {} hosts",
-                num_shards,
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
                 _queries.host_count(setup),
             )
         optimizer = "adagrad"
         if _queries.optimizer_of(setup, table) != optimizer:
             raise _call.error(
-                InvalidArgumentError,
-                "optimizer-matches",
-                "table {} uses {}, not {}",
-                table,
-                _queries.optimizer_of(setup, table),
-                optimizer,
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
             )
         if not _call.holds(_ok := _call.same(_parameters_shape, _queries.shard_shape(setup, table, shard_id))):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "shard-shape",
-                "parameters has shape {}, but shard {} of table {} has {}",
-                _parameters_shape,
-                shard_id,
-                table,
-                _queries.shard_shape(setup, table, shard_id),
+                _ok, ShapeError, "shard-shape",
+                "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
+                shard_id, table, _queries.shard_shape(setup, table, shard_id),
             )
         _call.run(
-            _kernels.load_tpu_embedding_adagrad_parameters,
-            _state,
-            table,
-            shard_id,
+            _kernels.load_tpu_embedding_adagrad_parameters, _state, table, shard_id,
             (parameters, accumulators),
         )
 
 
 @Call.binding
 def load_tpu_embedding_adam_parameters(
-    parameters: TensorLike,
-    momenta: TensorLike,
-    velocities: TensorLike,
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    parameters: TensorLike, momenta: TensorLike, velocities: TensorLike, num_shards: int,
+    shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> None:
     """Load one shard of a table that Adam trains, with its slots.
@@ -1262,14 +939,11 @@ def load_tpu_embedding_adam_parameters(
     Parameters
     ----------
     parameters : tensor; may be sharded over a mesh
-        The embeddings.
-        Shape [rows, dimension]; float32.
+        The embeddings. Shape [rows, dimension]; float32.
     momenta : tensor; may be sharded over a mesh
-        The moving averages of the gradients.
-        Shape [rows, dimension]; float32.
+        The moving averages of the gradients. Shape [rows, dimension]; float32.
     velocities : tensor; may be sharded over a mesh
-        The moving averages of the squared gradients.
-        Shape [rows, dimension]; float32.
+        The moving averages of the squared gradients. Shape [rows, dimension]; float32.
     num_shards : int
         The config's `num_hosts`.
     shard_id : int
@@ -1302,33 +976,12 @@ def load_tpu_embedding_adam_parameters(
     with Call("load_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
         _ok: Any
         _call.refuse_tracing("load the tables outside the compiled function")
-        parameters = _call.tensor("parameters", parameters, ("float32",))
-        _parameters_dtype = _call.dtype(parameters)
-        if _parameters_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "parameters-dtype",
-                "parameters has dtype {}, but must be float32",
-                _parameters_dtype,
-            )
-        momenta = _call.tensor("momenta", momenta, ("float32",))
-        _momenta_dtype = _call.dtype(momenta)
-        if _momenta_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "momenta-dtype",
-                "momenta has dtype {}, but must be float32",
-                _momenta_dtype,
-            )
-        velocities = _call.tensor("velocities", velocities, ("float32",))
-        _velocities_dtype = _call.dtype(velocities)
-        if _velocities_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "velocities-dtype",
-                "velocities has dtype {}, but must be float32",
-                _velocities_dtype,
-            )
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
+        momenta = _call.tensor("momenta", momenta, _FLOAT32)
+        _call.check_dtype("momenta", momenta, _FLOAT32)
+        velocities = _call.tensor("velocities", velocities, _FLOAT32)
+        _call.check_dtype("velocities", velocities, _FLOAT32)
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -1336,113 +989,83 @@ def load_tpu_embedding_adam_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         _parameters_shape = _call.shape(parameters)
         if len(_parameters_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "parameters-rank",
-                "parameters has shape {}, but [rows, dimension] needs rank 2",
-                _parameters_shape,
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
             )
         rows = _parameters_shape[0]
         dimension = _parameters_shape[1]
         _momenta_shape = _call.shape(momenta)
         if len(_momenta_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "momenta-rank",
-                "momenta has shape {}, but [rows, dimension] needs rank 2",
-                _momenta_shape,
+                ShapeError, "momenta-rank",
+                "momenta has shape {}, but [rows, dimension] needs rank 2", _momenta_shape,
             )
         if not _call.holds(_ok := _momenta_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "momenta-dim-rows",
+                _ok, ShapeError, "momenta-dim-rows",
                 "momenta has shape {}, but must match [rows, dimension] with rows = {}",
-                _momenta_shape,
-                rows,
+                _momenta_shape, rows,
             )
         rows = _call.refine(rows, _momenta_shape[0])
         if not _call.holds(_ok := _momenta_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "momenta-dim-dimension",
+                _ok, ShapeError, "momenta-dim-dimension",
                 "momenta has shape {}, but must match [rows, dimension] with dimension = {}",
-                _momenta_shape,
-                dimension,
+                _momenta_shape, dimension,
             )
         dimension = _call.refine(dimension, _momenta_shape[1])
         _velocities_shape = _call.shape(velocities)
         if len(_velocities_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "velocities-rank",
-                "velocities has shape {}, but [rows, dimension] needs rank 2",
-                _velocities_shape,
+                ShapeError, "velocities-rank",
+                "velocities has shape {}, but [rows, dimension] needs rank 2", _velocities_shape,
             )
         if not _call.holds(_ok := _velocities_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "velocities-dim-rows",
+                _ok, ShapeError, "velocities-dim-rows",
                 "velocities has shape {}, but must match [rows, dimension] with rows = {}",
-                _velocities_shape,
-                rows,
+                _velocities_shape, rows,
             )
         if not _call.holds(_ok := _velocities_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "velocities-dim-dimension",
+                _ok, ShapeError, "velocities-dim-dimension",
                 "velocities has shape {}, but must match [rows, dimension] with dimension = {}",
-                _velocities_shape,
-                dimension,
+                _velocities_shape, dimension,
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         table = _queries.find_table(setup, table_id, table_name)
@@ -1450,56 +1073,37 @@ def load_tpu_embedding_adam_parameters(
             raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
         if table < 0:
             raise _call.error(
-                InvalidArgumentError, "name-known", "the config has no table named '{}'", table_name
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
             )
         if num_shards != _queries.host_count(setup):
             raise _call.error(
-                InvalidArgumentError,
-                "shard-per-host",
-                "num_shards is {}, but the config has {} hosts",
-                num_shards,
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
                 _queries.host_count(setup),
             )
         optimizer = "adam"
         if _queries.optimizer_of(setup, table) != optimizer:
             raise _call.error(
-                InvalidArgumentError,
-                "optimizer-matches",
-                "table {} uses {}, not {}",
-                table,
-                _queries.optimizer_of(setup, table),
-                optimizer,
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
             )
         if not _call.holds(_ok := _call.same(_parameters_shape, _queries.shard_shape(setup, table, shard_id))):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "shard-shape",
-                "parameters has shape {}, but shard {} of table {} has {}",
-                _parameters_shape,
-                shard_id,
-                table,
-                _queries.shard_shape(setup, table, shard_id),
+                _ok, ShapeError, "shard-shape",
+                "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
+                shard_id, table, _queries.shard_shape(setup, table, shard_id),
             )
         _call.run(
-            _kernels.load_tpu_embedding_adam_parameters,
-            _state,
-            table,
-            shard_id,
+            _kernels.load_tpu_embedding_adam_parameters, _state, table, shard_id,
             (parameters, momenta, velocities),
         )
 
 
 @Call.binding
 def load_tpu_embedding_ftrl_parameters(
-    parameters: TensorLike,
-    accumulators: TensorLike,
-    linears: TensorLike,
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    parameters: TensorLike, accumulators: TensorLike, linears: TensorLike, num_shards: int,
+    shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> None:
     """Load one shard of a table that FTRL trains, with its slots.
@@ -1514,14 +1118,11 @@ def load_tpu_embedding_ftrl_parameters(
     Parameters
     ----------
     parameters : tensor; may be sharded over a mesh
-        The embeddings.
-        Shape [rows, dimension]; float32.
+        The embeddings. Shape [rows, dimension]; float32.
     accumulators : tensor; may be sharded over a mesh
-        The sums of squared gradients.
-        Shape [rows, dimension]; float32.
+        The sums of squared gradients. Shape [rows, dimension]; float32.
     linears : tensor; may be sharded over a mesh
-        The linear terms.
-        Shape [rows, dimension]; float32.
+        The linear terms. Shape [rows, dimension]; float32.
     num_shards : int
         The config's `num_hosts`.
     shard_id : int
@@ -1555,33 +1156,12 @@ def load_tpu_embedding_ftrl_parameters(
     with Call("load_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
         _ok: Any
         _call.refuse_tracing("load the tables outside the compiled function")
-        parameters = _call.tensor("parameters", parameters, ("float32",))
-        _parameters_dtype = _call.dtype(parameters)
-        if _parameters_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "parameters-dtype",
-                "parameters has dtype {}, but must be float32",
-                _parameters_dtype,
-            )
-        accumulators = _call.tensor("accumulators", accumulators, ("float32",))
-        _accumulators_dtype = _call.dtype(accumulators)
-        if _accumulators_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "accumulators-dtype",
-                "accumulators has dtype {}, but must be float32",
-                _accumulators_dtype,
-            )
-        linears = _call.tensor("linears", linears, ("float32",))
-        _linears_dtype = _call.dtype(linears)
-        if _linears_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "linears-dtype",
-                "linears has dtype {}, but must be float32",
-                _linears_dtype,
-            )
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
+        accumulators = _call.tensor("accumulators", accumulators, _FLOAT32)
+        _call.check_dtype("accumulators", accumulators, _FLOAT32)
+        linears = _call.tensor("linears", linears, _FLOAT32)
+        _call.check_dtype("linears", linears, _FLOAT32)
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -1589,113 +1169,84 @@ def load_tpu_embedding_ftrl_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         _parameters_shape = _call.shape(parameters)
         if len(_parameters_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "parameters-rank",
-                "parameters has shape {}, but [rows, dimension] needs rank 2",
-                _parameters_shape,
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
             )
         rows = _parameters_shape[0]
         dimension = _parameters_shape[1]
         _accumulators_shape = _call.shape(accumulators)
         if len(_accumulators_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "accumulators-rank",
+                ShapeError, "accumulators-rank",
                 "accumulators has shape {}, but [rows, dimension] needs rank 2",
                 _accumulators_shape,
             )
         if not _call.holds(_ok := _accumulators_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "accumulators-dim-rows",
+                _ok, ShapeError, "accumulators-dim-rows",
                 "accumulators has shape {}, but must match [rows, dimension] with rows = {}",
-                _accumulators_shape,
-                rows,
+                _accumulators_shape, rows,
             )
         rows = _call.refine(rows, _accumulators_shape[0])
         if not _call.holds(_ok := _accumulators_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "accumulators-dim-dimension",
+                _ok, ShapeError, "accumulators-dim-dimension",
                 "accumulators has shape {}, but must match [rows, dimension] with dimension = {}",
-                _accumulators_shape,
-                dimension,
+                _accumulators_shape, dimension,
             )
         dimension = _call.refine(dimension, _accumulators_shape[1])
         _linears_shape = _call.shape(linears)
         if len(_linears_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "linears-rank",
-                "linears has shape {}, but [rows, dimension] needs rank 2",
-                _linears_shape,
+                ShapeError, "linears-rank",
+                "linears has shape {}, but [rows, dimension] needs rank 2", _linears_shape,
             )
         if not _call.holds(_ok := _linears_shape[0] == rows):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "linears-dim-rows",
+                _ok, ShapeError, "linears-dim-rows",
                 "linears has shape {}, but must match [rows, dimension] with rows = {}",
-                _linears_shape,
-                rows,
+                _linears_shape, rows,
             )
         if not _call.holds(_ok := _linears_shape[1] == dimension):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "linears-dim-dimension",
+                _ok, ShapeError, "linears-dim-dimension",
                 "linears has shape {}, but must match [rows, dimension] with dimension = {}",
-                _linears_shape,
-                dimension,
+                _linears_shape, dimension,
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         table = _queries.find_table(setup, table_id, table_name)
@@ -1703,55 +1254,37 @@ def load_tpu_embedding_ftrl_parameters(
             raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
         if table < 0:
             raise _call.error(
-                InvalidArgumentError, "name-known", "the config has no table named '{}'", table_name
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
             )
         if num_shards != _queries.host_count(setup):
             raise _call.error(
-                InvalidArgumentError,
-                "shard-per-host",
-                "num_shards is {}, but the config has {} hosts",
-                num_shards,
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
                 _queries.host_count(setup),
             )
         optimizer = "ftrl"
         if _queries.optimizer_of(setup, table) != optimizer:
             raise _call.error(
-                InvalidArgumentError,
-                "optimizer-matches",
-                "table {} uses {}, not {}",
-                table,
-                _queries.optimizer_of(setup, table),
-                optimizer,
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
             )
         if not _call.holds(_ok := _call.same(_parameters_shape, _queries.shard_shape(setup, table, shard_id))):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "shard-shape",
-                "parameters has shape {}, but shard {} of table {} has {}",
-                _parameters_shape,
-                shard_id,
-                table,
-                _queries.shard_shape(setup, table, shard_id),
+                _ok, ShapeError, "shard-shape",
+                "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
+                shard_id, table, _queries.shard_shape(setup, table, shard_id),
             )
         _call.run(
-            _kernels.load_tpu_embedding_ftrl_parameters,
-            _state,
-            table,
-            shard_id,
+            _kernels.load_tpu_embedding_ftrl_parameters, _state, table, shard_id,
             (parameters, accumulators, linears),
         )
 
 
 @Call.binding
 def load_tpu_embedding_stochastic_gradient_descent_parameters(
-    parameters: TensorLike,
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
-    name: str | None = None,
+    parameters: TensorLike, num_shards: int, shard_id: int, table_id: int = -1,
+    table_name: str = "", config: Any = "", name: str | None = None,
 ) -> None:
     """Load one shard of a table that SGD trains.
 
@@ -1765,8 +1298,7 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
     Parameters
     ----------
     parameters : tensor; may be sharded over a mesh
-        The embeddings.
-        Shape [rows, dimension]; float32.
+        The embeddings. Shape [rows, dimension]; float32.
     num_shards : int
         The config's `num_hosts`.
     shard_id : int
@@ -1798,15 +1330,8 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
     with Call("load_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
         _ok: Any
         _call.refuse_tracing("load the tables outside the compiled function")
-        parameters = _call.tensor("parameters", parameters, ("float32",))
-        _parameters_dtype = _call.dtype(parameters)
-        if _parameters_dtype not in ("float32",):
-            raise _call.error(
-                DTypeError,
-                "parameters-dtype",
-                "parameters has dtype {}, but must be float32",
-                _parameters_dtype,
-            )
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -1814,57 +1339,43 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         _parameters_shape = _call.shape(parameters)
         if len(_parameters_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "parameters-rank",
-                "parameters has shape {}, but [rows, dimension] needs rank 2",
-                _parameters_shape,
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         table = _queries.find_table(setup, table_id, table_name)
@@ -1872,55 +1383,37 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
             raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
         if table < 0:
             raise _call.error(
-                InvalidArgumentError, "name-known", "the config has no table named '{}'", table_name
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
             )
         if num_shards != _queries.host_count(setup):
             raise _call.error(
-                InvalidArgumentError,
-                "shard-per-host",
-                "num_shards is {}, but the config has {} hosts",
-                num_shards,
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
                 _queries.host_count(setup),
             )
         optimizer = "stochastic_gradient_descent"
         if _queries.optimizer_of(setup, table) != optimizer:
             raise _call.error(
-                InvalidArgumentError,
-                "optimizer-matches",
-                "table {} uses {}, not {}",
-                table,
-                _queries.optimizer_of(setup, table),
-                optimizer,
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
             )
         if not _call.holds(_ok := _call.same(_parameters_shape, _queries.shard_shape(setup, table, shard_id))):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "shard-shape",
-                "parameters has shape {}, but shard {} of table {} has {}",
-                _parameters_shape,
-                shard_id,
-                table,
-                _queries.shard_shape(setup, table, shard_id),
+                _ok, ShapeError, "shard-shape",
+                "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
+                shard_id, table, _queries.shard_shape(setup, table, shard_id),
             )
         _call.run(
-            _kernels.load_tpu_embedding_stochastic_gradient_descent_parameters,
-            _state,
-            table,
-            shard_id,
-            (parameters,),
+            _kernels.load_tpu_embedding_stochastic_gradient_descent_parameters, _state, table,
+            shard_id, (parameters,),
         )
 
 
 @Call.binding
 def merge_dedup_data(
-    integer_tensor: TensorLike,
-    float_tensor: TensorLike,
-    tuple_mask: Any,
-    integer_type: DTypeLike,
-    float_type: DTypeLike,
-    config: Any = "",
-    name: str | None = None,
+    integer_tensor: TensorLike, float_tensor: TensorLike, tuple_mask: Any, integer_type: DTypeLike,
+    float_type: DTypeLike, config: Any = "", name: str | None = None,
 ) -> Any:
     """Rebuild deduplication data from the two vectors that it was split into.
 
@@ -1930,11 +1423,9 @@ def merge_dedup_data(
     Parameters
     ----------
     integer_tensor : tensor
-        The integer leaves in order.
-        Shape [integer_count]; int32, int64, uint32 or uint64.
+        The integer leaves in order. Shape [integer_count]; int32, int64, uint32 or uint64.
     float_tensor : tensor
-        The float leaves in order.
-        Shape [float_count]; float16, bfloat16 or float32.
+        The float leaves in order. Shape [float_count]; float16, bfloat16 or float32.
     tuple_mask : object
         A row for each leaf: 0 for integers or 1 for floats, then its length. An array or a
         serialized `TensorProto`. `opspec.tpu_embedding.tuple_mask` makes one.
@@ -1967,57 +1458,27 @@ def merge_dedup_data(
     with Call("merge_dedup_data", name) as _call:
         _ok: Any
         integer_tensor = _call.tensor(
-            "integer_tensor", integer_tensor, ("int32", "int64", "uint32", "uint64")
+            "integer_tensor", integer_tensor, _INT32_OR_INT64_OR_UINT32_OR_UINT64,
         )
-        _integer_tensor_dtype = _call.dtype(integer_tensor)
-        if _integer_tensor_dtype not in ("int32", "int64", "uint32", "uint64"):
-            raise _call.error(
-                DTypeError,
-                "integer-tensor-dtype",
-                "integer_tensor has dtype {}, but must be int32, int64, uint32 or uint64",
-                _integer_tensor_dtype,
-            )
-        float_tensor = _call.tensor(
-            "float_tensor", float_tensor, ("float16", "bfloat16", "float32")
-        )
-        _float_tensor_dtype = _call.dtype(float_tensor)
-        if _float_tensor_dtype not in ("float16", "bfloat16", "float32"):
-            raise _call.error(
-                DTypeError,
-                "float-tensor-dtype",
-                "float_tensor has dtype {}, but must be float16, bfloat16 or float32",
-                _float_tensor_dtype,
-            )
+        _call.check_dtype("integer_tensor", integer_tensor, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
+        float_tensor = _call.tensor("float_tensor", float_tensor, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
+        _call.check_dtype("float_tensor", float_tensor, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
         config = _call.attr("config", config, "object")
         tuple_mask = _call.attr("tuple_mask", tuple_mask, "object")
         integer_type = _call.attr("integer_type", integer_type, "dtype")
         float_type = _call.attr("float_type", float_type, "dtype")
         if not _queries.is_mask(tuple_mask):
             raise _call.error(
-                InvalidArgumentError,
-                "tuple-mask-valid",
+                InvalidArgumentError, "tuple-mask-valid",
                 "tuple_mask must be an integer array or a serialized TensorProto whose rows are "
                 "(0 or 1, length)",
             )
-        if integer_type not in ("int32", "int64", "uint32", "uint64"):
-            raise _call.error(
-                DTypeError,
-                "integer-type-choice",
-                "integer_type is {}, but must be int32, int64, uint32 or uint64",
-                integer_type,
-            )
-        if float_type not in ("float16", "bfloat16", "float32"):
-            raise _call.error(
-                DTypeError,
-                "float-type-choice",
-                "float_type is {}, but must be float16, bfloat16 or float32",
-                float_type,
-            )
+        _call.check_dtype("integer_type", integer_type, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
+        _call.check_dtype("float_type", float_type, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
         _integer_tensor_shape = _call.shape(integer_tensor)
         if len(_integer_tensor_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "integer-tensor-rank",
+                ShapeError, "integer-tensor-rank",
                 "integer_tensor has shape {}, but [integer_count] needs rank 1",
                 _integer_tensor_shape,
             )
@@ -2025,28 +1486,22 @@ def merge_dedup_data(
         _float_tensor_shape = _call.shape(float_tensor)
         if len(_float_tensor_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "float-tensor-rank",
-                "float_tensor has shape {}, but [float_count] needs rank 1",
-                _float_tensor_shape,
+                ShapeError, "float-tensor-rank",
+                "float_tensor has shape {}, but [float_count] needs rank 1", _float_tensor_shape,
             )
         float_count = _float_tensor_shape[0]
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
+        _integer_tensor_dtype = _call.dtype(integer_tensor)
+        _float_tensor_dtype = _call.dtype(float_tensor)
         if not (_integer_tensor_dtype == integer_type and _float_tensor_dtype == float_type):
             raise _call.error(
-                DTypeError,
-                "dtypes-match",
+                DTypeError, "dtypes-match",
                 "the tensors hold {} and {}, but integer_type and float_type are {} and {}",
-                _integer_tensor_dtype,
-                _float_tensor_dtype,
-                integer_type,
-                float_type,
+                _integer_tensor_dtype, _float_tensor_dtype, integer_type, float_type,
             )
         lengths = _queries.mask_column(tuple_mask, 1)
         kinds = _queries.mask_column(tuple_mask, 0)
@@ -2054,22 +1509,14 @@ def merge_dedup_data(
         integers = sum(lengths) - floats
         if not _call.holds(_ok := _call.both(integer_count == integers, lambda: float_count == floats)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "lengths-match",
+                _ok, ShapeError, "lengths-match",
                 "the tensors hold {} integers and {} floats, but tuple_mask lists {} and {}",
-                integer_count,
-                float_count,
-                integers,
-                floats,
+                integer_count, float_count, integers, floats,
             )
         _integer_tensor_values = _call.values(integer_tensor)
         if not _call.holds(_ok := _call.fits(_integer_tensor_values, "uint32")):
             _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "integer-fits",
-                "integer_tensor{at} = {} does not fit uint32",
+                _ok, OutOfRangeError, "integer-fits", "integer_tensor{at} = {} does not fit uint32",
                 _integer_tensor_values,
             )
         return _call.run(_kernels.merge_dedup_data, integer_tensor, float_tensor, kinds, lengths)
@@ -2077,9 +1524,7 @@ def merge_dedup_data(
 
 @Call.binding
 def recv_tpu_embedding_activations(
-    num_outputs: int,
-    config: Any,
-    name: str | None = None,
+    num_outputs: int, config: Any, name: str | None = None,
 ) -> Sequence[Tensor]:
     """Take the next batch off the current core's queue, and give its activations.
 
@@ -2100,8 +1545,7 @@ def recv_tpu_embedding_activations(
     outputs : list of tensors, for i in range(len(shapes))
         The activations of each feature, or of each table if the config has no features. The
         magnitude in their bound is a running error analysis of the lookup and of every update
-        before it.
-        Shape [shapes[i]...]; dtype float32.
+        before it. Shape [shapes[i]...]; dtype float32.
 
     Raises
     ------
@@ -2119,66 +1563,43 @@ def recv_tpu_embedding_activations(
         num_outputs = _call.attr("num_outputs", num_outputs, "int")
         if num_outputs < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-outputs-range",
-                "num_outputs is {}, but must be at least 1",
-                num_outputs,
+                InvalidArgumentError, "num-outputs-range",
+                "num_outputs is {}, but must be at least 1", num_outputs,
             )
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         if _state.queued_batches() <= 0:
             raise _call.error(
-                FailedPreconditionError,
-                "batch-queued",
-                "the queue of core {} is empty; enqueue a batch first",
-                _state.current_core(),
+                FailedPreconditionError, "batch-queued",
+                "the queue of core {} is empty; enqueue a batch first", _state.current_core(),
             )
         shapes = _queries.activation_shapes(config)
         if num_outputs != len(shapes):
             raise _call.error(
-                InvalidArgumentError,
-                "output-count",
-                "num_outputs is {}, but the config gives {} tensors of activations",
-                num_outputs,
+                InvalidArgumentError, "output-count",
+                "num_outputs is {}, but the config gives {} tensors of activations", num_outputs,
                 len(shapes),
             )
         return _call.run(_kernels.recv_tpu_embedding_activations, _state)
 
 
-@Call.result_class
-class RetrieveTpuEmbeddingAdagradParametersResult(NamedTuple):
-    """The outputs of `retrieve_tpu_embedding_adagrad_parameters`."""
-
-    parameters: Tensor
-    accumulators: Tensor
-
-
 @Call.binding
 def retrieve_tpu_embedding_adagrad_parameters(
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> RetrieveTpuEmbeddingAdagradParametersResult:
     """Retrieve one shard of a table that Adagrad trains, with its accumulators.
@@ -2211,8 +1632,8 @@ def retrieve_tpu_embedding_adagrad_parameters(
         The embeddings. The magnitude in their bound is a running error analysis of every update.
         Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
     accumulators : tensor
-        The sums of squared gradients.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The sums of squared gradients. Shape [stated...] if len(stated) > 0 else [rows, dimension];
+        dtype float32.
 
     Raises
     ------
@@ -2236,49 +1657,37 @@ def retrieve_tpu_embedding_adagrad_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         table = _queries.find_table(setup, table_id, table_name)
@@ -2286,30 +1695,25 @@ def retrieve_tpu_embedding_adagrad_parameters(
             raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
         if table < 0:
             raise _call.error(
-                InvalidArgumentError, "name-known", "the config has no table named '{}'", table_name
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
             )
         if num_shards != _queries.host_count(setup):
             raise _call.error(
-                InvalidArgumentError,
-                "shard-per-host",
-                "num_shards is {}, but the config has {} hosts",
-                num_shards,
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
                 _queries.host_count(setup),
             )
         optimizer = "adagrad"
         if _queries.optimizer_of(setup, table) != optimizer:
             raise _call.error(
-                InvalidArgumentError,
-                "optimizer-matches",
-                "table {} uses {}, not {}",
-                table,
-                _queries.optimizer_of(setup, table),
-                optimizer,
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
         stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
         _result = _call.run(
-            _kernels.retrieve_tpu_embedding_adagrad_parameters, _state, table, shard_id
+            _kernels.retrieve_tpu_embedding_adagrad_parameters, _state, table, shard_id,
         )
         return RetrieveTpuEmbeddingAdagradParametersResult(
             _call.shaped(_result[0], stated if len(stated) > 0 else (rows, dimension)),
@@ -2317,22 +1721,9 @@ def retrieve_tpu_embedding_adagrad_parameters(
         )
 
 
-@Call.result_class
-class RetrieveTpuEmbeddingAdamParametersResult(NamedTuple):
-    """The outputs of `retrieve_tpu_embedding_adam_parameters`."""
-
-    parameters: Tensor
-    momenta: Tensor
-    velocities: Tensor
-
-
 @Call.binding
 def retrieve_tpu_embedding_adam_parameters(
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> RetrieveTpuEmbeddingAdamParametersResult:
     """Retrieve one shard of a table that Adam trains, with its slots.
@@ -2365,11 +1756,11 @@ def retrieve_tpu_embedding_adam_parameters(
         The embeddings. The magnitude in their bound is a running error analysis of every update.
         Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
     momenta : tensor
-        The moving averages of the gradients.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The moving averages of the gradients. Shape [stated...] if len(stated) > 0 else [rows,
+        dimension]; dtype float32.
     velocities : tensor
-        The moving averages of the squared gradients.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The moving averages of the squared gradients. Shape [stated...] if len(stated) > 0 else
+        [rows, dimension]; dtype float32.
 
     Raises
     ------
@@ -2393,49 +1784,37 @@ def retrieve_tpu_embedding_adam_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         table = _queries.find_table(setup, table_id, table_name)
@@ -2443,30 +1822,25 @@ def retrieve_tpu_embedding_adam_parameters(
             raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
         if table < 0:
             raise _call.error(
-                InvalidArgumentError, "name-known", "the config has no table named '{}'", table_name
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
             )
         if num_shards != _queries.host_count(setup):
             raise _call.error(
-                InvalidArgumentError,
-                "shard-per-host",
-                "num_shards is {}, but the config has {} hosts",
-                num_shards,
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
                 _queries.host_count(setup),
             )
         optimizer = "adam"
         if _queries.optimizer_of(setup, table) != optimizer:
             raise _call.error(
-                InvalidArgumentError,
-                "optimizer-matches",
-                "table {} uses {}, not {}",
-                table,
-                _queries.optimizer_of(setup, table),
-                optimizer,
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
         stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
         _result = _call.run(
-            _kernels.retrieve_tpu_embedding_adam_parameters, _state, table, shard_id
+            _kernels.retrieve_tpu_embedding_adam_parameters, _state, table, shard_id,
         )
         return RetrieveTpuEmbeddingAdamParametersResult(
             _call.shaped(_result[0], stated if len(stated) > 0 else (rows, dimension)),
@@ -2475,22 +1849,9 @@ def retrieve_tpu_embedding_adam_parameters(
         )
 
 
-@Call.result_class
-class RetrieveTpuEmbeddingFtrlParametersResult(NamedTuple):
-    """The outputs of `retrieve_tpu_embedding_ftrl_parameters`."""
-
-    parameters: Tensor
-    accumulators: Tensor
-    linears: Tensor
-
-
 @Call.binding
 def retrieve_tpu_embedding_ftrl_parameters(
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> RetrieveTpuEmbeddingFtrlParametersResult:
     """Retrieve one shard of a table that FTRL trains, with its slots.
@@ -2523,11 +1884,11 @@ def retrieve_tpu_embedding_ftrl_parameters(
         The embeddings. The magnitude in their bound is a running error analysis of every update.
         Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
     accumulators : tensor
-        The sums of squared gradients.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The sums of squared gradients. Shape [stated...] if len(stated) > 0 else [rows, dimension];
+        dtype float32.
     linears : tensor
-        The linear terms.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The linear terms. Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype
+        float32.
 
     Raises
     ------
@@ -2551,49 +1912,37 @@ def retrieve_tpu_embedding_ftrl_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         table = _queries.find_table(setup, table_id, table_name)
@@ -2601,30 +1950,25 @@ def retrieve_tpu_embedding_ftrl_parameters(
             raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
         if table < 0:
             raise _call.error(
-                InvalidArgumentError, "name-known", "the config has no table named '{}'", table_name
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
             )
         if num_shards != _queries.host_count(setup):
             raise _call.error(
-                InvalidArgumentError,
-                "shard-per-host",
-                "num_shards is {}, but the config has {} hosts",
-                num_shards,
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
                 _queries.host_count(setup),
             )
         optimizer = "ftrl"
         if _queries.optimizer_of(setup, table) != optimizer:
             raise _call.error(
-                InvalidArgumentError,
-                "optimizer-matches",
-                "table {} uses {}, not {}",
-                table,
-                _queries.optimizer_of(setup, table),
-                optimizer,
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
         stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
         _result = _call.run(
-            _kernels.retrieve_tpu_embedding_ftrl_parameters, _state, table, shard_id
+            _kernels.retrieve_tpu_embedding_ftrl_parameters, _state, table, shard_id,
         )
         return RetrieveTpuEmbeddingFtrlParametersResult(
             _call.shaped(_result[0], stated if len(stated) > 0 else (rows, dimension)),
@@ -2635,11 +1979,7 @@ def retrieve_tpu_embedding_ftrl_parameters(
 
 @Call.binding
 def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
-    num_shards: int,
-    shard_id: int,
-    table_id: int = -1,
-    table_name: str = "",
-    config: Any = "",
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
     name: str | None = None,
 ) -> Tensor:
     """Retrieve one shard of a table that SGD trains.
@@ -2694,49 +2034,37 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
         table_name = _call.attr("table_name", table_name, "str")
         if num_shards < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-shards-range",
-                "num_shards is {}, but must be at least 1",
-                num_shards,
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
             )
-        if not (0 <= shard_id and shard_id <= num_shards - 1):
+        if not 0 <= shard_id < num_shards:
             raise _call.error(
-                InvalidArgumentError,
-                "shard-id-range",
-                "shard_id is {}, but must be in [0, {}]",
-                shard_id,
-                num_shards - 1,
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
             )
         if table_id < -1:
             raise _call.error(
-                InvalidArgumentError,
-                "table-id-range",
-                "table_id is {}, but must be at least -1",
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
                 table_id,
             )
         if (table_id == -1) == (table_name == ""):
             raise _call.error(
-                InvalidArgumentError, "table-name-valid", "give either table_id or table_name"
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
             )
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         table = _queries.find_table(setup, table_id, table_name)
@@ -2744,32 +2072,25 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
             raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
         if table < 0:
             raise _call.error(
-                InvalidArgumentError, "name-known", "the config has no table named '{}'", table_name
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
             )
         if num_shards != _queries.host_count(setup):
             raise _call.error(
-                InvalidArgumentError,
-                "shard-per-host",
-                "num_shards is {}, but the config has {} hosts",
-                num_shards,
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
                 _queries.host_count(setup),
             )
         optimizer = "stochastic_gradient_descent"
         if _queries.optimizer_of(setup, table) != optimizer:
             raise _call.error(
-                InvalidArgumentError,
-                "optimizer-matches",
-                "table {} uses {}, not {}",
-                table,
-                _queries.optimizer_of(setup, table),
-                optimizer,
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
         stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
         _result = _call.run(
-            _kernels.retrieve_tpu_embedding_stochastic_gradient_descent_parameters,
-            _state,
-            table,
+            _kernels.retrieve_tpu_embedding_stochastic_gradient_descent_parameters, _state, table,
             shard_id,
         )
         return _call.shaped(_result, stated if len(stated) > 0 else (rows, dimension))
@@ -2777,9 +2098,7 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
 
 @Call.binding
 def send_tpu_embedding_gradients(
-    inputs: Sequence[TensorLike],
-    learning_rates: Sequence[TensorLike],
-    config: Any,
+    inputs: Sequence[TensorLike], learning_rates: Sequence[TensorLike], config: Any,
     name: str | None = None,
 ) -> None:
     """Update the rows of the batch whose activations the current core received last.
@@ -2797,11 +2116,9 @@ def send_tpu_embedding_gradients(
     Parameters
     ----------
     inputs : list of tensors
-        The gradient of each tensor of activations.
-        Shape [sizes...]; float32.
+        The gradient of each tensor of activations. Shape [sizes...]; float32.
     learning_rates : list of tensors
-        A scalar for each tag of a dynamic learning rate in the config.
-        Shape []; float32.
+        A scalar for each tag of a dynamic learning rate in the config. Shape []; float32.
     config : object
         A serialized `TPUEmbeddingConfiguration`, or an `opspec.tpu_embedding.Config`.
     name : str, default None
@@ -2824,129 +2141,79 @@ def send_tpu_embedding_gradients(
             "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
             "and call xla_send_tpu_embedding_gradients in it",
         )
-        inputs = _call.tensors("inputs", inputs, ("float32",))
+        inputs = _call.tensors("inputs", inputs, _FLOAT32)
         if len(inputs) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "inputs-min-count",
-                "inputs has {} tensors, but needs at least 1",
-                len(inputs),
+                InvalidArgumentError, "inputs-min-count",
+                "inputs has {} tensors, but needs at least 1", len(inputs),
             )
-        _inputs_dtype = [_call.dtype(_item) for _item in inputs]
-        for i in range(len(inputs)):
-            if _inputs_dtype[i] not in ("float32",):
-                raise _call.error(
-                    DTypeError,
-                    "inputs-dtype",
-                    "inputs[{}] has dtype {}, but must be float32",
-                    i,
-                    _inputs_dtype[i],
-                )
-        learning_rates = _call.tensors("learning_rates", learning_rates, ("float32",))
-        _learning_rates_dtype = [_call.dtype(_item) for _item in learning_rates]
-        for i in range(len(learning_rates)):
-            if _learning_rates_dtype[i] not in ("float32",):
-                raise _call.error(
-                    DTypeError,
-                    "learning-rates-dtype",
-                    "learning_rates[{}] has dtype {}, but must be float32",
-                    i,
-                    _learning_rates_dtype[i],
-                )
+        _call.check_dtype("inputs", inputs, _FLOAT32)
+        learning_rates = _call.tensors("learning_rates", learning_rates, _FLOAT32)
+        _call.check_dtype("learning_rates", learning_rates, _FLOAT32)
         config = _call.attr("config", config, "object")
         _learning_rates_shape = [_call.shape(_item) for _item in learning_rates]
         for i in range(len(learning_rates)):
             if len(_learning_rates_shape[i]) != 0:
                 raise _call.error(
-                    ShapeError,
-                    "learning-rates-rank",
-                    "learning_rates[{}] has shape {}, but [] needs rank 0",
-                    i,
+                    ShapeError, "learning-rates-rank",
+                    "learning_rates[{}] has shape {}, but [] needs rank 0", i,
                     _learning_rates_shape[i],
                 )
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         if len(_queries.untrainable_tables(config)) != 0:
             raise _call.error(
-                FailedPreconditionError,
-                "tables-trainable",
+                FailedPreconditionError, "tables-trainable",
                 "table {} has no optimizer or no learning rate",
                 _queries.untrainable_tables(config)[0],
             )
         if len(learning_rates) != _queries.tag_count(config):
             raise _call.error(
-                InvalidArgumentError,
-                "rate-per-tag",
-                "learning_rates has {} scalars, but the config has {} tags",
-                len(learning_rates),
+                InvalidArgumentError, "rate-per-tag",
+                "learning_rates has {} scalars, but the config has {} tags", len(learning_rates),
                 _queries.tag_count(config),
             )
         if not _state.gradients_due():
             raise _call.error(
-                FailedPreconditionError,
-                "batch-received",
+                FailedPreconditionError, "batch-received",
                 "core {} awaits no gradients; they follow recv_tpu_embedding_activations once, "
-                "and not for an inference batch",
-                _state.current_core(),
+                "and not for an inference batch", _state.current_core(),
             )
         shapes = _queries.activation_shapes(config)
         if len(inputs) != len(shapes):
             raise _call.error(
-                InvalidArgumentError,
-                "gradient-per-output",
+                InvalidArgumentError, "gradient-per-output",
                 "inputs has {} tensors, but the config gives {} tensors of activations",
-                len(inputs),
-                len(shapes),
+                len(inputs), len(shapes),
             )
         _inputs_shape = [_call.shape(_item) for _item in inputs]
         for i in range(len(shapes)):
             if not _call.holds(_ok := _call.same(_inputs_shape[i], shapes[i])):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "gradient-shape",
-                    "inputs[{}] has shape {}, but its activations have {}",
-                    i,
-                    _inputs_shape[i],
+                    _ok, ShapeError, "gradient-shape",
+                    "inputs[{}] has shape {}, but its activations have {}", i, _inputs_shape[i],
                     shapes[i],
                 )
         _call.run(_kernels.send_tpu_embedding_gradients, _state, inputs, learning_rates)
 
 
-@Call.result_class
-class SplitDedupDataResult(NamedTuple):
-    """The outputs of `split_dedup_data`."""
-
-    integer_tensor: Tensor
-    float_tensor: Tensor
-
-
 @Call.binding
 def split_dedup_data(
-    input: Any,
-    integer_type: DTypeLike,
-    float_type: DTypeLike,
-    tuple_mask: Any,
-    config: Any = "",
+    input: Any, integer_type: DTypeLike, float_type: DTypeLike, tuple_mask: Any, config: Any = "",
     name: str | None = None,
 ) -> SplitDedupDataResult:
     """Join the leaves of deduplication data into one vector of integers and one of floats.
@@ -2972,11 +2239,9 @@ def split_dedup_data(
     Returns
     -------
     integer_tensor : tensor
-        The integer leaves in order.
-        Shape [integers]; dtype integer_type.
+        The integer leaves in order. Shape [integers]; dtype integer_type.
     float_tensor : tensor
-        The float leaves in order.
-        Shape [floats]; dtype float_type.
+        The float leaves in order. Shape [floats]; dtype float_type.
 
     Raises
     ------
@@ -2999,51 +2264,30 @@ def split_dedup_data(
         float_type = _call.attr("float_type", float_type, "dtype")
         if not _queries.is_mask(tuple_mask):
             raise _call.error(
-                InvalidArgumentError,
-                "tuple-mask-valid",
+                InvalidArgumentError, "tuple-mask-valid",
                 "tuple_mask must be an integer array or a serialized TensorProto whose rows are "
                 "(0 or 1, length)",
             )
-        if integer_type not in ("int32", "int64", "uint32", "uint64"):
-            raise _call.error(
-                DTypeError,
-                "integer-type-choice",
-                "integer_type is {}, but must be int32, int64, uint32 or uint64",
-                integer_type,
-            )
-        if float_type not in ("float16", "bfloat16", "float32"):
-            raise _call.error(
-                DTypeError,
-                "float-type-choice",
-                "float_type is {}, but must be float16, bfloat16 or float32",
-                float_type,
-            )
+        _call.check_dtype("integer_type", integer_type, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
+        _call.check_dtype("float_type", float_type, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         parts = _call.leaves(input)
         kinds = _queries.mask_column(tuple_mask, 0)
         if len(parts) != len(kinds):
             raise _call.error(
-                InvalidArgumentError,
-                "row-per-leaf",
-                "input has {} leaves, but tuple_mask has {} rows",
-                len(parts),
-                len(kinds),
+                InvalidArgumentError, "row-per-leaf",
+                "input has {} leaves, but tuple_mask has {} rows", len(parts), len(kinds),
             )
         _parts_dtype = [_call.dtype(_item) for _item in parts]
         for i in range(len(kinds)):
             if _parts_dtype[i] != ("float32" if kinds[i] == 1 else "uint32"):
                 raise _call.error(
-                    DTypeError,
-                    "leaf-dtype",
-                    "leaf {} has dtype {}, but by tuple_mask it must be {}",
-                    i,
-                    _parts_dtype[i],
+                    DTypeError, "leaf-dtype",
+                    "leaf {} has dtype {}, but by tuple_mask it must be {}", i, _parts_dtype[i],
                     "float32" if kinds[i] == 1 else "uint32",
                 )
         lengths = _queries.mask_column(tuple_mask, 1)
@@ -3051,39 +2295,28 @@ def split_dedup_data(
         for i in range(len(kinds)):
             if not _call.holds(_ok := _call.same(_parts_shape[i], (lengths[i],))):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "leaf-shape",
-                    "leaf {} has shape {}, but by tuple_mask it is a vector of {}",
-                    i,
-                    _parts_shape[i],
-                    lengths[i],
+                    _ok, ShapeError, "leaf-shape",
+                    "leaf {} has shape {}, but by tuple_mask it is a vector of {}", i,
+                    _parts_shape[i], lengths[i],
                 )
         _parts_values = [_call.values(_item) for _item in parts]
         for i in range(len(kinds)):
             if kinds[i] == 0 and integer_type == "int32" and not _call.holds(_ok := _call.fits(_parts_values[i], "int32")):
                 _call.enforce(
-                    _ok,
-                    OutOfRangeError,
-                    "integer-fits",
-                    "leaf {} holds {}, which does not fit int32",
-                    i,
-                    _parts_values[i],
+                    _ok, OutOfRangeError, "integer-fits",
+                    "leaf {} holds {}, which does not fit int32", i, _parts_values[i],
                 )
         floats = sum(kinds[k] * lengths[k] for k in range(len(kinds)))
         integers = sum(lengths) - floats
         _result = _call.run(_kernels.split_dedup_data, parts, kinds, integer_type, float_type)
         return SplitDedupDataResult(
-            _call.shaped(_result[0], (integers,)), _call.shaped(_result[1], (floats,))
+            _call.shaped(_result[0], (integers,)), _call.shaped(_result[1], (floats,)),
         )
 
 
 @Call.binding
 def xla_recv_tpu_embedding_activations(
-    deduplication_data: Any,
-    num_tables: int,
-    config: Any,
-    name: str | None = None,
+    deduplication_data: Any, num_tables: int, config: Any, name: str | None = None,
 ) -> Sequence[Tensor]:
     """Look up and combine the embeddings of a batch of deduplication data.
 
@@ -3108,8 +2341,7 @@ def xla_recv_tpu_embedding_activations(
     outputs : list of tensors, for i in range(len(shapes))
         The activations of each feature, or of each table if the config has no features. The
         magnitude in their bound is a running error analysis of the lookup and of every update
-        before it.
-        Shape [shapes[i]...]; dtype float32.
+        before it. Shape [shapes[i]...]; dtype float32.
 
     Raises
     ------
@@ -3124,61 +2356,47 @@ def xla_recv_tpu_embedding_activations(
         num_tables = _call.attr("num_tables", num_tables, "int")
         if num_tables < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "num-tables-range",
-                "num_tables is {}, but must be at least 1",
-                num_tables,
+                InvalidArgumentError, "num-tables-range",
+                "num_tables is {}, but must be at least 1", num_tables,
             )
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         if not not _state.is_stale(deduplication_data):
             raise _call.error(
-                FailedPreconditionError,
-                "data-current",
+                FailedPreconditionError, "data-current",
                 "deduplication_data was not received from this engine since it was last configured",
             )
         if not _state.is_batch(deduplication_data):
             raise _call.error(
-                InvalidArgumentError,
-                "data-layout",
+                InvalidArgumentError, "data-layout",
                 "deduplication_data does not have the layout of a batch for the engine's tables",
             )
         shapes = _queries.activation_shapes(config)
         if num_tables != len(shapes):
             raise _call.error(
-                InvalidArgumentError,
-                "output-count",
-                "num_tables is {}, but the config gives {} tensors of activations",
-                num_tables,
+                InvalidArgumentError, "output-count",
+                "num_tables is {}, but the config gives {} tensors of activations", num_tables,
                 len(shapes),
             )
         return _call.run(_kernels.xla_recv_tpu_embedding_activations, _state, deduplication_data)
 
 
 @Call.binding
-def xla_recv_tpu_embedding_deduplication_data(
-    config: Any,
-    name: str | None = None,
-) -> Any:
+def xla_recv_tpu_embedding_deduplication_data(config: Any, name: str | None = None) -> Any:
     """Take the next batch off the current core's queue, as deduplicated ids and weights.
 
     Each distinct id of a table appears once. Activations and updates are computed from this
@@ -3208,47 +2426,37 @@ def xla_recv_tpu_embedding_deduplication_data(
     """
     with Call("xla_recv_tpu_embedding_deduplication_data", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing(
-            "receive the data outside the compiled function, and pass it in as an argument"
+            "receive the data outside the compiled function, and pass it in as an argument",
         )
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         if _state.queued_batches() <= 0:
             raise _call.error(
-                FailedPreconditionError,
-                "batch-queued",
-                "the queue of core {} is empty; enqueue a batch first",
-                _state.current_core(),
+                FailedPreconditionError, "batch-queued",
+                "the queue of core {} is empty; enqueue a batch first", _state.current_core(),
             )
         return _call.run(_kernels.xla_recv_tpu_embedding_deduplication_data, _state)
 
 
 @Call.binding
 def xla_send_tpu_embedding_gradients(
-    gradients: Sequence[TensorLike],
-    learning_rates: Sequence[TensorLike],
-    deduplication_data: Any,
-    config: Any,
-    name: str | None = None,
+    gradients: Sequence[TensorLike], learning_rates: Sequence[TensorLike], deduplication_data: Any,
+    config: Any, name: str | None = None,
 ) -> None:
     """Update the rows that a batch of deduplication data looked up.
 
@@ -3265,11 +2473,9 @@ def xla_send_tpu_embedding_gradients(
     Parameters
     ----------
     gradients : list of tensors
-        The gradient of each tensor of activations.
-        Shape [sizes...]; float32.
+        The gradient of each tensor of activations. Shape [sizes...]; float32.
     learning_rates : list of tensors
-        A scalar for each tag of a dynamic learning rate in the config.
-        Shape []; float32.
+        A scalar for each tag of a dynamic learning rate in the config. Shape []; float32.
     deduplication_data : nested tuples of tensors
         A batch from `xla_recv_tpu_embedding_deduplication_data` or `merge_dedup_data`.
     config : object
@@ -3291,125 +2497,83 @@ def xla_send_tpu_embedding_gradients(
     with Call("xla_send_tpu_embedding_gradients", name) as _call, _kernels.state() as _state:
         _ok: Any
         deduplication_data = _call.nested("deduplication_data", deduplication_data)
-        gradients = _call.tensors("gradients", gradients, ("float32",))
+        gradients = _call.tensors("gradients", gradients, _FLOAT32)
         if len(gradients) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "gradients-min-count",
-                "gradients has {} tensors, but needs at least 1",
-                len(gradients),
+                InvalidArgumentError, "gradients-min-count",
+                "gradients has {} tensors, but needs at least 1", len(gradients),
             )
-        _gradients_dtype = [_call.dtype(_item) for _item in gradients]
-        for i in range(len(gradients)):
-            if _gradients_dtype[i] not in ("float32",):
-                raise _call.error(
-                    DTypeError,
-                    "gradients-dtype",
-                    "gradients[{}] has dtype {}, but must be float32",
-                    i,
-                    _gradients_dtype[i],
-                )
-        learning_rates = _call.tensors("learning_rates", learning_rates, ("float32",))
-        _learning_rates_dtype = [_call.dtype(_item) for _item in learning_rates]
-        for i in range(len(learning_rates)):
-            if _learning_rates_dtype[i] not in ("float32",):
-                raise _call.error(
-                    DTypeError,
-                    "learning-rates-dtype",
-                    "learning_rates[{}] has dtype {}, but must be float32",
-                    i,
-                    _learning_rates_dtype[i],
-                )
+        _call.check_dtype("gradients", gradients, _FLOAT32)
+        learning_rates = _call.tensors("learning_rates", learning_rates, _FLOAT32)
+        _call.check_dtype("learning_rates", learning_rates, _FLOAT32)
         config = _call.attr("config", config, "object")
         _learning_rates_shape = [_call.shape(_item) for _item in learning_rates]
         for i in range(len(learning_rates)):
             if len(_learning_rates_shape[i]) != 0:
                 raise _call.error(
-                    ShapeError,
-                    "learning-rates-rank",
-                    "learning_rates[{}] has shape {}, but [] needs rank 0",
-                    i,
+                    ShapeError, "learning-rates-rank",
+                    "learning_rates[{}] has shape {}, but [] needs rank 0", i,
                     _learning_rates_shape[i],
                 )
         if _queries.config_problem(config) != "":
             raise _call.error(
-                InvalidArgumentError,
-                "config-valid",
-                "config is refused: {}",
+                InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
         if not _state.is_configured():
             raise _call.error(
-                FailedPreconditionError,
-                "engine-configured",
+                FailedPreconditionError, "engine-configured",
                 "the engine is not configured; call configure_tpu_embedding first",
             )
         setup = _state.configured()
         if _queries.config_difference(config, setup) != "":
             raise _call.error(
-                FailedPreconditionError,
-                "config-matches",
-                "config differs from the engine's in {}",
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
         if not not _state.is_stale(deduplication_data):
             raise _call.error(
-                FailedPreconditionError,
-                "data-current",
+                FailedPreconditionError, "data-current",
                 "deduplication_data was not received from this engine since it was last configured",
             )
         if not _state.is_batch(deduplication_data):
             raise _call.error(
-                InvalidArgumentError,
-                "data-layout",
+                InvalidArgumentError, "data-layout",
                 "deduplication_data does not have the layout of a batch for the engine's tables",
             )
         if len(_queries.untrainable_tables(config)) != 0:
             raise _call.error(
-                FailedPreconditionError,
-                "tables-trainable",
+                FailedPreconditionError, "tables-trainable",
                 "table {} has no optimizer or no learning rate",
                 _queries.untrainable_tables(config)[0],
             )
         if len(learning_rates) != _queries.tag_count(config):
             raise _call.error(
-                InvalidArgumentError,
-                "rate-per-tag",
-                "learning_rates has {} scalars, but the config has {} tags",
-                len(learning_rates),
+                InvalidArgumentError, "rate-per-tag",
+                "learning_rates has {} scalars, but the config has {} tags", len(learning_rates),
                 _queries.tag_count(config),
             )
         if not _state.is_training(deduplication_data):
             raise _call.error(
-                FailedPreconditionError,
-                "batch-trains",
+                FailedPreconditionError, "batch-trains",
                 "the batch was enqueued for inference, and takes no gradients",
             )
         shapes = _queries.activation_shapes(config)
         if len(gradients) != len(shapes):
             raise _call.error(
-                InvalidArgumentError,
-                "gradient-per-output",
+                InvalidArgumentError, "gradient-per-output",
                 "gradients has {} tensors, but the config gives {} tensors of activations",
-                len(gradients),
-                len(shapes),
+                len(gradients), len(shapes),
             )
         _gradients_shape = [_call.shape(_item) for _item in gradients]
         for i in range(len(shapes)):
             if not _call.holds(_ok := _call.same(_gradients_shape[i], shapes[i])):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "gradient-shape",
-                    "gradients[{}] has shape {}, but its activations have {}",
-                    i,
-                    _gradients_shape[i],
-                    shapes[i],
+                    _ok, ShapeError, "gradient-shape",
+                    "gradients[{}] has shape {}, but its activations have {}", i,
+                    _gradients_shape[i], shapes[i],
                 )
         _call.run(
-            _kernels.xla_send_tpu_embedding_gradients,
-            _state,
-            deduplication_data,
-            gradients,
+            _kernels.xla_send_tpu_embedding_gradients, _state, deduplication_data, gradients,
             learning_rates,
         )

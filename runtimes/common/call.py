@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
 import numpy as np
 
 from opspec import errors
+from opspec._base.dtypes import describe
 from opspec.runtimes.common import literals
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
@@ -57,6 +59,11 @@ class BaseCall(RuleFunctions):
     def result_class(named_tuple: type[_R]) -> type[_R]:
         """Makes the class of an op's outputs known to the framework."""
         return named_tuple
+
+    @staticmethod
+    def untraced() -> AbstractContextManager[Any]:
+        """Return a context that steps out of any trace, in which a family of ops is imported."""
+        return nullcontext()
 
     # What a backend overrides.
 
@@ -275,6 +282,19 @@ class BaseCall(RuleFunctions):
         self, error: type[errors.OpError], rule: str, template: str, *fields: Any, at: str = ""
     ) -> errors.OpError:
         return error(self.op, rule, template.format(*fields, at=at))
+
+    def check_dtype(self, name: str, value: Any, allowed: tuple[str, ...]) -> None:
+        """Raise unless an input has, or an attribute is, one of these dtypes. A list is checked by item."""
+        if type(value) is tuple:
+            for number, item in enumerate(value):
+                self.check_dtype(f"{name}[{number}]", item, allowed)
+        elif value is not None:
+            is_attr = isinstance(value, str)
+            found = value if is_attr else self.dtype(value)
+            if found not in allowed and found not in map(self.narrow, allowed):
+                suffix, has = ("choice", "is") if is_attr else ("dtype", "has dtype")
+                message = f"{name} {has} {{}}, but must be {describe(allowed)}"
+                raise self.error(errors.DTypeError, rule_of(name, suffix), message, found)
 
     def holds(self, ok: Any) -> bool:
         """Whether a condition is known to hold everywhere."""

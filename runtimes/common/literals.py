@@ -10,19 +10,23 @@ import ml_dtypes  # noqa: F401  Importing it teaches NumPy the name "bfloat16".
 import numpy as np
 import numpy.typing as npt
 
+from opspec._base import dtypes as table
+
 Array = npt.NDArray[Any]
 NUMBERS = (bool, int, float, complex)
 #: NumPy's limit on the rank.
 DEEPEST = 64
-_DTYPE_NAMES = frozenset(
-    ["bool", "bfloat16", "complex64", "complex128", "float16", "float32", "float64"]
-    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-)
 
 
 @functools.cache
 def dtype_name(dtype: np.dtype[Any]) -> str:
     return "string" if dtype.kind in "SUT" else dtype.name
+
+
+@functools.cache
+def accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the dtype that sums of `dtype` are kept in."""
+    return np.dtype(table.accumulator(dtype.name))
 
 
 def leaf_types(value: Any, depth: int = 0) -> set[type]:
@@ -81,14 +85,14 @@ def plain_attr(value: Any, type_: str) -> Any:
     """A scalar attribute as its Python type. Raises TypeError for a value of another kind."""
     if type_ == "dtype":
         name = getattr(value, "name", value)
-        if not (isinstance(name, str) and name in _DTYPE_NAMES):
+        if not (isinstance(name, str) and name in table.TABLE):
             if not isinstance(value, str | type | np.dtype):
                 raise TypeError
             try:
                 name = np.dtype(value).name
             except (ValueError, SyntaxError):
                 raise TypeError from None
-        if name in _DTYPE_NAMES:
+        if name in table.TABLE:
             return name
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()

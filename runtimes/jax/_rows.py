@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from opspec._base import dtypes
 from opspec.runtimes.embedding_engine.partitioning import locate
 
 
@@ -23,7 +24,7 @@ class Remote(ABC):
 
 def accumulator(dtype: Any) -> Any:
     """The dtype that sums of `dtype` are kept in."""
-    return jnp.float32 if dtype in (jnp.float16, jnp.bfloat16) else dtype
+    return jnp.dtype(dtypes.accumulator(jnp.dtype(dtype).name))
 
 
 def along_rows(mask: jax.Array, rows: jax.Array) -> jax.Array:

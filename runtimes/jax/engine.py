@@ -6,7 +6,6 @@ A table's arrays may be sharded by rows over a mesh.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,27 +26,11 @@ from opspec.runtimes.embedding_engine.data import (
     arranged,
     padded_length,
 )
+from opspec.runtimes.jax import _deduplication_data  # noqa: F401
 from opspec.runtimes.jax import _embedding_core as _core
 from opspec.runtimes.jax._sharded_table import ShardedTable, as_sharded, filled
 
 __all__ = ["activations", "apply_gradients", "data_shapes", "initial_tables", "updated_rows"]
-
-
-def _flatten(data: DeduplicationData) -> tuple[tuple[Any, ...], Any]:
-    return tuple(data), data.generation
-
-
-jax.tree_util.register_pytree_node(
-    DeduplicationData,
-    _flatten,
-    lambda generation, cores: DeduplicationData(cores, generation),
-)
-jax.export.register_pytree_node_serialization(
-    DeduplicationData,
-    serialized_name="opspec.tpu_embedding.DeduplicationData",
-    serialize_auxdata=lambda generation: json.dumps(generation).encode(),
-    deserialize_auxdata=json.loads,
-)
 
 
 def _by_rows(tables: Tables) -> Tables:

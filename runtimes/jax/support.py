@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, Self, SupportsIndex, TypeAlias, TypeVar
 
 import jax
@@ -11,9 +13,11 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from opspec import errors
+from opspec._base.dtypes import LOW_PRECISION, NARROWED
 from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
+from opspec.runtimes.jax import _deduplication_data  # noqa: F401
 from opspec.runtimes.jax._checking import (
     asarray,
     checked,
@@ -55,7 +59,6 @@ _R = TypeVar("_R")
 # `isinstance` takes a microsecond on JAX's classes, so arrays are known by their exact class. That has no public name.
 _CONCRETE: set[type] = set()
 _RESULT_CLASSES: dict[str, dict[tuple[str, ...], Any]] = {}
-_NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 
 
 def _on_device(value: Any) -> Any:
@@ -91,7 +94,9 @@ class Call(BaseCall):
     @staticmethod
     def result_class(named_tuple: type[_R]) -> type[_R]:
         # By its package: exported programs hold this name, and must outlive a move to another family.
-        name = f"{named_tuple.__module__.rpartition('.')[0]}.{named_tuple.__name__}"
+        # The first release's bindings define the class in the family's module.
+        package = re.sub(r"\._\w+$", "", named_tuple.__module__)
+        name = f"{package}.{named_tuple.__name__}"
         # JAX takes a name once. A reloaded module keeps its earlier class, unless the fields changed.
         known, fields = _RESULT_CLASSES.setdefault(name, {}), named_tuple._fields  # type: ignore[attr-defined]
         if fields not in known:
@@ -99,6 +104,10 @@ class Call(BaseCall):
                 named_tuple, serialized_name=f"{name}{list(fields) if known else ''}"
             )
         return known[fields]
+
+    @staticmethod
+    def untraced() -> AbstractContextManager[Any]:
+        return jax.ensure_compile_time_eval()
 
     def data_decides(self, sizes: str) -> None:
         if self._has_traced_input:
@@ -163,11 +172,11 @@ class Call(BaseCall):
         return BaseCall.attr(self, name, value, type_)
 
     def narrow(self, dtype: str) -> str:
-        return _NARROWED[dtype] if dtype in _NARROWED and not jax.enable_x64.value else dtype
+        return NARROWED[dtype] if dtype in NARROWED and not jax.enable_x64.value else dtype
 
     def dtype(self, tensor: Any) -> str:
         name = dtype_name(tensor.dtype)
-        return self.narrow(name) if name in _NARROWED else name
+        return self.narrow(name) if name in NARROWED else name
 
     def values(self, tensor: Any) -> Any:
         known = to_host(tensor) if type(tensor) in _CONCRETE else self.constant(tensor)
@@ -177,7 +186,7 @@ class Call(BaseCall):
         if (sharding := named_sharding(tensor)) and any(sharding.spec):
             # Along explicit axes, JAX refuses the slices that a rule may take.
             tensor = laid_out(tensor, sharding.update(spec=jax.sharding.PartitionSpec()))
-        return Traced(tensor.astype(np.float32) if "float16" in tensor.dtype.name else tensor)
+        return Traced(tensor.astype(np.float32) if tensor.dtype.name in LOW_PRECISION else tensor)
 
     def is_tracing(self) -> bool:
         # Under jit even arithmetic on constants is staged.

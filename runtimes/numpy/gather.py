@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from opspec.runtimes.common.literals import accumulator
 from opspec.runtimes.numpy.support import Tensor
 
 
@@ -46,8 +47,7 @@ def _as_rows(tensor: Tensor, indices: Tensor, dtype: np.dtype) -> tuple[Tensor, 
 def scatter_nd_add(
     tensor: Tensor, indices: Tensor, updates: Tensor, index_in_range: None
 ) -> Tensor:
-    is_half = tensor.dtype.name in ("float16", "bfloat16")
-    sums, slots = _as_rows(tensor, indices, np.dtype(np.float32) if is_half else tensor.dtype)
+    sums, slots = _as_rows(tensor, indices, accumulator(tensor.dtype))
     width = sums.shape[1]
     # `add.at` is fast only on vectors of one dtype.
     elements = slots[:, None] * width + np.arange(width)

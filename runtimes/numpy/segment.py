@@ -10,15 +10,15 @@ import math
 
 import numpy as np
 
+from opspec.runtimes.common.literals import accumulator
 from opspec.runtimes.numpy._rows import sparse
 from opspec.runtimes.numpy.support import Tensor
 
 
 def _widened_rows(data: Tensor, segment_ids: Tensor) -> Tensor:
     """`data` as a matrix with a row for each id, in the dtype that its sums are kept in."""
-    dtype = np.float32 if data.dtype.name in ("float16", "bfloat16") else data.dtype
     width = math.prod(data.shape[segment_ids.ndim :])
-    return np.ascontiguousarray(data, dtype).reshape(segment_ids.size, width)
+    return np.ascontiguousarray(data, accumulator(data.dtype)).reshape(segment_ids.size, width)
 
 
 def _slots(segment_ids: Tensor) -> Tensor:

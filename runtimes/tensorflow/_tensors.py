@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from opspec._base import dtypes
 from opspec.runtimes.tensorflow._tables import is_stored
 
 
@@ -28,7 +29,7 @@ def sizes(tensor: Any) -> list[Any]:
 
 def accumulator(dtype: Any) -> Any:
     """The dtype that sums of `dtype` are kept in."""
-    return tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
+    return tf.as_dtype(dtypes.accumulator(dtype.name))
 
 
 def or_else(valid: Any, values: Any, otherwise: Any) -> Any:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, ClassVar, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from opspec import errors
+from opspec._base.dtypes import TABLE
 from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
@@ -123,6 +124,10 @@ class Call(BaseCall):
             raise self.error(errors.ShapeError, rule_of(name, "array"), message, name)
         return Handle(handle, *held)
 
+    @staticmethod
+    def untraced() -> AbstractContextManager[Any]:
+        return tf.init_scope()
+
     def from_native(self, name: str, value: Any, variable: bool) -> Any:
         if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
             kind = tf.RaggedTensor if isinstance(value, tf.RaggedTensor) else tf.SparseTensor
@@ -147,7 +152,7 @@ class Call(BaseCall):
         try:
             return (
                 tf.constant(array)
-                if array.dtype.kind in "biufc" or array.dtype == "bfloat16"
+                if array.dtype.kind in "biufc" or array.dtype.name in TABLE
                 else array
             )
         except (TypeError, ValueError):  # The rule on its dtype will refuse it.

@@ -50,6 +50,11 @@ class Mode:
     batched: bool = False
     #: `Program.shapes` names the sizes that may vary, as in "n" or "n + 2", and gives the others.
     symbolic: bool = False
+    #: Several calls that raise nothing may be prepared as one program, to share a compilation.
+    joins: bool = False
+    #: The audit runs native ops in this mode, under this title, where `{}` is the op's own.
+    #: A backend with no such mode is audited in its first.
+    audit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ class Backend:
     name: str
     _: KW_ONLY
     title: str
-    #: The module whose absence means that the backend is not installed, and how to install it.
+    #: The module whose absence means that the backend is not installed, and the command that
+    #: installs it, which is empty if opspec itself depends on it.
     requires: str
     install: str
     #: The module that bindings import `Call`, `Tensor`, `TensorLike`, `DTypeLike` and `Size` from.
@@ -78,6 +84,12 @@ class Backend:
     package: str | None = None
     #: How the environment variables begin that change results, and so go into a failure's script.
     settings: tuple[str, ...] = ()
+    #: The backend's tensors are NumPy arrays, so any function on it takes strided and read-only ones.
+    numpy_tensors: bool = False
+    #: How a page makes a tensor: an import, and code with `{values}` and `{dtype}`. By default, by NumPy.
+    constructor: tuple[str, str] | None = None
+    #: The module with which `opspec tpu` compiles. It is for built-in backends alone.
+    tpu_compiler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +116,9 @@ class Adapter(ABC):
     @abstractmethod
     def versions(self) -> dict[str, str]:
         """The versions of the packages in use, the framework's first."""
+
+    def cache_in(self, folder: str) -> None:  # noqa: B027
+        """Keep compiled programs in `folder` from one run to the next, if the framework can."""
 
     def device_name(self) -> str:
         return self.device

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -57,6 +58,10 @@ class FileErrors(Exception):
     @classmethod
     def at(cls, location: Location, message: str) -> FileErrors:
         return cls([Diagnostic(location, message)])
+
+
+def warn(message: str) -> None:
+    print(f"opspec: warning: {message}", file=sys.stderr)
 
 
 def display_path(path: Path) -> str:

@@ -1,27 +1,86 @@
-"""The dtypes that a spec can name, and the groups that stand for several."""
+"""The one table of dtypes and their properties, and the groups that specs name them by."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
-SIGNED = ("int8", "int16", "int32", "int64")
-UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
-INTEGER = SIGNED + UNSIGNED
-FLOATING = ("float16", "bfloat16", "float32", "float64")
-COMPLEX = ("complex64", "complex128")
-ALL = ("bool", *INTEGER, *FLOATING, *COMPLEX)
 
-GROUPS = {
-    "any": ALL,
-    "numeric": INTEGER + FLOATING + COMPLEX,
-    "real": INTEGER + FLOATING,
-    "integer": INTEGER,
-    "signed": SIGNED,
-    "unsigned": UNSIGNED,
-    "floating": FLOATING,
-    "complex": COMPLEX,
+class DType(NamedTuple):
+    """The facts about one dtype. A field that names another dtype is None where that is itself."""
+
+    name: str
+    kind: str
+    bits: int
+    #: What its sums are computed in.
+    accumulator: str | None = None
+    #: What it becomes on a backend that runs without 64-bit dtypes.
+    narrowed: str | None = None
+    #: The dtype of its real and imaginary parts.
+    part: str | None = None
+    #: Where a script finds it, with NumPy imported as `np`.
+    module: str = "np"
+    #: A dtype added after the first release joins no group, since that would change users' specs.
+    in_groups: bool = True
+
+
+TABLE = {
+    dtype.name: dtype
+    for dtype in (
+        DType("bool", "bool", 8),
+        DType("int8", "signed", 8),
+        DType("int16", "signed", 16),
+        DType("int32", "signed", 32),
+        DType("int64", "signed", 64, narrowed="int32"),
+        DType("uint8", "unsigned", 8),
+        DType("uint16", "unsigned", 16),
+        DType("uint32", "unsigned", 32),
+        DType("uint64", "unsigned", 64, narrowed="uint32"),
+        DType("float16", "floating", 16, accumulator="float32"),
+        DType("bfloat16", "floating", 16, accumulator="float32", module="ml_dtypes"),
+        DType("float32", "floating", 32),
+        DType("float64", "floating", 64, narrowed="float32"),
+        DType("complex64", "complex", 64, part="float32"),
+        DType("complex128", "complex", 128, narrowed="complex64", part="float64"),
+    )
 }
 
-# What each 64-bit dtype becomes on a backend that runs without them.
-NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
+
+def _of_kind(*kinds: str) -> tuple[str, ...]:
+    return tuple(name for name, dtype in TABLE.items() if dtype.kind in kinds)
+
+
+ALL = tuple(TABLE)
+INTEGER = _of_kind("signed", "unsigned")
+FLOATING = _of_kind("floating")
+COMPLEX = _of_kind("complex")
+NARROWED = {name: dtype.narrowed for name, dtype in TABLE.items() if dtype.narrowed}
+#: The floating dtypes that are too narrow to hold their own sums.
+LOW_PRECISION = tuple(name for name, dtype in TABLE.items() if dtype.accumulator)
+#: The dtypes in which a count of a few hundred goes wrong.
+FRAGILE = (*(name for name in INTEGER if TABLE[name].bits == 8), *LOW_PRECISION)
+
+GROUPS = {
+    group: tuple(name for name in members if TABLE[name].in_groups)
+    for group, members in {
+        "any": ALL,
+        "numeric": INTEGER + FLOATING + COMPLEX,
+        "real": INTEGER + FLOATING,
+        "integer": INTEGER,
+        "signed": _of_kind("signed"),
+        "unsigned": _of_kind("unsigned"),
+        "floating": FLOATING,
+        "complex": COMPLEX,
+    }.items()
+}
+
+
+def accumulator(name: str) -> str:
+    """Return the dtype that sums of `name` are computed in."""
+    return TABLE[name].accumulator or name
+
+
+def real_part(name: str) -> str:
+    """Return the dtype of the real part of a value of dtype `name`."""
+    return TABLE[name].part or name
 
 
 def expand(words: list[str]) -> tuple[str, ...]:

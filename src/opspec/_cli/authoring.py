@@ -13,7 +13,7 @@ from opspec._authoring.skeletons import write_skeletons
 from opspec._authoring.starter import start_project
 from opspec._base.backends import BUILT_IN, WITHOUT_TPU
 from opspec._base.diagnostics import UsageError, display_path
-from opspec.codegen.emit.generation import apply, pending_changes
+from opspec.codegen.emit.generation import update
 from opspec.codegen.project import find_project
 from opspec.codegen.reading.formulas import name_problem
 from opspec.codegen.reading.loader import SUFFIXES
@@ -24,7 +24,7 @@ def init(arguments: Namespace) -> int:
     root = arguments.folder.resolve()
     print(*start_project(root, arguments.package, list(dict.fromkeys(arguments.backend))), sep="\n")
     project = find_project(root)
-    apply(pending_changes(project), project.generated)
+    update(project)
     print(
         f"generated the bindings in {display_path(project.generated)}; check them there with: opspec conform"
     )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from opspec._base.diagnostics import display_path
-from opspec.codegen.emit.generation import apply, pending_changes
+from opspec.codegen.emit.generation import pending_changes, update
 from opspec.codegen.project import find_project
 
 
@@ -31,10 +31,8 @@ def _without_collection() -> Iterator[None]:
 @_without_collection()
 def generate(arguments: Namespace) -> int:
     project = find_project()
-    if not arguments.check:
-        project.require_root("generate")
-    changes = pending_changes(project)
     if arguments.check:
+        changes = pending_changes(project)
         for change in changes:
             print(change.diff(), end="")
         print(
@@ -43,7 +41,8 @@ def generate(arguments: Namespace) -> int:
             else "the bindings are up to date"
         )
         return 1 if changes else 0
-    apply(changes, project.generated)
+    project.require_root("generate")
+    changes = update(project)
     for change in changes:
         print("removed" if change.new is None else "wrote", display_path(change.path))
     if not changes:

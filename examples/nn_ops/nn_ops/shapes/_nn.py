@@ -7,90 +7,47 @@ from collections.abc import Sequence
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, ShapeDtype, TensorLike
 
-_ANY = (
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_FLOATING = ("float16", "bfloat16", "float32", "float64")
+_BOOL = ("bool",)
 
 
-def concat(
-    values: Sequence[TensorLike],
-    axis: int = 0,
-    name: str | None = None,
-) -> ShapeDtype:
+def concat(values: Sequence[TensorLike], axis: int = 0, name: str | None = None) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `concat`.
 
     Join tensors along an axis.
     """
     with Call("concat", name) as _call:
         _ok: Any
-        values = _call.tensors("values", values, _ANY)
+        values = _call.tensors("values", values, _dtypes.ANY)
         if len(values) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "values-min-count",
-                "values has {} tensors, but needs at least 1",
-                len(values),
+                InvalidArgumentError, "values-min-count",
+                "values has {} tensors, but needs at least 1", len(values),
             )
+        _call.check_dtype("values", values, _dtypes.ANY)
         _values_dtype = [_call.dtype(_item) for _item in values]
-        for i in range(len(values)):
-            if _values_dtype[i] not in _ANY:
-                raise _call.error(
-                    DTypeError,
-                    "values-dtype",
-                    "values[{}] has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                    "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                    "complex128",
-                    i,
-                    _values_dtype[i],
-                )
         T = _values_dtype[0]
         for i in range(len(values)):
             if _values_dtype[i] != T:
                 raise _call.error(
-                    DTypeError,
-                    "values-same-dtype",
-                    "values[{}] has dtype {}, but values[0] has {}",
-                    i,
-                    _values_dtype[i],
-                    T,
+                    DTypeError, "values-same-dtype",
+                    "values[{}] has dtype {}, but values[0] has {}", i, _values_dtype[i], T,
                 )
         axis = _call.attr("axis", axis, "int")
         _values_shape = [_call.shape(_item) for _item in values]
-        if not (-len(_values_shape[0]) <= axis and axis <= len(_values_shape[0]) - 1):
+        if not -len(_values_shape[0]) <= axis < len(_values_shape[0]):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [{}, {}]",
-                axis,
-                -len(_values_shape[0]),
-                len(_values_shape[0]) - 1,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
+                -len(_values_shape[0]), len(_values_shape[0]) - 1,
             )
         for i in range(len(values)):
-            if not (len(_values_shape[i]) >= (axis if axis >= 0 else axis + len(_values_shape[0])) + 1 and (axis if axis >= 0 else axis + len(_values_shape[0])) >= 0):
+            if not len(_values_shape[i]) > (axis if axis >= 0 else axis + len(_values_shape[0])) >= 0:
                 raise _call.error(
-                    ShapeError,
-                    "values-rank",
+                    ShapeError, "values-rank",
                     "values[{}] has shape {}, but [before..., length, after...] needs rank at "
-                    "least {}",
-                    i,
-                    _values_shape[i],
+                    "least {}", i, _values_shape[i],
                     (axis if axis >= 0 else axis + len(_values_shape[0])) + 1,
                 )
         before = _values_shape[0][:(axis if axis >= 0 else axis + len(_values_shape[0]))]
@@ -99,36 +56,22 @@ def concat(
         for i in range(len(values)):
             if not _call.holds(_ok := _call.same(_values_shape[i][:(axis if axis >= 0 else axis + len(_values_shape[0]))], before)):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "values-dim-before",
+                    _ok, ShapeError, "values-dim-before",
                     "values[{}] has shape {}, but must match [before..., length, after...] with "
-                    "before = {}",
-                    i,
-                    _values_shape[i],
-                    before,
+                    "before = {}", i, _values_shape[i], before,
                 )
         for i in range(len(values)):
             if not _call.holds(_ok := _call.same(_values_shape[i][(axis if axis >= 0 else axis + len(_values_shape[0])) + 1:], after)):
                 _call.enforce_shape(
-                    _ok,
-                    ShapeError,
-                    "values-dim-after",
+                    _ok, ShapeError, "values-dim-after",
                     "values[{}] has shape {}, but must match [before..., length, after...] with "
-                    "after = {}",
-                    i,
-                    _values_shape[i],
-                    after,
+                    "after = {}", i, _values_shape[i], after,
                 )
         return _call.describe(before + (_call.sum(length),) + after, T)
 
 
 def conv1d(
-    x: TensorLike,
-    filters: TensorLike,
-    stride: int = 1,
-    padding: int = 0,
-    name: str | None = None,
+    x: TensorLike, filters: TensorLike, stride: int = 1, padding: int = 0, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `conv1d`.
 
@@ -136,45 +79,33 @@ def conv1d(
     """
     with Call("conv1d", name) as _call:
         _ok: Any
-        x = _call.tensor("x", x, _FLOATING, filters)
+        x = _call.tensor("x", x, _dtypes.FLOATING, filters)
+        _call.check_dtype("x", x, _dtypes.FLOATING)
         _x_dtype = _call.dtype(x)
-        if _x_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "x-dtype",
-                "x has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _x_dtype,
-            )
         T = _x_dtype
-        filters = _call.tensor("filters", filters, _FLOATING, x)
+        filters = _call.tensor("filters", filters, _dtypes.FLOATING, x)
         _filters_dtype = _call.dtype(filters)
         if _filters_dtype != T:
             raise _call.error(
-                DTypeError,
-                "filters-same-dtype",
-                "filters has dtype {}, but x has {}",
-                _filters_dtype,
-                T,
+                DTypeError, "filters-same-dtype", "filters has dtype {}, but x has {}",
+                _filters_dtype, T,
             )
         stride = _call.attr("stride", stride, "int")
         padding = _call.attr("padding", padding, "int")
         if stride < 1:
             raise _call.error(
-                InvalidArgumentError, "stride-range", "stride is {}, but must be at least 1", stride
+                InvalidArgumentError, "stride-range", "stride is {}, but must be at least 1",
+                stride,
             )
         if padding < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "padding-range",
-                "padding is {}, but must be at least 0",
+                InvalidArgumentError, "padding-range", "padding is {}, but must be at least 0",
                 padding,
             )
         _x_shape = _call.shape(x)
         if len(_x_shape) != 3:
             raise _call.error(
-                ShapeError,
-                "x-rank",
-                "x has shape {}, but [batch, width, channels] needs rank 3",
+                ShapeError, "x-rank", "x has shape {}, but [batch, width, channels] needs rank 3",
                 _x_shape,
             )
         batch = _x_shape[0]
@@ -183,71 +114,50 @@ def conv1d(
         _filters_shape = _call.shape(filters)
         if len(_filters_shape) != 3:
             raise _call.error(
-                ShapeError,
-                "filters-rank",
-                "filters has shape {}, but [taps, channels, features] needs rank 3",
-                _filters_shape,
+                ShapeError, "filters-rank",
+                "filters has shape {}, but [taps, channels, features] needs rank 3", _filters_shape,
             )
         taps = _filters_shape[0]
         features = _filters_shape[2]
         if not _call.holds(_ok := _filters_shape[1] == channels):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "filters-dim-channels",
+                _ok, ShapeError, "filters-dim-channels",
                 "filters has shape {}, but must match [taps, channels, features] with channels = "
-                "{}",
-                _filters_shape,
-                channels,
+                "{}", _filters_shape, channels,
             )
         padded_width = width + 2 * padding
         if not _call.holds(_ok := _call.both(1 <= taps, lambda: taps <= padded_width)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "filter-fits",
-                "a filter must have from 1 to {} taps, the padded width, not {}",
-                padded_width,
+                _ok, ShapeError, "filter-fits",
+                "a filter must have from 1 to {} taps, the padded width, not {}", padded_width,
                 taps,
             )
         windows = (padded_width - taps) // stride + 1
         return _call.describe((batch, windows, features), T)
 
 
-def matmul(
-    a: TensorLike,
-    b: TensorLike,
-    name: str | None = None,
-) -> ShapeDtype:
+def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `matmul`.
 
     Multiply two batches of matrices.
     """
     with Call("matmul", name) as _call:
         _ok: Any
-        a = _call.tensor("a", a, _FLOATING, b)
+        a = _call.tensor("a", a, _dtypes.FLOATING, b)
+        _call.check_dtype("a", a, _dtypes.FLOATING)
         _a_dtype = _call.dtype(a)
-        if _a_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "a-dtype",
-                "a has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _a_dtype,
-            )
         T = _a_dtype
-        b = _call.tensor("b", b, _FLOATING, a)
+        b = _call.tensor("b", b, _dtypes.FLOATING, a)
         _b_dtype = _call.dtype(b)
         if _b_dtype != T:
             raise _call.error(
-                DTypeError, "b-same-dtype", "b has dtype {}, but a has {}", _b_dtype, T
+                DTypeError, "b-same-dtype", "b has dtype {}, but a has {}", _b_dtype, T,
             )
         _a_shape = _call.shape(a)
         if len(_a_shape) < 2:
             raise _call.error(
-                ShapeError,
-                "a-rank",
-                "a has shape {}, but [a_batch..., rows, inner] needs rank at least 2",
-                _a_shape,
+                ShapeError, "a-rank",
+                "a has shape {}, but [a_batch..., rows, inner] needs rank at least 2", _a_shape,
             )
         a_batch = _a_shape[:-2]
         rows = _a_shape[-2]
@@ -255,68 +165,45 @@ def matmul(
         _b_shape = _call.shape(b)
         if len(_b_shape) < 2:
             raise _call.error(
-                ShapeError,
-                "b-rank",
-                "b has shape {}, but [b_batch..., inner, columns] needs rank at least 2",
-                _b_shape,
+                ShapeError, "b-rank",
+                "b has shape {}, but [b_batch..., inner, columns] needs rank at least 2", _b_shape,
             )
         b_batch = _b_shape[:-2]
         columns = _b_shape[-1]
         if not _call.holds(_ok := _b_shape[-2] == inner):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "b-dim-inner",
+                _ok, ShapeError, "b-dim-inner",
                 "b has shape {}, but must match [b_batch..., inner, columns] with inner = {}",
-                _b_shape,
-                inner,
+                _b_shape, inner,
             )
         if not _call.holds(_ok := _call.broadcastable(a_batch, b_batch)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "batches-broadcast",
-                "the batch dimensions {} of a do not broadcast with {} of b",
-                a_batch,
-                b_batch,
+                _ok, ShapeError, "batches-broadcast",
+                "the batch dimensions {} of a do not broadcast with {} of b", a_batch, b_batch,
             )
         batch = _call.broadcast(a_batch, b_batch)
         return _call.describe(batch + (rows, columns), T)
 
 
-def nonzero(
-    x: TensorLike,
-    name: str | None = None,
-) -> ShapeDtype:
+def nonzero(x: TensorLike, name: str | None = None) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `nonzero`.
 
     List the positions of the elements that are not zero.
     """
     with Call("nonzero", name) as _call:
         count = _call.open_size()
-        x = _call.tensor("x", x, _ANY)
-        _x_dtype = _call.dtype(x)
-        if _x_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "x-dtype",
-                "x has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _x_dtype,
-            )
+        x = _call.tensor("x", x, _dtypes.ANY)
+        _call.check_dtype("x", x, _dtypes.ANY)
         _x_shape = _call.shape(x)
         if len(_x_shape) < 1:
             raise _call.error(
-                ShapeError, "has-an-axis", "x must have an axis, since a scalar has no position"
+                ShapeError, "has-an-axis", "x must have an axis, since a scalar has no position",
             )
         return _call.describe((count, len(_x_shape)), _call.narrow("int64"))
 
 
 def rms_norm(
-    x: TensorLike,
-    scale: TensorLike,
-    epsilon: float = 1e-05,
-    name: str | None = None,
+    x: TensorLike, scale: TensorLike, epsilon: float = 1e-05, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `rms_norm`.
 
@@ -324,101 +211,69 @@ def rms_norm(
     """
     with Call("rms_norm", name) as _call:
         _ok: Any
-        x = _call.tensor("x", x, _FLOATING, scale)
+        x = _call.tensor("x", x, _dtypes.FLOATING, scale)
+        _call.check_dtype("x", x, _dtypes.FLOATING)
         _x_dtype = _call.dtype(x)
-        if _x_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "x-dtype",
-                "x has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _x_dtype,
-            )
         T = _x_dtype
-        scale = _call.tensor("scale", scale, _FLOATING, x)
+        scale = _call.tensor("scale", scale, _dtypes.FLOATING, x)
         _scale_dtype = _call.dtype(scale)
         if _scale_dtype != T:
             raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T
+                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
             )
         epsilon = _call.attr("epsilon", epsilon, "float")
         if not (epsilon > 0 and _call.isfinite(epsilon)):
             raise _call.error(
-                InvalidArgumentError,
-                "epsilon-valid",
-                "epsilon must be positive and finite, not {}",
-                epsilon,
+                InvalidArgumentError, "epsilon-valid",
+                "epsilon must be positive and finite, not {}", epsilon,
             )
         _x_shape = _call.shape(x)
         if len(_x_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "x-rank",
-                "x has shape {}, but [batch..., features] needs rank at least 1",
-                _x_shape,
+                ShapeError, "x-rank",
+                "x has shape {}, but [batch..., features] needs rank at least 1", _x_shape,
             )
         batch = _x_shape[:-1]
         features = _x_shape[-1]
         _scale_shape = _call.shape(scale)
         if len(_scale_shape) != 1:
             raise _call.error(
-                ShapeError,
-                "scale-rank",
-                "scale has shape {}, but [features] needs rank 1",
+                ShapeError, "scale-rank", "scale has shape {}, but [features] needs rank 1",
                 _scale_shape,
             )
         if not _call.holds(_ok := _scale_shape[0] == features):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "scale-dim-features",
-                "scale has shape {}, but must match [features] with features = {}",
-                _scale_shape,
+                _ok, ShapeError, "scale-dim-features",
+                "scale has shape {}, but must match [features] with features = {}", _scale_shape,
                 features,
             )
         features = _call.refine(features, _scale_shape[0])
         return _call.describe(batch + (features,), T)
 
 
-def softmax(
-    x: TensorLike,
-    axis: int = -1,
-    name: str | None = None,
-) -> ShapeDtype:
+def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `softmax`.
 
     Turn logits into probabilities along an axis.
     """
     with Call("softmax", name) as _call:
-        x = _call.tensor("x", x, _FLOATING)
+        x = _call.tensor("x", x, _dtypes.FLOATING)
+        _call.check_dtype("x", x, _dtypes.FLOATING)
         _x_dtype = _call.dtype(x)
-        if _x_dtype not in _FLOATING:
-            raise _call.error(
-                DTypeError,
-                "x-dtype",
-                "x has dtype {}, but must be float16, bfloat16, float32 or float64",
-                _x_dtype,
-            )
         T = _x_dtype
         axis = _call.attr("axis", axis, "int")
         _x_shape = _call.shape(x)
-        if not (-len(_x_shape) <= axis and axis <= len(_x_shape) - 1):
+        if not -len(_x_shape) <= axis < len(_x_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [{}, {}]",
-                axis,
-                -len(_x_shape),
-                len(_x_shape) - 1,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
+                -len(_x_shape), len(_x_shape) - 1,
             )
         dims = _x_shape
         return _call.describe(dims, T)
 
 
 def where(
-    condition: TensorLike,
-    x: TensorLike,
-    y: TensorLike,
-    name: str | None = None,
+    condition: TensorLike, x: TensorLike, y: TensorLike, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `where`.
 
@@ -426,31 +281,17 @@ def where(
     """
     with Call("where", name) as _call:
         _ok: Any
-        condition = _call.tensor("condition", condition, ("bool",))
-        _condition_dtype = _call.dtype(condition)
-        if _condition_dtype not in ("bool",):
-            raise _call.error(
-                DTypeError,
-                "condition-dtype",
-                "condition has dtype {}, but must be bool",
-                _condition_dtype,
-            )
-        x = _call.tensor("x", x, _ANY, y)
+        condition = _call.tensor("condition", condition, _BOOL)
+        _call.check_dtype("condition", condition, _BOOL)
+        x = _call.tensor("x", x, _dtypes.ANY, y)
+        _call.check_dtype("x", x, _dtypes.ANY)
         _x_dtype = _call.dtype(x)
-        if _x_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "x-dtype",
-                "x has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _x_dtype,
-            )
         T = _x_dtype
-        y = _call.tensor("y", y, _ANY, x)
+        y = _call.tensor("y", y, _dtypes.ANY, x)
         _y_dtype = _call.dtype(y)
         if _y_dtype != T:
             raise _call.error(
-                DTypeError, "y-same-dtype", "y has dtype {}, but x has {}", _y_dtype, T
+                DTypeError, "y-same-dtype", "y has dtype {}, but x has {}", _y_dtype, T,
             )
         _condition_shape = _call.shape(condition)
         condition_dims = _condition_shape
@@ -460,21 +301,14 @@ def where(
         y_dims = _y_shape
         if not _call.holds(_ok := _call.broadcastable(x_dims, y_dims)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "values-broadcast",
-                "x of shape {} does not broadcast with y of shape {}",
-                x_dims,
-                y_dims,
+                _ok, ShapeError, "values-broadcast",
+                "x of shape {} does not broadcast with y of shape {}", x_dims, y_dims,
             )
         value_dims = _call.broadcast(x_dims, y_dims)
         if not _call.holds(_ok := _call.broadcastable(condition_dims, value_dims)):
             _call.enforce_shape(
-                _ok,
-                ShapeError,
-                "condition-broadcasts",
-                "condition of shape {} does not broadcast with values of shape {}",
-                condition_dims,
+                _ok, ShapeError, "condition-broadcasts",
+                "condition of shape {} does not broadcast with values of shape {}", condition_dims,
                 value_dims,
             )
         dims = _call.broadcast(condition_dims, value_dims)

@@ -1,0 +1,12 @@
+"""The groups of dtypes that generated code names. None ever gains a member."""
+
+from opspec._base.dtypes import GROUPS
+
+ANY = GROUPS["any"]
+NUMERIC = GROUPS["numeric"]
+REAL = GROUPS["real"]
+INTEGER = GROUPS["integer"]
+SIGNED = GROUPS["signed"]
+UNSIGNED = GROUPS["unsigned"]
+FLOATING = GROUPS["floating"]
+COMPLEX = GROUPS["complex"]

@@ -1,0 +1,62 @@
+"""Describes the TensorFlow backend and its modes, without importing TensorFlow."""
+
+from dataclasses import replace
+
+from opspec.backend import Backend, Mode
+
+_GRAPH = Mode("graph", value_rules="assert", traces=True, effects=True, cost=1)
+_GRAPH_PURE = replace(_GRAPH, effects=False)
+_GRAPH_OPTIONAL = replace(_GRAPH_PURE, optional=True, cost=2)
+_GRAPH_OPTIONAL_GRAD = replace(_GRAPH_OPTIONAL, gradient=True)
+# Lanes whose sizes their data decides cannot be stacked.
+_VECTORIZED = replace(_GRAPH_OPTIONAL, name="vectorized", batched=True, static_outputs=True)
+_XLA = Mode(
+    "xla",
+    value_rules="compiled",
+    traces=True,
+    static_outputs=True,
+    effects=True,
+    cost=2,
+    joins=True,
+)
+_XLA_PURE = replace(_XLA, effects=False)
+
+BACKEND = Backend(
+    name="tensorflow",
+    title="TensorFlow",
+    requires="tensorflow",
+    install="pip install 'tensorflow>=2.20'",
+    support="opspec.runtimes.tensorflow.support",
+    adapter="opspec.runtimes.tensorflow._adapter:TensorFlowAdapter",
+    open_shapes=True,
+    variables=True,
+    modes=(
+        Mode("eager", effects=True, audit="{}"),
+        _GRAPH,
+        replace(_GRAPH_PURE, name="graph-dynamic", open_shapes=True, variables=False),
+        replace(_XLA, audit="{} under XLA"),
+        replace(_XLA_PURE, name="xla-dynamic", open_shapes=True, variables=False),
+        replace(_GRAPH_PURE, name="data", cost=2, variables=False),
+        Mode("grad", gradient=True, audit="{}"),
+        replace(
+            _GRAPH_PURE,
+            name="graph-grad",
+            open_shapes=True,
+            variables=False,
+            gradient=True,
+            cost=2,
+        ),
+        replace(_XLA_PURE, name="xla-grad", gradient=True, audit="{} under XLA"),
+        replace(_GRAPH_OPTIONAL, name="autograph"),
+        Mode("forward", gradient=True, derivative="forward", optional=True, cost=2),
+        replace(_GRAPH_OPTIONAL_GRAD, name="second-grad", derivative="second"),
+        replace(_GRAPH_OPTIONAL_GRAD, name="loop-grad"),
+        _VECTORIZED,
+        replace(_VECTORIZED, name="vectorized-grad", gradient=True),
+        replace(_GRAPH_OPTIONAL, name="saved"),
+        replace(_GRAPH_OPTIONAL_GRAD, name="saved-grad"),
+    ),
+    environment={"cpu": {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "3"}},
+    settings=("XLA_FLAGS", "TF_XLA_FLAGS", "TF_ENABLE_", "ONEDNN_", "DNNL_"),
+    constructor=("import tensorflow as tf", "tf.constant({values}, tf.{dtype})"),
+)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from opspec._base.backends import WITHOUT_TPU
+from opspec.runtimes.jax._description import WITHOUT_TPU
 
 # Before the frameworks load. OpenBLAS should choose its own kernels, and PyTorch's idle threads must
 # not spin while another candidate runs.

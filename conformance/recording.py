@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import random
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,16 +13,23 @@ import numpy as np
 
 from opspec._base.diagnostics import UsageError
 from opspec.codegen.model import Op
-from opspec.codegen.project import Project
 from opspec.conformance.calls import Call
 from opspec.conformance.case import Case, Stated
 from opspec.conformance.cases.golden import Vector, gradients_problem
 from opspec.conformance.cases.sequences import Sequence
-from opspec.conformance.judging.gradients import GradientCheck
-from opspec.conformance.running.suites import CallSuite, Suite
+from opspec.conformance.expected.slopes import Slopes
+from opspec.conformance.judging.gradients import stated_gradients_mismatch
+from opspec.conformance.running.call_suite import CallSuite
+from opspec.conformance.running.suite import Suite
 from opspec.conformance.tensors import map_arrays
 
 _SMALL = 40
+# Of Python's own exceptions, those with which libraries refuse a call. Any other is an accident.
+_REFUSALS = (ValueError, TypeError, IndexError, OverflowError, RuntimeError, AssertionError)
+# Python's words for a mistake in the recorder itself.
+_WRONG_CALL = re.compile(r"\(\) (takes|missing|got) |object is not (callable|subscriptable)")
+# The frameworks' names for having no kernel, which refuses a dtype and says nothing of other rules.
+_LACKS_KERNEL = re.compile("NotFoundError|NotImplemented|Unimplemented")
 
 __all__ = ["Bench", "NotHere", "Recording", "SequenceRecording", "Source"]
 
@@ -143,6 +151,17 @@ def _named_outputs(op: Op, result: Any) -> Stated:
     )
 
 
+def _is_refusal(error: Exception, ours: Stated) -> bool:
+    """Say whether an exception is the outside op refusing a call that the spec refuses too."""
+    kind = type(error)
+    if not ours.rule or (isinstance(error, TypeError) and _WRONG_CALL.search(str(error))):
+        return False
+    if _LACKS_KERNEL.match(kind.__name__):
+        return ours.error == "DTypeError"
+    python_class = next(each for each in kind.__mro__ if each.__module__ == "builtins")
+    return python_class in _REFUSALS or (python_class is Exception and kind is not Exception)
+
+
 def _record_sequence(suite: Suite[Any], recording: SequenceRecording) -> Vector:
     source = recording.source
     ours = suite.frozen(Sequence(suite.op, tuple(recording.calls)), recording.name)
@@ -150,10 +169,10 @@ def _record_sequence(suite: Suite[Any], recording: SequenceRecording) -> Vector:
     for position, result in source.call(recording.calls).items():
         stated = ours.calls[position].stated
         if not isinstance(result, Exception):
-            stated = _named_outputs(suite.project.ops[calls[position].op], result)
-        elif not (stated and stated.rule):
+            stated = _named_outputs(suite.contract.others[calls[position].op], result)
+        elif not (stated and _is_refusal(result, stated)):
             raise Disagreement(
-                f"{suite.op.name} {recording.name!r}: {source.op} refuses call {position}: {result}"
+                f"{suite.op.name} {recording.name!r}: {source.op} raises at call {position}: {result!r}"
             )
         calls[position] = replace(calls[position], stated=stated)
     vector = Vector(
@@ -161,7 +180,7 @@ def _record_sequence(suite: Suite[Any], recording: SequenceRecording) -> Vector:
         {"kind": "recorded", "op": source.op, "version": source.version()},
         calls=tuple(calls),
     )
-    if mismatch := suite.check_stated(suite.from_vector(vector)):
+    if mismatch := suite.check_stated(suite.from_vector(vector)).mismatch:
         raise Disagreement(
             f"{suite.op.name} {recording.name!r} from {source.op}: {mismatch.message}"
         )
@@ -184,7 +203,8 @@ def _record(suite: Suite[Any], recording: Recording) -> Vector:
             f"raises {type(error).__name__}",
             replace(ours, origin=origin | {"raised": type(error).__name__}),
         )
-        difference = None if ours.stated.rule else f"it {outside}: {error}"
+        accident = ", which is no refusal of the call" * bool(ours.stated.rule)
+        difference = None if _is_refusal(error, ours.stated) else f"it {outside}{accident}: {error}"
     else:
         stated = _named_outputs(op, result)
         if source.gradients and not ours.stated.rule:
@@ -196,11 +216,11 @@ def _record(suite: Suite[Any], recording: Recording) -> Vector:
         if problem := gradients_problem(op, arguments, stated):
             raise Disagreement(f"{op.name} {recording.name!r} from {source.op}: {problem}")
         case = suite.from_vector(vector)
-        mismatch = suite.check_stated(case)
+        mismatch = suite.check_stated(case).mismatch
         if stated.gradients and not mismatch and isinstance(suite, CallSuite):
             outside, mismatch = (
                 "gives another gradient",
-                GradientCheck(suite.expect(case)).stated_mismatch(),
+                stated_gradients_mismatch(Slopes(suite.expect(case))),
             )
         difference = mismatch.message if mismatch else None
     if bool(difference) != bool(recording.departs):
@@ -212,14 +232,13 @@ def _record(suite: Suite[Any], recording: Recording) -> Vector:
 
 
 def record(
-    project: Project,
+    recorders: str,
     suite: Suite[Any],
-    stored: list[Vector],
     python: str | None,
     note: Callable[[str], None],
 ) -> list[Vector]:
     """Runs the recorder named after the op in its family's module. Raises Disagreement."""
-    op, module_name = suite.op, f"{project.recorders}.{suite.op.family}"
+    op, module_name = suite.op, f"{recorders}.{suite.op.family}"
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
@@ -233,7 +252,7 @@ def record(
         note(f"{op.name}: {module_name} has no recorder for it")
         return []
     vectors, problems, missing, names = [], [], set(), set()
-    for recording in recorder(Bench(suite, stored, python)):
+    for recording in recorder(Bench(suite, suite.vectors, python)):
         if recording.name in names:
             raise UsageError(f"{module_name}.{op.name} names two recordings {recording.name!r}")
         names.add(recording.name)

@@ -24,6 +24,7 @@ def dtype_of(array: Array) -> str:
     return _name(array.dtype)
 
 
+@functools.cache
 def is_inexact(dtype: str) -> bool:
     return dtype in dtypes.FLOATING or dtype in dtypes.COMPLEX
 
@@ -36,10 +37,6 @@ def float_limits(dtype: str) -> Any:
 @functools.cache
 def integer_limits(dtype: str) -> tuple[int, int]:
     return (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
-
-
-def accumulator(dtype: str) -> str:
-    return "float32" if dtype in ("float16", "bfloat16") else dtype
 
 
 def narrow_dtype(dtype: str) -> str:
@@ -98,5 +95,7 @@ def without_subnormals(array: Array) -> Array:
         return array
     flushed = array.copy()
     for part in (flushed.real, flushed.imag) if dtype in dtypes.COMPLEX else (flushed,):
-        part[np.abs(exact(part)) < float(float_limits(accumulator(dtype)).smallest_normal)] = 0
+        part[
+            np.abs(exact(part)) < float(float_limits(dtypes.accumulator(dtype)).smallest_normal)
+        ] = 0
     return flushed

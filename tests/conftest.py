@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from opspec._base.backends import WITHOUT_TPU
 from opspec._cli import main
+from opspec.runtimes.jax._description import WITHOUT_TPU
 
 os.environ.update(WITHOUT_TPU, JAX_NUM_CPU_DEVICES="8", TF_CPP_MIN_LOG_LEVEL="3")
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parent.parent / "build/cache")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

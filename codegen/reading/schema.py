@@ -9,6 +9,7 @@ import json
 from typing import Any
 
 from opspec._base import dtypes
+from opspec.codegen.model import ERRORS
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.records import Keys
 
@@ -77,7 +78,7 @@ def _spec(whole: bool) -> Schema:
         kind={"enum": spec_keys.OUTPUT_KINDS},
     )
     outcomes: dict[str, Schema] = {
-        "raise": {"enum": spec_keys.ERRORS},
+        "raise": {"enum": ERRORS},
         "compiled": {"enum": list(spec_keys.COMPILED)},
     }
     return record(

@@ -4,42 +4,45 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opspec._base import dtypes
-from opspec._base.diagnostics import suggestion
 from opspec.backend import Mode
 from opspec.conformance.audit.brief_text import call_text, value_text
-from opspec.conformance.audit.findings import Audit, Finding, NativeResult
+from opspec.conformance.audit.findings import Finding, NativeResult
 from opspec.conformance.audit.situations import OF_ROUNDING, ORDINARY, situations, symptom
-from opspec.conformance.case import LARGE, Case
-from opspec.conformance.judging import replies as judging
-from opspec.conformance.running.process import BackendProcess
-from opspec.conformance.running.protocol import Died, Reply
-from opspec.conformance.running.requests import Subject, request_for
-from opspec.conformance.running.session import Session, is_installed
-from opspec.conformance.running.suites import CallSuite
+from opspec.conformance.case import Case
+from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.replies import judge_outputs
+from opspec.conformance.kinds import LARGE
+from opspec.conformance.protocol import Reply
+from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.call_suite import CallSuite
+from opspec.conformance.running.process import Died
+from opspec.conformance.running.requests import applies, request_for
 from opspec.conformance.tensors import arrays_in, cast, dtype_of, map_arrays
 
-# The ways in which people run native ops. Any other backend is audited in its first mode.
-_MODES = {"jax": ("jit", "grad"), "tensorflow": ("eager", "xla", "grad", "xla-grad")}
 _SIGNATURES = {"free": 60, "compiled": 14, "gradient": 4}
 _SHRINK_SECONDS = 1.5
 _REFUSES = "a call that it refuses"
 
 
 @dataclass(frozen=True)
-class _Native:
-    title: str
-    process: BackendProcess
-    subject: Subject
+class Native:
+    """A framework's own op in one mode."""
+
+    implementation: Implementation
     mode: Mode
+    process: BackendProcess
+
+    @property
+    def title(self) -> str:
+        return (self.mode.audit or "{}").format(self.implementation.title)
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _Behaviour:
     #: What kind of difference it is; None where the native op agrees with the spec.
     check: str | None
     text: str
@@ -53,13 +56,13 @@ class _Cause:
     cases: int = 0
 
 
-class _OpAudit:
-    def __init__(self, suite: CallSuite, natives: list[_Native]) -> None:
+class OpAudit:
+    def __init__(self, suite: CallSuite, natives: list[Native]) -> None:
         self._suite, self._natives = suite, natives
         self._causes: list[_Cause] = []
-        self._outcomes: dict[tuple[int, str], _Outcome | None] = {}
+        self._outcomes: dict[tuple[int, str], _Behaviour | None] = {}
 
-    def _concerns(self, native: _Native, case: Case) -> bool:
+    def _concerns(self, native: Native, case: Case) -> bool:
         """Valid calls, and invalid ones that break a single written rule on shapes or values."""
         expectation = self._suite.expect(case, native.mode.narrows)
         broken, written = (
@@ -76,33 +79,33 @@ class _OpAudit:
             or (expectation.unfit and not broken)
         ):
             return False
-        return not native.mode.gradient or judging.applies(
-            expectation,
-            native.mode,
-            Subject.binding(self._suite.project, native.subject.backend, case.op),
-        )
+        # Unlike other functions, a native op is given invalid calls too.
+        as_binding = replace(native.implementation, is_binding=True)
+        return not native.mode.gradient or applies(expectation, native.mode, as_binding)
 
-    def _outcome(self, native: _Native, case: Case) -> _Outcome | None:
+    def _outcome(self, native: Native, case: Case) -> _Behaviour | None:
         """None where the native op cannot express the call."""
         key = (id(native), case.id)
         if key not in self._outcomes:
             self._outcomes[key] = self._run(native, case) if self._concerns(native, case) else None
         return self._outcomes[key]
 
-    def _run(self, native: _Native, case: Case) -> _Outcome | None:
+    def _run(self, native: Native, case: Case) -> _Behaviour | None:
         expectation, mode = self._suite.expect(case, native.mode.narrows), native.mode
         broken = expectation.verdict.broken
         try:
-            reply: Reply = native.process.ask("run", request_for(expectation, mode, native.subject))
+            reply: Reply = native.process.ask(
+                "run", request_for(expectation, mode, native.implementation)
+            )
         except Died as death:
-            native.process.resolve(native.subject.target)
-            return _Outcome("crash", str(death).partition(":")[0])
+            native.process.resolve(native.implementation.target)
+            return _Behaviour("crash", str(death).partition(":")[0])
         if reply.raised:
             text = f"raises {reply.raised.type}"
             return (
                 None
                 if reply.raised.type == "NotImplementedError"
-                else _Outcome(None if broken or mode.gradient else "raises", text)
+                else _Behaviour(None if broken or mode.gradient else "raises", text)
             )
         text = (
             f"gradient {value_text(tuple(reply.gradients))}"
@@ -110,24 +113,26 @@ class _OpAudit:
             else value_text(reply.outputs)
         )
         if broken and not (
-            mode.value_rules == "compiled" and expectation.verdict.runs and expectation.specified
+            mode.value_rules == "compiled"
+            and expectation.verdict.runs
+            and not expectation.unspecified
         ):
-            return _Outcome("accepts", text)
+            return _Behaviour("accepts", text)
         # Which integer dtype holds an index is no difference worth a row.
         wanted = (each.dtype for each in expectation.wanted)
         reply.outputs = map_arrays(lambda a: _as_integers(a, next(wanted, "")), reply.outputs)
-        mismatch = judging.outputs_mismatch(expectation, mode, reply, native.subject)
+        mismatch = judge_outputs(expectation, mode, reply, native.implementation).mismatch
         if mode.gradient:
             return (
-                _Outcome("gradient", mismatch.message)
+                _Behaviour("gradient", mismatch.message)
                 if mismatch and mismatch.check == "gradient"
-                else _Outcome(None, text)
+                else _Behaviour(None, text)
             )
         check = symptom(expectation, reply.outputs) if mismatch else None
         # Rounding has nothing to do with a broken rule, and valid calls show it too.
-        return _Outcome(None if broken and check == "rounding" else check, text)
+        return _Behaviour(None if broken and check == "rounding" else check, text)
 
-    def _cases(self, native: _Native) -> Iterator[Case]:
+    def _cases(self, native: Native) -> Iterator[Case]:
         """Whole signatures: those that add most situations, as far as the mode's cost allows."""
         groups: dict[str, list[Case]] = collections.defaultdict(list)
         for case in self._suite.cases:
@@ -166,13 +171,13 @@ class _OpAudit:
             if max(sizes, default=0) >= LARGE:
                 found |= {
                     (name, dtype, n)
-                    for dtype in first.dtypes & {"uint8", "bfloat16"}
+                    for dtype in first.dtypes & set(dtypes.FRAGILE)
                     for n in range(3)
                 }
             found |= {(name, "empty", has_result)} if 0 in sizes else set()
         return found
 
-    def _names(self, native: _Native, case: Case, check: str) -> list[str]:
+    def _names(self, native: Native, case: Case, check: str) -> list[str]:
         names = situations(self._suite.expect(case))
         if check == "raises":
             names = [name for name in names if name == "an empty tensor"] + [_REFUSES]
@@ -181,7 +186,7 @@ class _OpAudit:
         return [f"gradient, {name}" for name in names] if native.mode.gradient else names
 
     def _shrink(
-        self, native: _Native, case: Case, check: str, differs: Callable[[Case], bool]
+        self, native: Native, case: Case, check: str, differs: Callable[[Case], bool]
     ) -> Case:
         """Each way of breaking a rule is a cause of its own, so one is not shrunk into another."""
         kept = self._names(native, case, check)[0] if self._suite.broken_rules(case) else None
@@ -189,9 +194,11 @@ class _OpAudit:
         def alike(other: Case) -> bool:
             return kept in (None, self._names(native, other, check)[0]) and differs(other)
 
-        return self._suite.shrink(case, native.mode, alike, _SHRINK_SECONDS)
+        return self._suite.shrink(
+            case, native.mode, alike, min(_SHRINK_SECONDS, self._suite.selection.shrink_seconds)
+        )
 
-    def _explain(self, native: _Native) -> None:
+    def _explain(self, native: Native) -> None:
         differing = [
             (case, o.check)
             for case in self._cases(native)
@@ -234,7 +241,7 @@ class _OpAudit:
     def _spec_text(self, cause: _Cause) -> str:
         expectation = self._suite.expect(cause.case)
         broken = expectation.verdict.broken
-        gives = expectation.verdict.runs and expectation.specified
+        gives = expectation.verdict.runs and not expectation.unspecified
         values = (
             value_text(tuple(cast(w.values, w.dtype) for w in expectation.wanted))
             if gives
@@ -248,7 +255,7 @@ class _OpAudit:
             else f"raises {broken[0].error}" + f"; compiled, {values}" * expectation.verdict.runs
         )
 
-    def _results(self, cause: _Cause) -> list[tuple[str, _Outcome]]:
+    def _results(self, cause: _Cause) -> list[tuple[str, _Behaviour]]:
         natives = [native for native in self._natives if native.mode.gradient == cause.gradient]
         return [(n.title, outcome) for n in natives if (outcome := self._outcome(n, cause.case))]
 
@@ -295,46 +302,3 @@ def _as_integers(array: Any, dtype: str) -> Any:
         if dtype in dtypes.INTEGER and dtype_of(array) in dtypes.INTEGER
         else array
     )
-
-
-def audit(session: Session, progress: Callable[[str], None]) -> Audit:
-    result = Audit(session.selection.seed)
-    natives: dict[str, list[_Native]] = collections.defaultdict(list)
-    with ExitStack() as stack:
-        for backend in session.backends:
-            if not is_installed(backend):
-                progress(
-                    f"{backend.name} is not audited, since it is not installed; run: {backend.install}"
-                )
-                continue
-            process = stack.enter_context(session.process(backend))
-            result.versions |= process.ready.versions
-            module = f"{session.project.natives}.{backend.name}"
-            process.resolve(f"{module}:__name__")
-            mapped = process.ask("extension", "opspec.conformance.natives:declared", module)
-            if isinstance(mapped, str):
-                progress(f"{backend.name} is not audited: {mapped}")
-                continue
-            modes = [
-                m
-                for m in backend.modes
-                if m.name in _MODES.get(backend.name, (backend.modes[0].name,))
-            ]
-            for op, title, target in mapped:
-                if op not in session.project.ops:
-                    hint = suggestion(op, session.project.ops)
-                    progress(f"{title} is not audited: unknown op {op!r}{hint}")
-                for mode in modes:
-                    shown = f"{title} under XLA" if mode.name.startswith("xla") else title
-                    natives[op].append(_Native(shown, process, Subject(backend, target), mode))
-        for name, suite in session.suites.items():
-            if isinstance(suite, CallSuite) and natives[name]:
-                own = [
-                    native
-                    for native in natives[name]
-                    if suite.op.gradient or not native.mode.gradient
-                ]
-                result.ops[name] = _OpAudit(suite, own).findings()
-                progress(f"{name}: {len(result.ops[name])} differences")
-                suite.release()
-    return result

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from opspec._base.diagnostics import FileErrors, Location, read_text
+from opspec.conformance.reports.documents import plain, read_document, write_document
 from opspec.conformance.reports.terminal import table
 
 FORMAT = 1
@@ -64,31 +63,8 @@ class Audit:
         )
 
     def write_json(self, path: Path) -> None:
-        path.write_text(
-            json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n", encoding="utf-8"
-        )
+        write_document(path, {"format": FORMAT, **plain(self)})
 
 
 def read_audit(path: Path) -> Audit:
-    try:
-        stored = json.loads(read_text(path, 64 << 20))
-        if stored["format"] != FORMAT:
-            raise FileErrors.at(Location(path), f"this opspec reads audits of format {FORMAT}")
-        ops = {
-            op: [
-                Finding(
-                    **(
-                        each
-                        | {
-                            "call": str(each["call"]),
-                            "natives": [NativeResult(**n) for n in each["natives"]],
-                        }
-                    )
-                )
-                for each in found
-            ]
-            for op, found in stored["ops"].items()
-        }
-        return Audit(stored["seed"], dict(stored["versions"]), ops)
-    except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
-        raise FileErrors.at(Location(path), "this is not JSON from 'opspec audit --json'") from None
+    return read_document(path, Audit, FORMAT, "audit", "versions")

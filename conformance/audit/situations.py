@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from opspec.conformance.case import LARGE, Case
+from opspec._base import dtypes
+from opspec.conformance.case import Case
 from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.kinds import LARGE
 from opspec.conformance.tensors import arrays_in, cast, dtype_of, exact, is_inexact
 
 ORDINARY = "ordinary values"
@@ -18,7 +20,6 @@ _OF_INVALID = {
     "64-bit-value": "with a value past 32 bits",
     "negative": "with a negative value",
 }
-_NARROW = {"float16", "bfloat16", "int8", "uint8"}
 
 
 def symptom(expectation: Expectation, outputs: Any) -> str:
@@ -69,7 +70,7 @@ def situations(expectation: Expectation) -> list[str]:
     large = "large" in kinds or any(
         type(value) is int and value >= LARGE for value in case.arguments.values()
     )
-    narrow = not case.dtypes.isdisjoint(_NARROW)
+    narrow = not case.dtypes.isdisjoint(dtypes.FRAGILE)
     found = {
         "NaN": "nan" in kinds,
         "an infinity": "infinity" in kinds,
@@ -87,7 +88,7 @@ def situations(expectation: Expectation) -> list[str]:
         "a list of several tensors": any(
             t.is_list and len(case.arguments.get(t.name) or ()) > 1 for t in case.op.inputs
         ),
-        "half precision": not case.dtypes.isdisjoint({"float16", "bfloat16"}),
+        "half precision": not case.dtypes.isdisjoint(dtypes.LOW_PRECISION),
         "a large size": large,
         "repeated indices or values": "duplicates" in kinds,
         ORDINARY: True,

@@ -15,7 +15,13 @@ from opspec.codegen.language.expressions import Expr, Stage
 from opspec.codegen.model import Input, Op, Rule
 from opspec.conformance.cases import values
 from opspec.conformance.cases.values import Random
-from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, Verdict, interpret
+from opspec.conformance.expected.interpreter import (
+    UNEVALUABLE,
+    Evaluator,
+    Verdict,
+    interpret,
+    with_values,
+)
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
@@ -128,7 +134,7 @@ class Filler:
                     functools.partial(self._fresh, tensor, theme=own), arguments[tensor.name]
                 )
         for attempt in range(_REPAIRS if self._rules else 0):
-            verdict = interpret(self._op, arguments, self._evaluator)
+            verdict = with_values(self._op, arguments, self._verdict)
             if not verdict.broken:
                 break
             for rule in (self._rules[broken.rule] for broken in verdict.broken):
@@ -193,7 +199,7 @@ class Filler:
                     np.array(pool[rng.randint(len(pool))], object), dtype_of(array)
                 )
             changed = arguments | {tensor.name: tuple(arrays) if tensor.is_list else array}
-            if [broken.rule for broken in interpret(self._op, changed, self._evaluator).broken] == [
+            if [broken.rule for broken in with_values(self._op, changed, self._verdict).broken] == [
                 rule.id
             ]:
                 return changed

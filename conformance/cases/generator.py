@@ -12,12 +12,13 @@ from typing import Any
 
 from opspec._base.diagnostics import FileErrors, Location
 from opspec.codegen.model import Op
-from opspec.conformance.case import LAYOUTS, Case
+from opspec.conformance.case import Case
 from opspec.conformance.cases import signatures
 from opspec.conformance.cases.faults import faults
 from opspec.conformance.cases.filling import Filler, keeps_hints
 from opspec.conformance.cases.values import THEMES, Random
-from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, PastLimit, interpret
+from opspec.conformance.kinds import LAYOUTS
 
 ROUNDS = {"quick": 1, "full": 3}
 _FAULTY_BASES = 14
@@ -39,6 +40,8 @@ def expressions_guarded(op: Op) -> Iterator[None]:
     """A binding would raise the same bare exception, so it is a mistake in the spec."""
     try:
         yield
+    except PastLimit as error:
+        raise FileErrors.at(Location(op.path), str(error)) from None
     except UNEVALUABLE as error:
         message = f"an expression fails on a call that no earlier rule refuses: {type(error).__name__}: {error}"
         raise FileErrors.at(

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opspec._base import dtypes
 from opspec._base.diagnostics import Diagnostic, FileErrors, Location, UsageError, read_text
+from opspec._base.files import write_file
 from opspec.codegen.model import Attr, Input, Op
-from opspec.codegen.project import Project
 from opspec.conformance.calls import Call, Earlier
-from opspec.conformance.case import LAYOUTS, Stated
+from opspec.conformance.case import Stated
+from opspec.conformance.contract import Contract
+from opspec.conformance.kinds import LAYOUTS
 from opspec.conformance.tensors import Array, cast, dtype_of, exact, integer_limits, map_arrays
 
 FORMAT = 1
@@ -32,7 +33,7 @@ class Vector:
     """`origin` has `kind`, "recorded" or "frozen"; `departs` says why the outside op's result is not ours."""
 
     name: str
-    origin: Mapping[str, str]
+    origin: Mapping[str, Any]
     arguments: Mapping[str, Any] = field(default_factory=dict)
     stated: Stated = field(default_factory=Stated)
     departs: str | None = None
@@ -40,9 +41,23 @@ class Vector:
     #: In place of `arguments` and `stated`, for an op with state.
     calls: tuple[Call, ...] = ()
 
+    @property
+    def outside_fields(self) -> list[str]:
+        """The fields that came from the outside op. All others are the spec's or the reference's.
 
-def golden_path(project: Project, op: Op) -> Path:
-    return project.golden / op.family / f"{op.name}.json"
+        Of a call that it refused, only the "refusal" did: not the class, the rule or `compiled`.
+        """
+
+        def fields(stated: Stated) -> list[str]:
+            return (
+                ["refusal"] if stated.rule else ["outputs", *["gradients"] * bool(stated.gradients)]
+            )
+
+        if self.origin["kind"] != "recorded":
+            return []
+        calls = [(n, call.stated) for n, call in enumerate(self.calls) if call.stated]
+        in_calls = [f"calls[{n}].{name}" for n, stated in calls for name in fields(stated)]
+        return in_calls if self.calls else fields(self.stated)
 
 
 def _number(value: float, dtype: str) -> Any:
@@ -183,19 +198,19 @@ def gradients_problem(op: Op, arguments: Mapping[str, Any], stated: Stated) -> s
     return None
 
 
-def _call(project: Project, stored: Any) -> Call:
+def _call(contract: Contract, stored: Any) -> Call:
     if unknown := stored.keys() - {"op", "context", *_CALL_KEYS}:
         raise ValueError(f"unknown key {min(unknown)!r}")
-    if stored["op"] not in project.ops:
+    if stored["op"] not in contract.others:
         raise ValueError(f"unknown op {stored['op']!r}")
-    op = project.ops[stored["op"]]
+    op = contract.others[stored["op"]]
     stated = decode_stated(op, stored) if stored.keys() & {"outputs", "error", "compiled"} else None
     return Call(
         op.name, decode_arguments(op, stored["arguments"]), tuple(stored.get("context", ())), stated
     )
 
 
-def _vector(project: Project, op: Op, stored: Any) -> Vector:
+def _vector(contract: Contract, stored: Any) -> Vector:
     if unknown := stored.keys() - _VECTOR_KEYS:
         raise ValueError(f"unknown key {min(unknown)!r}")
     origin = stored["origin"]
@@ -216,16 +231,17 @@ def _vector(project: Project, op: Op, stored: Any) -> Vector:
             raise ValueError(
                 "'calls' has at least one call, and each has its own arguments and results"
             )
-        return replace(vector, calls=tuple(_call(project, call) for call in stored["calls"]))
+        return replace(vector, calls=tuple(_call(contract, call) for call in stored["calls"]))
+    op = contract.op
     arguments, stated = decode_arguments(op, stored["arguments"]), decode_stated(op, stored)
     if problem := gradients_problem(op, arguments, stated):
         raise ValueError(problem)
     return replace(vector, arguments=arguments, stated=stated)
 
 
-def read_vectors(project: Project, op: Op) -> list[Vector]:
-    path = golden_path(project, op)
-    if not path.exists():
+def read_vectors(contract: Contract) -> list[Vector]:
+    op, path = contract.op, contract.golden
+    if not (path and path.exists()):
         return []
     text = read_text(path, _MAX_BYTES)
     try:
@@ -249,12 +265,11 @@ def read_vectors(project: Project, op: Op) -> list[Vector]:
         raise FileErrors.at(Location(path), f"unknown key {min(unknown)!r}")
     vectors: dict[str, Vector] = {}
     problems = []
-    lines = [
-        text.count("\n", 0, found.start()) + 1 for found in re.finditer(r'\{\s*"name"\s*:', text)
-    ]
+    before_each = re.split(r'(?=\{\s*"name"\s*:)', text)[:-1]
+    lines = list(itertools.accumulate((part.count("\n") for part in before_each), initial=1))[1:]
     for number, stored in enumerate(document["vectors"]):
         try:
-            vector = _vector(project, op, stored)
+            vector = _vector(contract, stored)
             if vectors.setdefault(vector.name, vector) is not vector:
                 raise ValueError(f"an earlier vector is named {vector.name!r} too")
         except (
@@ -309,7 +324,8 @@ def vector_line(vector: Vector) -> str:
     ]
     head = {
         "name": vector.name,
-        "origin": dict(vector.origin),
+        "origin": dict(vector.origin)
+        | ({"fields": fields} if (fields := vector.outside_fields) else {}),
         "departs": vector.departs,
         "layout": layout,
     }
@@ -320,15 +336,13 @@ def vector_line(vector: Vector) -> str:
     )
 
 
-def write_vectors(project: Project, op: Op, vectors: list[Vector]) -> None:
-    path = golden_path(project, op)
+def write_vectors(contract: Contract, vectors: list[Vector]) -> None:
+    op, path = contract.op, contract.golden
+    assert path
     lines = ",\n".join(map(vector_line, vectors))
-    content = f'{{"format": {FORMAT}, "op": "{op.name}", "vectors": [\n{lines}\n]}}\n'.encode()
+    content = f'{{"format": {FORMAT}, "op": "{op.name}", "vectors": [\n{lines}\n]}}\n'
     if len(content) > _MAX_BYTES:
         raise UsageError(
             f"the vectors of {op.name} are not written: a golden file holds at most {_MAX_BYTES >> 20} MiB"
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_suffix(".new")
-    staged.write_bytes(content)
-    os.replace(staged, path)
+    write_file(path, content)

@@ -3,34 +3,36 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import random
 from collections.abc import Iterator
 from typing import Any
 
-from opspec.codegen.project import Project
 from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.cases.faults import faults
 from opspec.conformance.cases.filling import Filler
-from opspec.conformance.cases.sequences import Replay, Sequence
+from opspec.conformance.cases.sequences import Sequence
 from opspec.conformance.cases.values import Random
-from opspec.conformance.expected.expectation import Expectation, Reference
+from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.interpreter import UNEVALUABLE
+from opspec.conformance.expected.reference import Reference, watched
+from opspec.conformance.expected.replay import Replay
 
 _COUNTS = {"quick": 12, "full": 30}
 _FAULTS_A_SEQUENCE = 8
 
 
-def generate_sequences(
-    project: Project, reference: Reference, seed: int, profile: str
-) -> list[Sequence]:
+def generate_sequences(reference: Reference, seed: int, profile: str) -> list[Sequence]:
     op = reference.op
     rng = random.Random(f"{op.name} {seed}")
     broken: collections.Counter[str] = collections.Counter()
     sequences = {}
     for count in range(_COUNTS[profile]):
-        scenario = reference.ask("scenario", rng, op.name)
-        replay = Replay(project, op, narrows=False)
+        scenario = watched(
+            "scenario", functools.partial(reference.function("scenario"), rng, op.name)
+        )
+        replay = Replay(reference.contract, narrows=False)
         positions: dict[int, int] = {}
         target = rng.choice([n for n, call in enumerate(scenario) if call.op == op.name] or [-1])
         for number, written in enumerate(scenario):
@@ -44,10 +46,8 @@ def generate_sequences(
                 # The quick profile's sequences look at the state once after a run of invalid calls.
                 looks = count >= _COUNTS["quick"] or each in planned[-2:]
                 if replay.take(each).verdict.broken and looks:
-                    for observation in replay.state.observations():
-                        replay.take(observation)
-        for observation in replay.state.observations():
-            replay.take(observation)
+                    replay.observe()
+        replay.observe()
         sequence = Sequence(op, tuple(replay.calls))
         sequence.memo[False] = replay.expectations
         sequences[sequence.id] = sequence

@@ -121,8 +121,9 @@ def _fewer_axes(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any
 
 def _wider_floats(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """So that a case keeps half precision only if that is part of the cause."""
-    halves = ("float16", "bfloat16")
-    yield map_arrays(lambda a: a.astype(np.float32) if dtype_of(a) in halves else a, arguments)
+    yield map_arrays(
+        lambda a: a.astype(np.float32) if dtype_of(a) in dtypes.LOW_PRECISION else a, arguments
+    )
 
 
 def _simpler_values(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:

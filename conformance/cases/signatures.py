@@ -16,9 +16,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from opspec._base import dtypes
-from opspec.codegen.language.expressions import INT, RUN
+from opspec.codegen.language.expressions import INT, MAX_TENSORS, RUN
 from opspec.codegen.model import Attr, Formula, Input, Op
-from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, PastLimit, interpret
 
 _T = TypeVar("_T")
 _OMITTED = object()
@@ -33,7 +33,6 @@ _SIZES = {
 }
 # Past int8 and uint8, and past the counts at which bfloat16 and float16 stop adding ones.
 _LARGE_SIZES = (300, 520, 1000, 2300)
-_FRAGILE = ("bfloat16", "float16", "uint8", "int8")
 _SCALES = ("small", "medium", "empty", "small", "unit")
 
 
@@ -90,7 +89,7 @@ def recipes(op: Op, rng: random.Random) -> Iterator[list[Recipe]]:
     fragile = [
         {f"dtype {slot}": d}
         for slot, names in dtype_slots(op).items()
-        for d in _FRAGILE
+        for d in reversed(dtypes.FRAGILE)
         if d in names
     ]
     width = max([12, *map(len, options.values())])
@@ -212,6 +211,8 @@ class _Draw(dict[str, Any]):
 
     def _count(self, tensor: Input) -> int:
         tied = self._try(tensor.count)
+        if (tied or 0) > MAX_TENSORS:
+            raise ValueError("the list would be too long")
         return int(self._recipe.choices[f"count {tensor.name}"] if tied is None else tied)
 
     def _input(self, tensor: Input) -> Any:
@@ -292,6 +293,10 @@ def draw(op: Op, recipe: Recipe, rng: random.Random, evaluator: Evaluator) -> di
     """One call, valid or not; None if the draws do not make one."""
     try:
         arguments = _Draw(op, recipe, rng, evaluator).arguments()
+    except PastLimit:
+        if not recipe.large:
+            raise
+        return None
     except UNEVALUABLE:
         return None
     tensors = [
@@ -320,7 +325,12 @@ def draw_valid(
         arguments = draw(op, recipe, rng, evaluator)
         if arguments is None:
             continue
-        verdict = interpret(op, arguments, evaluator, values=False)
+        try:
+            verdict = interpret(op, arguments, evaluator, values=False)
+        except PastLimit:
+            if recipe.large:  # The rule may be within the limit at ordinary sizes.
+                return None
+            raise
         if not verdict.broken:
             shapes = [
                 shape

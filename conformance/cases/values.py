@@ -36,7 +36,7 @@ def floats(
 ) -> Array:
     """Values for an op that only moves and compares them if `exact`; else ones whose sums stay in range."""
     if dtype in dtypes.COMPLEX:
-        part = "float32" if dtype == "complex64" else "float64"
+        part = dtypes.real_part(dtype)
         values = np.empty(shape, dtype)
         values.real, values.imag = (
             floats(rng, theme, part, shape, exact, finite) for _ in range(2)
@@ -147,5 +147,5 @@ def ascending(array: Array) -> Array:
     if not array.ndim:
         return array
     with np.errstate(all="ignore"):
-        keys = array.astype(np.float32) if array.dtype == "bfloat16" else array
+        keys = array.astype(dtypes.accumulator(array.dtype.name))
     return np.take_along_axis(array, np.argsort(keys, kind="stable"), -1)

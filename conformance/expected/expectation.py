@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
-import inspect
-import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from opspec._base import dtypes
-from opspec.codegen.model import Op
-from opspec.codegen.project import Project
-from opspec.conformance.case import Case
-from opspec.conformance.expected.interpreter import Evaluator, Verdict, interpret
+from opspec.conformance.case import Case, Stated
+from opspec.conformance.expected.interpreter import Verdict, interpret
+from opspec.conformance.expected.reference import Reference, ReferenceFault
 from opspec.conformance.tensors import (
     Array,
-    accumulator,
     arrays_in,
     cast,
     dtype_of,
@@ -30,103 +25,6 @@ from opspec.conformance.tensors import (
     narrow_dtype,
     without_subnormals,
 )
-
-
-class ReferenceFault(Exception):
-    """The reference is missing, raises, or contradicts the spec."""
-
-
-class Reference:
-    """A function named after the op in its family's module. It takes any of the op's names."""
-
-    def __init__(self, project: Project, op: Op) -> None:
-        self.op = op
-        self.module_name = f"{project.references}.{op.family}"
-
-    @cached_property
-    def module(self) -> Any:
-        try:
-            return importlib.import_module(self.module_name)
-        except Exception as error:
-            raise ReferenceFault(
-                f"cannot import {self.module_name}: {type(error).__name__}: {error}"
-            ) from error
-
-    def find(self, name: str) -> Callable[..., Any] | None:
-        return getattr(self.module, name, None)
-
-    def function(self, name: str) -> Callable[..., Any]:
-        if (function := self.find(name)) is None:
-            raise ReferenceFault(f"{self.module_name} has no function {name}")
-        return function
-
-    @cached_property
-    def reads(self) -> set[str]:
-        """The names that may bear on a valid call's result."""
-        op = self.op
-        exprs = [f.expr for f in (*op.lets.values(), *op.ranks.values())]
-        exprs += [e for o in op.outputs for e in (o.shape, o.dtype.expr if o.dtype else None) if e]
-        exprs += [t.shape.condition.expr for t in op.inputs if t.shape.condition]
-        return {*_parameters(self.function(op.name)), *(n for expr in exprs for n in expr.names())}
-
-    def ask(self, name: str, *arguments: Any) -> Any:
-        """Calls another of the module's functions, such as a query."""
-        return self.function(name)(*arguments)
-
-    def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        return self.function(name)(**arguments)
-
-    def evaluator(self, narrows: bool = False) -> Evaluator:
-        return Evaluator(narrows, self.ask)
-
-    def call(self, names: Mapping[str, Any], suffix: str = "") -> list[Any]:
-        """The outputs, for names whose tensors are already exact."""
-        wanted = _parameters(self.function(self.op.name + suffix))
-        if unknown := [name for name in wanted if name not in names]:
-            raise ReferenceFault(
-                f"the reference takes {unknown[0]!r}, which is none of: {', '.join(names)}"
-            )
-        try:
-            with np.errstate(all="ignore"):
-                result = self.invoke(
-                    self.op.name + suffix,
-                    {name: map_arrays(np.copy, names[name]) for name in wanted},
-                )
-        except Exception as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            raise ReferenceFault(
-                f"the reference raises {type(error).__name__}: {error} ({frame.filename}:{frame.lineno})"
-            ) from error
-        count = len(self.op.outputs)
-        if count > 1 and not (isinstance(result, tuple) and len(result) == count):
-            raise ReferenceFault(f"the reference must return a tuple of {count} outputs")
-        results = list(result) if count > 1 else [result] * count
-        for output, value in zip(self.op.outputs, results, strict=True):
-            if value is None and output.accuracy.kind != "opaque":
-                raise ReferenceFault(
-                    f"the reference {self.op.name + suffix} gives None as {output.name}"
-                )
-        return results
-
-    def flat(self, outputs: list[Any]) -> list[Array]:
-        """The tensors among the outputs."""
-        pairs = zip(self.op.outputs, outputs, strict=True)
-        return [
-            np.asarray(t)
-            for o, value in pairs
-            if o.kind == "tensor"
-            for t in (value if o.loop else [value])
-        ]
-
-
-_PARAMETERS: dict[Any, list[str]] = {}
-
-
-def _parameters(function: Callable[..., Any]) -> list[str]:
-    key = getattr(function, "__func__", function)
-    if key not in _PARAMETERS:
-        _PARAMETERS[key] = list(inspect.signature(function).parameters)
-    return _PARAMETERS[key]
 
 
 @dataclass(frozen=True)
@@ -166,9 +64,11 @@ class Expectation:
         return case.memo[narrows]
 
     @property
-    def specified(self) -> bool:
-        defined = all(broken.compiled != "unspecified" for broken in self.verdict.broken)
-        return defined and not self._hangs_on_subnormals
+    def unspecified(self) -> str:
+        """Why the call's values have no one right answer, or nothing if they have."""
+        if any(broken.compiled == "unspecified" for broken in self.verdict.broken):
+            return "the spec leaves the values open where a rule is broken"
+        return "the values depend on whether subnormals are flushed" * self._hangs_on_subnormals
 
     @cached_property
     def _hangs_on_subnormals(self) -> bool:
@@ -181,13 +81,35 @@ class Expectation:
             t.name: map_arrays(lambda a: exact(without_subnormals(a)), self.verdict.names[t.name])
             for t in op.inputs
         }
-        ways = (self.results, self.reference.call(self.exact_names() | flushed))
+        ways = (self.results, self.call(self.exact_names() | flushed))
         kept, lost = ([cast(a, "complex128") for a in self.reference.flat(way)] for way in ways)
         tiny = float(float_limits("float32").smallest_normal)
         return not all(
             a.shape == b.shape and np.allclose(a, b, 0, tiny, equal_nan=True)
             for a, b in zip(kept, lost, strict=True)
         )
+
+    def call(self, names: Mapping[str, Any], suffix: str = "") -> list[Any]:
+        """Call the reference on this case's behalf. A call in a sequence has no id of its own."""
+        is_whole = not self.reference.contract.has_state
+        return self.reference.call(names, self.case.id if is_whole else "", suffix)
+
+    def as_stated(self) -> Stated:
+        """Return what a golden vector would state for this call."""
+        op, broken = self.case.op, self.verdict.broken
+        outputs = None
+        gives = self.verdict.runs and not self.unspecified and not (broken and op.effects)
+        if gives and all(output.accuracy.kind != "opaque" for output in op.outputs):
+            tensors = iter(cast(wanted.values, wanted.dtype) for wanted in self.wanted)
+            outputs = dict(zip((output.name for output in op.outputs), self.results, strict=True))
+            for output in (output for output in op.outputs if output.kind == "tensor"):
+                listed = outputs[output.name]
+                outputs[output.name] = (
+                    tuple(next(tensors) for _ in listed) if output.loop else next(tensors)
+                )
+        if broken:
+            return Stated(rule=broken[0].rule, error=broken[0].error, compiled=outputs)
+        return Stated(outputs=outputs)
 
     def exact_names(self) -> dict[str, Any]:
         inputs = {
@@ -198,14 +120,13 @@ class Expectation:
         lets = {
             n: self.verdict.value(f.expr)
             for n, f in self.case.op.lets.items()
-            if n not in self.verdict.names
-            and n in _parameters(self.reference.function(self.case.op.name))
+            if n not in self.verdict.names and n in self.reference.takes()
         }
         return self.verdict.names | lets | inputs
 
     @cached_property
     def results(self) -> list[Any]:
-        return self.reference.call(self.exact_names())
+        return self.call(self.exact_names())
 
     @cached_property
     def wanted(self) -> list[Wanted]:
@@ -216,7 +137,7 @@ class Expectation:
                 continue
             described = self.verdict.describe(output, op)
             values: list[Any] = [None] * len(described)
-            if self.specified and output.accuracy.kind != "opaque":
+            if not self.unspecified and output.accuracy.kind != "opaque":
                 values = list(self.results[position]) if output.loop else [self.results[position]]
                 if len(values) != len(described):
                     raise ReferenceFault(
@@ -260,10 +181,10 @@ class Expectation:
         if not any(wanted.terms for wanted in self.wanted):
             magnitudes = [np.zeros(())] * len(self.wanted)
         elif self.reference.find(f"{op.name}_magnitude"):
-            magnitudes = self.reference.flat(self.reference.call(names, "_magnitude"))
+            magnitudes = self.reference.flat(self.call(names, "_magnitude"))
         else:
             sizes = {t.name: map_arrays(_sizes, names[t.name]) for t in op.inputs}
-            magnitudes = self.reference.flat(self.reference.call(names | sizes))
+            magnitudes = self.reference.flat(self.call(names | sizes))
         return [
             error_bound(wanted, magnitude)
             for wanted, magnitude in zip(self.wanted, magnitudes, strict=True)
@@ -278,7 +199,7 @@ def _holds_none(value: Any) -> bool:
 def error_bound(wanted: Wanted, magnitude: Array) -> Array:
     if wanted.terms is None or wanted.values is None:
         return np.zeros(())
-    limits = float_limits(accumulator(wanted.dtype))
+    limits = float_limits(dtypes.accumulator(wanted.dtype))
     with np.errstate(all="ignore"):
         size = np.fmax(_finite_size(magnitude), _finite_size(wanted.values))
         return np.asarray(

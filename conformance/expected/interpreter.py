@@ -9,15 +9,15 @@ from __future__ import annotations
 import math
 import operator
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from opspec._base import dtypes
-from opspec.codegen.language.expressions import Expr, Stage
-from opspec.codegen.model import Attr, Bind, Convert, Loop, Op, Output, Rule
+from opspec.codegen.language.expressions import MAX_ITEMS, Expr, Stage
+from opspec.codegen.model import Attr, Bind, Convert, Loop, Op, Output, Rule, Step
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
@@ -31,11 +31,41 @@ from opspec.conformance.tensors import (
 Names = MutableMapping[str, Any]
 # What evaluating an expression can raise on arguments that an earlier rule should have refused.
 UNEVALUABLE = (LookupError, ArithmeticError, TypeError, ValueError, AttributeError)
+# Under this key, the names inside a loop hold how many turns all the loops around them take.
+_TURNS = " turns"
+_MAX_BITS = 4096
+_GROWING = ("range", "prod")
+
+
+class PastLimit(ValueError):
+    """An expression would take more time or memory than any rule needs."""
+
+
+def _turns(count: int, names: Names) -> int:
+    if (turns := count * names.get(_TURNS, 1)) > MAX_ITEMS:
+        raise PastLimit(
+            f"a list in a rule has at most {MAX_ITEMS:,} items, counting the loops around it"
+        )
+    return int(turns)
+
+
+def _inside(variable: str, items: Any, names: Names) -> Iterator[tuple[Any, Names]]:
+    turns = _turns(len(items), names)
+    return ((item, ChainMap({variable: item, _TURNS: turns}, names)) for item in items)
+
+
+def _within_limits(value: Any, names: Names) -> Any:
+    if type(value) is int and value.bit_length() > _MAX_BITS:
+        raise PastLimit(f"a number in a rule has at most {_MAX_BITS} bits")
+    if type(value) in (tuple, range):
+        _turns(len(value[: MAX_ITEMS + 1]), names)
+        return tuple(value)
+    return value
 
 
 def _both_ways(plain: Callable[..., Any], elementwise: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
-        if not any(isinstance(operand, np.ndarray) for operand in operands):
+        if np.ndarray not in map(type, operands):
             return plain(*operands)
         objects = [np.asarray(o, object) if type(o) is int else o for o in operands]
         with np.errstate(all="ignore"):
@@ -71,7 +101,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "is": operator.is_, "is not": operator.is_not,
     "in": lambda item, items: item in items, "not in": lambda item, items: item not in items,
     "rank": np.ndim, "shape": np.shape, "size": np.size, "len": len, "prod": math.prod,
-    "range": lambda *bounds: tuple(range(*bounds)),
+    "range": range,
     "sum": _reduce(sum), "all": _reduce(all), "any": _reduce(any),
     "min": lambda items: min(items, default=0), "max": lambda items: max(items, default=0),
     "minimum": _both_ways(min, np.minimum), "maximum": _both_ways(max, np.maximum),
@@ -114,10 +144,11 @@ class Evaluator:
             return self.evaluate(args[1 if first else 2], names)
         if form == "each":
             return tuple(
-                self.evaluate(args[1], ChainMap({expr.value: item}, names)) for item in first
+                self.evaluate(args[1], each) for _, each in _inside(expr.value, first, names)
             )
-        values = [first, *(self.evaluate(arg, names) for arg in args[1:])] if args else []
-        return self._apply(expr, values)
+        values = [first, *[self.evaluate(arg, names) for arg in args[1:]]] if args else []
+        value = self._apply(expr, values)
+        return _within_limits(value, names) if form == "binary" or expr.value in _GROWING else value
 
     def _apply(self, expr: Expr, values: list[Any]) -> Any:
         match expr.form:
@@ -154,8 +185,7 @@ class Evaluator:
         if loop is None:
             yield None, names
         else:
-            for item in self.evaluate(loop.over.expr, names):
-                yield item, ChainMap({loop.variable: item}, names)
+            yield from _inside(loop.variable, self.evaluate(loop.over.expr, names), names)
 
     def holds(self, rule: Rule, names: Names) -> Any:
         """True, False, or for a rule on values a mask."""
@@ -243,9 +273,14 @@ def interpret(
     op: Op, arguments: Mapping[str, Any], evaluator: Evaluator, *, values: bool = True
 ) -> Verdict:
     """Without `values`, rules on values are passed over and tensors' contents are never read."""
-    verdict = Verdict(evaluator, {})
+    return _follow(op, op.steps, arguments, Verdict(evaluator, {}), values)
+
+
+def _follow(
+    op: Op, steps: Iterable[Step], arguments: Mapping[str, Any], verdict: Verdict, values: bool
+) -> Verdict:
     try:
-        for step in op.steps:
+        for step in steps:
             if isinstance(step, Convert):
                 _convert(op, step, arguments, verdict)
             elif isinstance(step, Bind):
@@ -257,6 +292,21 @@ def interpret(
         if not verdict.broken:
             raise
     return verdict
+
+
+def with_values(op: Op, arguments: Mapping[str, Any], signature: Verdict) -> Verdict:
+    """Do what `interpret` does, for a call that differs from a valid `signature` only in its values."""
+    if op.queries:  # A query may read anything.
+        return interpret(op, arguments, signature.evaluator)
+    verdict = Verdict(signature.evaluator, dict(signature.names))
+    verdict.names.update({tensor.name: arguments.get(tensor.name) for tensor in op.inputs})
+    on_values = [
+        step
+        for step in op.steps
+        if (isinstance(step, Rule) and step.on_values)
+        or (isinstance(step, Bind) and step.name in op.lets)
+    ]
+    return _follow(op, on_values, arguments, verdict, values=True)
 
 
 def _convert(op: Op, step: Convert, arguments: Mapping[str, Any], verdict: Verdict) -> None:

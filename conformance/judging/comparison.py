@@ -7,21 +7,13 @@ Within a bound: between the two ends of the bound, each rounded to the dtype. Ze
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from opspec._base import dtypes
 from opspec.conformance.expected.expectation import Wanted, shape_matches
+from opspec.conformance.judging.outcome import Mismatch
 from opspec.conformance.tensors import Array, cast, dtype_of, exact, is_inexact, place_text
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    """`check` is what kind of thing went wrong; failures are grouped by it."""
-
-    check: str
-    message: str
 
 
 def _parts(array: Array) -> list[Array]:
@@ -40,7 +32,7 @@ def _identical(found: Array, wanted: Array) -> Array:
 
 def within(found: Array, wanted: Array, bound: Array | float) -> Array:
     dtype = dtype_of(found)
-    part = {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
+    part = dtypes.real_part(dtype)
     wanted = cast(wanted, "complex128" if dtype in dtypes.COMPLEX else "float64")
     close = []
     with np.errstate(all="ignore"):

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from opspec.conformance.judging.comparison import Mismatch
-from opspec.conformance.judging.gradients import GradientCheck
+from opspec.conformance.expected.slopes import Slopes
+from opspec.conformance.judging.outcome import PASSED, Outcome, failed
 from opspec.conformance.tensors import Array, dtype_of, exact, float_limits
 
 _STEP = 2.0**-12
 _DIRECTIONS = 3
 # A second derivative may go as an input's cube, or as its inverse. Past this, float32 cannot hold that.
 _EXTREME = 2.0**40
+_OUT_OF_REACH = Outcome(unchecked="second derivatives cannot be had at extreme values")
 
 
 def _units(values: Array) -> Array:
@@ -27,7 +28,7 @@ def _units(values: Array) -> Array:
 class _Surface:
     """The reference's outputs, weighted by their cotangents, near the inputs as one flat vector."""
 
-    def __init__(self, check: GradientCheck) -> None:
+    def __init__(self, check: Slopes) -> None:
         self._check = check
         arrays = [exact(array).ravel() for _, _, array in check.sources]
         self._ends = np.cumsum([array.size for array in arrays])[:-1]
@@ -47,9 +48,7 @@ class _Surface:
         return sum(corners, np.zeros(())) / (4 * step**2)
 
 
-def _along(
-    check: GradientCheck, surface: _Surface, hessian: Array, u: Array, v: Array
-) -> str | None:
+def _along(check: Slopes, surface: _Surface, hessian: Array, u: Array, v: Array) -> str | None:
     here, aside = np.zeros(u.shape), 3 * _STEP * (u + v / 2)
     terms = surface.second_difference(here, u, v, _STEP)
     # At a kink the difference depends on the step, or on the side. How much it does is its error.
@@ -74,25 +73,27 @@ def _along(
     return None
 
 
-def curvature_mismatch(check: GradientCheck, hessian: Array) -> Mismatch | None:
+def judge_curvature(check: Slopes, hessian: Array) -> Outcome:
     """Compare the Hessian of the weighted outputs along a few pairs of directions."""
-    if not (hessian.size and check.differentiable):
-        return None
+    if not hessian.size:
+        return PASSED
+    if not check.differentiable:
+        return _OUT_OF_REACH
     surface, rng = _Surface(check), np.random.RandomState(check.seed)
     units = surface.units[surface.units > 0]
     if ((units < 1 / _EXTREME) | (units > _EXTREME)).any():
-        return None
+        return _OUT_OF_REACH
     if not np.isfinite(hessian).all():
-        return Mismatch("gradient", "the second derivatives are not finite")
+        return failed("gradient", "the second derivatives are not finite")
     with np.errstate(all="ignore"):
         for _ in range(_DIRECTIONS):
             u, v = rng.uniform(-1, 1, (2, len(hessian))) * surface.units
             if problem := _along(check, surface, hessian, u, v):
-                return Mismatch("gradient", problem)
-    return None
+                return failed("gradient", problem)
+    return PASSED
 
 
-def is_curved(check: GradientCheck) -> bool:
+def is_curved(check: Slopes) -> bool:
     """Say whether second derivatives that are all zero would fail."""
     size = sum(array.size for _, _, array in check.sources)
-    return curvature_mismatch(check, np.zeros((size, size))) is not None
+    return judge_curvature(check, np.zeros((size, size))).mismatch is not None

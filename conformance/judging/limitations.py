@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from opspec._base import dtypes
 from opspec._base.diagnostics import Diagnostic, FileErrors, display_path
-from opspec.codegen.project import Project
+from opspec.backend import Backend
+from opspec.codegen.model import Op
 from opspec.codegen.reading.records import Keys, Reader
 from opspec.codegen.reading.yaml_nodes import Node, read_yaml
-from opspec.conformance.case import KINDS
+from opspec.conformance.kinds import KINDS
 
 FORMAT = 1
 _FILE = Keys(
@@ -69,22 +71,24 @@ class Limitation:
         )
 
 
-def read_limitations(project: Project) -> list[Limitation]:
-    if not project.limitations.exists():
-        return []
+def read_limitations(
+    path: Path, specs: Mapping[str, Op], backends: Sequence[Backend]
+) -> list[Limitation]:
     diagnostics: list[Diagnostic] = []
     read = Reader(diagnostics)
-    fields = read.record(read_yaml(project.limitations, diagnostics), _FILE)
+    fields = read.record(read_yaml(path, diagnostics), _FILE)
     read.format(fields.get("format"), FORMAT)
     limitations = [
-        _limitation(read, node, project) for node in read.items(fields.get("limitations"))
+        _limitation(read, node, specs, backends) for node in read.items(fields.get("limitations"))
     ]
     if diagnostics:
         raise FileErrors(diagnostics)
     return limitations
 
 
-def _limitation(read: Reader, node: Node, project: Project) -> Limitation:
+def _limitation(
+    read: Reader, node: Node, specs: Mapping[str, Op], backends: Sequence[Backend]
+) -> Limitation:
     fields = read.record(node, _RECORD)
 
     def among(key: str, known: list[str]) -> tuple[str, ...]:
@@ -94,10 +98,8 @@ def _limitation(read: Reader, node: Node, project: Project) -> Limitation:
             if (name := read.choice(word, key, known))
         )
 
-    ops = among("op", list(project.ops))
-    backend = read.choice(
-        fields.get("backend"), "backend", [backend.name for backend in project.all_backends]
-    )
+    ops = among("op", list(specs))
+    backend = read.choice(fields.get("backend"), "backend", [backend.name for backend in backends])
     try:
         version = SpecifierSet(read.text(fields.get("version")))
     except InvalidSpecifier:
@@ -112,15 +114,10 @@ def _limitation(read: Reader, node: Node, project: Project) -> Limitation:
         devices=among("device", ["cpu", "gpu", "tpu"]),
         modes=among(
             "mode",
-            [
-                m.name
-                for b in project.all_backends
-                if b.name == backend or not backend
-                for m in b.modes
-            ],
+            [m.name for b in backends if b.name == backend or not backend for m in b.modes],
         ),
         dtypes=dtypes.expand(list(among("dtype", [*dtypes.ALL, *dtypes.GROUPS]))),
-        rules=among("rule", [rule for op in ops for rule in project.ops[op].rule_errors]),
+        rules=among("rule", [rule for op in ops for rule in specs[op].rule_errors]),
         kinds=among("kind", list(KINDS)),
         message=read.text(fields.get("message")),
     )

@@ -1,4 +1,4 @@
-"""Decides whether a case applies to a mode, and whether a backend's reply to it is right."""
+"""Decides whether a backend's reply to a call is right."""
 
 from __future__ import annotations
 
@@ -8,100 +8,59 @@ from typing import Any
 
 import numpy as np
 
-from opspec._base import dtypes
 from opspec.backend import Mode
 from opspec.codegen.derive.steps import rule_id
 from opspec.codegen.language.expressions import Stage
 from opspec.codegen.model import Op
-from opspec.conformance.case import Case
 from opspec.conformance.expected.expectation import Expectation, shape_matches
 from opspec.conformance.expected.interpreter import Broken
-from opspec.conformance.judging.comparison import Mismatch, compare
-from opspec.conformance.judging.curvature import curvature_mismatch
-from opspec.conformance.judging.gradients import GradientCheck
-from opspec.conformance.running.protocol import Foreign, Raised, Reply
-from opspec.conformance.running.requests import Subject
-from opspec.conformance.tensors import arrays_in, cast, dtype_of, exact, is_inexact
-
-_MOST_TANGENTS = 48
-
-
-def _suits_tangents(case: Case) -> bool:
-    """Each element costs a run. Each tangent is rounded, which a gradient in half precision is not."""
-    sources = [a for name in case.op.gradient for a in arrays_in(case.arguments.get(name))]
-    is_wide = all(dtype_of(source) in ("float32", "float64") for source in sources)
-    return bool(sources) and is_wide and sum(source.size for source in sources) <= _MOST_TANGENTS
+from opspec.conformance.expected.slopes import Slopes
+from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.comparison import compare
+from opspec.conformance.judging.curvature import judge_curvature
+from opspec.conformance.judging.gradients import judge_gradients
+from opspec.conformance.judging.outcome import PASSED, Mismatch, Outcome, failed
+from opspec.conformance.protocol import Foreign, Raised, Reply
+from opspec.conformance.tensors import arrays_in
 
 
-def applies(expectation: Expectation, mode: Mode, subject: Subject) -> bool:
-    """Whether the spec says what the case does in this mode."""
-    case, verdict = expectation.case, expectation.verdict
-    if not subject.is_binding and (verdict.broken or expectation.unfit):
-        return False
-    if mode.traces and (
-        expectation.unfit or any(dtype_of(a) not in dtypes.ALL for a in case.arrays)
-    ):
-        return (
-            False  # The caller's own tracing would narrow or refuse these before the op saw them.
-        )
-    if (mode.symbolic or mode.batched) and not verdict.runs:
-        return False  # The message would show other sizes than the case has.
-    waits = Stage.SHAPE if mode.open_shapes else Stage.VALUES
-    if (
-        mode.traces
-        and not verdict.runs
-        and len(verdict.broken) > 1
-        and verdict.broken[0].stage >= waits
-    ):
-        return False  # Which rule comes first depends on what is known while tracing.
-    if mode.gradient:
-        gives_outputs = (
-            verdict.runs
-            and not expectation.unfit
-            and (not verdict.broken or mode.value_rules == "compiled")
-        )
-        sources = [
-            dtype_of(a) for name in case.op.gradient for a in arrays_in(case.arguments.get(name))
-        ]
-        if mode.derivative != "reverse":
-            return gives_outputs and _suits_tangents(case)
-        return (
-            gives_outputs and bool(sources) and all(dtype in dtypes.FLOATING for dtype in sources)
-        )
-    return True
+def judge(
+    expectation: Expectation, mode: Mode, reply: Reply, implementation: Implementation
+) -> Outcome:
+    outcome = _result(expectation, mode, reply, implementation)
+    if outcome.mismatch:
+        return outcome
+    if reply.modified:
+        number = reply.modified[0] + 1
+        return failed("input-modified", f"the call changed its input tensor number {number}")
+    mismatch = _shape_function(expectation, mode, reply)
+    return Outcome(mismatch) if mismatch else outcome
 
 
-def judge(expectation: Expectation, mode: Mode, reply: Reply, subject: Subject) -> Mismatch | None:
-    verdict = expectation.verdict
-    if reply.raised and (misfit := _kernel_misfit(expectation.case.op, reply.raised, subject)):
-        return misfit
+def _result(
+    expectation: Expectation, mode: Mode, reply: Reply, implementation: Implementation
+) -> Outcome:
+    op, verdict, raised = expectation.case.op, expectation.verdict, reply.raised
+    if raised and (misfit := _kernel_misfit(op, raised, implementation)):
+        return Outcome(misfit)
     if verdict.broken and (not verdict.runs or mode.value_rules != "compiled"):
-        mismatch = error_mismatch(expectation.case.op.name, verdict.broken[0], mode, reply.raised)
-    elif expectation.unfit:
-        refusal = Broken(
-            rule_id(expectation.unfit, "fits"),
-            "OutOfRangeError",
-            reply.raised.text if reply.raised else "",
-        )
-        mismatch = error_mismatch(expectation.case.op.name, refusal, mode, reply.raised)
-    elif reply.raised:
-        mismatch = Mismatch("exception", f"raised {describe_raised(reply.raised)}")
-    else:
-        mismatch = outputs_mismatch(expectation, mode, reply, subject)
-    if reply.modified and not mismatch:
-        return Mismatch(
-            "input-modified", f"the call changed its input tensor number {reply.modified[0] + 1}"
-        )
-    return mismatch or _shape_function(expectation, mode, reply)
+        return Outcome(error_mismatch(op.name, verdict.broken[0], mode, raised))
+    if expectation.unfit:
+        rule = rule_id(expectation.unfit, "fits")
+        refusal = Broken(rule, "OutOfRangeError", raised.text if raised else "")
+        return Outcome(error_mismatch(op.name, refusal, mode, raised))
+    if raised:
+        return failed("exception", f"raised {describe_raised(raised)}")
+    return judge_outputs(expectation, mode, reply, implementation)
 
 
-def _kernel_misfit(op: Op, raised: Raised, subject: Subject) -> Mismatch | None:
+def _kernel_misfit(op: Op, raised: Raised, implementation: Implementation) -> Mismatch | None:
     """Python's own complaint about a kernel's parameters names neither the caller nor the call."""
-    name = re.split("[:.]", op.kernels.get(subject.backend.name, op.name))[-1]
+    name = re.split("[:.]", op.kernels.get(implementation.backend.name, op.name))[-1]
     complaint = re.search(rf"\b{re.escape(name)}\(\) (takes|missing|got) .*", raised.text)
     # From inside the kernel's module, it is about another function of the same name.
     inside = re.search(rf"[/\\]{op.family}\.py:\d+$", raised.where)
-    if not (subject.is_binding and raised.type == "TypeError" and complaint) or inside:
+    if not (implementation.is_binding and raised.type == "TypeError" and complaint) or inside:
         return None
     arguments = ["state"] * bool(op.effects) + [formula.source for formula in op.kernel_arguments]
     arguments += [f"{rule.mask}=..." for rule in op.rules if rule.mask]
@@ -111,16 +70,29 @@ def _kernel_misfit(op: Op, raised: Raised, subject: Subject) -> Mismatch | None:
     )
 
 
-def outputs_mismatch(
-    expectation: Expectation, mode: Mode, reply: Reply, subject: Subject
-) -> Mismatch | None:
-    mismatch = _outputs(expectation, reply, subject)
-    if mode.gradient and not mismatch:
-        check = GradientCheck.of(expectation)
-        mismatch = check.mismatch(reply.gradients)
-        if reply.hessian is not None and not mismatch:
-            return curvature_mismatch(check, reply.hessian)
-    return mismatch
+def judge_outputs(
+    expectation: Expectation, mode: Mode, reply: Reply, implementation: Implementation
+) -> Outcome:
+    """Judge a call that has returned: its outputs, and in a gradient mode its derivatives."""
+    if mismatch := _outputs(expectation, reply, implementation):
+        return Outcome(mismatch)
+    outcome = PASSED
+    if mode.gradient:
+        outcome = judge_gradients(Slopes.of(expectation), reply.gradients)
+    if reply.hessian is not None and outcome == PASSED:
+        outcome = judge_curvature(Slopes.of(expectation), reply.hessian)
+    unchecked = unjudged_values(expectation)
+    return Outcome(unchecked=unchecked) if unchecked and not outcome.mismatch else outcome
+
+
+def unjudged_values(expectation: Expectation) -> str:
+    """Say why none of a call's values can be compared, or nothing if some can or it has none."""
+    outputs = expectation.case.op.outputs
+    if all(o.kind == "tensor" for o in outputs) and all(0 in w.shape for w in expectation.wanted):
+        return ""
+    if all(output.accuracy.kind == "opaque" for output in outputs):
+        return "every output is opaque"
+    return expectation.unspecified
 
 
 def describe_raised(raised: Raised) -> str:
@@ -208,9 +180,11 @@ def _same_structure(found: Any, wanted: Any) -> bool:
     return type(found) is type(wanted) and bool(found == wanted)
 
 
-def _outputs(expectation: Expectation, reply: Reply, subject: Subject) -> Mismatch | None:
+def _outputs(
+    expectation: Expectation, reply: Reply, implementation: Implementation
+) -> Mismatch | None:
     names = tuple(output.name for output in expectation.case.op.outputs)
-    if subject.is_binding and len(names) > 1 and reply.fields != names:
+    if implementation.is_binding and len(names) > 1 and reply.fields != names:
         return Mismatch("structure", f"expected a named tuple of {', '.join(names)}")
     tensors = flatten_outputs(expectation, reply.outputs)
     if isinstance(tensors, Mismatch):
@@ -267,46 +241,4 @@ def _shape_function(expectation: Expectation, mode: Mode, reply: Reply) -> Misma
             "shape-function",
             f"the shape function gives {full if full != wanted else partial}, expected {wanted}",
         )
-    return None
-
-
-def judge_reference(expectation: Expectation) -> Mismatch | None:
-    """Whether the model and the reference say what an example or a golden vector states."""
-    stated, broken = expectation.case.stated, expectation.verdict.broken
-    assert stated
-    first = (broken[0].rule, broken[0].error) if broken else (None, None)
-    if stated.rule != first[0] or stated.error not in (None, first[1]):
-        says = f"{stated.error or 'an error'} [{stated.rule}]" if stated.rule else "no error"
-        gives = (
-            f"{broken[0].error}: {broken[0].message} [{broken[0].rule}]" if broken else "no error"
-        )
-        return Mismatch(
-            "wrong-error", f"{expectation.case.label} has {says}, but the spec gives {gives}"
-        )
-    outputs = stated.compiled if broken else stated.outputs
-    if outputs is None or not expectation.verdict.runs:
-        return None
-    ordered = tuple(outputs[output.name] for output in expectation.case.op.outputs)
-    tensors = flatten_outputs(
-        expectation, ordered if len(ordered) > 1 else next(iter(ordered), None)
-    )
-    if isinstance(tensors, Mismatch):
-        return tensors
-    # An example's numbers are typed in decimals, so they are taken as right to about six digits.
-    typed = expectation.case.label.startswith("example")
-    for number, (tensor, wanted) in enumerate(zip(tensors, expectation.wanted, strict=True)):
-
-        def bound(number: int = number, tensor: Any = tensor) -> Any:
-            digits = (
-                np.nan_to_num(np.abs(exact(tensor)), posinf=0) * 5e-6
-                if typed and is_inexact(dtype_of(tensor))
-                else 0
-            )
-            return expectation.bounds[number] + cast(digits, "float64")
-
-        if mismatch := compare(tensor, wanted, bound):
-            return Mismatch(
-                mismatch.check,
-                f"{expectation.case.label} disagrees with the reference: its {mismatch.message}",
-            )
     return None

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from opspec._base.diagnostics import display_path
+from opspec.conformance.judging.outcome import Mismatch
 from opspec.conformance.mutation.mutants import Mutant, mutants_of
-from opspec.conformance.running.process import BackendProcess
-from opspec.conformance.running.session import Session
-from opspec.conformance.running.suites import Suite
+from opspec.conformance.mutation.score import Score
+from opspec.conformance.running.checker import Checker
+from opspec.conformance.running.checkers import Lost
+from opspec.conformance.running.op_run import OpRun
 
 _PLANTING = "opspec.conformance.mutation.planting"
 # These serve every op alike and have tests of their own. The suite's subject is the ops.
@@ -29,93 +29,52 @@ _NOT_KERNELS = (
 )
 _HANG_SECONDS = 10
 
-Trial = tuple[Suite[Any], Any]
+
+def score(checker: Checker, prefixes: tuple[str, ...], share: int, shares: int) -> Score | Lost:
+    """Try one share of the mutants of the modules whose names have these prefixes."""
+    mutation = _Mutation(checker)
+    if problem := mutation.load() or mutation.trace(prefixes):
+        return Lost(problem)  # Every mutant would seem caught.
+    return mutation.score(share, shares, checker.tell)
 
 
-class FailsUnchanged(Exception):
-    """A case fails with no fault planted, so every mutant would seem caught."""
-
-
-@dataclass
-class Score:
-    killed: int = 0
-    #: Each with whether any case reaches it.
-    survivors: list[tuple[Mutant, bool]] = field(default_factory=list)
-
-    @property
-    def total(self) -> int:
-        return self.killed + len(self.survivors)
-
-    @property
-    def percent(self) -> float:
-        return 100 * self.killed / max(self.total, 1)
-
-    def text(self) -> str:
-        lines = [
-            f"{display_path(m.path)}:{m.lines[0]}: {m.function}: {m.before}  ->  {m.after}{'' if reached else '  (no case reaches it)'}"
-            for m, reached in self.survivors
-        ]
-        return "\n".join(
-            [
-                *lines,
-                f"killed {self.killed} of {self.total} mutants ({self.percent:.1f}%); {len(self.survivors)} survived",
-            ]
-        )
-
-
-class Mutation:
-    def __init__(self, session: Session, process: BackendProcess) -> None:
-        self._session, self._process = session, process
-        self._backend = process.start.backend
+class _Mutation:
+    def __init__(self, checker: Checker) -> None:
+        self._session = checker.session
+        (backend,) = self._session.backends.values()
+        self._process, self._mode = checker.process(backend.name), backend.modes[0]
+        self._suites = list(map(checker.suite, self._session.contracts))
+        self._runs = {s.op.name: OpRun(self._session, s, self._process) for s in self._suites}
         self._reaching: dict[tuple[Path, int], list[int]] = collections.defaultdict(list)
-        self._trials: list[Trial] = []
+        self._trials: list[tuple[OpRun, Any]] = []
         self._kills: collections.Counter[int] = collections.Counter()
 
-    def _fails(self, trial: Trial) -> Any:
-        suite, case = trial
-        return suite.attempt(
-            self._process,
-            self._session.subject(suite.op, self._backend),
-            self._backend.modes[0],
-            case,
-        )
+    def _fails(self, trial: tuple[OpRun, Any]) -> Mismatch | None:
+        run, case = trial
+        return run.attempt(self._mode, case).mismatch
 
-    def _load(self) -> None:
-        for op in self._session.ops:
-            if problem := self._process.resolve(self._session.subject(op, self._backend).target):
-                raise FailsUnchanged(f"cannot load {op.name}: {problem}")
+    def load(self) -> str | None:
+        """Import every binding, and say why if one cannot be."""
+        return next(filter(None, (run.load_problem() for run in self._runs.values())), None)
 
-    def _trace(self) -> None:
-        project, name = self._session.project, self._backend.name
-        prefixes = (
-            f"{project.package}.{name}.",
-            f"{project.kernels}.{name}.",
-            f"{project.kernels}.common.",
-            f"{project.kernels}.embedding_engine.",
-        )
-        self._load()
+    def trace(self, prefixes: tuple[str, ...]) -> str | None:
+        """Note the lines that each case reaches, and say what is wrong if a case fails."""
         self._process.ask("extension", f"{_PLANTING}:watch", prefixes)
-        for suite in self._session.suites.values():
+        for suite in self._suites:
+            run = self._runs[suite.op.name]
             for case in suite.cases:
-                mismatch = self._fails((suite, case))
+                mismatch = self._fails((run, case))
                 lines = self._process.ask("extension", f"{_PLANTING}:watch", prefixes)
-                limited = self._session.concerning(
-                    suite.op,
-                    self._backend,
-                    next(iter(self._process.ready.versions.values())),
-                    self._backend.modes[0],
-                )
-                if mismatch and not any(
-                    each.matches(case, suite.broken_rules(case)) for each in limited
-                ):
-                    raise FailsUnchanged(f"{suite.op.name}, case {case.id}: {mismatch.message}")
+                if mismatch and not run.excusing(self._mode, case, mismatch):
+                    return f"{suite.op.name}, case {case.id}: {mismatch.message}"
                 for path, line in () if mismatch else lines:
                     self._reaching[Path(path), line].append(len(self._trials))
-                self._trials.append((suite, case))
+                self._trials.append((run, case))
         self._process.ask("extension", f"{_PLANTING}:watch", None)
+        return None
 
     def _mutants(self) -> list[tuple[Mutant, list[int]]]:
-        """Those of every function that some case runs, each with the cases that reach it."""
+        """Return the mutants of every function that some case runs, each with the cases that reach it."""
         found = []
         for path in sorted(
             {
@@ -141,10 +100,9 @@ class Mutation:
             found += [(mutant, trials) for mutant, trials in reaching if mutant.function in run]
         return found
 
-    def score(self, progress: Callable[[str], None]) -> Score:
-        self._trace()
+    def score(self, share: int, shares: int, progress: Callable[[str], None]) -> Score:
         self._process.timeout = _HANG_SECONDS
-        score, mutants = Score(), self._mutants()
+        score, mutants = Score(), self._mutants()[share::shares]
         for number, (mutant, trials) in enumerate(mutants, 1):
             if not self._process.ask("extension", f"{_PLANTING}:plant", mutant):
                 continue
@@ -159,7 +117,7 @@ class Mutation:
                 score.killed += 1
                 self._kills[killer[0]] += 1
                 if killer[1].check == "crash":
-                    self._load()
-            if number % 200 == 0:
-                progress(f"[{number}/{len(mutants)}] {len(score.survivors)} survived so far")
+                    self.load()
+            if number % 200 == 0 and not share:
+                progress(f"{number / len(mutants):.0%} of the mutants tried")
         return score

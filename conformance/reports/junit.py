@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from xml.etree import ElementTree
 
+from opspec._base.files import write_file
 from opspec.conformance.reports.report import Report
-from opspec.conformance.reports.terminal import failure_text, stale_text
+from opspec.conformance.reports.terminal import counts_text, failure_text, stale_text
 
 
 def _add(
@@ -47,13 +48,13 @@ def write_junit(report: Report, path: Path) -> None:
                     message=f"{row.failed} of {row.ran} cases failed",
                 )
             elif not row.passed:
+                reasons = [*row.not_run, *(f"unchecked: {reason}" for reason in row.unchecked)]
                 otherwise = "known limitation" if row.known else "no case in this selection"
-                _add(test, "skipped", message="; ".join(row.not_run) or otherwise)
-            counts = f"{row.passed} passed, {row.failed} failed, {row.known} known limitations"
+                _add(test, "skipped", message="; ".join(reasons) or otherwise)
             _add(
                 test,
                 "system-out",
-                f"{counts}\nrules: {', '.join(row.rules)}\ndtypes: {', '.join(row.dtypes)}",
+                f"{counts_text([row])}\nrules: {', '.join(row.rules)}\ndtypes: {', '.join(row.dtypes)}",
             )
         for tally in (tally for tally in report.stale_limitations if tally.backend == backend):
             _add(
@@ -66,7 +67,7 @@ def write_junit(report: Report, path: Path) -> None:
         _add(
             _add(suite, "testcase", classname="opspec", name="selection"),
             "failure",
-            message="no case ran",
+            message="no case ran, or none was judged",
         )
     for element in (*root, root):
         for name, tag in (
@@ -76,5 +77,6 @@ def write_junit(report: Report, path: Path) -> None:
             ("errors", "error"),
         ):
             element.set(name, str(len(element.findall(f".//{tag}"))))
+    del root.attrib["skipped"]  # Jenkins' schema allows it on a suite alone.
     ElementTree.indent(root)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    write_file(path, ElementTree.tostring(root, "utf-8", xml_declaration=True).decode())

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from opspec import __version__
-from opspec._base.diagnostics import FileErrors, Location, UsageError, read_text
+from opspec._base.diagnostics import FileErrors, Location, UsageError
 from opspec.codegen.model import Op
+from opspec.conformance.reports.documents import plain, read_document, write_document
 
 FORMAT = 1
 REFERENCE = "reference"
@@ -18,7 +18,7 @@ REFERENCE = "reference"
 
 @dataclass
 class Row:
-    """One op on one backend in one mode. The counters count cases that passed."""
+    """One op on one backend in one mode. `rules`, `dtypes` and `kinds` count cases that passed."""
 
     op: str
     backend: str
@@ -32,10 +32,12 @@ class Row:
     kinds: Counter[str] = field(default_factory=Counter)
     #: Cases that no earlier mode of this backend ran.
     new_cases: int = 0
+    #: By reason, the cases that ran without a fault, but whose values or gradients were not judged.
+    unchecked: Counter[str] = field(default_factory=Counter)
 
     @property
     def ran(self) -> int:
-        return self.passed + self.failed + self.known
+        return self.passed + self.failed + self.known + self.unchecked.total()
 
 
 @dataclass
@@ -101,7 +103,8 @@ class Report:
 
     @property
     def executed(self) -> int:
-        return sum(row.ran for row in self.rows if row.backend != REFERENCE)
+        """How many cases on the backends were judged."""
+        return sum(row.ran - row.unchecked.total() for row in self.rows if row.backend != REFERENCE)
 
     @property
     def ok(self) -> bool:
@@ -122,38 +125,20 @@ class Report:
         return coverage
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in fields(value)}
-    raise TypeError(value)
-
-
 def write_json(report: Report, path: Path) -> None:
-    document = {"format": FORMAT, "ok": report.ok, **_plain(report), "coverage": report.coverage()}
-    path.write_text(json.dumps(document, default=_plain, indent=1) + "\n", encoding="utf-8")
+    write_document(
+        path, {"format": FORMAT, "ok": report.ok, **plain(report), "coverage": report.coverage()}
+    )
 
 
 def read_json(path: Path) -> Report:
-    try:
-        document = json.loads(read_text(path, 256 << 20))
-        if document["format"] != FORMAT:
-            raise FileErrors.at(Location(path), f"this opspec reads reports of format {FORMAT}")
-        report = Report(**{each.name: document[each.name] for each in fields(Report)})
-        report.rows = [
-            Row(**(row | {k: Counter(v) for k, v in row.items() if isinstance(v, dict)}))
-            for row in document["rows"]
-        ]
-        report.failures = [Failure(**failure) for failure in document["failures"]]
-        report.limitations = [LimitationTally(**tally) for tally in document["limitations"]]
-        report.coverage(), report.ok
-    except json.JSONDecodeError as error:
-        raise FileErrors.at(
-            Location(path, error.lineno, error.colno), f"invalid JSON: {error.msg}"
-        ) from None
-    except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
-        raise FileErrors.at(
-            Location(path), "this is not a report from 'opspec conform --json'"
-        ) from None
+    report = read_document(path, Report, FORMAT, "conform", "rows")
+    listed = [names.keys() == {"rules", "dtypes"} for names in report.ops.values()]
+    described = [
+        isinstance(a.get("versions"), dict) and "device" in a for a in report.backends.values() if a
+    ]
+    if not (report.shards and all(listed) and all(described)):
+        raise FileErrors.at(Location(path), "this is not JSON from 'opspec conform --json'")
     return report
 
 
@@ -185,7 +170,7 @@ def merge(reports: list[Report]) -> Report:
             "these reports are not shards of one run: profile, seed, ops, backends or shard count differ"
         )
     shards = sorted(shard for report in reports for shard in report.shards)
-    if shards != list(range(1, first.shard_count + 1)):
+    if len(shards) != first.shard_count or shards != list(range(1, len(shards) + 1)):
         raise UsageError(
             f"expected each of {first.shard_count} shards once, but got {', '.join(map(str, shards))}"
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections import Counter
 
 from opspec.conformance.reports.report import REFERENCE, Failure, LimitationTally, Report, Row
 
@@ -36,21 +37,29 @@ def stale_text(tally: LimitationTally) -> str:
     return f"the limitation at {tally.place} {cause} for {tally.op}; remove or correct it"
 
 
-def cell(rows: list[Row]) -> str:
+def counts(rows: list[Row]) -> tuple[int, int, int, int]:
+    """Return how many cases passed, failed, are known limitations, and are unchecked."""
     passed, failed, known = (
-        sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "known")
+        sum(getattr(r, name) for r in rows) for name in ("passed", "failed", "known")
     )
-    if not passed + failed + known:
+    return passed, failed, known, sum(row.unchecked.total() for row in rows)
+
+
+def counts_text(rows: list[Row]) -> str:
+    passed, failed, known, unchecked = counts(rows)
+    return (
+        f"{passed} passed, {failed} failed, {known} known limitations"
+        + f", {unchecked} unchecked" * bool(unchecked)
+    )
+
+
+def cell(rows: list[Row]) -> str:
+    passed, failed, known, unchecked = found = counts(rows)
+    if not any(found):
         return "not run"
-    parts = [
-        f"FAIL {failed} of {passed + failed + known}"
-        if failed
-        else f"pass {passed}"
-        if passed
-        else ""
-    ]
-    parts += [f"{known} known"] * bool(known) + ["some not run"] * any(row.not_run for row in rows)
-    return ", ".join(filter(None, parts))
+    parts = [f"FAIL {failed} of {sum(found)}"] if failed else [f"pass {passed}"] * bool(passed)
+    parts += [f"{known} known"] * bool(known) + [f"{unchecked} unchecked"] * bool(unchecked)
+    return ", ".join(parts + ["some not run"] * any(row.not_run for row in rows))
 
 
 def table(rows: list[list[str]]) -> list[str]:
@@ -59,6 +68,33 @@ def table(rows: list[list[str]]) -> list[str]:
         "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()
         for row in rows
     ]
+
+
+def _unchecked_lines(report: Report) -> list[str]:
+    by_reason: dict[str, Counter[str]] = {}
+    for row in report.rows:
+        for reason, count in row.unchecked.items():
+            by_reason.setdefault(reason, Counter())[row.op] += count
+    return [
+        f"unchecked, {ops.total()} cases of {', '.join(ops) if len(ops) < 4 else f'{len(ops)} ops'}: {reason}"
+        for reason, ops in by_reason.items()
+    ]
+
+
+def _left_to_full(report: Report) -> list[str]:
+    """Say how many pairs of an op and a dtype the quick profile has not run on each backend."""
+    lines = []
+    for backend in report.backends if report.profile == "quick" else ():
+        rows = [row for row in report.rows if row.backend == backend and row.passed]
+        ops = {row.op for row in rows} - {failure.op for failure in report.failures}
+        pairs = {(op, dtype) for op in ops for dtype in report.ops[op]["dtypes"]}
+        left = pairs - {(row.op, dtype) for row in rows for dtype in row.dtypes}
+        if left or len({row.mode for row in rows}) > 1:
+            some = f"{len(left)} of {len(pairs)} pairs of an op and a dtype, and " * bool(left)
+            lines.append(
+                f"left to --profile full on {backend}: {some}most dtypes in each compiled mode"
+            )
+    return lines
 
 
 def report_text(report: Report) -> str:
@@ -73,6 +109,7 @@ def report_text(report: Report) -> str:
         if t.failed
     ]
     lines += [f"not covered: {op}: {gap}" for op, gaps in report.gaps.items() for gap in gaps]
+    lines += [*_unchecked_lines(report), *_left_to_full(report)]
     reasons = dict.fromkeys((row.backend, reason) for row in report.rows for reason in row.not_run)
     lines += [f"not run on {backend}: {reason}" for backend, reason in reasons]
     for name, about in report.backends.items():
@@ -99,15 +136,10 @@ def report_text(report: Report) -> str:
         if len(report.shards) < report.shard_count
         else ""
     )
-    passed, failed, known = (
-        sum(getattr(row, name) for row in report.rows) for name in ("passed", "failed", "known")
-    )
-    outcome = (
-        "ok"
-        if report.ok
-        else "FAILED"
-        if report.executed
-        else "FAILED, since no case ran on any backend"
-    )
-    summary = f"{outcome}: {passed} passed, {failed} failed, {known} known limitations (profile {report.profile}, seed {report.seed}{shard})"
+    outcome = "ok" if report.ok else "FAILED"
+    if not (report.executed or report.failures):
+        has_run = any(row.ran for row in report.rows if row.backend != REFERENCE)
+        outcome += f", since no case {'was judged' if has_run else 'ran'} on any backend"
+    run = f"profile {report.profile}, seed {report.seed}{shard}"
+    summary = f"{outcome}: {counts_text(report.rows)} ({run})"
     return "\n".join([*lines, "", *table(grid), "", summary])

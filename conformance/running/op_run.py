@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
 from opspec._base.diagnostics import UsageError
 from opspec.backend import Mode
-from opspec.conformance.expected.expectation import ReferenceFault
-from opspec.conformance.judging.comparison import Mismatch
 from opspec.conformance.judging.limitations import Limitation
+from opspec.conformance.judging.outcome import Mismatch, Outcome
 from opspec.conformance.reports.report import Failure, LimitationTally, Row
-from opspec.conformance.running.process import BackendProcess
-from opspec.conformance.running.protocol import Died
+from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.runner import Part
 from opspec.conformance.running.session import Session
-from opspec.conformance.running.suites import Suite
-
-_SHRINK_SECONDS = 10
+from opspec.conformance.running.suite import Suite
 
 
 @dataclass
@@ -31,110 +27,117 @@ class Failed:
 class OpRun:
     def __init__(self, session: Session, suite: Suite[Any], process: BackendProcess) -> None:
         self._session, self._suite, self._process = session, suite, process
-        self._backend = process.start.backend
-        self._subject = session.subject(suite.op, self._backend)
-        self._version = next(iter(process.ready.versions.values()))
+        self._op, self._backend = suite.op.name, process.start.backend.name
+        self._implementation = session.implementations[self._op, self._backend]
         self._failed: dict[str, Failed] = {}
         self._tallies: dict[Limitation, LimitationTally] = {}
         self._seen: set[str] = set()
         self._abandoned = ""
-        self.rows: list[Row] = []
-        self.failures: list[Failure] = []
         #: The smallest form of each failure's case.
         self.shrunk: list[Any] = []
-        self.compilations = 0
 
-    @property
-    def tallies(self) -> list[LimitationTally]:
-        """Without those that never failed in a run too narrow to show that they never do."""
-        selection = self._session.selection
-        every = [mode.name for mode in self._session.project.modes_of(self._backend)]
+    def run(self) -> Part:
+        ready = self._process.ready
+        part = Part(
+            self._op, self._backend, about={"versions": ready.versions, "device": ready.device}
+        )
+        if problem := self.load_problem():
+            mode = self._session.chosen_modes(self._implementation.backend.modes)[0]
+            part.failures.append(Failure(self._op, self._backend, mode.name, "import", problem))
+            part.rows.append(Row(self._op, self._backend, mode.name, failed=1))
+            return part
+        for mode, cases in self.plan().items():
+            part.rows.append(row := Row(self._op, self._backend, mode.name))
+            if isinstance(cases, str):
+                row.not_run[cases] += 1
+            else:
+                self._run_mode(row, mode, cases)
+        part.failures = [self.describe(failed) for failed in self._failed.values()]
+        part.tallies = self._telling_tallies()
+        return part
+
+    def _limitations(self, mode: Mode) -> list[Limitation]:
+        return self._session.limitations_of(self._op, self._backend, self._process.version, mode)
+
+    def _telling_tallies(self) -> list[LimitationTally]:
+        """Return each limitation's tally. A partial run cannot prove one stale, so leave those out."""
+        session, selection = self._session, self._session.selection
+        usual = [mode.name for mode in session.usual_modes(self._implementation.backend.modes)]
         return [
             tally
             for each, tally in self._tallies.items()
             if tally.failed
-            or not (selection.case or set(each.modes or every) - set(selection.modes or every))
+            or not (selection.case or set(each.modes or usual) - set(selection.modes or usual))
         ]
-
-    def run(self, stopping: threading.Event) -> None:
-        op = self._suite.op
-        if not self._session.lacks(self._backend, op) and (problem := self.load_problem()):
-            return self._fail_outright("import", problem)
-        try:
-            planned = self._session.plan(self._suite, self._backend, self._version)
-        except ReferenceFault as fault:
-            return self._fail_outright("reference", str(fault))
-        for mode, cases in planned.items():
-            self.rows.append(row := Row(op.name, self._backend.name, mode.name))
-            if isinstance(cases, str):
-                row.not_run[cases] += 1
-                continue
-            for each in self._session.concerning(op, self._backend, self._version, mode):
-                self._tallies.setdefault(
-                    each, LimitationTally(each.place, each.reason, op.name, self._backend.name)
-                )
-            self.compilations += len({case.signature for case in cases}) * (mode.cost == 2)
-            for case in cases:
-                if stopping.is_set():
-                    return None
-                self._count(row, mode, case)
-        self.failures = [self.describe(failed) for failed in self._failed.values()]
-        return None
 
     def load_problem(self) -> str | None:
-        target = self._subject.target
-        try:
-            problem = self._process.resolve(target)
-        except Died as death:
-            problem = str(death)
-        if problem and not self._subject.is_binding:
+        """Say why a binding cannot be imported, if it cannot. For any other function, raise UsageError."""
+        target = self._implementation.target
+        if not (problem := target and self._process.resolve(target)):
+            return None
+        if not self._implementation.is_binding:
             raise UsageError(f"cannot load --impl {target}: {problem}")
-        return (
-            problem
-            and f"cannot load {target}: {problem}; has 'opspec generate' run, and is the kernel written?"
-        )
+        return f"cannot load {target}: {problem}; has 'opspec generate' run, and is the kernel written?"
 
-    def _fail_outright(self, check: str, message: str) -> None:
-        where = (
-            self._suite.op.name,
-            self._backend.name,
-            self._session.modes(self._backend)[0].name,
+    def plan(self) -> dict[Mode, list[Any] | str]:
+        """Return the selected cases of each selected mode, or why the mode cannot run the op."""
+        suite, implementation, selection = (
+            self._suite,
+            self._implementation,
+            self._session.selection,
         )
-        self.failures.append(Failure(*where, check, message))
-        self.rows.append(Row(*where, failed=1))
+        op, modes = suite.op, self._session.chosen_modes(implementation.modes)
+        if not implementation.target:
+            return dict.fromkeys(modes, "the backend lacks the op")
+        if selection.case:
+            found = [case for case in suite.cases if case.id.startswith(selection.case)]
+            planned = {
+                m.name: [c for c in found if suite.applies(c, m, implementation)] for m in modes
+            }
+        else:
+            planned = suite.plan(implementation, modes, self._limitations)
+        is_open = op.data_dependent and not (op.effects and op.effects.eager_only)
+        return {
+            mode: "the data decides an output's size, which this mode cannot compile"
+            if is_open and mode.static_outputs
+            else [case for case in planned[mode.name] if selection.takes(case.id, case.signature)]
+            for mode in modes
+        }
 
-    def attempt(
-        self, mode: Mode, case: Any
-    ) -> tuple[Mismatch | None, list[Limitation], list[Limitation]]:
-        """What went wrong, the limitations that expect this case to fail, and those that it fails by."""
-        suite = self._suite
-        mismatch = suite.attempt(self._process, self._subject, mode, case)
-        concerning = self._session.concerning(suite.op, self._backend, self._version, mode)
-        expected = [
+    def _run_mode(self, row: Row, mode: Mode, cases: list[Any]) -> None:
+        for each in self._limitations(mode):
+            tally = LimitationTally(each.place, each.reason, self._op, self._backend)
+            self._tallies.setdefault(each, tally)
+        self._process.compilations += len({case.signature for case in cases}) * (mode.cost == 2)
+        outcomes = self._suite.attempt_all(self._process, self._implementation, mode, cases)
+        while not self._abandoned and (pair := next(outcomes, None)):
+            self._count(row, mode, *pair)
+        if left := len(cases) - row.ran:
+            row.not_run[self._abandoned] = left
+
+    def expecting(self, mode: Mode, case: Any) -> list[Limitation]:
+        """Return the limitations that expect this case to fail."""
+        return [
             each
-            for each in concerning
-            if each.matches(case, suite.broken_rules(case, mode.narrows))
+            for each in self._limitations(mode)
+            if each.matches(case, self._suite.broken_rules(case, mode.narrows))
         ]
-        # A limitation is the backend's, and excuses no fault of the reference.
-        excusable = None if mismatch and mismatch.check == "reference" else mismatch
-        return (
-            mismatch,
-            expected,
-            [each for each in expected if excusable and each.message in excusable.message],
-        )
 
-    def _count(self, row: Row, mode: Mode, case: Any) -> None:
-        if self._abandoned:
-            row.not_run[self._abandoned] += 1
-            return
-        mismatch, expected, known = self.attempt(mode, case)
+    def excusing(self, mode: Mode, case: Any, mismatch: Mismatch | None) -> list[Limitation]:
+        """Return the limitations that the case fails by. None excuses a fault of the reference."""
+        if not mismatch or mismatch.check == "reference":
+            return []
+        return [each for each in self.expecting(mode, case) if each.message in mismatch.message]
+
+    def _count(self, row: Row, mode: Mode, case: Any, outcome: Outcome) -> None:
+        mismatch = outcome.mismatch
+        known = self.excusing(mode, case, mismatch)
         if mismatch and mismatch.check == "crash" and "crash" in self._failed and not known:
             self._abandoned = f"{row.op} crashed or hung a second time, at case {case.id}; the rest of it was left out"
-            row.not_run[self._abandoned] += 1
             return
         row.new_cases += case.id not in self._seen
         self._seen.add(case.id)
-        for each in expected:
+        for each in self.expecting(mode, case):
             self._tallies[each].matched += 1
             self._tallies[each].failed += each in known
         if known:
@@ -145,34 +148,40 @@ class OpRun:
             kept = old if old and old.case.size <= case.size else Failed(case, mode, mismatch)
             kept.count = old.count + 1 if old else 1
             self._failed[mismatch.check] = kept
+        elif outcome.unchecked:
+            row.unchecked[outcome.unchecked] += 1
         else:
             row.passed += 1
             row.rules.update(self._suite.broken_rules(case, mode.narrows))
             row.dtypes.update(case.dtypes if self._suite.valid_calls_in(case) else ())
             row.kinds.update(case.kinds)
 
+    def attempt(self, mode: Mode, case: Any) -> Outcome:
+        return self._suite.attempt(self._process, self._implementation, mode, case)
+
     def describe(self, failed: Failed) -> Failure:
-        """Shrinks a failure, and says how to repeat it."""
+        """Shrink a failure, and say how to repeat it."""
         suite, mode, mismatch = self._suite, failed.mode, failed.mismatch
+        selection = self._session.selection
 
         def still_fails(case: Any) -> bool:
             nonlocal mismatch
-            if not suite.applies(case, mode, self._subject):
+            if not suite.applies(case, mode, self._implementation):
                 return False
-            found, _, known = self.attempt(mode, case)
-            if found and found.check == mismatch.check and not known:
+            found = self.attempt(mode, case).mismatch
+            if found and found.check == mismatch.check and not self.excusing(mode, case, found):
                 mismatch = found
             return found is mismatch
 
         small, script = failed.case, ""
         if mismatch.check not in ("crash", "reference"):
-            small = suite.shrink(failed.case, mode, still_fails, _SHRINK_SECONDS)
+            small = suite.shrink(failed.case, mode, still_fails, selection.shrink_seconds)
         if mismatch.check != "reference":
-            script = suite.script(small, mode, self._subject, self._process.ready)
+            script = suite.script(small, mode, self._implementation, self._process.ready)
             self.shrunk.append(small)
         return Failure(
-            op=suite.op.name,
-            backend=self._backend.name,
+            op=self._op,
+            backend=self._backend,
             mode=mode.name,
             check=mismatch.check,
             message=mismatch.message + (f" ({small.label})" if small.stated else ""),
@@ -180,8 +189,6 @@ class OpRun:
             dtypes=sorted(small.dtypes),
             count=failed.count,
             size=small.size,
-            rerun=self._session.selection.rerun(
-                suite.op.name, self._backend.name, mode.name, failed.case.id
-            ),
+            rerun=selection.rerun(self._op, self._backend, mode.name, failed.case.id),
             script=script,
         )

@@ -14,14 +14,15 @@ from functools import cached_property
 from typing import Any
 
 from opspec._base import dtypes
-from opspec.backend import Backend, Mode
+from opspec.backend import Mode
 from opspec.conformance.case import Case
-from opspec.conformance.expected.expectation import Expectation, Reference
+from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.expected.reference import Reference
+from opspec.conformance.expected.slopes import Slopes
+from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.curvature import is_curved
-from opspec.conformance.judging.gradients import GradientCheck
 from opspec.conformance.judging.limitations import Limitation
-from opspec.conformance.judging.replies import applies
-from opspec.conformance.running.requests import Subject
+from opspec.conformance.running.requests import applies
 from opspec.conformance.tensors import arrays_in
 
 # Signatures for a mode, by profile and the mode's cost. A backend's first mode gets `_FIRST` times more.
@@ -72,7 +73,7 @@ class _Group:
             not any(min(map(self.oddity, self.cases))[:2]),
             not case.kinds & {"empty", "large"},
             case.size <= 200,
-            not case.dtypes & {"float16", "bfloat16", "complex64", "complex128"},
+            not case.dtypes & {*dtypes.LOW_PRECISION, *dtypes.COMPLEX},
             all(array.size > 2 for array in case.arrays),
             any(array.ndim > 1 for array in case.arrays),
             len(self.cases) > 2,
@@ -85,11 +86,7 @@ class _Group:
     def features(self) -> set[Any]:
         case = self.cases[0]
         forms = case.kinds & {"empty", "scalar", "size-1", "large", "variable"}
-        fragile = {
-            (d, "large")
-            for d in case.dtypes & {"float16", "bfloat16", "int8", "uint8"}
-            if "large" in forms
-        }
+        fragile = {(d, "large") for d in case.dtypes & set(dtypes.FRAGILE) if "large" in forms}
         settings = {
             (
                 name,
@@ -132,18 +129,22 @@ class Planner:
 
     def plan(
         self,
-        backend: Backend,
-        subject: Subject,
+        implementation: Implementation,
+        modes: list[Mode],
         limitations: Callable[[Mode], Iterable[Limitation]],
     ) -> dict[str, list[Case]]:
         """The cases of each mode. Choosing modes on the command line changes no mode's cases."""
         plans = {}
         uses: collections.Counter[Any] = collections.Counter()
-        costly = [mode for mode in backend.modes if mode.cost and not mode.optional]
-        for mode in backend.modes:
+        costly = [mode for mode in implementation.modes if mode.cost and not mode.optional]
+        for mode in implementation.modes:
+            if mode.optional and mode not in modes:
+                continue
 
             def usable(case: Case, mode: Mode = mode) -> bool:
-                return applies(Expectation.of(case, self._reference, mode.narrows), mode, subject)
+                return applies(
+                    Expectation.of(case, self._reference, mode.narrows), mode, implementation
+                )
 
             stated = [case for case in self._stated if usable(case)]
             if mode.optional:
@@ -156,13 +157,13 @@ class Planner:
                 continue
             if self._profile == "quick" and mode.cost:
                 stated = [
-                    case for case in stated if self._turn(case, backend, subject, costly) is mode
+                    case for case in stated if self._turn(case, implementation, costly) is mode
                 ]
             valid = [
                 group for group in self._groups if group.runs and any(map(usable, group.cases))
             ]
             budget = _BUDGETS[self._profile][mode.cost] * (
-                _FIRST[self._profile] if mode is backend.modes[0] else 1
+                _FIRST[self._profile] if mode is implementation.modes[0] else 1
             )
             chosen = self._cover(valid, budget, mode, uses) + self._refused(mode, costly, usable)
             chosen += self._limited(limitations(mode), usable, chosen)
@@ -199,7 +200,7 @@ class Planner:
 
         def is_telling(case: Case) -> bool:
             expectation = Expectation.of(case, self._reference, mode.narrows)
-            return mode.derivative == "second" and is_curved(GradientCheck.of(expectation))
+            return mode.derivative == "second" and is_curved(Slopes.of(expectation))
 
         valid = [g for g in self._groups if g.runs and any(map(usable, g.cases))]
         ranked = sorted(valid, key=lambda group: group.telling, reverse=True)
@@ -229,18 +230,16 @@ class Planner:
         cases += [c for g in limited for c in g.cases if usable(c) and c not in cases]
         return stated * (self._profile == "full") + cases
 
-    def _turn(
-        self, case: Case, backend: Backend, subject: Subject, costly: list[Mode]
-    ) -> Mode | None:
+    def _turn(self, case: Case, implementation: Implementation, costly: list[Mode]) -> Mode | None:
         """The one costly mode in which the quick profile runs an example or a golden vector."""
         number = zlib.crc32(case.id.encode())
         able = [
             m
             for m in costly
-            if applies(Expectation.of(case, self._reference, m.narrows), m, subject)
+            if applies(Expectation.of(case, self._reference, m.narrows), m, implementation)
             and not (case.op.data_dependent and m.static_outputs)
         ]
-        free = [mode for mode in backend.modes if not mode.cost]
+        free = [mode for mode in implementation.modes if not mode.cost]
         if case.stated and case.stated.gradients:
             able = [mode for mode in able if mode.gradient] or able
             free = [mode for mode in free if mode.gradient]

@@ -1,4 +1,4 @@
-"""The runner's end of a backend's process, which is started again after a crash or a hang."""
+"""A worker process, seen from the process that starts it. Neither it nor its children outlive that."""
 
 from __future__ import annotations
 
@@ -6,117 +6,101 @@ import contextlib
 import os
 import pickle
 import queue
-import re
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
-from typing import IO, Any, Self
+import time
+from collections.abc import Callable, Mapping
+from typing import IO, Any
 
-from opspec._base.diagnostics import UsageError
-from opspec.conformance.running.protocol import Died, Ready, Start
-
-_START_SECONDS = 300
 _CLOSED = object()
-# The line of a C++ library's log that says why it aborts. A stack trace follows it.
-_FATAL = re.compile(r"F\d{4} [\d:. ]+(.*)")
+_POLL_SECONDS = 0.2
+# The guard leads the worker's process group, and kills the whole group when its input closes. That
+# happens however this process ends, and even while the worker is stuck in C.
+_GUARD = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
+
+
+class Died(Exception):
+    """A worker crashed or hung."""
 
 
 def _forward(stream: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
-    with stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
-        while True:
-            inbox.put(pickle.load(stream))
-    inbox.put(_CLOSED)
+    try:
+        with stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                inbox.put(pickle.load(stream))
+    finally:
+        inbox.put(_CLOSED)
 
 
-class BackendProcess:
-    def __init__(self, start: Start, timeout: float) -> None:
-        self.start = start
-        self.timeout = timeout
-        self._process: subprocess.Popen[bytes] | None = None
-        self._ready: Ready | None = None
+def after(seconds: float) -> Callable[[], str | None]:
+    """Return a test for `Process.receive` that gives up once this many seconds have passed."""
+    deadline = time.monotonic() + seconds
+    return lambda: f"hung: no answer in {seconds:g} s" if time.monotonic() > deadline else None
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.stop()
+class Process:
+    """Runs `server`, a class named as "module:Class", which gets `start` and sends its `ready()`."""
 
-    @property
-    def ready(self) -> Ready:
-        if self._ready is None:
-            self._launch()
-        assert self._ready
-        return self._ready
-
-    def _launch(self) -> None:
-        settings = self.start.backend.environment[self.start.device]
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the process.
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "opspec.conformance.running.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={**os.environ, **settings},
+    def __init__(
+        self, server: str, start: Any, environment: Mapping[str, str], log: IO[bytes] | None = None
+    ) -> None:
+        pipe = subprocess.PIPE
+        has_groups = os.name == "posix"
+        self._guard = subprocess.Popen(_GUARD, stdin=pipe, process_group=0) if has_groups else None
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "opspec.conformance.running.serving", server],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=log,
+            env={**os.environ, **environment},
+            process_group=self._guard.pid if self._guard else None,
         )
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(
-            target=_forward, args=(self._process.stdout, self._inbox), daemon=True
+            target=_forward, args=(self._child.stdout, self._inbox), daemon=True
         ).start()
-        try:
-            answer = self._exchange(self.start, _START_SECONDS)
-        except Died as death:
-            answer = str(death)
-        if not isinstance(answer, Ready):
+        self.send(start)
+
+    def send(self, message: Any) -> None:
+        assert self._child.stdin
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        with contextlib.suppress(OSError, ValueError):  # If it has died, `receive` says so.
+            self._child.stdin.write(data)
+            self._child.stdin.flush()
+
+    def receive(self, overdue: Callable[[], str | None]) -> Any:
+        """Return the next message. Raises Died if the process ends, or `overdue` gives a reason."""
+        while True:
+            try:
+                message = self._inbox.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                if self._child.poll() is not None:
+                    self.interrupt()  # A child of its own may be holding the pipe open.
+                if reason := overdue():
+                    self.stop()
+                    raise Died(reason) from None
+                continue
+            if message is not _CLOSED:
+                return message
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._child.wait(5)
             self.stop()
-            raise UsageError(f"the {self.start.backend.name} backend cannot start: {answer}")
-        self._ready = answer
-
-    def resolve(self, target: str) -> str | None:
-        """Imports "module:function" there, and says why it cannot be called if it cannot."""
-        return self.ask("resolve", target, timeout=_START_SECONDS)
-
-    def ask(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
-        """Calls a method of the Worker. Raises Died."""
-        if self._process is None:
-            self._launch()
-        return self._exchange((method, arguments), timeout or self.timeout)
-
-    def _exchange(self, message: Any, timeout: float) -> Any:
-        process = self._process
-        assert process and process.stdin
-        with contextlib.suppress(OSError, ValueError):  # If it has died, the inbox says so.
-            process.stdin.write(pickle.dumps(message))
-            process.stdin.flush()
-        try:
-            answer = self._inbox.get(timeout=timeout)
-        except queue.Empty:
-            self.stop()
-            raise Died(f"the call hung: no answer in {timeout:g} s") from None
-        if answer is not _CLOSED:
-            return answer
-        status = process.wait()
-        last: list[str] = []
-        with contextlib.suppress(ValueError):
-            self._log.seek(0)
-            lines = self._log.read().decode(errors="replace").strip().splitlines()
-            last = ([found[1] for line in lines if (found := _FATAL.match(line))] or lines)[-1:]
-        self.stop()
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        raise Died(": ".join([f"the process crashed ({cause})", *(line[:300] for line in last)]))
+            status = self._child.returncode
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise Died(f"crashed ({cause})")
 
     def interrupt(self) -> None:
-        """From another thread: ends a call that is under way."""
-        if process := self._process:
-            process.kill()
+        """End the process and its children. Any thread may call this."""
+        if self._guard and self._guard.stdin:
+            self._guard.stdin.close()
+        self._child.kill()
 
     def stop(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
-            process.kill()
-            process.wait()
-            self._log.close()
-            with contextlib.suppress(OSError):
-                assert process.stdin
-                process.stdin.close()
+        self.interrupt()
+        for each in filter(None, (self._guard, self._child)):
+            each.wait()
+        with contextlib.suppress(OSError):
+            assert self._child.stdin
+            self._child.stdin.close()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -10,17 +9,16 @@ from typing import Any
 
 import pytest
 
+from opspec._base.backends import is_installed
 from opspec._base.diagnostics import FileErrors, UsageError
-from opspec.backend import Backend, Mode
 from opspec.codegen.project import find_project
-from opspec.conformance.expected.expectation import ReferenceFault
-from opspec.conformance.reports.terminal import failure_text
-from opspec.conformance.running.op_run import Failed, OpRun
-from opspec.conformance.running.process import BackendProcess
-from opspec.conformance.running.runner import stated_mismatch
+from opspec.conformance.reports.report import REFERENCE
+from opspec.conformance.running.checkers import Checkers, Lost
+from opspec.conformance.running.projects import open_session
 from opspec.conformance.running.selection import Selection
-from opspec.conformance.running.session import Session, is_installed
-from opspec.conformance.running.suites import Suite
+from opspec.conformance.running.session import Session
+
+_JOBS = "opspec.conformance.running.pytest_jobs"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -46,13 +44,6 @@ class CaseItem(pytest.Item):
         return self.path, 0, self.name
 
 
-def _version(backend: Backend) -> str:
-    distributions = importlib.metadata.packages_distributions().get(
-        backend.requires, [backend.requires]
-    )
-    return importlib.metadata.version(distributions[0])
-
-
 class Conformance(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         option = self.config.getoption
@@ -63,53 +54,39 @@ class Conformance(pytest.File):
             seed=option("opspec_seed"),
             implementation=option("opspec_impl"),
         )
-        self._shrunk: set[tuple[str, ...]] = set()
-        self._loaded: set[tuple[str, str]] = set()
         try:
-            self._session = Session(find_project(), selection)
-            checks = list(self._checks())
-        except (FileErrors, UsageError, ReferenceFault) as error:
+            session = open_session(find_project(), selection)
+            self._checkers = Checkers(session)
+            self.config.add_cleanup(self._checkers.close)
+            checks = list(self._checks(session))
+        except (FileErrors, UsageError) as error:
             raise self.CollectError(str(error)) from None
         return (CaseItem.from_parent(self, name=name, check=check) for name, check in checks)
 
-    def _checks(self) -> Iterator[tuple[str, Callable[[], object]]]:
-        session = self._session
-        for name, suite in session.suites.items():
-            yield from (
-                (f"{name}-reference-{case.id}", partial(self._check_reference, suite, case))
-                for case in suite.stated
-            )
-        for backend in session.backends:
-            if not is_installed(backend):
-                yield backend.name, partial(pytest.skip, f"not installed; run: {backend.install}")
+    def _checks(self, session: Session) -> Iterator[tuple[str, Callable[[], object]]]:
+        for name in (REFERENCE, *session.backends):
+            if (backend := session.backends.get(name)) and not is_installed(backend):
+                yield name, partial(pytest.skip, f"not installed; run: {backend.install}")
                 continue
-            process, version = session.process(backend), _version(backend)
-            self.config.add_cleanup(process.stop)
-            for name, suite in session.suites.items():
-                for mode, cases in session.plan(suite, backend, version).items():
-                    stem = f"{name}-{backend.name}-{mode.name}"
+            for op in session.contracts:
+                if isinstance(modes := self._checkers.run(f"{_JOBS}:listed", op, name), Lost):
+                    raise self.CollectError(f"{op}: {modes.message}")
+                for mode, cases in modes.items():
+                    stem = "-".join(filter(None, (op, name, mode)))
                     if isinstance(cases, str):
                         yield stem, partial(pytest.skip, cases)
                     else:
                         yield from (
-                            (f"{stem}-{case.id}", partial(self._check, suite, process, mode, case))
-                            for case in cases
+                            (f"{stem}-{c}", partial(self._check, op, name, mode, c)) for c in cases
                         )
 
-    def _check_reference(self, suite: Suite[Any], case: Any) -> None:
-        if mismatch := stated_mismatch(suite, case):
-            pytest.fail(mismatch.message, pytrace=False)
-
-    def _check(self, suite: Suite[Any], process: BackendProcess, mode: Mode, case: Any) -> None:
-        run, key = OpRun(self._session, suite, process), (suite.op.name, process.start.backend.name)
-        if key not in self._loaded and (problem := run.load_problem()):
-            pytest.fail(problem, pytrace=False)
-        self._loaded.add(key)
-        mismatch, _, known = run.attempt(mode, case)
-        if known:
-            pytest.xfail(known[0].reason)
-        if mismatch and (*key, mismatch.check) in self._shrunk:
-            pytest.fail(mismatch.message, pytrace=False)
-        if mismatch:
-            self._shrunk.add((*key, mismatch.check))
-            pytest.fail(failure_text(run.describe(Failed(case, mode, mismatch))), pytrace=False)
+    def _check(self, *case: str) -> None:
+        try:
+            result = self._checkers.run(f"{_JOBS}:check", *case)
+        except UsageError as error:
+            result = "fail", str(error)
+        ending, message = ("fail", result.message) if isinstance(result, Lost) else result
+        if ending == "fail":
+            pytest.fail(message, pytrace=False)
+        if ending:
+            getattr(pytest, ending)(message)

@@ -1,45 +1,74 @@
-"""Turns a case into a request for a backend's process."""
+"""Says which cases a mode can take, and turns each into a request for a backend's process."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opspec._base import dtypes
-from opspec.backend import Backend, Mode
+from opspec.backend import Mode
 from opspec.codegen.language.expressions import Expr, Stage
 from opspec.codegen.model import Attr, Input, Op
-from opspec.codegen.project import Project
 from opspec.conformance.calls import Earlier
 from opspec.conformance.case import Case
 from opspec.conformance.expected.expectation import Expectation
-from opspec.conformance.judging.gradients import GradientCheck
+from opspec.conformance.expected.slopes import Slopes
+from opspec.conformance.implementation import Implementation
+from opspec.conformance.protocol import Request, Slot
 from opspec.conformance.running.neighbours import other_lane, symbolic_sizes
-from opspec.conformance.running.protocol import Request, Slot
-from opspec.conformance.tensors import Array, dtype_of, map_arrays
+from opspec.conformance.tensors import Array, arrays_in, dtype_of, map_arrays
+
+_MOST_TANGENTS = 48
 
 
-@dataclass(frozen=True)
-class Subject:
-    """The function under test, as "module:function". One that is no binding has no shape function,
-    gets only the backend's own tensors, and is given only valid calls."""
+def _suits_tangents(case: Case) -> bool:
+    """Each element costs a run. Each tangent is rounded, which a gradient in half precision is not."""
+    sources = [a for name in case.op.gradient for a in arrays_in(case.arguments.get(name))]
+    wide = set(dtypes.FLOATING) - set(dtypes.LOW_PRECISION)
+    is_wide = all(dtype_of(source) in wide for source in sources)
+    return bool(sources) and is_wide and sum(source.size for source in sources) <= _MOST_TANGENTS
 
-    backend: Backend
-    target: str
-    shape_function: str | None = None
 
-    @classmethod
-    def binding(cls, project: Project, backend: Backend, op: Op) -> Subject:
-        target = f"{project.package_of(backend)}.{backend.name}:{op.name}"
-        return cls(backend, target, f"{project.spec_package}.shapes:{op.name}")
-
-    @property
-    def is_binding(self) -> bool:
-        return self.shape_function is not None
+def applies(expectation: Expectation, mode: Mode, implementation: Implementation) -> bool:
+    """Say whether the spec tells what the case does in this mode."""
+    case, verdict = expectation.case, expectation.verdict
+    if not implementation.is_binding and (verdict.broken or expectation.unfit):
+        return False
+    if mode.traces and (
+        expectation.unfit or any(dtype_of(a) not in dtypes.ALL for a in case.arrays)
+    ):
+        return (
+            False  # The caller's own tracing would narrow or refuse these before the op saw them.
+        )
+    if (mode.symbolic or mode.batched) and not verdict.runs:
+        return False  # The message would show other sizes than the case has.
+    waits = Stage.SHAPE if mode.open_shapes else Stage.VALUES
+    if (
+        mode.traces
+        and not verdict.runs
+        and len(verdict.broken) > 1
+        and verdict.broken[0].stage >= waits
+    ):
+        return False  # Which rule comes first depends on what is known while tracing.
+    if mode.gradient:
+        gives_outputs = (
+            verdict.runs
+            and not expectation.unfit
+            and (not verdict.broken or mode.value_rules == "compiled")
+        )
+        sources = [
+            dtype_of(a) for name in case.op.gradient for a in arrays_in(case.arguments.get(name))
+        ]
+        if mode.derivative != "reverse":
+            return gives_outputs and _suits_tangents(case)
+        return (
+            gives_outputs and bool(sources) and all(dtype in dtypes.FLOATING for dtype in sources)
+        )
+    return True
 
 
 @functools.cache
@@ -73,9 +102,13 @@ def _with_symbols(request: Request, expectation: Expectation) -> Request:
     return replace(request, shapes=shapes)
 
 
-def _with_other_lane(request: Request, expectation: Expectation, subject: Subject) -> Request:
+def _with_other_lane(
+    request: Request, expectation: Expectation, implementation: Implementation
+) -> Request:
     other = replace(expectation.case, arguments=other_lane(expectation))
-    lanes = zip(call_request(other, request.mode, subject).tensors, request.tensors, strict=True)
+    lanes = zip(
+        call_request(other, request.mode, implementation).tensors, request.tensors, strict=True
+    )
     tensors = [
         both[1] if layout == "variable" else np.stack(both)
         for both, layout in zip(lanes, request.layouts, strict=True)
@@ -86,15 +119,15 @@ def _with_other_lane(request: Request, expectation: Expectation, subject: Subjec
 def request_for(
     expectation: Expectation,
     mode: Mode,
-    subject: Subject,
+    implementation: Implementation,
     earlier: Mapping[str, Earlier] | None = None,
 ) -> Request:
-    request = call_request(expectation.case, mode, subject, earlier, bool(expectation.unfit))
+    request = call_request(expectation.case, mode, implementation, earlier, bool(expectation.unfit))
     if mode.symbolic:
         request = _with_symbols(request, expectation)
     if mode.batched:
-        request = _with_other_lane(request, expectation, subject)
-    if not subject.is_binding:
+        request = _with_other_lane(request, expectation, implementation)
+    if not implementation.is_binding:
         # A keyword that cannot change the result is the binding's own affair.
         hints = {
             a.name
@@ -106,16 +139,14 @@ def request_for(
             request, arguments={n: v for n, v in request.arguments.items() if n not in hints}
         )
     return (
-        replace(request, cotangents=GradientCheck.of(expectation).cotangents)
-        if mode.gradient
-        else request
+        replace(request, cotangents=Slopes.of(expectation).cotangents) if mode.gradient else request
     )
 
 
 def call_request(
     case: Case,
     mode: Mode,
-    subject: Subject,
+    implementation: Implementation,
     earlier: Mapping[str, Earlier] | None = None,
     unfit: bool = False,
 ) -> Request:
@@ -129,9 +160,11 @@ def call_request(
 
     def slot(array: Array, argument: Input | Attr) -> Slot:
         layout = case.layout
-        takes_host = subject.is_binding or subject.backend.name == "numpy"
+        takes_host = implementation.is_binding or implementation.backend.numpy_tensors
         if layout == "variable" and not (
-            subject.is_binding and mode.variables and getattr(argument, "kind", "") == "variable"
+            implementation.is_binding
+            and mode.variables
+            and getattr(argument, "kind", "") == "variable"
         ):
             layout = "native"
         if layout in ("strided", "read-only") and (mode.traces or mode.gradient or not takes_host):
@@ -168,7 +201,7 @@ def call_request(
         elif (
             argument.type == "size"
             and mode.open_shapes
-            and subject.is_binding
+            and implementation.is_binding
             and type(value) is int
             and name not in known
             and case.layout != "read-only"
@@ -177,9 +210,9 @@ def call_request(
         arguments[name] = value
     arguments |= {name: Slot(number) for number, name in enumerate(earlier, len(tensors))}
     required = [a for a in op.positional if a.required]
-    describes = not (mode.traces or mode.gradient or mode.narrows)
+    describes = implementation.is_binding and not (mode.traces or mode.gradient or mode.narrows)
     return Request(
-        target=subject.target,
+        target=implementation.target,
         mode=mode,
         arguments=arguments,
         positional=len(required),
@@ -189,6 +222,6 @@ def call_request(
         differentiate=tuple(
             n for name in slots if mode.gradient and name in op.gradient for n in slots[name]
         ),
-        shape_function=subject.shape_function if describes else None,
+        shape_function=f"{implementation.shapes}:{op.name}" if describes else None,
         earlier=tuple(result.position for result in earlier.values()),
     )

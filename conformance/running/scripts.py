@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from opspec._base import dtypes
 from opspec.backend import Mode
+from opspec.conformance.protocol import Ready, Request, Slot
 from opspec.conformance.running.jacobians import by_each_element, floating
-from opspec.conformance.running.protocol import Ready, Request, Slot
 from opspec.conformance.tensors import Array, dtype_of, exact
 
 _MOST_WRITTEN_OUT = 64
@@ -29,7 +30,7 @@ def numbers_source(value: Any) -> str:
 
 def short_values(array: Array) -> Any:
     """The array as nested lists, each number with the fewest digits that its dtype needs."""
-    if dtype_of(array) not in ("float16", "bfloat16", "float32"):
+    if dtype_of(array) not in (*dtypes.LOW_PRECISION, "float32"):
         return array.tolist()
     with np.errstate(all="ignore"):
         short = np.array([float(str(value)) for value in array.flat]).reshape(array.shape)
@@ -37,8 +38,8 @@ def short_values(array: Array) -> Any:
 
 
 def array_source(array: Array) -> str:
-    dtype = {"bfloat16": "ml_dtypes.bfloat16", "string": "str"}.get(
-        dtype_of(array), f"np.{dtype_of(array)}"
+    dtype = (
+        f"{known.module}.{known.name}" if (known := dtypes.TABLE.get(dtype_of(array))) else "str"
     )
     if not array.size:
         return f"np.zeros({array.shape}, {dtype})"

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import shlex
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+SHRINK_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,12 @@ class Selection:
     shard: tuple[int, int] = (1, 1)
     golden: bool = True
     timeout: float = 60
-    #: The most backend processes at once, except that each backend gets one.
+    #: The most checkers at once.
     jobs: int = 1
+    #: The folder in which backends keep compiled programs, if they are to.
+    cache: str | None = None
+    #: The time for making each failure's case small.
+    shrink_seconds: float = field(default_factory=lambda: SHRINK_SECONDS)
 
     def takes(self, case_id: str, signature: str) -> bool:
         """Shards split by signature, so that no two compile the same thing."""

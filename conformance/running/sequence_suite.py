@@ -7,22 +7,27 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from opspec.backend import Backend, Mode
+from opspec.backend import Mode
 from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.case import Case
 from opspec.conformance.cases.generator import expressions_guarded
 from opspec.conformance.cases.golden import Vector
 from opspec.conformance.cases.scenarios import generate_sequences
-from opspec.conformance.cases.sequences import Sequence, expectations
-from opspec.conformance.expected.expectation import Expectation, ReferenceFault
+from opspec.conformance.cases.sequences import Sequence
+from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Broken
-from opspec.conformance.judging import replies as judging
-from opspec.conformance.judging.comparison import Mismatch
-from opspec.conformance.running import scripts as reproduction
-from opspec.conformance.running.process import BackendProcess
-from opspec.conformance.running.protocol import Ready, Request
-from opspec.conformance.running.requests import Subject, request_for
-from opspec.conformance.running.suites import Concerning, Suite, stated_by_reference
+from opspec.conformance.expected.reference import ReferenceFault
+from opspec.conformance.expected.replay import Replay
+from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.outcome import PASSED, Outcome, failed
+from opspec.conformance.judging.replies import describe_raised, error_mismatch, judge
+from opspec.conformance.judging.stated import judge_reference
+from opspec.conformance.protocol import Ready, Request
+from opspec.conformance.running import scripts
+from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.process import Died
+from opspec.conformance.running.requests import applies, request_for
+from opspec.conformance.running.suite import LimitationsOf, Suite, unless_reference_fails
 
 # Sequences for a mode that compiles. A backend's first mode gets twice as many.
 _BUDGETS = {"quick": 1, "full": 6}
@@ -30,7 +35,10 @@ _BUDGETS = {"quick": 1, "full": 6}
 
 class SequenceSuite(Suite[Sequence]):
     def expect(self, case: Sequence, narrows: bool = False) -> list[Expectation]:
-        return expectations(self.project, case, narrows)
+        if narrows not in case.memo:
+            replay = Replay(self.contract, narrows)
+            case.memo[narrows] = [replay.take(call, case.label) for call in case.calls]
+        return case.memo[narrows]
 
     def from_case(self, case: Case) -> Sequence:
         return Sequence(
@@ -43,12 +51,12 @@ class SequenceSuite(Suite[Sequence]):
 
     def generate(self, profile: str) -> list[Sequence]:
         with expressions_guarded(self.op):
-            return generate_sequences(self.project, self.reference, self.selection.seed, profile)
+            return generate_sequences(self.reference, self.selection.seed, profile)
 
     def plan(
-        self, backend: Backend, subject: Subject, limitations: Concerning
+        self, implementation: Implementation, modes: list[Mode], limitations: LimitationsOf
     ) -> dict[str, list[Sequence]]:
-        modes, profile = backend.modes, self.selection.profile
+        modes, profile = list(implementation.modes), self.selection.profile
         left = [case for case in self.cases if not case.stated]
         costly = [mode for mode in modes if mode.cost]
         plans = {mode.name: self.cases for mode in modes if not mode.cost}
@@ -67,7 +75,7 @@ class SequenceSuite(Suite[Sequence]):
             plans[mode.name] = chosen
         return plans
 
-    def applies(self, case: Sequence, mode: Mode, subject: Subject) -> bool:
+    def applies(self, case: Sequence, mode: Mode, implementation: Implementation) -> bool:
         return mode.effects
 
     def _own(self, case: Sequence, narrows: bool) -> list[Expectation]:
@@ -82,8 +90,8 @@ class SequenceSuite(Suite[Sequence]):
         return [each.case for each in self._own(case, False) if not each.verdict.broken]
 
     def _requests(
-        self, case: Sequence, mode: Mode, subject: Subject
-    ) -> Iterator[tuple[Expectation, Subject, Request, bool]]:
+        self, case: Sequence, mode: Mode, implementation: Implementation
+    ) -> Iterator[tuple[Expectation, Implementation, Request, bool]]:
         """Each call's request, and whether it traces an op that must refuse to be traced."""
         eager = replace(mode, name="eager", traces=False, value_rules="raise")
         refused = False
@@ -91,20 +99,20 @@ class SequenceSuite(Suite[Sequence]):
             zip(case.calls, self.expect(case, mode.narrows), strict=True)
         ):
             op, broken = expectation.case.op, expectation.verdict.broken
-            own = subject if op is self.op else Subject.binding(self.project, subject.backend, op)
+            own = implementation if op is self.op else implementation.binding_of(op.name)
             if broken and not own.is_binding:
                 continue
             eager_only = bool(op.effects and op.effects.eager_only)
             traceable = (
                 mode.traces
-                and judging.applies(expectation, mode, own)
+                and applies(expectation, mode, own)
                 and not (broken and expectation.verdict.runs)
             )
             earlier = {
                 name: value for name, value in call.arguments.items() if isinstance(value, Earlier)
             }
             context = (
-                (f"{self._kernels(subject)}:{call.context[0]}", *call.context[1:])
+                (f"{self._kernels(implementation)}:{call.context[0]}", *call.context[1:])
                 if call.context
                 else ()
             )
@@ -134,43 +142,58 @@ class SequenceSuite(Suite[Sequence]):
                 False,
             )
 
-    def _kernels(self, subject: Subject) -> str:
-        return f"{self.project.kernels_of(subject.backend)}.{self.op.family}"
+    def _kernels(self, implementation: Implementation) -> str:
+        return f"{implementation.kernels}.{self.op.family}"
 
-    def run(
-        self, process: BackendProcess, subject: Subject, mode: Mode, case: Sequence
-    ) -> Mismatch | None:
-        if problem := process.ask("reset", f"{self._kernels(subject)}:reset_state"):
-            return Mismatch("exception", f"reset_state() raised {judging.describe_raised(problem)}")
-        for expectation, own, request, must_refuse in self._requests(case, mode, subject):
-            reply, name = process.ask("run", request), expectation.case.op.name
+    def attempt_all(
+        self,
+        process: BackendProcess,
+        implementation: Implementation,
+        mode: Mode,
+        cases: list[Sequence],
+    ) -> Iterator[tuple[Sequence, Outcome]]:
+        for case in cases:
+            try:
+                outcome = unless_reference_fails(self._run, process, implementation, mode, case)
+            except Died as death:
+                outcome = failed("crash", str(death))
+            yield case, outcome
+
+    def _run(
+        self, process: BackendProcess, implementation: Implementation, mode: Mode, case: Sequence
+    ) -> Outcome:
+        if problem := process.ask("reset", f"{self._kernels(implementation)}:reset_state"):
+            return failed("exception", f"reset_state() raised {describe_raised(problem)}")
+        steps = list(self._requests(case, mode, implementation))
+        replies = process.run_each([request for _, _, request, _ in steps])
+        # A later call judges the values that it takes from an earlier one.
+        taken = {position for _, _, request, _ in steps for position in request.earlier}
+        unchecked = []
+        for (expectation, own, request, must_refuse), reply in zip(steps, replies, strict=False):
+            if isinstance(reply, Died):
+                raise reply
+            op = expectation.case.op
             if must_refuse:
-                refusal = Broken(
-                    "not-traced",
-                    "FailedPreconditionError",
-                    reply.raised.text if reply.raised else "",
-                )
-                mismatch = judging.error_mismatch(name, refusal, mode, reply.raised)
+                text = reply.raised.text if reply.raised else ""
+                refusal = Broken("not-traced", "FailedPreconditionError", text)
+                outcome = Outcome(error_mismatch(op.name, refusal, mode, reply.raised))
             else:
-                mismatch = judging.judge(expectation, request.mode, reply, own)
-            if mismatch:
+                outcome = judge(expectation, request.mode, reply, own)
+            if mismatch := outcome.mismatch:
                 where = (
                     "while tracing"
                     if must_refuse
                     else f"at call {request.position} of the sequence"
                 )
-                return Mismatch(mismatch.check, f"{where}, {name}: {mismatch.message}")
-        return None
+                return failed(mismatch.check, f"{where}, {op.name}: {mismatch.message}")
+            if op is self.op and not (must_refuse or expectation.verdict.broken):
+                unchecked.append("" if request.position in taken else outcome.unchecked)
+        return Outcome(unchecked=unchecked[0]) if unchecked and all(unchecked) else PASSED
 
-    def check_stated(self, case: Sequence) -> Mismatch | None:
-        return next(
-            (
-                found
-                for each in self.expect(case)
-                if each.case.stated and (found := judging.judge_reference(each))
-            ),
-            None,
-        )
+    def _check_stated(self, case: Sequence) -> Outcome:
+        outcomes = [judge_reference(each) for each in self.expect(case) if each.case.stated]
+        wrong = [outcome for outcome in outcomes if outcome.mismatch]
+        return wrong[0] if wrong else PASSED if PASSED in outcomes or not outcomes else outcomes[0]
 
     def shrink(
         self, case: Sequence, mode: Mode, still_fails: Callable[[Sequence], bool], seconds: float
@@ -193,16 +216,18 @@ class SequenceSuite(Suite[Sequence]):
             length //= 2
         return case
 
-    def script(self, case: Sequence, mode: Mode, subject: Subject, ready: Ready) -> str:
+    def script(
+        self, case: Sequence, mode: Mode, implementation: Implementation, ready: Ready
+    ) -> str:
         steps = [
             (request, refuses or bool(each.verdict.broken))
-            for each, _, request, refuses in self._requests(case, mode, subject)
+            for each, _, request, refuses in self._requests(case, mode, implementation)
         ]
-        return reproduction.sequence_script(steps, mode, ready)
+        return scripts.sequence_script(steps, mode, ready)
 
     def frozen(self, case: Sequence, name: str) -> Vector:
         calls = []
         for call, expectation in zip(case.calls, self.expect(case), strict=True):
-            stated = stated_by_reference(expectation)
+            stated = expectation.as_stated()
             calls.append(replace(call, stated=stated if stated.rule or stated.outputs else None))
         return Vector(name, {"kind": "frozen"}, calls=tuple(calls))

@@ -1,24 +1,22 @@
-"""A backend's process. It only runs calls: the runner knows what they should give."""
+"""A backend's process. It only runs calls: a checker knows what they should give."""
 
 from __future__ import annotations
 
-import gc
+import functools
+import itertools
 import os
-import pickle
 import pkgutil
 import sys
-import threading
-import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from opspec.backend import Adapter, Program
+from opspec.backend import Adapter, Mode, Program
+from opspec.conformance.protocol import Foreign, Raised, Ready, Reply, Request, Slot, Start
 from opspec.conformance.running.jacobians import by_each_element, floating
-from opspec.conformance.running.protocol import Foreign, Raised, Ready, Reply, Request, Slot, Start
 from opspec.conformance.tensors import Array
 from opspec.errors import OpError
 
@@ -48,6 +46,28 @@ def bound(target: str, request: Request) -> Callable[..., Any]:
     return call
 
 
+def _split(items: Sequence[Any], lengths: list[int]) -> list[Sequence[Any]]:
+    edges = [0, *itertools.accumulate(lengths)]
+    return [items[start:stop] for start, stop in itertools.pairwise(edges)]
+
+
+def _joined(programs: list[Program]) -> Program:
+    """Return a program that takes the tensors of all these in turn, and gives a tuple of their outputs."""
+    lengths = [len(program.shapes) for program in programs]
+    places = zip(programs, _split(range(sum(lengths)), lengths), strict=True)
+
+    def function(*tensors: Any) -> Any:
+        pairs = zip(programs, _split(tensors, lengths), strict=True)
+        return tuple(program.function(*own) for program, own in pairs)
+
+    return Program(
+        function,
+        differentiate=tuple(own[n] for program, own in places for n in program.differentiate),
+        floating=floating,
+        shapes=tuple(shape for program in programs for shape in program.shapes),
+    )
+
+
 def _on_host(array: Array, layout: str) -> Array:
     if layout == "strided" and array.ndim:
         backing = np.zeros((*array.shape[::-1], 2), array.dtype)
@@ -60,11 +80,13 @@ def _on_host(array: Array, layout: str) -> Array:
 
 
 class Worker:
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Start, _send: Callable[[Any], None]) -> None:
         sys.path[:0] = start.import_paths
         self.adapter: Adapter = pkgutil.resolve_name(start.backend.adapter)(
             start.device, start.quick
         )
+        if start.cache:
+            self.adapter.cache_in(os.path.join(start.cache, start.backend.name))
         self._start = start
         self._prepared: dict[str, Callable[..., Any]] = {}
         self._results: dict[int, Any] = {}
@@ -97,6 +119,42 @@ class Worker:
         except Exception as error:
             return self.raised(error)
         return None
+
+    def run_each(self, requests: list[Request]) -> Iterator[Reply]:
+        return map(self.run, requests)
+
+    def run_joined(self, groups: list[list[Request]]) -> list[Reply] | None:
+        """Run several signatures as one program, and return the replies in order. None if any raises.
+
+        Each turn takes the next request of every group. A group that has run out repeats its last.
+        """
+        mode, replies = groups[0][0].mode, [[Reply() for _ in group] for group in groups]
+        inputs: list[list[Any]] = [[] for _ in groups]
+        cotangents: list[list[Any]] = [[] for _ in groups]
+        function = None
+        try:
+            with self.adapter.context(mode):
+                for turn in range(max(map(len, groups))):
+                    due = {n: group[turn] for n, group in enumerate(groups) if turn < len(group)}
+                    for n, request in due.items():
+                        inputs[n] = self.inputs(request)
+                        cotangents[n] = self._natives(request.cotangents, mode)
+                    before = {n: list(map(self._bytes, inputs[n])) for n in due}
+                    tensors = list(itertools.chain(*inputs))
+                    if function is None:
+                        programs = [self.program(group[0]) for group in groups]
+                        function = self.adapter.prepare(_joined(programs), mode, tensors)
+                    if mode.gradient:
+                        outputs, gradients = function(list(itertools.chain(*cotangents)), *tensors)
+                    else:
+                        outputs, gradients = function(*tensors), []
+                    by_group = _split(gradients, [len(group[0].differentiate) for group in groups])
+                    for n in due:
+                        replies[n][turn].gradients = list(map(self.adapter.to_numpy, by_group[n]))
+                        self._note(replies[n][turn], outputs[n], inputs[n], before[n])
+        except (Exception, SystemExit):
+            return None
+        return list(itertools.chain(*replies))
 
     def run(self, request: Request) -> Reply:
         reply = Reply()
@@ -151,14 +209,19 @@ class Worker:
         if mode.gradient and mode.derivative != "reverse":
             outputs = self._by_each_element(request, function, tensors, reply)
         elif mode.gradient:
-            outputs, gradients = function(
-                [adapter.to_native(c, mode, False) for c in request.cotangents], *tensors
-            )
+            outputs, gradients = function(self._natives(request.cotangents, mode), *tensors)
             reply.gradients = [adapter.to_numpy(gradient) for gradient in gradients]
         else:
             outputs = function(*tensors, *(self._results[position] for position in request.earlier))
         if request.position is not None:
             self._results[request.position] = outputs
+        self._note(reply, outputs, tensors, before)
+
+    def _natives(self, arrays: Sequence[Array], mode: Mode) -> list[Any]:
+        return [self.adapter.to_native(array, mode, False) for array in arrays]
+
+    def _note(self, reply: Reply, outputs: Any, tensors: list[Any], before: list[Any]) -> None:
+        """Put a call's outputs in its reply, and which of its tensors are not as they were before."""
         reply.outputs, reply.fields = self.plain(outputs), getattr(outputs, "_fields", ())
         reply.modified = [n for n, tensor in enumerate(tensors) if self._bytes(tensor) != before[n]]
 
@@ -166,10 +229,7 @@ class Worker:
         self, request: Request, function: Callable[..., Any], tensors: list[Any], reply: Reply
     ) -> Any:
         """Fill in the reply's derivatives, and return the outputs."""
-
-        def natives(arrays: Sequence[Array]) -> list[Any]:
-            return [self.adapter.to_native(array, request.mode, False) for array in arrays]
-
+        natives = functools.partial(self._natives, mode=request.mode)
         is_second = request.mode.derivative == "second"
         leading = [natives(request.cotangents)] * is_second
         sources = [self.adapter.to_numpy(tensors[n]) for n in request.differentiate]
@@ -237,36 +297,3 @@ def _described(result: Any) -> list[tuple[Any, str]]:
     if hasattr(result, "shape"):
         return [(result.shape, result.dtype.name)]
     return [pair for item in result or () for pair in _described(item)]
-
-
-def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
-
-
-def main() -> None:
-    # Kernels may print or read, so the channel moves off the standard streams.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    threading.Thread(target=_exit_with, args=(os.getppid(),), daemon=True).start()
-
-    def send(message: Any) -> None:
-        replies.write(pickle.dumps(message))
-        replies.flush()
-
-    try:
-        worker = Worker(pickle.load(requests))
-    except Exception as error:
-        send(str(error) if isinstance(error, RuntimeError) else f"{type(error).__name__}: {error}")
-        return
-    gc.freeze()  # A framework is a million objects, which every collection while tracing would walk.
-    send(worker.ready())
-    while requests.peek(1):
-        method, arguments = pickle.load(requests)
-        send(getattr(worker, method)(*arguments))
-
-
-if __name__ == "__main__":
-    main()

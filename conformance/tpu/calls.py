@@ -14,18 +14,20 @@ from opspec._base import dtypes
 from opspec._base.diagnostics import UsageError, suggestion
 from opspec.codegen.model import Input, Op
 from opspec.conformance.case import Case
-from opspec.conformance.expected.expectation import Reference
 from opspec.conformance.expected.interpreter import interpret
-from opspec.conformance.running.suites import Suite
+from opspec.conformance.expected.reference import Reference
+from opspec.conformance.running.suite import Suite
 from opspec.conformance.tensors import arrays_in, dtype_of
 
 _TENSOR = re.compile(r"(\w+)\[([\d_,\s]*)\]")
 _MAX_ELEMENTS = 2**56
+# The 64-bit dtypes, but for the one that ids have.
+_EMULATED = [name for name in dtypes.NARROWED if dtypes.TABLE[name].kind != "signed"]
 _SHAPES = ("large", "empty", "scalar")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TpuCall:
     """A call whose tensors' values do not matter."""
 
     case: Case
@@ -57,7 +59,7 @@ def _features(case: Case) -> set[Any]:
     }
     choices = {(a.name, case.arguments.get(a.name, a.default)) for a in case.op.attrs if a.choices}
     # A program that is refused for such a dtype would show nothing about anything else in it.
-    wide = {pair for pair in typed | choices if pair[1] in ("uint64", "float64", "complex128")}
+    wide = {pair for pair in typed | choices if pair[1] in _EMULATED}
     return wide or {*typed, *choices, *case.kinds.intersection(_SHAPES)}
 
 
@@ -76,14 +78,14 @@ def _cover(cases: list[Case]) -> list[Case]:
     return chosen
 
 
-def generated_calls(suite: Suite[Any], quick: bool) -> list[Wanted]:
+def generated_calls(suite: Suite[Any], quick: bool) -> list[TpuCall]:
     """Every dtype and choice, and a large, an empty and a scalar shape. With `quick`, one call."""
     cases = suite.valid_calls()
     if quick:
         cases = [c for c in cases if c.dtypes <= {"float32", "int32", "uint32"}] or cases
     forward, backward = _cover(cases), _cover([case for case in cases if _differentiable(case)])
     limit = 1 if quick else None
-    return [*map(Wanted, forward[:limit]), *(Wanted(case, True) for case in backward[:limit])]
+    return [*map(TpuCall, forward[:limit]), *(TpuCall(case, True) for case in backward[:limit])]
 
 
 def read_settings(texts: list[str]) -> dict[str, str]:
@@ -120,7 +122,7 @@ def _stand_in(name: str, text: str) -> Any:
     return np.broadcast_to(np.zeros((), found[1]), shape)
 
 
-def own_calls(op: Op, reference: Reference, settings: dict[str, str]) -> list[Wanted]:
+def own_calls(op: Op, reference: Reference, settings: dict[str, str]) -> list[TpuCall]:
     """The call that `--arg` describes, and its gradient. A list of tensors is joined by '+'."""
     for name in settings.keys() - op.arguments.keys():
         raise UsageError(f"{op.name} has no argument {name!r}{suggestion(name, op.arguments)}")
@@ -140,4 +142,4 @@ def own_calls(op: Op, reference: Reference, settings: dict[str, str]) -> list[Wa
     for broken in interpret(op, arguments, reference.evaluator(), values=False).broken[:1]:
         raise UsageError(f"{op.name} refuses this call: {broken.message} [{broken.rule}]")
     case = Case(op, arguments)
-    return [Wanted(case), *[Wanted(case, True)] * _differentiable(case)]
+    return [TpuCall(case), *[TpuCall(case, True)] * _differentiable(case)]

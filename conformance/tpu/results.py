@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from opspec._base.diagnostics import FileErrors, Location, read_text
 from opspec.codegen.model import Op
+from opspec.conformance.reports.documents import plain, read_document, write_document
 from opspec.conformance.reports.terminal import table
 
 FORMAT = 1
+#: The smallest slice of each generation.
+TOPOLOGIES = {"v4": "v4:2x2x1", "v5e": "v5e:2x2", "v5p": "v5p:2x2x1", "v6e": "v6e:2x2"}
 
 
 def program_name(op: Op) -> str:
@@ -142,17 +143,8 @@ class TpuReport:
         return "\n".join([*lines, "", *table(grid), "", f"{outcome}. {self._ending()}"])
 
     def write_json(self, path: Path) -> None:
-        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
-        path.write_text(f"{text}\n", encoding="utf-8")
+        write_document(path, {"format": FORMAT, **plain(self)})
 
 
 def read_tpu_report(path: Path) -> TpuReport:
-    try:
-        stored = json.loads(read_text(path, 64 << 20))
-        if stored.pop("format") != FORMAT:
-            raise FileErrors.at(Location(path), f"this opspec reads TPU reports of format {FORMAT}")
-        report = TpuReport(**(stored | {"programs": [Compiled(**p) for p in stored["programs"]]}))
-        report.text()
-    except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
-        raise FileErrors.at(Location(path), "this is not JSON from 'opspec tpu --json'") from None
-    return report
+    return read_document(path, TpuReport, FORMAT, "tpu", "programs")

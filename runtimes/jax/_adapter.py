@@ -48,6 +48,11 @@ class JaxAdapter(Adapter):
     def versions(self) -> dict[str, str]:
         return {"jax": jax.__version__, "numpy": np.__version__}
 
+    def cache_in(self, folder: str) -> None:
+        if not jax.config.values["jax_compilation_cache_dir"]:  # The user's own cache stays.
+            jax.config.update("jax_compilation_cache_dir", folder)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
     def device_name(self) -> str:
         return str(self._device.device_kind)
 

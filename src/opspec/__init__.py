@@ -2,6 +2,8 @@
 
 The ops are in `opspec.numpy`, `opspec.jax` and `opspec.tensorflow`, their shape functions in
 `opspec.shapes`, and what they raise in `opspec.errors`.
+
+PYTEST_DONT_REWRITE: it has no asserts for pytest, which warns if it was imported first.
 """
 
 __version__ = "0.1.0"

@@ -3,9 +3,9 @@
 import json
 
 from opspec.codegen.project import built_in_project
-from opspec.conformance.case import KINDS
 from opspec.conformance.cases.generator import generate
 from opspec.conformance.expected.interpreter import Evaluator
+from opspec.conformance.kinds import KINDS
 
 PROJECT = built_in_project()
 

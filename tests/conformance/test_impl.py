@@ -10,7 +10,7 @@ FAULTY = runpy.run_path(str(HERE / "implementations.py"))["FAULTY"]
 @pytest.fixture
 def conform(opspec, monkeypatch):
     monkeypatch.chdir(HERE)
-    monkeypatch.setattr("opspec.conformance.running.op_run._SHRINK_SECONDS", 0)
+    monkeypatch.setattr("opspec.conformance.running.selection.SHRINK_SECONDS", 0)
     return lambda op, function, *flags: opspec(
         "conform",
         "--op",

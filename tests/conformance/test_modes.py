@@ -33,7 +33,7 @@ FAULTS = {
 @pytest.fixture
 def conform(opspec, monkeypatch, tmp_path):
     monkeypatch.chdir(HERE)
-    monkeypatch.setattr("opspec.conformance.running.op_run._SHRINK_SECONDS", 0)
+    monkeypatch.setattr("opspec.conformance.running.selection.SHRINK_SECONDS", 0)
 
     def run(op, backend, function, *modes):
         flags = [word for mode in modes for word in ("--mode", mode)]

@@ -5,8 +5,10 @@ from opspec._base.backends import BUILT_IN
 from opspec.backend import Mode
 from opspec.codegen.project import built_in_project
 from opspec.conformance.case import Case
-from opspec.conformance.expected.expectation import Expectation, Reference
-from opspec.conformance.running.requests import Subject, request_for
+from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.expected.reference import Reference
+from opspec.conformance.implementation import Subject
+from opspec.conformance.running.requests import request_for
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 
 from opspec._base.backends import BUILT_IN
 from opspec.backend import Mode
-from opspec.conformance.running.process import BackendProcess
+from opspec.conformance.running.backend_process import BackendProcess
 
 RESULT = "return x[ids] * x.dtype.type(scale)"
 

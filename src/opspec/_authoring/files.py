@@ -1,31 +1,35 @@
-"""The two ways in which a user's own files are written. Neither replaces anything."""
+"""Additions to a user's own files, which are made all together or not at all. None loses a byte."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
-
-def create(path: Path, text: str, import_root: Path | None = None) -> bool:
-    """False if the file is already there. New folders of a module below `import_root` become packages."""
-    folders = path.relative_to(import_root).parents if import_root and path.suffix == ".py" else ()
-    new = [
-        import_root / each
-        for each in folders
-        if import_root and each.name and not (import_root / each).exists()
-    ]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for folder in new:
-        (folder / "__init__.py").touch()
-    try:
-        with path.open("x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-    except FileExistsError:
-        return False
-    return True
+from opspec._base.files import write_files
 
 
-def append(path: Path, text: str) -> None:
-    """In the file's own line endings."""
-    old = path.read_bytes()
-    with path.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in old else "\n") as file:
-        file.write("\n" * bool(old and not old.endswith(b"\n")) + text)
+class Additions:
+    def __init__(self) -> None:
+        self._contents: dict[Path, str] = {}
+
+    def create(self, path: Path, text: str, import_root: Path | None = None) -> bool:
+        """Return False if the file is there. New folders of a module below `import_root` become packages."""
+        if path.exists() or path in self._contents:
+            return False
+        if import_root and path.suffix == ".py":
+            for folder in (
+                import_root / each for each in path.relative_to(import_root).parents[:-1]
+            ):
+                if not folder.exists():
+                    self._contents.setdefault(folder / "__init__.py", "")
+        self._contents[path] = text
+        return True
+
+    def append(self, path: Path, text: str) -> None:
+        """Add to the end of a file, in its own line endings."""
+        if (old := self._contents.get(path)) is None:
+            old = path.read_bytes().decode(errors="surrogateescape")
+        added = "\n" * bool(old and not old.endswith("\n")) + text
+        self._contents[path] = old + (added.replace("\n", "\r\n") if "\r\n" in old else added)
+
+    def write(self) -> None:
+        write_files(self._contents)

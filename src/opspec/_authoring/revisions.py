@@ -2,38 +2,25 @@
 
 from __future__ import annotations
 
-import subprocess
+import re
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from opspec._authoring.git_files import Revision, git
 from opspec._base.backends import BUILT_IN
-from opspec._base.diagnostics import FileErrors, UsageError, display_path, read_text
+from opspec._base.diagnostics import FileErrors, UsageError, read_text
+from opspec._base.settings import parse_toml
 from opspec.codegen.diff.breaks import breaks
 from opspec.codegen.model import Op
-from opspec.codegen.project import Project, parse_toml
+from opspec.codegen.project import Project
 from opspec.codegen.reading.loader import SUFFIXES, load_specs
 
-_RENUMBER = "raise the project's major version, or its minor one below 1.0"
-
-
-def _git(root: Path, *arguments: str) -> bytes:
-    done = subprocess.run(
-        ["git", "--literal-pathspecs", *arguments], cwd=root, capture_output=True, check=False
-    )
-    if done.returncode:
-        raise UsageError(f"git: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
-
-
-def _blobs(root: Path, tree: str, path: str) -> dict[Path, str]:
-    """The files at or below `path`, by their paths from `root`."""
-    entries = _git(root, "ls-tree", "-r", "-z", tree, "--", path).decode(errors="surrogateescape")
-    pairs = (entry.split("\t", 1) for entry in entries.split("\0") if entry)
-    return {Path(name): about.split()[2] for about, name in pairs if about.split()[1] == "blob"}
+_RENUMBER = "raise the project's major version, or its minor one below 1.0; or name the coming version with --release"
 
 
 def _setting(settings: Any, *keys: str) -> str | None:
@@ -42,52 +29,55 @@ def _setting(settings: Any, *keys: str) -> str | None:
     return settings if isinstance(settings, str) else None
 
 
-def _at_revision(root: Path, revision: str) -> tuple[dict[str, Op], dict[str, Any]]:
-    """The ops and the settings."""
-    _git(root, "rev-parse", "--git-dir")
-    try:
-        tree = (
-            _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
-            .decode()
-            .strip()
+def _old_ops(old: Revision, folder: str, revision: str) -> dict[str, Op]:
+    if not (specs := old.files(folder, SUFFIXES)):
+        raise UsageError(
+            f"{revision} has no specs in {folder}, so there is nothing to compare with"
         )
-    except UsageError:
-        raise UsageError(f"git has no revision {revision!r}") from None
     with tempfile.TemporaryDirectory() as scratch:
-
-        def copy(path: Path, blob: str) -> Path:
-            (target := Path(scratch, path)).parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(_git(root, "cat-file", "blob", blob))
-            return target
-
+        for name, content in specs.items():
+            (path := Path(scratch, "specs", name)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
         try:
-            settings: dict[str, Any] = {}
-            for path, blob in _blobs(root, tree, "pyproject.toml").items():
-                settings = parse_toml(path, read_text(copy(path, blob), 1 << 20))
-            folder = _setting(settings, "tool", "opspec", "specs") or "specs"
-            specs = [
-                copy("specs" / path.relative_to(folder), blob)
-                for path, blob in _blobs(root, tree, folder).items()
-                if path.suffix.lower() in SUFFIXES
-                and path.is_relative_to(folder)
-                and ".." not in path.relative_to(folder).parts
-            ]
-            if not specs:
-                raise UsageError(
-                    f"{revision} has no specs in {display_path(root / folder)}, so there is nothing to compare with"
-                )
-            ops = load_specs(Path(scratch, "specs"))
+            return {op.name: op for op in load_specs(Path(scratch, "specs"))}
         except FileErrors as errors:
             shown = str(errors).replace(f"{scratch}/", "")
             raise UsageError(f"the specs at {revision} cannot be read:\n{shown}") from None
-    return {op.name: op for op in ops}, settings
 
 
-def _series(settings: dict[str, Any]) -> tuple[int, int] | None:
-    """The part of the project's version that a breaking change raises."""
+def _stated_version(settings: dict[str, Any], read: Callable[[str], str]) -> str | None:
+    """Return the version in the settings, or in the file where the build backend looks for a dynamic one."""
+    if stated := _setting(settings, "project", "version") or _setting(
+        settings, "tool", "poetry", "version"
+    ):
+        return stated
+    dynamic = ("tool", "setuptools", "dynamic", "version")
+    if file := _setting(settings, *dynamic, "file"):
+        return read(file).strip()
+    name = (_setting(settings, "project", "name") or "").replace("-", "_")
+    module, _, variable = (
+        _setting(settings, *dynamic, "attr") or f"{name}.__version__"
+    ).rpartition(".")
+    stem = module.replace(".", "/")
+    files = [_setting(settings, "tool", tool, "version", "path") for tool in ("hatch", "pdm")]
+    files += [
+        f"{top}{stem}{end}" for top in ("", "src/") for end in ("/__init__.py", ".py") if stem
+    ]
+    assignment = re.compile(
+        rf"""^(?:{re.escape(variable)}|VERSION)\b[^=\n]*=\s*["']([^"']+)""", re.MULTILINE
+    )
+    return next(
+        (found[1] for file in files if file and (found := assignment.search(read(file)))), None
+    )
+
+
+def _series(root: Path, revision: str, stated: str | None) -> tuple[int, int] | None:
+    """Return the part of a version that a breaking change raises. With none stated, the last tag tells."""
     try:
-        version = Version(_setting(settings, "project", "version") or "")
-    except InvalidVersion:
+        version = Version(
+            stated or git(root, "describe", "--tags", "--abbrev=0", "--", revision).decode()
+        )
+    except (InvalidVersion, UsageError):
         return None
     return version.major, 0 if version.major else version.minor
 
@@ -107,12 +97,27 @@ class Comparison:
             self.lines += [f"{name}: {verdict}", *(f"  {line}" for line in found)]
 
 
-def compare(project: Project, revision: str) -> Comparison:
+def compare(project: Project, revision: str, release: str | None = None) -> Comparison:
+    """Compare the specs with a revision's. `release` takes the place of the project's own version."""
     root = project.require_own_specs("diff")
-    ops, (old_ops, old_settings) = project.ops, _at_revision(root, revision)
-    path = root / "pyproject.toml"
-    was, now = _series(old_settings), _series(parse_toml(path, read_text(path, 1 << 20)))
-    renumbered = bool(was and now and now > was)
+    ops, then = project.ops, Revision(root, revision)
+
+    def read_then(path: str) -> str:
+        return then.files(path).get(Path(), b"").decode("utf-8-sig", "replace")
+
+    def read_now(path: str) -> str:
+        return read_text(root / path, 1 << 20) if (root / path).is_file() else ""
+
+    name = "pyproject.toml"
+    old_settings = parse_toml(Path(f"{revision}:{name}"), read_then(name))
+    old_ops = _old_ops(then, _setting(old_settings, "tool", "opspec", "specs") or "specs", revision)
+    was = _series(root, revision, _stated_version(old_settings, read_then))
+    now = _series(
+        root, "HEAD", release or _stated_version(parse_toml(root / name, read_now(name)), read_now)
+    )
+    if release and not now:
+        raise UsageError(f"--release takes a version such as 2.0, not {release!r}")
+    renumbered = bool(now and (now > was if was else release))
     result = Comparison([f"{name}: added" for name in ops if name not in old_ops])
     own = old_settings.get("tool", {}).get("opspec", {})
     package, backends = own.get("package", project.package), own.get("backends", BUILT_IN)

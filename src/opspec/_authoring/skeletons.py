@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from opspec._authoring.files import append, create
+from opspec._authoring.files import Additions
 from opspec._base.diagnostics import FileErrors, Location, display_path, read_text
 from opspec.codegen.emit.python_text import docstring_line, prose, wrapped_call
 from opspec.codegen.model import Op
@@ -128,7 +128,10 @@ def write_skeletons(project: Project, ops: list[Op]) -> Iterator[str]:
             yield f"{display_path(path)}: left alone for its 'import *', which may bring {missing[0][0]}"
         elif missing:
             plans.append((root, path, missing, "Any" in defined))
+    files = Additions()
     for root, path, missing, typed in plans:
-        create(path, "from typing import Any\n", root)
-        append(path, "".join(_source(skeleton, typed) for skeleton in missing))
+        files.create(path, "from typing import Any\n", root)
+        files.append(path, "".join(_source(skeleton, typed) for skeleton in missing))
+    files.write()
+    for _, path, missing, _ in plans:
         yield f"{display_path(path)}: added {', '.join(skeleton[0] for skeleton in missing)}"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
-import json
 import keyword
 import re
 import sys
@@ -12,12 +10,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from opspec import __version__
-from opspec._authoring.files import append, create
+from opspec._authoring.files import Additions
 from opspec._base.backends import BUILT_IN, find_backend
 from opspec._base.diagnostics import UsageError, display_path, read_text, suggestion
+from opspec._base.installing import own_source
+from opspec._base.settings import parse_toml
 from opspec.codegen.emit.rendering import templates_in
-from opspec.codegen.project import parse_toml
 from opspec.codegen.reading.schema import schema_text
 
 _TEMPLATES = templates_in(Path(__file__).parent / "templates")
@@ -60,16 +58,6 @@ def _default_package(root: Path, settings: dict[str, Any], backends: Iterable[st
     return next(
         (p for p in options if _is_usable(p) and not _in_the_way(root, p, backends)), "my_ops"
     )
-
-
-def _opspec_source() -> str:
-    """Where this opspec was installed from, as the end of a requirement."""
-    origin = json.loads(
-        importlib.metadata.distribution("opspec").read_text("direct_url.json") or "{}"
-    )
-    if vcs := origin.get("vcs_info"):
-        return f"@ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return f"@ {origin['url']}" if origin else f">= {__version__}"
 
 
 def start_project(root: Path, package: str | None, names: list[str]) -> Iterator[str]:
@@ -117,22 +105,27 @@ def start_project(root: Path, package: str | None, names: list[str]) -> Iterator
     }
     for taken in (name for name in needed if (root / name).exists()):
         raise UsageError(f"{display_path(root / taken)} is in the way; nothing was written")
-    extras = [*(name for name in titles if name in ("jax", "tensorflow")), "docs"]
+    extras = [*(name for name in titles if name in BUILT_IN and BUILT_IN[name].install), "docs"]
     tooling = {
-        Path("tox.ini"): render("tox.ini", source=_opspec_source(), extras=extras),
+        Path("tox.ini"): render("tox.ini", source=own_source(), extras=extras),
         Path(".pre-commit-config.yaml"): render("pre-commit.yaml"),
     }
+    files = Additions()
     for place, content in (needed | tooling).items():
-        if create(root / place, content, root / source):
+        if files.create(root / place, content, root / source):
             yield f"wrote {display_path(root / place)}"
         else:
             yield f"kept {display_path(root / place)}; add to it what you need of:\n\n{content}"
-    create(root / ".gitignore", render("gitignore"))
+    files.create(root / ".gitignore", render("gitignore"))
     # A [project] table would override what setup.py or setup.cfg says.
     packaged = path.exists() or any((root / name).exists() for name in ("setup.py", "setup.cfg"))
-    create(path, "" if packaged else render("pyproject.toml"))
-    append(path, render("settings.toml"))
+    files.create(path, "" if packaged else render("pyproject.toml", source=own_source()))
+    files.append(path, render("settings.toml"))
+    files.write()
     if packaged:
-        yield f"added [tool.opspec] to {display_path(path)}; the bindings import opspec, so add it to your dependencies"
+        yield f"added [tool.opspec] to {display_path(path)}; the bindings import opspec, so add 'opspec {own_source()}' to your dependencies"
     else:
         yield f"wrote {display_path(path)}"
+    if own_source().startswith("@ file:"):
+        holders = "tox.ini" if packaged else "pyproject.toml and tox.ini"
+        yield f"note: in {holders}, opspec comes from a local path on this machine ({own_source()[2:]}); before you share the project, give the URL of its repository or of a wheel"

@@ -55,6 +55,9 @@ class FileErrors(Exception):
         )
         super().__init__("\n".join(map(str, self.diagnostics)))
 
+    def __reduce__(self) -> tuple[type[FileErrors], tuple[list[Diagnostic]]]:
+        return FileErrors, (self.diagnostics,)
+
     @classmethod
     def at(cls, location: Location, message: str) -> FileErrors:
         return cls([Diagnostic(location, message)])

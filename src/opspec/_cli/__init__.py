@@ -63,6 +63,16 @@ def _add_seed(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=60,
+        metavar="SECONDS",
+        help="when a call of a kernel or a reference counts as hung (60)",
+    )
+
+
 def _add_selection(parser: argparse.ArgumentParser) -> None:
     _add_ops(parser)
     _add_seed(parser)
@@ -80,13 +90,7 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", default="cpu", metavar="NAME", help="the device to run on (cpu)"
     )
-    parser.add_argument(
-        "--timeout",
-        type=_seconds,
-        default=60,
-        metavar="SECONDS",
-        help="when a call counts as hung (60)",
-    )
+    _add_timeout(parser)
 
 
 def _add_report_files(parser: argparse.ArgumentParser) -> None:
@@ -148,6 +152,11 @@ def build_parser() -> argparse.ArgumentParser:
         commands, "diff", "authoring:diff", "fail if the specs break what a git revision promised"
     )
     diff.add_argument("revision", metavar="REV")
+    diff.add_argument(
+        "--release",
+        metavar="VERSION",
+        help="the version that these specs will have (the project's)",
+    )
 
     command(commands, "check", "specs:check", "report every mistake in the specs")
     generate = command(commands, "generate", "specs:generate", "write the bindings")
@@ -172,7 +181,10 @@ def build_parser() -> argparse.ArgumentParser:
         "--jobs",
         type=_jobs,
         metavar="N",
-        help="backend processes at once, though each backend gets one (on the CPU, its cores, up to 8)",
+        help="ops to check at once (on the CPU, the cores that it may use, up to 8)",
+    )
+    conform.add_argument(
+        "--no-cache", action="store_true", help="neither read nor keep compiled programs"
     )
     _add_report_files(conform)
     merge = command(commands, "merge", "suite:merge", "join the JSON reports of a run's shards")
@@ -191,15 +203,10 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="only this op; repeats",
     )
-    golden.set_defaults(op=[])
+    golden.set_defaults(op=[], timeout=60)
     actions = golden.add_subparsers(metavar="ACTION")
-    _add_ops(
-        command(
-            actions,
-            "verify",
-            "golden:verify",
-            "check the vectors against the reference (the default)",
-        )
+    verify = command(
+        actions, "verify", "golden:verify", "check the vectors against the reference (the default)"
     )
     record = command(actions, "record", "golden:record", "record vectors by running outside ops")
     record.add_argument(
@@ -217,8 +224,10 @@ def build_parser() -> argparse.ArgumentParser:
         "--count", type=int, default=30, metavar="N", help="vectors for each op (30)"
     )
     _add_seed(freeze)
+    for action in (verify, record, freeze):
+        _add_ops(action)
+        _add_timeout(action)
     for writer in (record, freeze):
-        _add_ops(writer)
         writer.add_argument(
             "--overwrite", action="store_true", help="replace stored vectors that would change"
         )
@@ -236,6 +245,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_ops(mutate)
     _add_seed(mutate)
+    _add_timeout(mutate)
     mutate.add_argument(
         "--min-score",
         type=float,
@@ -249,6 +259,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_ops(audit)
     _add_seed(audit)
+    _add_timeout(audit)
     _add_backends(audit)
     audit.add_argument("--json", type=Path, metavar="FILE", help="write the findings as JSON")
 

@@ -7,17 +7,18 @@ import os
 import sys
 from argparse import Namespace
 
-from opspec._authoring.files import create
 from opspec._authoring.revisions import compare
 from opspec._authoring.skeletons import write_skeletons
 from opspec._authoring.starter import start_project
-from opspec._base.backends import BUILT_IN, WITHOUT_TPU
+from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import UsageError, display_path
+from opspec._base.files import write_file
 from opspec.codegen.emit.generation import update
 from opspec.codegen.project import find_project
 from opspec.codegen.reading.formulas import name_problem
 from opspec.codegen.reading.loader import SUFFIXES
 from opspec.codegen.reading.schema import schema_text
+from opspec.runtimes.jax._description import WITHOUT_TPU
 
 
 def init(arguments: Namespace) -> int:
@@ -63,7 +64,9 @@ def import_ops(arguments: Namespace) -> int:
             for path in project.specs.glob(f"*/{draft.name}.*"):
                 if path.suffix.lower() in SUFFIXES:
                     raise NoDraft(f"{display_path(path)} is already there")
-            create(path := project.specs / arguments.family / f"{draft.name}.yaml", draft.text())
+            write_file(
+                path := project.specs / arguments.family / f"{draft.name}.yaml", draft.text()
+            )
             print(f"wrote {display_path(path)}")
         except NoDraft as reason:
             print(f"{name}: not drafted: {reason}", file=sys.stderr)
@@ -74,7 +77,7 @@ def import_ops(arguments: Namespace) -> int:
 
 
 def diff(arguments: Namespace) -> int:
-    result = compare(find_project(), arguments.revision)
+    result = compare(find_project(), arguments.revision, arguments.release)
     count = result.unannounced
     ending = f"{count} with a break and no new version" if count else "ok"
     print("\n".join([*result.lines, f"{ending}, against {arguments.revision}"]))

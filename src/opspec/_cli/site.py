@@ -7,16 +7,16 @@ from argparse import Namespace
 from collections.abc import Mapping
 
 from opspec._base.diagnostics import UsageError
+from opspec._cli.projects import project_here
 from opspec._site.building import build, pages
 from opspec._site.scoreboard import Scoreboard
-from opspec.codegen.project import find_project
 from opspec.conformance.audit.findings import read_audit
 from opspec.conformance.reports.report import joined, read_json
 from opspec.conformance.tpu.results import TpuReport, read_tpu_report
 
 
 def docs(arguments: Namespace) -> int:
-    project = find_project()
+    project = project_here()
     compiled = read_tpu_report(arguments.tpu) if arguments.tpu else TpuReport()
     board = Scoreboard(project, joined([read_json(path) for path in arguments.report]), compiled)
     audit = read_audit(arguments.audit) if arguments.audit else None

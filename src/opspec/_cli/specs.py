@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from opspec._base.diagnostics import display_path
+from opspec._cli.projects import project_here
 from opspec.codegen.emit.generation import pending_changes, update
 from opspec.codegen.project import find_project
 
 
 def check(_: Namespace) -> int:
-    count = len(find_project().ops)
+    count = len(project_here().ops)
     print(f"{count} spec{'s' * (count != 1)}, no mistakes")
     return 0
 
@@ -30,7 +31,7 @@ def _without_collection() -> Iterator[None]:
 
 @_without_collection()
 def generate(arguments: Namespace) -> int:
-    project = find_project()
+    project = project_here() if arguments.check else find_project()
     if arguments.check:
         changes = pending_changes(project)
         for change in changes:

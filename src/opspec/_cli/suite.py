@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-import os
+import collections
 import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from opspec._base.diagnostics import UsageError
-from opspec.codegen.project import find_project
-from opspec.conformance.audit.causes import audit as run_audit
-from opspec.conformance.expected.expectation import ReferenceFault
-from opspec.conformance.mutation.scoring import FailsUnchanged, Mutation
+from opspec._base.backends import BUILT_IN, is_installed
+from opspec._base.diagnostics import UsageError, suggestion
+from opspec._cli.progress import run_progress, say
+from opspec._cli.projects import project_here
+from opspec.conformance.audit.findings import Audit
+from opspec.conformance.mutation.score import Score
 from opspec.conformance.reports import report as reports
 from opspec.conformance.reports.junit import write_junit
 from opspec.conformance.reports.terminal import report_text
-from opspec.conformance.running.runner import Runner
+from opspec.conformance.running import runner
+from opspec.conformance.running.checkers import Checkers, Lost
+from opspec.conformance.running.projects import open_session
+from opspec.conformance.running.resources import cache_folder, default_jobs
 from opspec.conformance.running.selection import Selection
-from opspec.conformance.running.session import Session
-
-# The runner computes every expected result itself, and cannot keep more processes busy.
-_JOBS = 8
-
-
-def progress(line: str) -> None:
-    sys.stderr.write(f"{line}\n")
-    sys.stderr.flush()
 
 
 def selection_of(arguments: Namespace) -> Selection:
@@ -43,7 +38,7 @@ def selection_of(arguments: Namespace) -> Selection:
 
 
 def prepare_files(*paths: Path | None) -> None:
-    """Fails before the run, not after it, if a report has nowhere to go."""
+    """Fail before the run, not after it, if a report has nowhere to go."""
     for path in filter(None, paths):
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_dir():
@@ -51,7 +46,7 @@ def prepare_files(*paths: Path | None) -> None:
 
 
 def _publish(report: reports.Report, arguments: Namespace) -> int:
-    print(report_text(report))
+    print(report_text(report), flush=True)
     if arguments.json:
         reports.write_json(report, arguments.json)
     if arguments.junit:
@@ -65,13 +60,14 @@ def conform(arguments: Namespace) -> int:
         profile=arguments.profile,
         shard=arguments.shard,
         golden=not arguments.no_golden,
-        # One process may claim all of an accelerator.
-        jobs=arguments.jobs
-        or (min(os.cpu_count() or 1, _JOBS) if arguments.device == "cpu" else 1),
+        jobs=arguments.jobs or default_jobs(arguments.device),
+        cache=None if arguments.no_cache else cache_folder(),
     )
-    session = Session(find_project(), selection)
+    session = open_session(project_here(), selection)
     prepare_files(arguments.json, arguments.junit)
-    return _publish(Runner(session, progress).run(), arguments)
+    with run_progress(session) as finished:
+        report = runner.run(session, finished)
+    return _publish(report, arguments)
 
 
 def merge(arguments: Namespace) -> int:
@@ -81,34 +77,69 @@ def merge(arguments: Namespace) -> int:
 
 
 def mutate(arguments: Namespace) -> int:
+    project, jobs = project_here(), default_jobs()
+    (backend,) = (backend.name for backend in BUILT_IN.values() if backend.numpy_tensors)
     selection = Selection(
-        ops=tuple(arguments.op), backends=("numpy",), seed=arguments.seed, golden=False
+        tuple(arguments.op),
+        (backend,),
+        seed=arguments.seed,
+        golden=False,
+        timeout=arguments.timeout,
+        jobs=jobs,
     )
-    session = Session(find_project(), selection)
-    with session.process(session.backends[0]) as process:
-        try:
-            score = Mutation(session, process).score(progress)
-        except (FailsUnchanged, ReferenceFault) as problem:
-            print(f"the suite fails with no fault planted: {problem}", file=sys.stderr)
-            return 1
+    packages = (backend, "common", "embedding_engine")
+    prefixes = (f"{project.package}.{backend}.", *(f"{project.kernels}.{p}." for p in packages))
+    with Checkers(open_session(project, selection), say) as checkers:
+        shares = [(prefixes, number, jobs) for number in range(jobs)]
+        scores = checkers.run_all("opspec.conformance.mutation.scoring:score", shares)
+    for lost in (score for score in scores if isinstance(score, Lost)):
+        print(f"the suite fails with no fault planted: {lost.message}", file=sys.stderr)
+        return 1
+    score = sum(scores, Score())
     print(score.text())
     return 0 if score.percent >= arguments.min_score else 1
 
 
 def audit(arguments: Namespace) -> int:
+    project, jobs = project_here(), "opspec.conformance.audit.jobs"
     selection = Selection(
-        ops=tuple(arguments.op),
-        backends=tuple(arguments.backend),
+        tuple(arguments.op),
+        tuple(arguments.backend),
         seed=arguments.seed,
         golden=False,
+        timeout=arguments.timeout,
+        jobs=default_jobs(),
     )
-    session = Session(find_project(), selection)
+    session = open_session(project, selection)
     prepare_files(arguments.json)
-    try:
-        found = run_audit(session, progress)
-    except ReferenceFault as fault:
-        print(f"the audit needs a working reference: {fault}", file=sys.stderr)
-        return 1
+    found, natives = Audit(selection.seed), collections.defaultdict(list)
+    installed = [name for name, backend in session.backends.items() if is_installed(backend)]
+    for name in (name for name in session.backends if name not in installed):
+        say(
+            f"{name} is not audited, since it is not installed; run: {session.backends[name].install}"
+        )
+    with Checkers(session, say) as checkers:
+        for versions, pairs in checkers.run_all(
+            f"{jobs}:mapped", [(n, project.natives) for n in installed]
+        ):
+            found.versions |= versions
+            for op, native in pairs:
+                natives[op].append(native)
+                if op not in project.ops:
+                    say(
+                        f"{native.title} is not audited: unknown op {op!r}{suggestion(op, project.ops)}"
+                    )
+        ops = [
+            op
+            for op, contract in session.contracts.items()
+            if natives[op] and not contract.has_state
+        ]
+        results = checkers.run_all(f"{jobs}:differences", [(op, natives[op]) for op in ops])
+    for op, result in zip(ops, results, strict=True):
+        if isinstance(result, Lost):
+            print(f"the audit needs a working reference: {op}: {result.message}", file=sys.stderr)
+            return 1
+        found.ops[op] = result
     print(found.text())
     if arguments.json:
         found.write_json(arguments.json)

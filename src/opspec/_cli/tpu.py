@@ -2,25 +2,81 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 from argparse import Namespace
 
-from opspec._cli.suite import prepare_files, progress
-from opspec.codegen.project import find_project
-from opspec.conformance.expected.expectation import ReferenceFault
+from opspec._base import installing
+from opspec._base.backends import BUILT_IN
+from opspec._base.diagnostics import UsageError, suggestion
+from opspec._cli.progress import say
+from opspec._cli.projects import project_here
+from opspec._cli.suite import prepare_files
+from opspec.codegen.project import Project
+from opspec.conformance.running.checkers import Checkers, Lost
+from opspec.conformance.running.projects import open_session
+from opspec.conformance.running.resources import default_jobs
+from opspec.conformance.running.selection import Selection
+from opspec.conformance.running.session import Session
 from opspec.conformance.tpu.calls import read_settings
-from opspec.conformance.tpu.compiling import TpuRun
+from opspec.conformance.tpu.results import TOPOLOGIES, TpuReport, program_name
+
+(_BACKEND,) = (backend for backend in BUILT_IN.values() if backend.tpu_compiler)
+
+
+def _chosen(project: Project, names: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Return the ops without state, and for each family with state the function that is its step."""
+    steps = {program_name(op): op.family for op in project.ops.values() if op.effects}
+    for name in names:
+        if name not in steps and name not in project.ops:
+            raise UsageError(f"unknown op {name!r}{suggestion(name, [*project.ops, *steps])}")
+        if name in project.ops and project.ops[name].effects:
+            step = program_name(project.ops[name])
+            raise UsageError(f"{name} has state; its family compiles as --op {step}")
+    ops = [name for name, op in project.ops.items() if not op.effects and name in (names or [name])]
+    return ops, {
+        name: f"{project.kernels}.{_BACKEND.name}.{family}:example_step"
+        for name, family in steps.items()
+        if name in (names or [name])
+    }
+
+
+def _stale_limitations(session: Session, report: TpuReport) -> list[str]:
+    seen = {program.limitation for program in report.programs}
+    return [
+        f"the limitation at {each.place} no longer fails; remove or correct it"
+        for each in session.limitations
+        if "tpu" in each.devices
+        and each.message
+        and each.reason not in seen
+        and each.version.contains(report.versions[_BACKEND.name], prereleases=True)
+    ]
 
 
 def tpu(arguments: Namespace) -> int:
-    settings = read_settings(arguments.arg)
-    try:
-        run = TpuRun(find_project(), arguments.op, settings, arguments.profile == "quick")
-    except ReferenceFault as fault:
-        print(f"choosing calls needs a working reference: {fault}", file=sys.stderr)
-        return 1
+    settings, project = read_settings(arguments.arg), project_here()
+    if not all(map(importlib.util.find_spec, (_BACKEND.requires, "libtpu"))):
+        raise UsageError(f"compiling for a TPU needs libtpu; run: {installing.TPU}")
+    if settings and len(arguments.op) != 1:
+        raise UsageError("--arg describes one call: name one --op")
+    (ops, steps), is_quick = _chosen(project, arguments.op), arguments.profile == "quick"
+    # With no op named, a selection would take them all.
+    named = ops or [name for name, op in project.ops.items() if op.effects]
+    selection = Selection(tuple(named), (_BACKEND.name,), profile="full", jobs=default_jobs())
+    session = open_session(project, selection)
     prepare_files(arguments.json)
-    report = run.run(arguments.topology, (lambda _: None) if settings else progress)
+    slices = dict.fromkeys(TOPOLOGIES.get(name, name) for name in arguments.topology or TOPOLOGIES)
+    with Checkers(session, (lambda _: None) if settings else say) as checkers:
+        tasks = [(topology, steps, settings, is_quick) for topology in slices]
+        parts = checkers.run_all("opspec.conformance.tpu.compiling:compile_on_slice", tasks)
+    for lost in (part for part in parts if isinstance(part, Lost)):
+        print(f"choosing calls needs a working reference: {lost.message}", file=sys.stderr)
+        return 1
+    report: TpuReport = parts[0]
+    report.programs = [program for part in parts for program in part.programs]
+    # Which shapes the compiler refuses differs by op and generation, so a part of a run cannot tell.
+    if not (arguments.op or is_quick or arguments.topology):
+        report.stale = _stale_limitations(session, report)
     if arguments.json:
         report.write_json(arguments.json)
     if settings and report.programs:

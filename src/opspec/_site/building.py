@@ -14,7 +14,8 @@ from typing import Any
 
 import jinja2
 
-from opspec._base.backends import BUILT_IN, install_command
+from opspec._base import installing
+from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import UsageError, display_path, read_text
 from opspec._site import markdown, op_page
 from opspec._site.scoreboard import Scoreboard
@@ -129,7 +130,7 @@ def pages(project: Project, board: Scoreboard, audit: Any) -> dict[str, str]:
 def build(project: Project, generated: dict[str, str], out: Path) -> bool:
     """Replaces the site in `out`. False if Sphinx warned; `out` then stays as it was."""
     if not all(map(importlib.util.find_spec, ("sphinx", "furo", "myst_parser", "sphinx_design"))):
-        raise UsageError(f"building the site needs Sphinx; run: {install_command('docs')}")
+        raise UsageError(f"building the site needs Sphinx; run: {installing.DOCS}")
     if out.exists() and not (out / _MARKER).exists() and (out.is_file() or any(out.iterdir())):
         raise UsageError(
             f"{out} holds files that opspec did not build; name an empty or new folder"

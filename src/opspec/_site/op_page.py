@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import importlib.util
+import re
 import textwrap
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,21 +13,17 @@ import numpy as np
 
 from opspec._base.diagnostics import FileErrors
 from opspec._site import markdown
+from opspec.backend import Backend
 from opspec.codegen.emit import descriptions
 from opspec.codegen.emit.python_text import literal, wrapped_call
 from opspec.codegen.model import Attr, Convert, Example, Input, Op, Output, Rule
 from opspec.codegen.project import Project
 from opspec.codegen.reading import spec_keys
-from opspec.conformance.case import Case, example_case
+from opspec.conformance.case import Case
+from opspec.conformance.cases.examples import example_case
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
 from opspec.conformance.running.scripts import array_source, numbers_source, short_values
 from opspec.conformance.tensors import dtype_of
-
-# How each framework's users make a tensor. Any other backend is shown with NumPy arrays.
-_CONSTRUCTORS = {
-    "jax": ("import jax.numpy as jnp", "jnp", "array"),
-    "tensorflow": ("import tensorflow as tf", "tf", "constant"),
-}
 
 
 @dataclass(frozen=True)
@@ -182,15 +179,15 @@ def definition(project: Project, op: Op) -> str:
     return "\n\n\n".join(map(textwrap.dedent, texts))
 
 
-def _value_source(value: Any, backend: str) -> str:
+def _value_source(value: Any, backend: Backend) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(_value_source(item, backend) for item in value)}]"
     if not isinstance(value, np.ndarray):
         return literal(value)
-    if backend not in _CONSTRUCTORS or not value.size:
+    if not (backend.constructor and value.size):
         return array_source(value)
-    _, module, function = _CONSTRUCTORS[backend]
-    return f"{module}.{function}({numbers_source(short_values(value))}, {module}.{dtype_of(value)})"
+    values = numbers_source(short_values(value))
+    return backend.constructor[1].format(values=values, dtype=dtype_of(value))
 
 
 def _result_source(value: Any) -> str:
@@ -213,7 +210,7 @@ def _outcome(op: Op, example: Example, case: Case) -> list[str]:
     return [f"{op.rule_errors[rule]}: {broken[0].message if broken else f'[{rule}]'}"]
 
 
-def example_source(module: str, case: Case, backend: str, results: list[str]) -> str:
+def example_source(module: str, case: Case, backend: Backend, results: list[str]) -> str:
     op = case.op
     lines = wrapped_call(
         f"ops.{op.name}",
@@ -223,9 +220,9 @@ def example_source(module: str, case: Case, backend: str, results: list[str]) ->
     body = "\n".join(lines)
     imports = ["import ml_dtypes"] * ("ml_dtypes." in body)
     imports += ["import numpy as np"] * (
-        backend not in _CONSTRUCTORS or "np." in body.replace("jnp.", "")
+        not backend.constructor or bool(re.search(r"\bnp\.", body))
     )
-    imports += [_CONSTRUCTORS[backend][0]] if backend in _CONSTRUCTORS else []
+    imports += [backend.constructor[0]] if backend.constructor else []
     comments = [f"# {line}" for result in results for line in textwrap.wrap(result, 74)]
     return "\n".join([*imports, f"import {module} as ops", "", body, *comments])
 
@@ -239,7 +236,7 @@ def example_entries(project: Project, op: Op) -> list[ExampleEntry]:
         )
         results = _outcome(op, example, case)
         tabs = {
-            b.title: example_source(f"{project.package_of(b)}.{b.name}", case, b.name, results)
+            b.title: example_source(f"{project.package_of(b)}.{b.name}", case, b, results)
             for b in project.all_backends
             if project.implements(b, op)
         }

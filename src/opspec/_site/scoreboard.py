@@ -8,6 +8,7 @@ from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.conformance.reports.report import Report, Row, declared
+from opspec.conformance.reports.terminal import counts
 from opspec.conformance.tpu.results import Compiled, TpuReport, program_name
 
 _NOT_RUN = "not run"
@@ -20,16 +21,15 @@ class Grid:
     rows: dict[str, list[str]]
 
 
-def _counts(passed: int, failed: int, known: int) -> str:
+def _counts(passed: int, failed: int, known: int, unchecked: int = 0) -> str:
     if failed:
         return f"✗ {failed:,} failed"
-    return " ".join([f"✓ {passed:,}"] * bool(passed) + [f"△ {known:,}"] * bool(known)) or _NOT_RUN
+    marks = {"✓": passed, "△": known, "?": unchecked}
+    return " ".join(f"{mark} {count:,}" for mark, count in marks.items() if count) or _NOT_RUN
 
 
 def _cell(rows: list[Row]) -> str:
-    return _counts(
-        *(sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "known"))
-    )
+    return _counts(*counts(rows))
 
 
 def _tpu_cell(programs: list[Compiled]) -> str:
@@ -72,7 +72,7 @@ class Scoreboard:
         self.limitations: dict[tuple[str, str], list[str]] = {}
         for where, reason, op in dict.fromkeys(known):
             self.limitations.setdefault((where, reason), []).append(op)
-        self.has_tpu = any(backend.name == "jax" for backend in project.backends)
+        self.has_tpu = any(backend.tpu_compiler for backend in project.backends)
 
     def _programs(self, op: Op) -> list[Compiled] | None:
         """None for an op that cannot be compiled."""
@@ -133,6 +133,8 @@ class Scoreboard:
                     else "△ has a known limitation"
                     if row.known
                     else "✓ passes"
+                    if row.passed
+                    else "? is unchecked"
                 )
                 if row and not row.failed and mode.traces and op.effects and op.effects.eager_only:
                     state = "refuses to be traced"

@@ -3,28 +3,18 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from opspec.errors import DTypeError, OutOfRangeError, ShapeError
+from opspec.errors import OutOfRangeError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec_torch.kernels.torch import ctc as _kernels
-from opspec_torch.support import Call, Tensor, TensorLike
+from opspec_torch.support import Call, TensorLike
 
-_INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-
-
-@Call.result_class
-class CtcUniqueLabelsResult(NamedTuple):
-    """The outputs of `ctc_unique_labels`."""
-
-    y: Tensor
-    idx: Tensor
+from . import CtcUniqueLabelsResult
 
 
 @Call.binding
-def ctc_unique_labels(
-    labels: TensorLike,
-    name: str | None = None,
-) -> CtcUniqueLabelsResult:
+def ctc_unique_labels(labels: TensorLike, name: str | None = None) -> CtcUniqueLabelsResult:
     """Find the distinct labels of each row, and each label's place among them.
 
     The result can be passed as `unique` to `tf.nn.ctc_loss`. A label of 0 is a value like any
@@ -33,19 +23,17 @@ def ctc_unique_labels(
     Parameters
     ----------
     labels : tensor
-        One sequence of labels a row.
-        Shape [batch, length]; any integer dtype.
+        One sequence of labels a row. Shape [batch, length]; any integer dtype.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     y : tensor
-        Each row's distinct labels in first-seen order, padded with 0.
-        Shape [batch, length]; dtype int64.
+        Each row's distinct labels in first-seen order, padded with 0. Shape [batch, length]; dtype
+        int64.
     idx : tensor
-        Where each label stands in its row of `y`.
-        Shape [batch, length]; dtype int32.
+        Where each label stands in its row of `y`. Shape [batch, length]; dtype int32.
 
     Raises
     ------
@@ -58,33 +46,19 @@ def ctc_unique_labels(
     """
     with Call("ctc_unique_labels", name) as _call:
         _ok: Any
-        labels = _call.tensor("labels", labels, _INTEGER)
-        _labels_dtype = _call.dtype(labels)
-        if _labels_dtype not in _INTEGER:
-            raise _call.error(
-                DTypeError,
-                "labels-dtype",
-                "labels has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32 or uint64",
-                _labels_dtype,
-            )
+        labels = _call.tensor("labels", labels, _dtypes.INTEGER)
+        _call.check_dtype("labels", labels, _dtypes.INTEGER)
         _labels_shape = _call.shape(labels)
         if len(_labels_shape) != 2:
             raise _call.error(
-                ShapeError,
-                "labels-rank",
-                "labels has shape {}, but [batch, length] needs rank 2",
+                ShapeError, "labels-rank", "labels has shape {}, but [batch, length] needs rank 2",
                 _labels_shape,
             )
         _labels_values = _call.values(labels)
         if not _call.holds(_ok := _call.fits(_labels_values, _call.narrow("int64"))):
             _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "label-fits",
-                "labels{at} = {} does not fit y's dtype, {}",
-                _labels_values,
-                _call.narrow("int64"),
+                _ok, OutOfRangeError, "label-fits", "labels{at} = {} does not fit y's dtype, {}",
+                _labels_values, _call.narrow("int64"),
             )
         _result = _call.run(_kernels.ctc_unique_labels, labels)
         return CtcUniqueLabelsResult(_result[0], _result[1])

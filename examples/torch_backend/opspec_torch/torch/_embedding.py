@@ -7,36 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec_torch.kernels.torch import embedding as _kernels
 from opspec_torch.support import Call, Tensor, TensorLike
 
-_ANY = (
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 @Call.binding
 def embedding_lookup_unique(
-    params: TensorLike | Sequence[TensorLike],
-    ids: TensorLike,
-    partition_strategy: str = "mod",
-    name: str | None = None,
-    *,
-    max_unique_ids: int | None = None,
+    params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",
+    name: str | None = None, *, max_unique_ids: int | None = None,
 ) -> Tensor:
     """Look up ids in a table that may be sharded, fetching each distinct id once.
 
@@ -47,11 +28,9 @@ def embedding_lookup_unique(
     Parameters
     ----------
     params : tensor or variable, or a list of them; may be sharded over a mesh
-        The table, or its shards in order.
-        Shape [shard_rows, row...]; T (any dtype).
+        The table, or its shards in order. Shape [shard_rows, row...]; T (any dtype).
     ids : tensor
-        The rows to read.
-        Shape [picks...]; int32 or int64.
+        The rows to read. Shape [picks...]; int32 or int64.
     partition_strategy : str, default "mod"
         With `mod`, id `i` is row `i // shards` of shard `i % shards`. With `div`, each shard holds
         consecutive ids.
@@ -64,8 +43,7 @@ def embedding_lookup_unique(
     Returns
     -------
     embeddings : tensor
-        A row for each id.
-        Shape [picks..., row...]; dtype T.
+        A row for each id. Shape [picks..., row...]; dtype T.
 
     Raises
     ------
@@ -81,69 +59,43 @@ def embedding_lookup_unique(
     """
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _ANY, or_single=True)
+        params = _call.tensors("params", params, _dtypes.ANY, or_single=True)
         if len(params) < 1:
             raise _call.error(
-                InvalidArgumentError,
-                "params-min-count",
-                "params has {} tensors, but needs at least 1",
-                len(params),
+                InvalidArgumentError, "params-min-count",
+                "params has {} tensors, but needs at least 1", len(params),
             )
+        _call.check_dtype("params", params, _dtypes.ANY)
         _params_dtype = [_call.dtype(_item) for _item in params]
-        for i in range(len(params)):
-            if _params_dtype[i] not in _ANY:
-                raise _call.error(
-                    DTypeError,
-                    "params-dtype",
-                    "params[{}] has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                    "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                    "complex128",
-                    i,
-                    _params_dtype[i],
-                )
         T = _params_dtype[0]
         for i in range(len(params)):
             if _params_dtype[i] != T:
                 raise _call.error(
-                    DTypeError,
-                    "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}",
-                    i,
-                    _params_dtype[i],
-                    T,
+                    DTypeError, "params-same-dtype",
+                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
                 )
-        ids = _call.tensor("ids", ids, ("int32", "int64"))
-        _ids_dtype = _call.dtype(ids)
-        if _ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError, "ids-dtype", "ids has dtype {}, but must be int32 or int64", _ids_dtype
-            )
+        ids = _call.tensor("ids", ids, _INT32_OR_INT64)
+        _call.check_dtype("ids", ids, _INT32_OR_INT64)
         if max_unique_ids is not None:
             max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
         partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
         if max_unique_ids is not None and max_unique_ids < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0",
-                max_unique_ids,
+                InvalidArgumentError, "max-unique-ids-range",
+                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
             )
         shards = len(params)
         if shards > 1 and partition_strategy not in ("mod", "div"):
             raise _call.error(
-                InvalidArgumentError,
-                "partition-strategy-choice",
-                "partition_strategy is '{}', but must be 'mod' or 'div'",
-                partition_strategy,
+                InvalidArgumentError, "partition-strategy-choice",
+                "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
             )
         _params_shape = [_call.shape(_item) for _item in params]
         for i in range(len(params)):
             if len(_params_shape[i]) < 1:
                 raise _call.error(
-                    ShapeError,
-                    "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1",
-                    i,
+                    ShapeError, "params-rank",
+                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
                     _params_shape[i],
                 )
         shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
@@ -151,42 +103,26 @@ def embedding_lookup_unique(
         for i in range(len(params)):
             if _params_shape[i][1:] != row:
                 raise _call.error(
-                    ShapeError,
-                    "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}",
-                    i,
-                    _params_shape[i],
-                    row,
+                    ShapeError, "params-dim-row",
+                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                    _params_shape[i], row,
                 )
         rows = sum(shard_rows)
         for i in range(shards):
             if shard_rows[i] != (rows + shards - 1 - i) // shards:
                 raise _call.error(
-                    ShapeError,
-                    "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}",
-                    i,
-                    shard_rows[i],
-                    rows,
-                    shards,
-                    (rows + shards - 1 - i) // shards,
+                    ShapeError, "shard-sizes",
+                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
                 )
         _ids_values = _call.values(ids)
         id_in_range = None
         if not _call.holds(_ok := _call.between(0, _ids_values, rows)):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "ids{at} = {} is not in [0, {})",
-                _ids_values,
+                _ok, OutOfRangeError, "id-in-range", "ids{at} = {} is not in [0, {})", _ids_values,
                 rows,
             )
         return _call.run(
-            _kernels.embedding_lookup_unique,
-            params,
-            ids,
-            partition_strategy,
-            max_unique_ids,
+            _kernels.embedding_lookup_unique, params, ids, partition_strategy, max_unique_ids,
             id_in_range=id_in_range,
         )

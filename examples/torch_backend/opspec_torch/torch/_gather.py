@@ -6,35 +6,16 @@ from __future__ import annotations
 from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec_torch.kernels.torch import gather as _kernels
 from opspec_torch.support import Call, DTypeLike, Size, Tensor, TensorLike
 
-_ANY = (
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
-_INTEGER = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 @Call.binding
 def gather(
-    params: TensorLike,
-    indices: TensorLike,
-    axis: int | None = None,
-    batch_dims: int = 0,
+    params: TensorLike, indices: TensorLike, axis: int | None = None, batch_dims: int = 0,
     name: str | None = None,
 ) -> Tensor:
     """Gather slices along an axis by index.
@@ -45,11 +26,9 @@ def gather(
     Parameters
     ----------
     params : tensor or variable
-        The tensor to read from.
-        Shape [batch..., outer..., rows, row...]; T (any dtype).
+        The tensor to read from. Shape [batch..., outer..., rows, row...]; T (any dtype).
     indices : tensor
-        Positions along `axis`.
-        Shape [batch..., picks...]; int32 or int64.
+        Positions along `axis`. Shape [batch..., picks...]; int32 or int64.
     axis : int, default None
         The axis to gather along; by default the first after the batch dimensions.
     batch_dims : int, default 0
@@ -61,8 +40,7 @@ def gather(
     Returns
     -------
     output : tensor
-        A slice for each index.
-        Shape [batch..., outer..., picks..., row...]; dtype T.
+        A slice for each index. Shape [batch..., outer..., picks..., row...]; dtype T.
 
     Raises
     ------
@@ -77,106 +55,68 @@ def gather(
     """
     with Call("gather", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _ANY)
-        _params_dtype = _call.dtype(params)
-        if _params_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "params-dtype",
-                "params has dtype {}, but must be bool, int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _params_dtype,
-            )
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
+        params = _call.tensor("params", params, _dtypes.ANY)
+        _call.check_dtype("params", params, _dtypes.ANY)
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         if axis is not None:
             axis = _call.attr("axis", axis, "int")
         batch_dims = _call.attr("batch_dims", batch_dims, "int")
         _params_shape = _call.shape(params)
-        if axis is not None and not (-len(_params_shape) <= axis and axis <= len(_params_shape) - 1):
+        if axis is not None and not -len(_params_shape) <= axis < len(_params_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [{}, {}]",
-                axis,
-                -len(_params_shape),
-                len(_params_shape) - 1,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
+                -len(_params_shape), len(_params_shape) - 1,
             )
         _indices_shape = _call.shape(indices)
         batch_rank = batch_dims + len(_indices_shape) if batch_dims < 0 else batch_dims
         gather_axis = batch_rank if axis is None else axis + len(_params_shape) if axis < 0 else axis
         if gather_axis < batch_rank:
             raise _call.error(
-                InvalidArgumentError,
-                "axis-valid",
-                "axis is {}, which lies among the {} batch dimensions",
-                axis,
-                batch_rank,
+                InvalidArgumentError, "axis-valid",
+                "axis is {}, which lies among the {} batch dimensions", axis, batch_rank,
             )
         if batch_dims < -len(_indices_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "batch-dims-range",
-                "batch_dims is {}, but must be at least {}",
-                batch_dims,
-                -len(_indices_shape),
+                InvalidArgumentError, "batch-dims-range",
+                "batch_dims is {}, but must be at least {}", batch_dims, -len(_indices_shape),
             )
-        if not (len(_params_shape) >= batch_rank + (gather_axis - batch_rank) + 1 and batch_rank >= 0 and gather_axis - batch_rank >= 0):
+        if not (len(_params_shape) > gather_axis and batch_rank >= 0 and gather_axis >= batch_rank):
             raise _call.error(
-                ShapeError,
-                "params-rank",
+                ShapeError, "params-rank",
                 "params has shape {}, but [batch..., outer..., rows, row...] needs rank at least "
-                "{}",
-                _params_shape,
-                batch_rank + (gather_axis - batch_rank) + 1,
+                "{}", _params_shape, gather_axis + 1,
             )
         batch = _params_shape[:batch_rank]
-        rows = _params_shape[batch_rank + (gather_axis - batch_rank)]
+        rows = _params_shape[gather_axis]
         if len(_indices_shape) < len(batch):
             raise _call.error(
-                ShapeError,
-                "indices-rank",
+                ShapeError, "indices-rank",
                 "indices has shape {}, but [batch..., picks...] needs rank at least {}",
-                _indices_shape,
-                len(batch),
+                _indices_shape, len(batch),
             )
         if _indices_shape[:len(batch)] != batch:
             raise _call.error(
-                ShapeError,
-                "indices-dim-batch",
+                ShapeError, "indices-dim-batch",
                 "indices has shape {}, but must match [batch..., picks...] with batch = {}",
-                _indices_shape,
-                batch,
+                _indices_shape, batch,
             )
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := _call.between(0, _indices_values, rows)):
             index_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "index-in-range",
-                "indices{at} = {} is not in [0, {})",
-                _indices_values,
-                rows,
+                _ok, OutOfRangeError, "index-in-range", "indices{at} = {} is not in [0, {})",
+                _indices_values, rows,
             )
         return _call.run(
-            _kernels.gather, params, indices, gather_axis, batch_rank, index_in_range=index_in_range
+            _kernels.gather, params, indices, gather_axis, batch_rank,
+            index_in_range=index_in_range,
         )
 
 
 @Call.binding
 def one_hot(
-    indices: TensorLike,
-    depth: Size,
-    axis: int = -1,
-    dtype: DTypeLike = "float32",
+    indices: TensorLike, depth: Size, axis: int = -1, dtype: DTypeLike = "float32",
     name: str | None = None,
 ) -> Tensor:
     """Turn each index into a vector with a single one.
@@ -187,8 +127,7 @@ def one_hot(
     Parameters
     ----------
     indices : tensor
-        Where the ones go.
-        Shape [dims...]; any integer dtype.
+        Where the ones go. Shape [dims...]; any integer dtype.
     depth : size
         The length of each vector.
     axis : int, default -1
@@ -201,8 +140,7 @@ def one_hot(
     Returns
     -------
     output : tensor
-        The vectors.
-        Shape [before..., depth, after...]; dtype dtype.
+        The vectors. Shape [before..., depth, after...]; dtype dtype.
 
     Raises
     ------
@@ -212,30 +150,19 @@ def one_hot(
         Rules: depth-type, axis-type, depth-range, axis-range.
     """
     with Call("one_hot", name) as _call:
-        indices = _call.tensor("indices", indices, _INTEGER)
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in _INTEGER:
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32 or uint64",
-                _indices_dtype,
-            )
+        indices = _call.tensor("indices", indices, _dtypes.INTEGER)
+        _call.check_dtype("indices", indices, _dtypes.INTEGER)
         depth = _call.attr("depth", depth, "size")
         axis = _call.attr("axis", axis, "int")
         dtype = _call.attr("dtype", dtype, "dtype")
         if depth < 0:
             raise _call.error(
-                InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth
+                InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth,
             )
         _indices_shape = _call.shape(indices)
-        if not (-1 <= axis and axis <= len(_indices_shape)):
+        if not -1 <= axis <= len(_indices_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [-1, {}]",
-                axis,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
                 len(_indices_shape),
             )
         new_axis = len(_indices_shape) if axis == -1 else axis
@@ -244,12 +171,8 @@ def one_hot(
 
 @Call.binding
 def resource_gather(
-    resource: TensorLike,
-    indices: TensorLike,
-    dtype: DTypeLike | None = None,
-    batch_dims: int = 0,
-    validate_indices: bool = True,
-    name: str | None = None,
+    resource: TensorLike, indices: TensorLike, dtype: DTypeLike | None = None, batch_dims: int = 0,
+    validate_indices: bool = True, name: str | None = None,
 ) -> Tensor:
     """Gather rows of a variable by index.
 
@@ -258,11 +181,9 @@ def resource_gather(
     Parameters
     ----------
     resource : tensor or variable
-        The table.
-        Shape [batch..., rows, row...]; T (any dtype).
+        The table. Shape [batch..., rows, row...]; T (any dtype).
     indices : tensor
-        The rows to read.
-        Shape [batch..., picks...]; int32 or int64.
+        The rows to read. Shape [batch..., picks...]; int32 or int64.
     dtype : dtype, default None
         The dtype that the variable must hold.
     batch_dims : int, default 0
@@ -275,8 +196,7 @@ def resource_gather(
     Returns
     -------
     output : tensor
-        A row for each index.
-        Shape [batch..., picks..., row...]; dtype T.
+        A row for each index. Shape [batch..., picks..., row...]; dtype T.
 
     Raises
     ------
@@ -291,81 +211,54 @@ def resource_gather(
     """
     with Call("resource_gather", name) as _call:
         _ok: Any
-        resource = _call.tensor("resource", resource, _ANY)
+        resource = _call.tensor("resource", resource, _dtypes.ANY)
+        _call.check_dtype("resource", resource, _dtypes.ANY)
         _resource_dtype = _call.dtype(resource)
-        if _resource_dtype not in _ANY:
-            raise _call.error(
-                DTypeError,
-                "resource-dtype",
-                "resource has dtype {}, but must be bool, int8, int16, int32, int64, uint8, "
-                "uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64 or "
-                "complex128",
-                _resource_dtype,
-            )
         T = _resource_dtype
-        indices = _call.tensor("indices", indices, ("int32", "int64"))
-        _indices_dtype = _call.dtype(indices)
-        if _indices_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "indices-dtype",
-                "indices has dtype {}, but must be int32 or int64",
-                _indices_dtype,
-            )
+        indices = _call.tensor("indices", indices, _INT32_OR_INT64)
+        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         if dtype is not None:
             dtype = _call.attr("dtype", dtype, "dtype")
         batch_dims = _call.attr("batch_dims", batch_dims, "int")
         validate_indices = _call.attr("validate_indices", validate_indices, "bool")
         if batch_dims < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "batch-dims-range",
-                "batch_dims is {}, but must be at least 0",
-                batch_dims,
+                InvalidArgumentError, "batch-dims-range",
+                "batch_dims is {}, but must be at least 0", batch_dims,
             )
         _resource_shape = _call.shape(resource)
-        if len(_resource_shape) < batch_dims + 1:
+        if len(_resource_shape) <= batch_dims:
             raise _call.error(
-                ShapeError,
-                "resource-rank",
+                ShapeError, "resource-rank",
                 "resource has shape {}, but [batch..., rows, row...] needs rank at least {}",
-                _resource_shape,
-                batch_dims + 1,
+                _resource_shape, batch_dims + 1,
             )
         batch = _resource_shape[:batch_dims]
         rows = _resource_shape[batch_dims]
         _indices_shape = _call.shape(indices)
         if len(_indices_shape) < len(batch):
             raise _call.error(
-                ShapeError,
-                "indices-rank",
+                ShapeError, "indices-rank",
                 "indices has shape {}, but [batch..., picks...] needs rank at least {}",
-                _indices_shape,
-                len(batch),
+                _indices_shape, len(batch),
             )
         if _indices_shape[:len(batch)] != batch:
             raise _call.error(
-                ShapeError,
-                "indices-dim-batch",
+                ShapeError, "indices-dim-batch",
                 "indices has shape {}, but must match [batch..., picks...] with batch = {}",
-                _indices_shape,
-                batch,
+                _indices_shape, batch,
             )
         if not (dtype is None or dtype == T):
             raise _call.error(
-                DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T
+                DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T,
             )
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := _call.between(0, _indices_values, rows)):
             index_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "index-in-range",
-                "indices{at} = {} is not in [0, {})",
-                _indices_values,
-                rows,
+                _ok, OutOfRangeError, "index-in-range", "indices{at} = {} is not in [0, {})",
+                _indices_values, rows,
             )
         return _call.run(
-            _kernels.resource_gather, resource, indices, batch_dims, index_in_range=index_in_range
+            _kernels.resource_gather, resource, indices, batch_dims, index_in_range=index_in_range,
         )

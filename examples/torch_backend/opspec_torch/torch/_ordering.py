@@ -3,42 +3,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.errors import InvalidArgumentError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec_torch.kernels.torch import ordering as _kernels
-from opspec_torch.support import Call, Size, Tensor, TensorLike
+from opspec_torch.support import Call, Size, TensorLike
 
-_REAL = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-)
-
-
-@Call.result_class
-class TopKResult(NamedTuple):
-    """The outputs of `top_k`."""
-
-    values: Tensor
-    indices: Tensor
+from . import TopKResult, UniqueResult
 
 
 @Call.binding
-def top_k(
-    input: TensorLike,
-    k: Size = 1,
-    name: str | None = None,
-) -> TopKResult:
+def top_k(input: TensorLike, k: Size = 1, name: str | None = None) -> TopKResult:
     """Find the k largest values along the last axis, largest first.
 
     NaN sorts above infinity whatever its sign, -0.0 equals 0.0, and a tie goes to the lower
@@ -47,8 +21,7 @@ def top_k(
     Parameters
     ----------
     input : tensor
-        The values.
-        Shape [batch..., length]; T (any real dtype).
+        The values. Shape [batch..., length]; T (any real dtype).
     k : size, default 1
         How many to find.
     name : str, default None
@@ -57,11 +30,9 @@ def top_k(
     Returns
     -------
     values : tensor
-        The largest values.
-        Shape [batch..., k]; dtype T.
+        The largest values. Shape [batch..., k]; dtype T.
     indices : tensor
-        Their positions.
-        Shape [batch..., k]; dtype int32.
+        Their positions. Shape [batch..., k]; dtype int32.
 
     Raises
     ------
@@ -73,54 +44,29 @@ def top_k(
         Rules: input-rank.
     """
     with Call("top_k", name) as _call:
-        input = _call.tensor("input", input, _REAL)
-        _input_dtype = _call.dtype(input)
-        if _input_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "input-dtype",
-                "input has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, "
-                "uint32, uint64, float16, bfloat16, float32 or float64",
-                _input_dtype,
-            )
+        input = _call.tensor("input", input, _dtypes.REAL)
+        _call.check_dtype("input", input, _dtypes.REAL)
         k = _call.attr("k", k, "size")
         if k < 0:
             raise _call.error(InvalidArgumentError, "k-range", "k is {}, but must be at least 0", k)
         _input_shape = _call.shape(input)
         if len(_input_shape) < 1:
             raise _call.error(
-                ShapeError,
-                "input-rank",
-                "input has shape {}, but [batch..., length] needs rank at least 1",
-                _input_shape,
+                ShapeError, "input-rank",
+                "input has shape {}, but [batch..., length] needs rank at least 1", _input_shape,
             )
         length = _input_shape[-1]
         if k > length:
             raise _call.error(
-                InvalidArgumentError,
-                "enough-values",
-                "k is {}, but the last axis has only {} values",
-                k,
-                length,
+                InvalidArgumentError, "enough-values",
+                "k is {}, but the last axis has only {} values", k, length,
             )
         _result = _call.run(_kernels.top_k, input, k)
         return TopKResult(_result[0], _result[1])
 
 
-@Call.result_class
-class UniqueResult(NamedTuple):
-    """The outputs of `unique`."""
-
-    y: Tensor
-    idx: Tensor
-    count: Tensor  # type: ignore[assignment, unused-ignore]
-
-
 @Call.binding
-def unique(
-    x: TensorLike,
-    name: str | None = None,
-) -> UniqueResult:
+def unique(x: TensorLike, name: str | None = None) -> UniqueResult:
     """Find the distinct values of a vector, in first-seen order.
 
     Each NaN is its own value. -0.0 equals 0.0, and `y` holds whichever came first. `y` has the
@@ -129,22 +75,18 @@ def unique(
     Parameters
     ----------
     x : tensor
-        The values.
-        Shape [length]; T (any real dtype).
+        The values. Shape [length]; T (any real dtype).
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     y : tensor
-        The distinct values, padded with 0.
-        Shape [length]; dtype T.
+        The distinct values, padded with 0. Shape [length]; dtype T.
     idx : tensor
-        Where each value of `x` stands in `y`.
-        Shape [length]; dtype int32.
+        Where each value of `x` stands in `y`. Shape [length]; dtype int32.
     count : tensor
-        The number of distinct values.
-        Shape []; dtype int32.
+        The number of distinct values. Shape []; dtype int32.
 
     Raises
     ------
@@ -154,20 +96,12 @@ def unique(
         Rules: x-rank.
     """
     with Call("unique", name) as _call:
-        x = _call.tensor("x", x, _REAL)
-        _x_dtype = _call.dtype(x)
-        if _x_dtype not in _REAL:
-            raise _call.error(
-                DTypeError,
-                "x-dtype",
-                "x has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32 or float64",
-                _x_dtype,
-            )
+        x = _call.tensor("x", x, _dtypes.REAL)
+        _call.check_dtype("x", x, _dtypes.REAL)
         _x_shape = _call.shape(x)
         if len(_x_shape) != 1:
             raise _call.error(
-                ShapeError, "x-rank", "x has shape {}, but [length] needs rank 1", _x_shape
+                ShapeError, "x-rank", "x has shape {}, but [length] needs rank 1", _x_shape,
             )
         _result = _call.run(_kernels.unique, x)
         return UniqueResult(_result[0], _result[1], _result[2])

@@ -5,34 +5,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.errors import InvalidArgumentError, OutOfRangeError, ShapeError
+from opspec.runtimes import dtypes as _dtypes
 from opspec_torch.kernels.torch import segment as _kernels
 from opspec_torch.support import Call, Size, Tensor, TensorLike
 
-_NUMERIC = (
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-)
+_INT32_OR_INT64 = ("int32", "int64")
 
 
 @Call.binding
 def segment_sum(
-    data: TensorLike,
-    segment_ids: TensorLike,
-    num_segments: Size,
-    name: str | None = None,
+    data: TensorLike, segment_ids: TensorLike, num_segments: Size, name: str | None = None,
 ) -> Tensor:
     """Sum the rows of each segment. An empty segment gives 0.
 
@@ -41,11 +24,10 @@ def segment_sum(
     Parameters
     ----------
     data : tensor
-        The rows to reduce.
-        Shape [items..., row...]; T (any numeric dtype).
+        The rows to reduce. Shape [items..., row...]; T (any numeric dtype).
     segment_ids : tensor
-        Each row's segment, in any order. A row with a negative id is dropped.
-        Shape [items...]; int32 or int64.
+        Each row's segment, in any order. A row with a negative id is dropped. Shape [items...];
+        int32 or int64.
     num_segments : size
         The number of segments.
     name : str, default None
@@ -54,8 +36,7 @@ def segment_sum(
     Returns
     -------
     output : tensor
-        A row for each segment.
-        Shape [num_segments, row...]; dtype T.
+        A row for each segment. Shape [num_segments, row...]; dtype T.
 
     Raises
     ------
@@ -70,63 +51,39 @@ def segment_sum(
     """
     with Call("segment_sum", name) as _call:
         _ok: Any
-        data = _call.tensor("data", data, _NUMERIC)
-        _data_dtype = _call.dtype(data)
-        if _data_dtype not in _NUMERIC:
-            raise _call.error(
-                DTypeError,
-                "data-dtype",
-                "data has dtype {}, but must be int8, int16, int32, int64, uint8, uint16, uint32, "
-                "uint64, float16, bfloat16, float32, float64, complex64 or complex128",
-                _data_dtype,
-            )
-        segment_ids = _call.tensor("segment_ids", segment_ids, ("int32", "int64"))
-        _segment_ids_dtype = _call.dtype(segment_ids)
-        if _segment_ids_dtype not in ("int32", "int64"):
-            raise _call.error(
-                DTypeError,
-                "segment-ids-dtype",
-                "segment_ids has dtype {}, but must be int32 or int64",
-                _segment_ids_dtype,
-            )
+        data = _call.tensor("data", data, _dtypes.NUMERIC)
+        _call.check_dtype("data", data, _dtypes.NUMERIC)
+        segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
+        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
         num_segments = _call.attr("num_segments", num_segments, "size")
         if num_segments < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "num-segments-range",
-                "num_segments is {}, but must be at least 0",
-                num_segments,
+                InvalidArgumentError, "num-segments-range",
+                "num_segments is {}, but must be at least 0", num_segments,
             )
         _segment_ids_shape = _call.shape(segment_ids)
         items = _segment_ids_shape
         _data_shape = _call.shape(data)
         if len(_data_shape) < len(items):
             raise _call.error(
-                ShapeError,
-                "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}",
-                _data_shape,
+                ShapeError, "data-rank",
+                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
                 len(items),
             )
         if _data_shape[:len(items)] != items:
             raise _call.error(
-                ShapeError,
-                "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}",
-                _data_shape,
+                ShapeError, "data-dim-items",
+                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
                 items,
             )
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):
             id_in_range = _call.enforce(
-                _ok,
-                OutOfRangeError,
-                "id-in-range",
-                "segment_ids{at} = {} is not below num_segments, {}",
-                _segment_ids_values,
+                _ok, OutOfRangeError, "id-in-range",
+                "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
         return _call.run(
-            _kernels.segment_sum, data, segment_ids, num_segments, id_in_range=id_in_range
+            _kernels.segment_sum, data, segment_ids, num_segments, id_in_range=id_in_range,
         )

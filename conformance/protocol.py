@@ -1,4 +1,4 @@
-"""What the runner and a backend's process say to each other."""
+"""What a checker and a backend's process say to each other."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ class Start:
     device: str
     quick: bool
     import_paths: list[str]
+    #: The folder for compiled programs, if they are to be kept.
+    cache: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,3 @@ class Reply:
     modified: list[int] = field(default_factory=list)
     #: What the shape function gave, for the full shapes and for the open ones.
     described: list[Any] = field(default_factory=list)
-
-
-class Died(Exception):
-    """The backend's process crashed or hung."""

@@ -1,0 +1,149 @@
+"""Calls an op's reference, and turns whatever goes wrong in it into a `ReferenceFault`."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opspec.conformance.contract import Contract
+from opspec.conformance.expected import watch
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator
+from opspec.conformance.tensors import (
+    Array,
+    map_arrays,
+)
+
+
+class ReferenceFault(Exception):
+    """The reference is missing, raises, exits, or contradicts the spec."""
+
+
+def _misdeed(error: BaseException) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    did = (
+        f"calls exit({error.code!r})"
+        if isinstance(error, SystemExit)
+        else f"raises {type(error).__name__}: {error}"
+    )
+    return f"{did} ({frame.filename}:{frame.lineno})"
+
+
+def watched(
+    name: str, run: Callable[[], Any], case: str = "", passes: tuple[type[Exception], ...] = ()
+) -> Any:
+    """Run the user's function `name` under the timeout. Only exceptions in `passes` come through."""
+    watch.current.begin(name, case)
+    try:
+        return run()
+    except BaseException as error:
+        if isinstance(error, (ReferenceFault, *passes)):
+            raise
+        raise ReferenceFault(f"the reference {_misdeed(error)}") from error
+    finally:
+        watch.current.end()
+
+
+#: By name, each module of references, or as text why it cannot be imported.
+modules: dict[str, Any] = {}
+
+
+def _imported(name: str) -> Any:
+    watch.current.begin(name, imports=True)
+    try:
+        return importlib.import_module(name)
+    except (ImportError, SyntaxError) as error:
+        return f"cannot import {name}: {type(error).__name__}: {error}"
+    except BaseException as error:
+        return f"cannot import {name}: it {_misdeed(error)}"
+    finally:
+        watch.current.end()
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    return list(inspect.signature(function).parameters)
+
+
+class Reference:
+    """A function named after the op in its family's module. It takes any of the op's names."""
+
+    def __init__(self, contract: Contract) -> None:
+        self.contract, self.op = contract, contract.op
+
+    def find(self, name: str) -> Callable[..., Any] | None:
+        if (key := self.contract.reference_module) not in modules:
+            modules[key] = _imported(key)
+        if isinstance(module := modules[key], str):
+            raise ReferenceFault(module)
+        return getattr(module, name, None)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        if (function := self.find(name)) is None:
+            raise ReferenceFault(f"{self.contract.reference_module} has no function {name}")
+        return function
+
+    def takes(self, suffix: str = "") -> list[str]:
+        """Return the names of the reference's parameters."""
+        function = self.function(self.op.name + suffix)
+        if inspect.ismethod(function):  # Each state has its own, and the cache must keep none.
+            return _parameters(function.__func__)[1:]
+        return _parameters(function)
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """The names that may bear on a valid call's result."""
+        op = self.op
+        exprs = [f.expr for f in (*op.lets.values(), *op.ranks.values())]
+        exprs += [e for o in op.outputs for e in (o.shape, o.dtype.expr if o.dtype else None) if e]
+        exprs += [t.shape.condition.expr for t in op.inputs if t.shape.condition]
+        return {*self.takes(), *(name for expr in exprs for name in expr.names())}
+
+    def ask(self, name: str, *arguments: Any) -> Any:
+        """Call a query. Like any expression, it may raise on what an earlier rule has refused."""
+        function = self.function(name)
+        return watched(name, lambda: self._ask(function, arguments), passes=UNEVALUABLE)
+
+    def _ask(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        return function(*arguments)
+
+    def _invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        return self.function(name)(**arguments)
+
+    def evaluator(self, narrows: bool = False) -> Evaluator:
+        return Evaluator(narrows, self.ask)
+
+    def call(self, names: Mapping[str, Any], case: str, suffix: str = "") -> list[Any]:
+        """Return the outputs, for names whose tensors are already exact. `case` is for messages."""
+        name, wanted = self.op.name + suffix, self.takes(suffix)
+        if unknown := [each for each in wanted if each not in names]:
+            raise ReferenceFault(
+                f"the reference takes {unknown[0]!r}, which is none of: {', '.join(names)}"
+            )
+        arguments = {each: map_arrays(np.copy, names[each]) for each in wanted}
+        with np.errstate(all="ignore"):
+            result = watched(name, lambda: self._invoke(name, arguments), case)
+        count = len(self.op.outputs)
+        if count > 1 and not (isinstance(result, tuple) and len(result) == count):
+            raise ReferenceFault(f"the reference must return a tuple of {count} outputs")
+        results = list(result) if count > 1 else [result] * count
+        for output, value in zip(self.op.outputs, results, strict=True):
+            if value is None and output.accuracy.kind != "opaque":
+                raise ReferenceFault(f"the reference {name} gives None as {output.name}")
+        return results
+
+    def flat(self, outputs: list[Any]) -> list[Array]:
+        """Return the tensors among the outputs."""
+        pairs = zip(self.op.outputs, outputs, strict=True)
+        return [
+            np.asarray(tensor)
+            for output, value in pairs
+            if output.kind == "tensor"
+            for tensor in (value if output.loop else [value])
+        ]

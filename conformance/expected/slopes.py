@@ -1,0 +1,229 @@
+"""The reference's derivatives, by float64 finite differences. No backend's result enters here."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opspec._base import dtypes
+from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.tensors import (
+    Array,
+    arrays_in,
+    cast,
+    dtype_of,
+    exact,
+)
+
+_STEP = 2.0**-20
+#: One-sided differences that disagree by more than this share mark a kink, which has no derivative.
+KINK = 1e-3
+# No step of a useful size can move a value past this.
+_HUGE = 1e30
+_SIGN_DIRECTIONS = 3
+
+#: An element of a source, or None for one direction through all of them.
+Place = tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Slope:
+    """A derivative of the outputs' weighted sum, and how far the differences may be from it."""
+
+    value: float
+    error: float
+    #: The sum of the sizes of the terms in `value`, and how many there are.
+    magnitude: float
+    terms: int
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Estimates of a gradient's size: its largest term, and the sum of its elements' sizes."""
+
+    largest: float
+    total: float
+
+
+class Slopes:
+    """The derivatives of one case's outputs, weighted by its cotangents."""
+
+    def __init__(self, expectation: Expectation) -> None:
+        self.expectation = expectation
+        case = expectation.case
+        self.seed = zlib.crc32(case.id.encode())
+        self._slopes: dict[tuple[int, Place, int], Slope | None] = {}
+        self._spreads: dict[int, Spread] = {}
+        #: The input and the place in its list of each tensor to differentiate by.
+        self.sources = [
+            (name, number, array)
+            for name in case.op.arguments
+            if name in case.op.gradient
+            for number, array in enumerate(arrays_in(expectation.arguments.get(name)))
+            if dtype_of(array) in dtypes.FLOATING
+        ]
+
+    @classmethod
+    def of(cls, expectation: Expectation) -> Slopes:
+        memo, key = expectation.case.memo, (cls, expectation.narrows)
+        return memo.get(key) or memo.setdefault(key, cls(expectation))
+
+    @cached_property
+    def outputs(self) -> list[int]:
+        """The places of the floating ones among the output tensors."""
+        return [
+            n for n, wanted in enumerate(self.expectation.wanted) if wanted.dtype in dtypes.FLOATING
+        ]
+
+    @cached_property
+    def cotangents(self) -> list[Array]:
+        """All of one sign for half of the cases, so that a sum in too few bits falls short."""
+        rng, stated = np.random.RandomState(self.seed), self.expectation.case.stated
+        found = []
+        for wanted in (self.expectation.wanted[n] for n in self.outputs):
+            shape = tuple(size or 0 for size in wanted.shape)
+            signs = (
+                rng.choice([-1, 1], shape)
+                if self.seed % 2 and self.expectation.case.size < 200
+                else 1
+            )
+            found.append(
+                cast(
+                    np.ones(shape)
+                    if stated and stated.gradients
+                    else rng.uniform(0.5, 1.5, shape) * signs,
+                    wanted.dtype,
+                )
+            )
+        return found
+
+    def _floating(self, names: dict[str, Any]) -> Array:
+        tensors = self.expectation.reference.flat(self.expectation.call(names))
+        return np.concatenate([cast(tensors[n], "float64").ravel() for n in self.outputs])
+
+    @cached_property
+    def _base(self) -> tuple[dict[str, Any], Array, Array]:
+        names = self.expectation.exact_names()
+        return (
+            names,
+            self._floating(names),
+            np.concatenate([exact(c).ravel() for c in self.cotangents]),
+        )
+
+    @cached_property
+    def differentiable(self) -> bool:
+        """An infinite result of moderate inputs counts as a constant. Among inputs, only a -inf
+        that masks something out of a finite result leaves a derivative to speak of."""
+        if self.expectation.unspecified:
+            return False
+        outputs = self._base[1]
+        inputs = [
+            exact(a)
+            for a in arrays_in(self.expectation.arguments)
+            if dtype_of(a) in dtypes.FLOATING
+        ]
+        if all(np.isfinite(array).all() for array in inputs):
+            overflows = np.isinf(outputs).any() and any((np.abs(a) > _HUGE).any() for a in inputs)
+            return not (overflows or np.isnan(outputs).any())
+        masks = not self.expectation.verdict.broken and outputs.any() and np.isfinite(outputs).all()
+        return bool(masks) and not any((np.isnan(a) | (a == np.inf)).any() for a in inputs)
+
+    @cached_property
+    def weighted_size(self) -> float:
+        """The sum of the sizes of the finite outputs, each times its cotangent."""
+        _, base, weights = self._base
+        return float(np.abs(weights * base)[np.isfinite(base)].sum())
+
+    def weighted_change(self, moves: dict[int, Array]) -> Array:
+        """Return each output's change times its cotangent when sources move, or NaN if shapes change."""
+        names, base, weights = self._base
+        for source, move in moves.items():
+            name, number, array = self.sources[source]
+            moved, listed = np.asarray(exact(array) + move.reshape(array.shape)), names[name]
+            is_list = isinstance(listed, tuple)
+            names = names | {
+                name: (*listed[:number], moved, *listed[number + 1 :]) if is_list else moved
+            }
+        changed = self._floating(names)
+        if changed.shape != base.shape:
+            return np.full(base.shape, np.nan)
+        with np.errstate(all="ignore"):
+            return np.where(changed == base, 0, weights * (changed - base))
+
+    def direction(self, source: int, place: Place) -> Array:
+        """Return how each element of a source moves. One that is huge or not finite stays."""
+        values = exact(self.sources[source][2])
+        if place is None:
+            direction = np.asarray(np.random.RandomState(self.seed).uniform(0.5, 1, values.shape))
+        else:
+            direction = np.zeros(values.shape)
+            direction[place] = 1
+        return np.where(np.abs(values) < _HUGE, direction, 0)
+
+    def _step(self, source: int, direction: Array) -> float:
+        moved = exact(self.sources[source][2])[direction != 0]
+        return _STEP * max(float(np.abs(moved).max(initial=0)), 2.0**-6)
+
+    def slope(self, source: int, place: Place, stretch: int = 1) -> Slope | None:
+        """Return the derivative over `stretch` times the usual step, or None at a kink."""
+        if (key := (source, place, stretch)) not in self._slopes:
+            direction = self.direction(source, place)
+            step = self._step(source, direction) * stretch
+            self._slopes[key] = self._slope(source, direction, step) if direction.any() else None
+        return self._slopes[key]
+
+    def spread(self, source: int) -> Spread:
+        """Estimate the gradient's size along directions of random signs.
+
+        The slope along one is about the gradient's Euclidean norm, and the sum of n elements' sizes
+        is at most the root of n times that.
+        """
+        if source not in self._spreads:
+            moves, rng = self.direction(source, None) != 0, np.random.RandomState(self.seed)
+            step, largest, norm = self._step(source, moves), 0.0, 0.0
+            for _ in range(_SIGN_DIRECTIONS):
+                signs = rng.choice([-1.0, 1.0], moves.shape) * moves
+                terms = np.nan_to_num(
+                    self.weighted_change({source: step * signs}) / step, posinf=0, neginf=0
+                )
+                largest = max(largest, float(np.abs(terms).max(initial=0)))
+                norm = max(norm, abs(float(terms.sum())))
+            self._spreads[source] = Spread(largest, norm * moves.size**0.5)
+        return self._spreads[source]
+
+    def _slope(self, source: int, direction: Array, step: float) -> Slope | None:
+        _, base, weights = self._base
+        with np.errstate(all="ignore"):
+            sides = [self.weighted_change({source: s * direction}) / s for s in (step, -step)]
+        ahead, behind = sides
+        if not (np.isfinite(ahead).all() and np.isfinite(behind).all()):
+            return None
+        magnitude, gap = float(np.abs(ahead).sum()), float(np.abs(ahead - behind).sum())
+        touched = (ahead != 0) | (behind != 0)
+        noise = (
+            float(np.abs(weights * base)[np.isfinite(base) & (touched | self._sums)].sum())
+            * 2.0**-48
+            / step
+        )
+        # The moved input is rounded, so the step is not quite `step`.
+        noise += magnitude * 2.0**-30
+        if gap > KINK * magnitude + noise:
+            return None
+        return Slope(float((ahead + behind).sum()) / 2, gap + noise, magnitude, int(touched.sum()))
+
+    @cached_property
+    def _sums(self) -> bool:
+        return any(wanted.terms for wanted in self.expectation.wanted)
+
+    @cached_property
+    def carried_error(self) -> float:
+        """What the error allowed in the outputs may do to any one element of a gradient."""
+        bounds = self.expectation.bounds
+        carried = [
+            np.abs(exact(c)) * bounds[n] for n, c in zip(self.outputs, self.cotangents, strict=True)
+        ]
+        return 4 * max((float(each.max()) for each in carried if each.size), default=0.0)

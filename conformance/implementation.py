@@ -1,0 +1,30 @@
+"""A function that is held to a contract: a binding, a user's `--impl`, or a framework's own op."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from opspec.backend import Backend, Mode
+
+
+@dataclass(frozen=True)
+class Implementation:
+    backend: Backend
+    #: The function, as "module:function".
+    target: str
+    #: The modes that it can run in.
+    modes: tuple[Mode, ...] = ()
+    #: A binding applies the spec's rules, and takes NumPy arrays, variables and every keyword. Any
+    #: other function gets only valid calls, with the backend's own tensors.
+    is_binding: bool = False
+    #: What a report calls a framework's own op.
+    title: str = ""
+    #: The modules that have the backend's bindings and the shape functions, and the package of the
+    #: backend's kernels. A sequence calls the other ops, and resets the state, through these.
+    bindings: str = ""
+    shapes: str = ""
+    kernels: str = ""
+
+    def binding_of(self, op: str) -> Implementation:
+        """Return the binding of an op on the same backend."""
+        return replace(self, target=f"{self.bindings}:{op}", is_binding=True)

@@ -1,0 +1,99 @@
+"""The suite of an op without state, where a case is one call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from opspec._base.diagnostics import FileErrors, Location
+from opspec.backend import Mode
+from opspec.conformance.case import Case
+from opspec.conformance.cases import shrinking
+from opspec.conformance.cases.filling import keeps_hints
+from opspec.conformance.cases.generator import generate
+from opspec.conformance.cases.golden import Vector
+from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.expected.interpreter import UNEVALUABLE
+from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.outcome import Outcome
+from opspec.conformance.judging.stated import judge_reference
+from opspec.conformance.protocol import Ready
+from opspec.conformance.running import scripts
+from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.batches import Batches
+from opspec.conformance.running.planning import Planner
+from opspec.conformance.running.requests import applies, request_for
+from opspec.conformance.running.suite import LimitationsOf, Suite
+
+
+class CallSuite(Suite[Case]):
+    def expect(self, case: Case, narrows: bool = False) -> Expectation:
+        return Expectation.of(case, self.reference, narrows)
+
+    def from_case(self, case: Case) -> Case:
+        return case
+
+    def from_vector(self, vector: Vector) -> Case:
+        if vector.calls:
+            raise FileErrors.at(
+                Location(self.contract.golden or self.op.path),
+                f"{vector.name!r} has 'calls', which are for ops with state",
+            )
+        label = f"golden {vector.name!r}"
+        return Case(self.op, vector.arguments, label, vector.layout, vector.stated)
+
+    def generate(self, profile: str) -> list[Case]:
+        return generate(self.op, self.selection.seed, profile, self.reference.evaluator())
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self.cases, self.reference, self.selection.profile)
+
+    def plan(
+        self, implementation: Implementation, modes: list[Mode], limitations: LimitationsOf
+    ) -> dict[str, list[Case]]:
+        return self._planner.plan(implementation, modes, limitations)
+
+    def applies(self, case: Case, mode: Mode, implementation: Implementation) -> bool:
+        return applies(self.expect(case, mode.narrows), mode, implementation)
+
+    def broken_rules(self, case: Case, narrows: bool = False) -> list[str]:
+        return [broken.rule for broken in self.expect(case, narrows).verdict.broken[:1]]
+
+    def valid_calls_in(self, case: Case) -> list[Case]:
+        return [] if self.broken_rules(case) else [case]
+
+    def attempt_all(
+        self, process: BackendProcess, implementation: Implementation, mode: Mode, cases: list[Case]
+    ) -> Iterator[tuple[Case, Outcome]]:
+        expectations = [self.expect(case, mode.narrows) for case in cases]
+        return Batches(process, implementation, mode).run(expectations)
+
+    def _check_stated(self, case: Case) -> Outcome:
+        return judge_reference(self.expect(case))
+
+    def shrink(
+        self, case: Case, mode: Mode, still_fails: Callable[[Case], bool], seconds: float
+    ) -> Case:
+        rules = self.broken_rules(case, mode.narrows)
+
+        def accepts(smaller: Case) -> bool:
+            try:
+                alike = self.broken_rules(smaller, mode.narrows) == rules
+                return (
+                    alike
+                    and keeps_hints(self.op, self.expect(smaller).verdict)
+                    and still_fails(smaller)
+                )
+            except UNEVALUABLE:
+                return False
+
+        return shrinking.shrink(case, accepts, seconds)
+
+    def script(self, case: Case, mode: Mode, implementation: Implementation, ready: Ready) -> str:
+        request = request_for(self.expect(case, mode.narrows), mode, implementation)
+        return scripts.script(request, ready)
+
+    def frozen(self, case: Case, name: str) -> Vector:
+        stated = self.expect(case).as_stated()
+        return Vector(name, {"kind": "frozen"}, case.arguments, stated, layout=case.layout)

@@ -1,0 +1,68 @@
+"""A checker: a worker that draws cases, runs references, drives backends and judges their replies."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from opspec._base.diagnostics import FileErrors, UsageError
+from opspec.conformance.expected import reference, watch
+from opspec.conformance.expected.reference import ReferenceFault
+from opspec.conformance.protocol import Start
+from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.call_suite import CallSuite
+from opspec.conformance.running.checkers import CheckerStart, Ended, Lost
+from opspec.conformance.running.sequence_suite import SequenceSuite
+from opspec.conformance.running.suite import Suite
+
+
+class Checker:
+    """A job is a function that takes this as its first argument. See `Checkers.run`."""
+
+    def __init__(self, start: CheckerStart, send: Callable[[Any], None]) -> None:
+        self.session = start.session
+        #: Sends the runner something before the job ends.
+        self.tell = send
+        self._suites: dict[str, Suite[Any]] = {}
+        self._processes: dict[str, BackendProcess] = {}
+        sys.path[:] = dict.fromkeys([*start.session.import_paths, *start.path, *sys.path])
+        reference.modules.update(start.fatal_imports)
+        with open(start.note, "r+b") as file:
+            watch.current = watch.Watch(file)
+
+    def ready(self) -> None:
+        return None
+
+    def do(self, job: str, *arguments: Any) -> Ended:
+        try:
+            return Ended(pkgutil.resolve_name(job)(self, *arguments))
+        except (UsageError, FileErrors) as error:
+            return Ended(error=error)
+        except ReferenceFault as fault:
+            return Ended(Lost(str(fault)))
+        except Exception:
+            return Ended(error=RuntimeError(f"a checker has failed:\n{traceback.format_exc()}"))
+
+    def suite(self, op: str, keep: bool = True) -> Suite[Any]:
+        """Return the op's suite. Unless `keep`, its cases are freed when the caller drops it."""
+        contract = self.session.contracts[op]
+        kind = SequenceSuite if contract.has_state else CallSuite
+        suite: Suite[Any] = self._suites.get(op) or kind(contract, self.session.selection)
+        return self._suites.setdefault(op, suite) if keep else suite
+
+    def process(self, backend: str) -> BackendProcess:
+        """Return this checker's own worker for a backend."""
+        if backend not in self._processes:
+            session, selection = self.session, self.session.selection
+            start = Start(
+                session.backends[backend],
+                selection.device,
+                selection.profile == "quick",
+                list(session.import_paths),
+                selection.cache,
+            )
+            self._processes[backend] = BackendProcess(start, selection.timeout)
+        return self._processes[backend]

@@ -1,0 +1,83 @@
+"""The jobs that the runner gives its checkers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from opspec.conformance.cases.golden import read_vectors
+from opspec.conformance.reports.report import REFERENCE, Failure, Row, declared
+from opspec.conformance.running.checker import Checker
+from opspec.conformance.running.op_run import OpRun
+from opspec.conformance.running.runner import Part
+from opspec.conformance.running.suite import Suite
+
+# XLA never unmaps what it has compiled, and a process may hold only so many mappings.
+_COMPILATIONS_A_PROCESS = 600
+
+
+def read_golden_files(checker: Checker) -> None:
+    for contract in checker.session.contracts.values():
+        read_vectors(contract)
+
+
+def check_op(checker: Checker, op: str, backends: list[str], with_reference: bool) -> None:
+    """Tell the runner a `Part` for each backend, and then one for the reference."""
+    for process in map(checker.process, backends):
+        if process.compilations > _COMPILATIONS_A_PROCESS:
+            process.stop()
+        process.launch()  # The frameworks load while the cases are drawn.
+    suite = checker.suite(op, keep=False)
+    reference = check_reference(suite) if with_reference else None
+    gaps, unmet = _gaps(suite)
+    for backend in backends:
+        checker.tell(OpRun(checker.session, suite, checker.process(backend)).run())
+    if reference:
+        reference.gaps = gaps
+        reference.failures += unmet
+        reference.rows[0].failed += len(unmet)
+        checker.tell(reference)
+
+
+def check_reference(suite: Suite[Any]) -> Part:
+    """Check the model and the reference against the op's examples and golden vectors."""
+    selection, name = suite.selection, suite.op.name
+    row, failed = Row(name, REFERENCE, "stated"), []
+    for case in (case for case in suite.stated if selection.takes(case.id, case.signature)):
+        outcome = suite.check_stated(case)
+        if outcome.mismatch:
+            failed.append((case, outcome.mismatch))
+        elif outcome.unchecked:
+            row.unchecked[outcome.unchecked] += 1
+        else:
+            row.passed += 1
+    part, row.failed = Part(name, REFERENCE, [row]), len(failed)
+    if failed:
+        case, mismatch = min(failed, key=lambda pair: pair[0].size)
+        where, rerun = (name, REFERENCE, "stated"), selection.rerun(name, None, None, case.id)
+        part.failures.append(
+            Failure(
+                *where, mismatch.check, mismatch.message, case.id, count=row.failed, rerun=rerun
+            )
+        )
+    return part
+
+
+def _gaps(suite: Suite[Any]) -> tuple[list[str], list[Failure]]:
+    """Return what the generated cases do not reach, and a failure if none of them shows anything."""
+    op, generated = suite.op, [case for case in suite.cases if not case.stated]
+    reached = Counter(rule for case in generated for rule in suite.broken_rules(case))
+    valid = [case for case in generated if suite.valid_calls_in(case)]
+    used = {dtype for case in valid for dtype in case.dtypes}
+    gaps = [f"no generated case breaks the rule {r}" for r in op.rule_errors if r not in reached]
+    gaps += [
+        f"no valid generated case has the dtype {dtype}"
+        for dtype in declared(op)["dtypes"]
+        if valid and dtype not in used
+    ]
+    # Empty tensors meet any rule on values, and show nothing.
+    if any("empty" not in case.kinds for case in valid):
+        return gaps, []
+    hardest = "".join(f"; most calls break {rule}" for rule, _ in reached.most_common(1))
+    message = f"the generator cannot meet the rules{hardest}; add hints to the spec, or check that its rules can all hold"
+    return gaps, [Failure(op.name, REFERENCE, "stated", "generator", message)]

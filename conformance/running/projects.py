@@ -1,0 +1,121 @@
+"""Turns a project and a selection into a session. Nothing else in a run knows of projects."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from opspec._base.backends import is_installed
+from opspec._base.diagnostics import UsageError, display_path, suggestion, warn
+from opspec._base.files import files_below
+from opspec.backend import Backend
+from opspec.codegen.model import Op
+from opspec.codegen.project import Project
+from opspec.codegen.reading.loader import SUFFIXES
+from opspec.conformance.contract import Contract
+from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.limitations import Limitation, read_limitations
+from opspec.conformance.running.hardware import missing_hardware
+from opspec.conformance.running.selection import Selection
+from opspec.conformance.running.session import Session
+
+
+def open_session(project: Project, selection: Selection) -> Session:
+    """Raises UsageError for a selection that the project cannot meet, and FileErrors."""
+    ops = project.select(list(selection.ops))
+    backends = _chosen_backends(project, selection)
+    if selection.implementation and (len(selection.ops) != 1 or len(backends) != 1):
+        raise UsageError("--impl checks one function: name one --op and one --backend")
+    golden = _golden_files(project)
+    return Session(
+        selection,
+        contracts={op.name: _contract(project, op, golden[op.name]) for op in ops},
+        implementations={
+            (op.name, backend.name): _implementation(project, op, backend, selection.implementation)
+            for op in ops
+            for backend in backends
+        },
+        limitations=() if selection.implementation else _limitations(project),
+        import_paths=(*[str(Path.cwd())] * bool(selection.implementation), *project.import_paths),
+        all_modes=project.all_modes,
+    )
+
+
+def _chosen_backends(project: Project, selection: Selection) -> list[Backend]:
+    known = {backend.name: backend for backend in project.all_backends}
+    for name in selection.backends:
+        if name not in known:
+            raise UsageError(f"unknown backend {name!r}{suggestion(name, known)}")
+        if not is_installed(known[name]):
+            raise UsageError(f"the {name} backend is not installed; run: {known[name].install}")
+    backends = [b for b in known.values() if b.name in (selection.backends or known)]
+    modes = list(dict.fromkeys(mode.name for backend in backends for mode in backend.modes))
+    for name in selection.modes:
+        if name not in modes:
+            raise UsageError(f"no chosen backend has the mode {name!r}{suggestion(name, modes)}")
+    able = [backend for backend in backends if selection.device in backend.environment]
+    if not able or (selection.backends and able != backends):
+        unable = ", ".join(backend.name for backend in backends if backend not in able)
+        raise UsageError(f"the suite cannot run {unable} on the device {selection.device!r}")
+    if problem := missing_hardware(selection.device):
+        raise UsageError(problem)
+    return [b for b in able if any(mode.name in (selection.modes or modes) for mode in b.modes)]
+
+
+def _contract(project: Project, op: Op, golden: Path) -> Contract:
+    has_state = project.has_state(op)
+    return Contract(
+        op, project.references, golden, has_state, project.ops if has_state else {op.name: op}
+    )
+
+
+def _implementation(project: Project, op: Op, backend: Backend, own: str | None) -> Implementation:
+    """Return the op's binding on the backend, or the user's `own` function in its place."""
+    implementation = Implementation(
+        backend,
+        own or "",
+        tuple(mode for mode in backend.modes if project.has_mode(op, mode)),
+        bindings=f"{project.package_of(backend)}.{backend.name}",
+        shapes=f"{project.spec_package}.shapes",
+        kernels=project.kernels_of(backend),
+    )
+    if own or not project.implements(backend, op):
+        return implementation
+    return implementation.binding_of(op.name)
+
+
+def _golden_files(project: Project) -> dict[str, Path]:
+    """Return each op's file, whatever the case of its suffix, and warn of any that no op reads."""
+    places = {name: project.golden / op.family / f"{name}.json" for name, op in project.ops.items()}
+    found = [path for path in files_below(project.golden) if ".json" in path.name.lower()]
+    files = dict(places)
+    for path in found:
+        if (
+            path.with_suffix(path.suffix.lower()) == (place := places.get(path.stem))
+            and place not in found
+        ):
+            files[path.stem] = path
+    for path in sorted(set(found) - set(files.values())):
+        place = places.get(name := path.name.partition(".")[0])
+        cause = (
+            f"the vectors of {name} are read from {display_path(place)}"
+            if place
+            else f"no op is named {name!r}{suggestion(name, places)}"
+        )
+        warn(f"{display_path(path)} is not read: {cause}")
+    return files
+
+
+def _limitations(project: Project) -> tuple[Limitation, ...]:
+    """Read the file that the settings name, or one that differs from it in case or YAML's suffix."""
+    wanted = project.limitations
+    alike = [
+        path
+        for path in sorted(wanted.parent.glob("*"), key=lambda path: (path != wanted, path))
+        if path == wanted
+        or (path.stem.lower() == wanted.stem.lower() and path.suffix.lower() in SUFFIXES)
+    ]
+    for other in alike[1:]:
+        warn(f"{display_path(other)} is not read: the limitations are in {display_path(alike[0])}")
+    if not alike and wanted.name != "limitations.yaml":
+        warn(f"the settings name {display_path(wanted)} for limitations, but there is no such file")
+    return tuple(read_limitations(alike[0], project.ops, project.all_backends)) if alike else ()

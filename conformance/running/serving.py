@@ -1,0 +1,41 @@
+"""The main program of a worker process: it makes one object, and calls its methods as it is asked."""
+
+from __future__ import annotations
+
+import gc
+import os
+import pickle
+import pkgutil
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+
+def main() -> None:
+    # Users' code may print or read, so the channel moves off the standard streams.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+
+    def send(message: Any) -> None:
+        replies.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        replies.flush()
+
+    start = pickle.load(requests)
+    try:
+        server = pkgutil.resolve_name(sys.argv[1])(start, send)
+    except Exception as error:
+        send(str(error) if isinstance(error, RuntimeError) else f"{type(error).__name__}: {error}")
+        return
+    gc.freeze()  # A framework is a million objects, which every collection would walk.
+    send(server.ready())
+    while requests.peek(1):
+        method, arguments = pickle.load(requests)
+        answer = getattr(server, method)(*arguments)
+        for each in answer if isinstance(answer, Iterator) else [answer]:
+            send(each)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""One op's cases, and how to plan, run and shrink them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from opspec._base.diagnostics import FileErrors, Location
+from opspec.backend import Mode
+from opspec.conformance.case import Case
+from opspec.conformance.cases.examples import example_case
+from opspec.conformance.cases.golden import Vector, read_vectors
+from opspec.conformance.contract import Contract
+from opspec.conformance.expected.interpreter import UNEVALUABLE
+from opspec.conformance.expected.reference import Reference, ReferenceFault
+from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.limitations import Limitation
+from opspec.conformance.judging.outcome import Outcome, failed
+from opspec.conformance.protocol import Ready
+from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.selection import Selection
+
+#: A `Case`, or for an op with state a `Sequence`. Both have `id`, `label`, `signature`, `size`,
+#: `dtypes`, `kinds` and `stated`.
+C = TypeVar("C", bound=Any)
+LimitationsOf = Callable[[Mode], Iterable[Limitation]]
+
+
+def unless_reference_fails(judge: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    """Return `judge(*arguments)`, or a failure if the reference that it asks has a fault."""
+    try:
+        return judge(*arguments)
+    except ReferenceFault as fault:
+        return failed("reference", str(fault))
+
+
+class Suite(ABC, Generic[C]):
+    def __init__(self, contract: Contract, selection: Selection) -> None:
+        self.contract, self.selection, self.op = contract, selection, contract.op
+        self.reference = Reference(contract)
+        examples = [
+            self.from_case(example_case(self.op, example, n, self.reference.evaluator()))
+            for n, example in enumerate(self.op.examples, 1)
+        ]
+        self.vectors = read_vectors(contract)
+        stated = examples + [self.from_vector(vector) for vector in self.vectors]
+        for number, case in enumerate(stated):
+            try:
+                self.broken_rules(case)
+            except ReferenceFault:
+                continue  # Reported as a failure of the reference.
+            except UNEVALUABLE as error:
+                path = (number >= len(examples) and contract.golden) or self.op.path
+                raise FileErrors.at(
+                    Location(path), f"the spec's rules cannot be applied to {case.label}: {error}"
+                ) from None
+        #: The examples and golden vectors.
+        self.stated: list[C] = stated if selection.golden else []
+
+    @cached_property
+    def cases(self) -> list[C]:
+        return self.stated + self.generate(
+            "full" if self.selection.case else self.selection.profile
+        )
+
+    def valid_calls(self) -> list[Case]:
+        """Return the valid calls of the quick profile, whatever the selection's profile is."""
+        cases = [*self.generate("quick"), *self.stated]
+        return [call for case in cases for call in self.valid_calls_in(case)]
+
+    def attempt(
+        self, process: BackendProcess, implementation: Implementation, mode: Mode, case: C
+    ) -> Outcome:
+        return next(self.attempt_all(process, implementation, mode, [case]))[1]
+
+    def check_stated(self, case: C) -> Outcome:
+        """Judge the model and the reference by an example or a golden vector."""
+        return unless_reference_fails(self._check_stated, case)
+
+    @abstractmethod
+    def _check_stated(self, case: C) -> Outcome: ...
+
+    @abstractmethod
+    def from_case(self, case: Case) -> C: ...
+
+    @abstractmethod
+    def from_vector(self, vector: Vector) -> C: ...
+
+    @abstractmethod
+    def generate(self, profile: str) -> list[C]: ...
+
+    @abstractmethod
+    def plan(
+        self, implementation: Implementation, modes: list[Mode], limitations: LimitationsOf
+    ) -> dict[str, list[C]]:
+        """Return the cases of each of `modes`, which do not depend on which others are chosen."""
+
+    @abstractmethod
+    def applies(self, case: C, mode: Mode, implementation: Implementation) -> bool: ...
+
+    @abstractmethod
+    def broken_rules(self, case: C, narrows: bool = False) -> list[str]:
+        """Return the rule that each of the case's invalid calls of the op must report."""
+
+    @abstractmethod
+    def valid_calls_in(self, case: C) -> list[Case]:
+        """Return the case's valid calls of the op."""
+
+    @abstractmethod
+    def attempt_all(
+        self, process: BackendProcess, implementation: Implementation, mode: Mode, cases: list[C]
+    ) -> Iterator[tuple[C, Outcome]]:
+        """Run the cases, and yield each with its outcome, in any order."""
+
+    @abstractmethod
+    def shrink(
+        self, case: C, mode: Mode, still_fails: Callable[[C], bool], seconds: float
+    ) -> C: ...
+
+    @abstractmethod
+    def script(self, case: C, mode: Mode, implementation: Implementation, ready: Ready) -> str: ...
+
+    @abstractmethod
+    def frozen(self, case: C, name: str) -> Vector:
+        """Return the case as a golden vector, with the reference's results."""

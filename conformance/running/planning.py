@@ -9,8 +9,6 @@ from __future__ import annotations
 import collections
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from opspec._base import dtypes
@@ -22,99 +20,34 @@ from opspec.conformance.expected.slopes import Slopes
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.curvature import is_curved
 from opspec.conformance.judging.limitations import Limitation
+from opspec.conformance.running.groups import Group
 from opspec.conformance.running.requests import applies
-from opspec.conformance.tensors import arrays_in
 
-# Signatures for a mode, by profile and the mode's cost. A backend's first mode gets `_FIRST` times more.
-_BUDGETS = {"quick": {0: 4, 1: 2, 2: 2}, "full": {0: 40, 1: 24, 2: 16}}
+# Signatures for a mode in `full`, by the mode's cost. A backend's first mode gets four times as many.
+_IN_FULL = {0: 40, 1: 24, 2: 16}
 _OPTIONAL_IN_FULL = 6
+# Where a mode that compiles nothing runs every golden vector, `quick` compiles one in this many.
+_STATED_IN_ONE_OF = 6
 # The cases of one signature, for a mode that runs once for each element.
 _CASES_BY_ELEMENT = 4
 # The signatures that are searched for one with second derivatives.
 _SEARCHED = 16
-_LONG = 1000
-_FIRST = {"quick": 2, "full": 4}
 
 
-@dataclass
-class _Group:
-    """The generated cases of one signature."""
+def _budget(mode: Mode, modes: tuple[Mode, ...], profile: str) -> int:
+    """Return how many signatures a mode gets.
 
-    cases: list[Case]
-    reference: Reference
-
-    @cached_property
-    def rules(self) -> set[str]:
-        return {
-            b.rule
-            for case in self.cases
-            for b in Expectation.of(case, self.reference, False).verdict.broken[:1]
-        }
-
-    @cached_property
-    def runs(self) -> bool:
-        return Expectation.of(self.cases[0], self.reference, False).verdict.runs
-
-    @cached_property
-    def has_variable(self) -> bool:
-        case = self.cases[0]
-        return case.layout == "variable" and any(t.kind == "variable" for t in case.op.inputs)
-
-    def oddity(self, case: Case) -> tuple[bool, ...]:
-        """Rank first the valid, finite cases, whose derivatives can be judged, and then repeated ids."""
-        is_broken = bool(Expectation.of(case, self.reference, False).verdict.broken)
-        return is_broken, bool(case.kinds & {"nan", "infinity"}), "duplicates" not in case.kinds
-
-    @cached_property
-    def telling(self) -> tuple[int, ...]:
-        """Rank highest a small signature with ordinary dtypes and sizes, and many arguments."""
-        case = self.cases[0]
-        return (
-            not any(min(map(self.oddity, self.cases))[:2]),
-            not case.kinds & {"empty", "large"},
-            case.size <= 200,
-            not case.dtypes & {*dtypes.LOW_PRECISION, *dtypes.COMPLEX},
-            all(array.size > 2 for array in case.arrays),
-            any(array.ndim > 1 for array in case.arrays),
-            len(self.cases) > 2,
-            "size-1" not in case.kinds,
-            sum(value is not None for value in case.arguments.values()),
-            -case.size,
-        )
-
-    @cached_property
-    def features(self) -> set[Any]:
-        case = self.cases[0]
-        forms = case.kinds & {"empty", "scalar", "size-1", "large", "variable"}
-        fragile = {(d, "large") for d in case.dtypes & set(dtypes.FRAGILE) if "large" in forms}
-        settings = {
-            (
-                name,
-                min(len(value), 2)
-                if isinstance(value, tuple)
-                else value
-                if (isinstance(value, int | str) and value in (-1, 0, 1, 2))
-                or isinstance(value, str)
-                else None,
-            )
-            for name, value in case.arguments.items()
-        }
-        empty = {
-            (n, a.index(0))
-            for n, a in enumerate(array.shape for array in case.arrays[:4])
-            if 0 in a
-        }
-        expectation = Expectation.of(case, self.reference, False)
-        results = [expectation.verdict.describe(o, case.op) for o in case.op.outputs if o.shape]
-        if empty and all(0 not in shape for result in results for _, shape, _ in result):
-            forms |= {"something from nothing"}
-        # Kernels take other paths for long inputs.
-        long = {
-            (name, "long")
-            for name, value in case.arguments.items()
-            if any(max(array.shape, default=0) >= _LONG for array in arrays_in(value))
-        }
-        return {*long, *case.dtypes, *forms, *fragile, *settings, *empty}
+    In `quick` most go to the modes that join them into one program, or that compile nothing. Each
+    other mode gets one, since its faults seldom depend on the signature.
+    """
+    if profile == "full":
+        return _IN_FULL[mode.cost] * (4 if mode is modes[0] else 1)
+    if not mode.cost or mode is modes[0]:
+        return 4 if not mode.cost else 3
+    if mode is next((m for m in modes if m.joins and m.gradient == mode.gradient), mode):
+        is_main = mode.joins and not mode.gradient and all(m.cost for m in modes)
+        return 6 if is_main else 2
+    return 1
 
 
 class Planner:
@@ -125,7 +58,7 @@ class Planner:
         for case in cases:
             if not case.stated:
                 grouped[case.signature].append(case)
-        self._groups = [_Group(members, reference) for members in grouped.values()]
+        self._groups = [Group(members, reference) for members in grouped.values()]
 
     def plan(
         self,
@@ -162,9 +95,7 @@ class Planner:
             valid = [
                 group for group in self._groups if group.runs and any(map(usable, group.cases))
             ]
-            budget = _BUDGETS[self._profile][mode.cost] * (
-                _FIRST[self._profile] if mode is implementation.modes[0] else 1
-            )
+            budget = _budget(mode, implementation.modes, self._profile)
             chosen = self._cover(valid, budget, mode, uses) + self._refused(mode, costly, usable)
             chosen += self._limited(limitations(mode), usable, chosen)
             plans[mode.name] = stated + [
@@ -176,17 +107,17 @@ class Planner:
         self,
         limitations: Iterable[Limitation],
         usable: Callable[[Case], bool],
-        chosen: list[_Group],
-    ) -> list[_Group]:
+        chosen: list[Group],
+    ) -> list[Group]:
         """Return groups, other than those `chosen`, that show whether each limitation still holds."""
-        added: list[_Group] = []
+        added: list[Group] = []
         for limitation in limitations:
             matching = [
                 g
                 for g in self._groups
                 if any(limitation.matches(c, g.rules) and usable(c) for c in g.cases)
             ]
-            added += [g for g in matching[:3] if all(g is not other for other in chosen + added)]
+            added += [g for g in matching[:3] if g not in chosen + added]
         return added
 
     def _few(
@@ -210,15 +141,13 @@ class Planner:
             )
             if found := next(curved, None):
                 ranked = [found, *(g for g in ranked if g is not found)]
-        as_variable = [g for g in ranked if mode.variables and g.has_variable]
-        chosen = [g for g in ranked if not (mode.variables and g.has_variable)][:1] + as_variable[
-            :1
-        ]
+        as_variable = [g for g in ranked if mode.variables and g.has_variable][:1]
+        chosen = [*as_variable, *[g for g in ranked if not (mode.variables and g.has_variable)][:1]]
         refused = [g for g in self._groups if not g.runs and usable(g.cases[0])]
         if self._profile == "quick":
-            chosen += refused[:1]
+            chosen = chosen[:1] + refused[:1]
         else:
-            rest = [g for g in valid if all(g is not other for other in chosen)]
+            rest = [g for g in valid if g not in chosen]
             chosen += self._cover(rest, _OPTIONAL_IN_FULL, mode, collections.Counter())
             chosen += {min(group.rules): group for group in refused}.values()
         most = None if mode.derivative == "reverse" else _CASES_BY_ELEMENT
@@ -243,18 +172,27 @@ class Planner:
         if case.stated and case.stated.gradients:
             able = [mode for mode in able if mode.gradient] or able
             free = [mode for mode in free if mode.gradient]
-        if free and number % 3:
+        if free and (
+            number % _STATED_IN_ONE_OF
+            or not Expectation.of(case, self._reference, False).verdict.runs
+        ):
             return None  # A mode that compiles nothing checks all of it.
-        return able[number // 3 % len(able)] if able else None
+        if not Expectation.of(case, self._reference, False).verdict.runs:
+            return costly[0]  # It is refused before anything is compiled.
+        if joining := [mode for mode in able if mode.joins]:
+            # All in one mode, they share one compilation. 64-bit values need a mode that has them.
+            is_wide = not case.dtypes.isdisjoint(dtypes.NARROWED)
+            return min(joining, key=lambda mode: (mode.gradient, is_wide and mode.narrows))
+        return able[number // _STATED_IN_ONE_OF % len(able)] if able else None
 
     def _cover(
-        self, groups: list[_Group], budget: int, mode: Mode, uses: collections.Counter[Any]
-    ) -> list[_Group]:
+        self, groups: list[Group], budget: int, mode: Mode, uses: collections.Counter[Any]
+    ) -> list[Group]:
         """`uses` counts what the backend's earlier modes have had, so that later ones take other things."""
-        chosen: list[_Group] = []
+        chosen: list[Group] = []
         covered: set[Any] = set()
 
-        def worth(group: _Group) -> float:
+        def worth(group: Group) -> float:
             wide = not mode.narrows and not group.cases[0].dtypes.isdisjoint(dtypes.NARROWED)
             gain = sum(
                 (4 if f in dtypes.ALL else 2) / (1 + uses[f]) + (f in dtypes.ALL)
@@ -266,6 +204,7 @@ class Planner:
                 + wide
                 - uses[id(group)]
                 + min(len(group.cases), 9) / 3
+                - 3 * group.excess * (self._profile == "quick" and mode.cost > 0)
             )
 
         left = list(groups)
@@ -277,7 +216,7 @@ class Planner:
 
     def _refused(
         self, mode: Mode, costly: list[Mode], usable: Callable[[Case], bool]
-    ) -> list[_Group]:
+    ) -> list[Group]:
         """Calls that never reach the kernel. They cost nothing unless the mode traces."""
         refused = [group for group in self._groups if not group.runs and usable(group.cases[0])]
         if not mode.traces:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -29,8 +28,8 @@ from opspec.conformance.running.process import Died
 from opspec.conformance.running.requests import applies, request_for
 from opspec.conformance.running.suite import LimitationsOf, Suite, unless_reference_fails
 
-# Sequences for a mode that compiles. A backend's first mode gets twice as many.
-_BUDGETS = {"quick": 1, "full": 6}
+# Sequences for a mode that compiles, in `full`. A backend's first mode gets twice as many.
+_IN_FULL = 6
 
 
 class SequenceSuite(Suite[Sequence]):
@@ -56,24 +55,38 @@ class SequenceSuite(Suite[Sequence]):
     def plan(
         self, implementation: Implementation, modes: list[Mode], limitations: LimitationsOf
     ) -> dict[str, list[Sequence]]:
-        modes, profile = list(implementation.modes), self.selection.profile
         left = [case for case in self.cases if not case.stated]
-        costly = [mode for mode in modes if mode.cost]
-        plans = {mode.name: self.cases for mode in modes if not mode.cost}
-        for turn, mode in enumerate(costly):
-            chosen = [
-                case
-                for case in self.stated
-                if profile == "full" or zlib.crc32(case.id.encode()) % len(costly) == turn
-            ]
-            covered: set[str] = set()
-            for _ in range(min(len(left), _BUDGETS[profile] * (2 if mode is modes[0] else 1))):
-                best = max(left, key=lambda case: len(set(self.broken_rules(case)) - covered))
-                covered.update(self.broken_rules(best))
-                left.remove(best)
-                chosen.append(best)
-            plans[mode.name] = chosen
+        costly = [mode for mode in implementation.modes if mode.cost]
+        plans = {mode.name: self.cases for mode in implementation.modes if not mode.cost}
+        if self.selection.profile == "quick":
+            return plans | self._quick(costly, left)
+        for mode in costly:
+            count = _IN_FULL * (2 if mode is implementation.modes[0] else 1)
+            plans[mode.name] = self.stated + self._take_cover(left, count)
         return plans
+
+    def _take_cover(self, left: list[Sequence], count: int) -> list[Sequence]:
+        """Take from `left` the sequences that together break most rules."""
+        chosen: list[Sequence] = []
+        covered: set[str] = set()
+        while left and len(chosen) < count:
+            chosen.append(max(left, key=lambda case: len(set(self.broken_rules(case)) - covered)))
+            covered.update(self.broken_rules(chosen[-1]))
+            left.remove(chosen[-1])
+        return chosen
+
+    def _quick(self, costly: list[Mode], generated: list[Sequence]) -> dict[str, list[Sequence]]:
+        """Give modes the same sequence where they can share what the op's kernels compile for it.
+
+        The modes that are like the first get the one that breaks most rules, and the others a short one.
+        """
+        valid = [case for case in generated if self.valid_calls_in(case)]
+        widest, shortest = self._take_cover(list(valid), 1), sorted(valid, key=lambda c: c.size)[:1]
+        return {
+            mode.name: self.stated * (mode is costly[0])
+            + (widest if mode.narrows == costly[0].narrows and not mode.sharded else shortest)
+            for mode in costly
+        }
 
     def applies(self, case: Sequence, mode: Mode, implementation: Implementation) -> bool:
         return mode.effects

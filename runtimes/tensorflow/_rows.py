@@ -139,7 +139,10 @@ def take_rows(table: Any, ids: Any, valid: Any, widen: bool = False) -> Any:
 
     def is_first() -> Any:
         first = first_places()
-        return first == tf.range(tf.size(first))
+        # To size the gradient, XLA's compiler evaluates this mask as far back as a scatter. Without
+        # one at its end, that takes minutes for 10,000 ids.
+        count = tf.size(first)
+        return tf.math.unsorted_segment_sum(tf.ones_like(first), first, count + 1)[:count] > 0
 
     def merged(incoming: Any) -> Any:
         count, row = math.prod(sizes(ids)), sizes(table)[1:]

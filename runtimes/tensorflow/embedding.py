@@ -42,6 +42,8 @@ def _clip_norms(rows: Any, max_norm: float) -> Any:
     limits, one = np.finfo(rows.dtype.as_numpy_dtype), tf.ones([], rows.dtype)
     peak = tf.reduce_max(tf.abs(tf.stop_gradient(rows)), 1, keepdims=True)
     unit = tf.clip_by_value(peak, limits.smallest_normal, 1 / limits.smallest_normal)
+    # For constant zeros XLA would square the reciprocal first, which overflows, and then give NaN.
+    unit = tf.where(peak == 0, one, unit)
     squares = tf.reduce_sum(tf.square(rows / unit), 1, keepdims=True)
     limit = tf.constant(math.inf if max_norm > float(limits.max) else max_norm, rows.dtype)
     short = tf.sqrt(squares) * unit <= limit

@@ -6,13 +6,18 @@ PACKAGES := $(addprefix generated/,numpy jax tensorflow shapes)
 # TensorFlow imports three times faster with its bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test pytest lint type tpu docs bench matrix clean
+.PHONY: run test suite pytest lint type tpu docs bench matrix clean
 
 run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three backends.
 	$(BIN)/opspec generate
 	$(BIN)/opspec conform --json build/report.json
 
-test: lint type pytest tpu ## Lint, types, the staleness check, the tests and the TPU's compiler.
+test: lint type pytest tpu suite ## Lint, types, the tests, the TPU's compiler and all of the suite.
+
+# It shares the cores with the other targets, so a call may take longer.
+suite: $(VENV)/ready
+	$(BIN)/opspec conform --timeout 300 --json build/report.json
+	$(BIN)/pytest -q tests/suite
 
 pytest: $(VENV)/ready
 	$(BIN)/opspec generate --check

@@ -45,8 +45,8 @@ CONSTRUCTORS = {
     "tpu_embedding.Adagrad": f"learning_rate {LIMITS}",
     "tpu_embedding.Adam": f"learning_rate beta1 beta2 epsilon use_sum_inside_sqrt {LIMITS}",
     "tpu_embedding.FTRL": f"learning_rate l1 l2 lr_power beta multiply_linear_by_lr {LIMITS}",
-    "backend.Backend": "name * title requires install support adapter modes open_shapes variables exports environment ops package settings",
-    "backend.Mode": "name * value_rules traces open_shapes static_outputs narrows gradient effects sharded cost optional variables derivative batched symbolic",
+    "backend.Backend": "name * title requires install support adapter modes open_shapes variables exports environment ops package settings numpy_tensors constructor tpu_compiler",
+    "backend.Mode": "name * value_rules traces open_shapes static_outputs narrows gradient effects sharded cost optional variables derivative batched symbolic joins audit",
     "backend.Program": "function * differentiate floating shapes",
     "backend.Adapter": "device quick",
     "runtimes.plugin.BaseCall": "op name",
@@ -59,9 +59,9 @@ CONSTRUCTORS = {
 }
 
 BINDINGS_CALL = """
-    binding result_class
+    binding result_class untraced
     tensor tensors nested attr dtype shape values keep_on_host leave_meshes_to_kernel
-    error holds enforce enforce_shape known refuse_tracing data_decides
+    check_dtype error holds enforce enforce_shape known refuse_tracing data_decides
     abs all any between both broadcast broadcastable choose either fits isfinite leaves max maximum
     min minimum narrow position prod refine same sum vector widen
     run
@@ -76,7 +76,7 @@ MEMBERS = {
         feature_tables find_table host_count is_given is_mask mask_column optimizer_of shard_shape
         table_slots tag_count untrainable_tables vocabulary_sizes
     """,
-    "backend.Adapter": "versions to_native to_numpy prepare script definitions is_assertion to_sharded device_name context",
+    "backend.Adapter": "versions to_native to_numpy prepare script definitions is_assertion to_sharded device_name context cache_in",
     "tpu_embedding.Config": "serialize parse",
     "conformance.recording.Bench": "sample",
 }
@@ -88,18 +88,18 @@ COMMANDS = {
     "opspec import": "--family",
     "opspec scaffold": "--op",
     "opspec schema": "",
-    "opspec diff": "",
+    "opspec diff": "--release",
     "opspec check": "",
     "opspec generate": "--check",
-    "opspec conform": f"{SELECTION} --profile --no-golden --shard --jobs --json --junit",
+    "opspec conform": f"{SELECTION} --profile --no-golden --shard --jobs --no-cache --json --junit",
     "opspec merge": "--json --junit",
     "opspec golden": "--op",
-    "opspec golden verify": "--op",
-    "opspec golden record": "--op --python --overwrite",
-    "opspec golden freeze": "--op --count --seed --overwrite",
+    "opspec golden verify": "--op --timeout",
+    "opspec golden record": "--op --python --overwrite --timeout",
+    "opspec golden freeze": "--op --count --seed --overwrite --timeout",
     "opspec golden pin": SELECTION,
-    "opspec mutate": "--op --seed --min-score",
-    "opspec audit": "--op --seed --backend --json",
+    "opspec mutate": "--op --seed --min-score --timeout",
+    "opspec audit": "--op --seed --backend --json --timeout",
     "opspec tpu": "--op --topology --arg --profile --json",
     "opspec docs": "--out --report --audit --tpu",
 }

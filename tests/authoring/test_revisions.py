@@ -200,3 +200,48 @@ def test_an_unknown_revision_is_a_wrong_call(committed, opspec, revision):
 def test_no_built_in_op_breaks_itself():
     old, new = built_in_project().ops, built_in_project().ops
     assert {name: found for name in old if (found := breaks(old[name], new[name]))} == {}
+
+
+def remove_an_op(project):
+    project.write(
+        "specs/demo/gone.yaml", (project.root / SPEC).read_text().replace("op: pick", "op: gone")
+    )
+    git("add", "."), git("commit", "-m", "Add an op")
+    (project.root / "specs/demo/gone.yaml").unlink()
+
+
+@pytest.mark.parametrize(
+    ("table", "file"),
+    [
+        ('[tool.setuptools.dynamic]\nversion = {attr = "lib.__version__"}', "src/lib/__init__.py"),
+        ('[tool.hatch.version]\npath = "about.py"', "about.py"),
+    ],
+)
+def test_a_dynamic_version_is_read_from_its_file(committed, opspec, table, file):
+    committed.replace("pyproject.toml", 'version = "1.2.0"', f'dynamic = ["version"]\n{table}')
+    committed.write(file, '__version__ = "1.2.0"\n')
+    remove_an_op(committed)
+    assert opspec("diff", "HEAD").status == 1
+    committed.write(file, '__version__ = "2.0"\n')
+    assert opspec("diff", "HEAD").status == 0
+
+
+def test_a_version_from_tags_is_raised_by_a_tag_or_by_naming_the_release(committed, opspec):
+    committed.replace("pyproject.toml", 'version = "1.2.0"', 'dynamic = ["version"]')
+    remove_an_op(committed)
+    git("tag", "v1.2.0")
+    assert "--release" in opspec("diff", "HEAD").out
+    assert [opspec("diff", "HEAD", "--release", v).status for v in ("1.3", "2.0", "x")] == [1, 0, 2]
+    git("commit", "-am", "Remove an op"), git("tag", "v2.0.0")
+    assert opspec("diff", "v1.2.0").status == 0
+
+
+@pytest.mark.parametrize("linked", [SPEC, "specs/demo", "specs"])
+def test_a_link_is_followed_as_it_stood_at_the_revision(committed, opspec, linked):
+    place = committed.root / linked
+    place.rename(committed.root.parent / "kept")
+    place.symlink_to("../" * len(linked.split("/")) + "kept")
+    git("add", ".."), git("commit", "-m", "Link")
+    assert opspec("diff", "HEAD").status == 0
+    committed.edit_spec("[left, right]", "[left]")
+    assert "side no longer takes 'right'" in opspec("diff", "HEAD").out

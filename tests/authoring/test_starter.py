@@ -134,3 +134,12 @@ def test_a_module_that_is_not_python_is_left_alone(scratch, opspec):
     before = contents(scratch.root)
     assert "demo.py:3:" in opspec("scaffold").err
     assert contents(scratch.root) == before
+
+
+def test_the_project_depends_on_this_opspec_and_says_if_that_is_a_local_path(no_project, opspec):
+    said = opspec("init", "new").out
+    (needed,) = tomllib.loads((no_project / "new/pyproject.toml").read_text())["project"][
+        "dependencies"
+    ]
+    assert needed.startswith("opspec @ file:")
+    assert "pyproject.toml and tox.ini, opspec comes from a local path" in said

@@ -1,6 +1,4 @@
-"""The built-in ops pass the suite, and its cases reach what they should."""
-
-import json
+"""The built-in ops' generated cases reach what they should."""
 
 from opspec.codegen.project import built_in_project
 from opspec.conformance.cases.generator import generate
@@ -8,24 +6,6 @@ from opspec.conformance.expected.interpreter import Evaluator
 from opspec.conformance.kinds import KINDS
 
 PROJECT = built_in_project()
-
-
-def test_numpy_conforms_with_every_rule_broken_and_every_dtype_used(no_project, opspec):
-    result = opspec("conform", "--backend", "numpy", "--json", "report.json")
-    assert result.status == 0, result.out
-    report = json.loads((no_project / "report.json").read_text())
-    assert not report["gaps"]
-    for op, coverage in report["coverage"].items():
-        assert all(count for key in ("rules", "dtypes") for count in coverage[key].values()), op
-
-
-def test_jax_and_tensorflow_conform(no_project, opspec):
-    """A sixth of the quick profile, to keep the tests short. `make run` and tox run all of it."""
-    result = opspec(
-        "conform", "--backend", "jax", "--backend", "tensorflow", "--shard", "1/6", "--timeout", 300
-    )
-    assert result.status == 0, result.out
-    assert "not run on" not in result.out
 
 
 def test_quick_cases_reach_every_kind():

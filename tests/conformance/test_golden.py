@@ -7,10 +7,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from opspec._base import dtypes
+from opspec._base.diagnostics import FileErrors, UsageError
 from opspec.codegen.project import built_in_project, find_project
-from opspec.conformance.cases.golden import decode, encode, read_vectors
+from opspec.conformance.cases.golden import decode, encode, read_vectors, write_vectors
+from opspec.conformance.running.call_suite import CallSuite
+from opspec.conformance.running.jobs import check_reference
+from opspec.conformance.running.projects import open_session
 from opspec.conformance.running.selection import Selection
-from opspec.conformance.running.session import Session
 from opspec.conformance.tensors import exact
 
 RECORDER = """
@@ -92,6 +95,10 @@ def test_a_newer_format_is_refused(scratch, opspec):
     assert 'reads golden files with "format": 1' in opspec("golden").err
 
 
+def suite_of_pick():
+    return CallSuite(open_session(find_project(), Selection()).contracts["pick"], Selection())
+
+
 @pytest.fixture
 def frozen(scratch, opspec):
     opspec("golden", "freeze", "--count", 6)
@@ -109,12 +116,11 @@ def test_a_damaged_file_passes_or_gets_a_message(scratch, opspec, frozen, data):
         data.draw(st.sampled_from([n for n, token in enumerate(tokens) if token not in ",: \n"]))
     ] = data.draw(junk)
     scratch.write("golden/demo/pick.json", "".join(tokens))
-    result = opspec("golden")
-    assert (
-        result.status == 0
-        or "FAIL pick" in result.out
-        or re.search(r"pick.json:\d+:\d+: error", result.err)
-    )
+    # In this process, since a command would start a worker for each example.
+    try:
+        assert check_reference(suite_of_pick()).rows[0].ran
+    except FileErrors as error:
+        assert re.search(r"pick.json:\d+:\d+: error", str(error))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +159,9 @@ def test_a_recorders_mistake_writes_nothing(scratch, opspec, old, new, message):
 
 def test_a_file_too_large_to_read_is_not_written(scratch, opspec, monkeypatch):
     monkeypatch.setattr("opspec.conformance.cases.golden._MAX_BYTES", 100)
-    assert opspec("golden", "freeze").status == 2
+    suite = suite_of_pick()
+    with pytest.raises(UsageError, match="holds at most"):
+        write_vectors(suite.contract, [suite.frozen(suite.stated[0], "one")])
     assert not (scratch.root / "golden").exists()
 
 
@@ -161,11 +169,11 @@ def test_a_pinned_call_whose_result_is_open_can_be_read_back(scratch, opspec):
     opspec("generate")
     # The result now hangs on whether subnormals are flushed.
     scratch.replace("PACKAGE/references/demo.py", "x[i] *", "(x[i] + (0 < x[i] < 1e-38)) *")
-    suite = Session(find_project(), Selection()).suites["pick"]
+    suite = suite_of_pick()
     case = next(
         case
         for case in suite.cases
-        if not suite.broken_rules(case) and not suite.expect(case).specified
+        if not suite.broken_rules(case) and suite.expect(case).unspecified
     )
     assert opspec("golden", "pin", "--op", "pick", "--case", case.id).status == 0
     assert opspec("golden").status == 0
@@ -178,3 +186,34 @@ def test_a_changed_sign_of_zero_is_a_change(scratch, opspec):
     scratch.replace("PACKAGE/references/demo.py", "* scale", "* scale + 0")
     assert "pass --overwrite" in opspec("golden", "freeze", "--count", 200).err
     assert path.read_text() == stored
+
+
+REFUSING = """
+import numpy as np
+from opspec.conformance.recording import Recording, Source
+
+def pick(bench):
+    source = Source("np.take", lambda: "numpy 2", lambda x, ids: CALL)
+    yield Recording("high", source, {"x": np.int32([1]), "ids": np.int32([1])})
+"""
+
+
+def test_of_a_refused_call_only_the_refusal_is_said_to_come_from_outside(scratch, opspec):
+    scratch.edit_spec("compiled: unspecified", "compiled: zero")
+    scratch.replace(
+        "PACKAGE/references/demo.py", "x[i] * scale", "x[i] * scale if 0 <= i < len(x) else 0"
+    )
+    scratch.write("PACKAGE/recorders/demo.py", REFUSING.replace("CALL", "np.take(x, ids)"))
+    assert opspec("golden", "record").status == 0
+    (vector,) = json.loads((scratch.root / "golden/demo/pick.json").read_text())["vectors"]
+    assert ("compiled" in vector, vector["origin"]["fields"]) == (True, ["refusal"])
+    assert re.search(r"pick +0 +1 +0 ", opspec("golden").out)
+
+
+@pytest.mark.parametrize(
+    "call", ["np.tkae(x, ids)", "take(x, ids)", "np.take(x, idx=ids)", "open('gone')"]
+)
+def test_a_recorders_own_accident_is_no_refusal(scratch, opspec, call):
+    scratch.write("PACKAGE/recorders/demo.py", REFUSING.replace("CALL", call))
+    assert "which is no refusal" in opspec("golden", "record").err
+    assert not (scratch.root / "golden").exists()

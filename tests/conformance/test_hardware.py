@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from opspec.conformance.running import session
+from opspec.conformance.running import projects
 from opspec.conformance.running.hardware import missing_hardware
 
 
@@ -24,7 +24,7 @@ def test_a_tpu_is_told_from_googles_other_devices(tmp_path):
 @pytest.mark.parametrize("device", ["gpu", "tpu"])
 def test_without_the_hardware_no_process_starts(no_project, opspec, monkeypatch, device):
     monkeypatch.setattr(
-        session, "missing_hardware", functools.partial(missing_hardware, root=no_project)
+        projects, "missing_hardware", functools.partial(missing_hardware, root=no_project)
     )
     monkeypatch.setattr(subprocess, "Popen", None)
     result = opspec("conform", "--device", device)
@@ -32,7 +32,7 @@ def test_without_the_hardware_no_process_starts(no_project, opspec, monkeypatch,
 
 
 def test_a_driver_without_a_device_does_not_fall_back_to_the_cpu(no_project, opspec, monkeypatch):
-    monkeypatch.setattr(session, "missing_hardware", lambda _: None)
+    monkeypatch.setattr(projects, "missing_hardware", lambda _: None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     result = opspec("conform", "--device", "gpu", "--op", "unique")
     assert (result.status, "JAX finds no GPU" in result.err) == (2, True)
@@ -41,4 +41,4 @@ def test_a_driver_without_a_device_does_not_fall_back_to_the_cpu(no_project, ops
 def test_a_missing_libtpu_gets_the_install_command(no_project, opspec, monkeypatch):
     monkeypatch.setitem(sys.modules, "libtpu", None)
     result = opspec("tpu")
-    assert (result.status, "opspec[tpu]" in result.err) == (2, True)
+    assert (result.status, "jax[tpu]" in result.err) == (2, True)

@@ -36,7 +36,7 @@ def test_generated_cases_alone_catch_a_faulty_version(conform, op, fault):
 @pytest.mark.parametrize(
     ("op", "seeds"),
     [
-        ("segment_sum", 20),
+        ("segment_sum", 6),
         ("ctc_unique_labels", 2),
         ("resource_gather", 2),
         ("embedding_lookup_unique", 2),

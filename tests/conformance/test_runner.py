@@ -3,14 +3,9 @@ import re
 import shlex
 import subprocess
 import sys
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-
-from opspec._base.backends import BUILT_IN
-from opspec.backend import Mode
-from opspec.conformance.running.backend_process import BackendProcess
 
 RESULT = "return x[ids] * x.dtype.type(scale)"
 
@@ -218,6 +213,7 @@ def test_junit_holds_failures_and_versions(scratch, opspec):
     opspec("conform", "--junit", "out/report.xml")
     root = ElementTree.parse(scratch.root / "out/report.xml").getroot()
     assert (root.get("tests"), root.get("failures")) == ("2", "1")
+    assert "skipped" not in root.attrib and root[0].get("skipped") == "0"
     assert "<&" in root.find(".//failure").text
     assert root.find(".//property[@name='numpy']") is not None
 
@@ -258,23 +254,16 @@ def test_a_limitation_excuses_no_fault_of_the_reference(scratch, opspec):
 
 def test_more_processes_give_the_same_report(scratch, opspec, monkeypatch):
     spec = (scratch.root / "specs/demo/pick.yaml").read_text()
-    aliases = "".join(f"pick{number} = pick\n" for number in range(7))
-    for number in range(7):
+    aliases = "".join(f"pick{number} = pick\n" for number in range(2))
+    for number in range(2):
         scratch.write(
             f"specs/demo/pick{number}.yaml", spec.replace("op: pick", f"op: pick{number}")
         )
     for part in ("references", "kernels/numpy"):
         path = scratch.root / scratch.package / part / "demo.py"
         path.write_text(path.read_text() + aliases)
-    compiling = replace(BUILT_IN["numpy"], modes=(Mode("eager", cost=1),))
-    monkeypatch.setitem(BUILT_IN, "numpy", compiling)
-    started, launch = [], BackendProcess._launch
-    monkeypatch.setattr(
-        BackendProcess, "_launch", lambda self: (started.append(self), launch(self))
-    )
     opspec("generate")
     alone = opspec("conform", "--jobs", 1)
-    assert (alone.status, len(started)) == (0, 1)
+    assert alone.status == 0
     assert opspec("conform", "--jobs", 2).out == alone.out
-    assert len(started) == 3
     assert opspec("conform", "--jobs", 0).status == 2

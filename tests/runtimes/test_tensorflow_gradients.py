@@ -110,3 +110,25 @@ def test_a_clipped_step_sees_merged_rows(lookup, compiled):
     assert run(tf.constant([2, 0, 2])).numpy().tolist() == [2, 0]
     wanted = TABLE - 0.5 * np.array([[1], [0], [2]]) / np.sqrt(10)
     np.testing.assert_allclose(table.numpy(), wanted, rtol=1e-6)
+
+
+def test_xla_compiles_the_merged_gradient_of_10000_ids():
+    ids = np.arange(10_000, dtype=np.int32) % 100
+
+    @tf.function(jit_compile=True)
+    def gradient(table, ids):
+        with tf.GradientTape() as tape:
+            tape.watch(table)
+            rows = ops.gather(table, ids)
+        return tape.gradient(rows, table)
+
+    found = gradient(tf.ones([200, 1]), tf.constant(ids))
+    assert found.indices.numpy().tolist() == list(range(100))
+    assert (found.values.numpy() == 100).all()
+
+
+def test_xla_clips_a_constant_table_of_zeros_to_zeros():
+    lookup = tf.function(
+        lambda ids: ops.embedding_lookup(tf.zeros([0]), ids, max_norm=0.5), jit_compile=True
+    )
+    assert lookup(tf.constant([0, 1])).numpy().tolist() == [0, 0]

@@ -21,7 +21,7 @@ from opspec.conformance.running.runner import lost_reference
 from opspec.conformance.running.selection import Selection
 from opspec.runtimes.jax._description import WITHOUT_TPU
 
-_JOBS = "opspec.conformance.running.golden_jobs"
+_JOBS = "opspec.conformance.golden_jobs"
 
 
 def _ops(arguments: Namespace) -> tuple[str, ...]:

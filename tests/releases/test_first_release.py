@@ -1,0 +1,53 @@
+"""`first/` is a project with its generated code, vectors and reports, as release 3f9f449 wrote them.
+
+Nothing in that folder may ever be regenerated or edited.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    copy = shutil.copytree(Path(__file__).parent / "first", tmp_path / "first")
+    monkeypatch.chdir(copy)
+    return copy
+
+
+def test_its_generated_code_conforms_on_every_backend_without_the_newer_modes(project, opspec):
+    result = opspec("conform", "--json", "new.json")
+    assert result.status == 0, result.out
+    rows = json.loads((project / "new.json").read_text())["rows"]
+    passing = {row["backend"] for row in rows if row["passed"]}
+    assert passing == {"reference", "numpy", "jax", "tensorflow"}
+    assert "known: split_sign on numpy" in result.out
+    assert not {row["mode"] for row in rows} & {"forward", "saved", "strict"}
+
+
+def test_its_reports_merge_whole_and_fill_a_scoreboard(project, opspec):
+    assert opspec("merge", "reports/1.json", "reports/2.json", "--json", "both.json").status == 0
+    *shards, merged = (
+        json.loads((project / name).read_text())
+        for name in ("reports/1.json", "reports/2.json", "both.json")
+    )
+    assert merged.keys() == shards[0].keys()
+    for first, second, both in zip(*(each["rows"] for each in (*shards, merged)), strict=True):
+        assert first.keys() <= both.keys()
+        assert all(first[key] + second[key] == both[key] for key in ("passed", "known"))
+    result = opspec("docs", "--report", "both.json")
+    assert (result.status, result.err) == (0, "")
+    assert "✓" in (project / "build/site/ops/split_sign.html").read_text()
+
+
+def test_recording_its_vectors_again_changes_no_byte(project, opspec):
+    before = (path := project / "golden/basic/split_sign.json").read_bytes()
+    assert "0 added, 0 replaced" in opspec("golden", "record", "--op", "split_sign").out
+    assert path.read_bytes() == before
+
+
+def test_its_specs_still_generate_and_conform(opspec):
+    assert opspec("generate").status == 0
+    assert opspec("conform", "--backend", "numpy").status == 0

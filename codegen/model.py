@@ -157,7 +157,7 @@ class Output:
 
     @property
     def expressions(self) -> list[Expr]:
-        """Those that decide its form: its shape, its dtype and how many tensors it has."""
+        """The expressions for the output's shape, its dtype and how many tensors it has."""
         parts = (self.shape, self.dtype and self.dtype.expr, self.loop and self.loop.over.expr)
         return [part for part in parts if part]
 
@@ -221,7 +221,7 @@ Step = Convert | Bind | Rule
 
 
 def rule_errors(steps: Iterable[Step]) -> dict[str, str]:
-    """The error class of every rule by its id, in the order of checking."""
+    """Return the error class of every rule by its id, in the order of checking."""
     errors = {}
     for step in steps:
         if isinstance(step, Rule):

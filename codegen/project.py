@@ -22,7 +22,7 @@ class Project(Settings):
 
     @cached_property
     def all_backends(self) -> tuple[Backend, ...]:
-        """With the installed plug-ins that bring bindings of their own for these ops."""
+        """The project's backends, and the installed plug-ins that bring their own bindings of its ops."""
         others = [each for each in plug_ins() if each.package] if self.package == "opspec" else []
         return (*self.backends, *others)
 
@@ -37,7 +37,7 @@ class Project(Settings):
         return self.spec_package != "opspec" or not backend.package or op.name in backend.ops
 
     def module_place(self, module: str) -> tuple[Path, Path]:
-        """The folder that a module of the project is imported from, and the file that it has or would have."""
+        """Return the folder that a module of the project is imported from, and the file that it has or would have."""
         parts = module.split(".")
         # opspec's own folders are mapped one by one.
         own = importlib.util.find_spec(".".join(parts[:2])) if parts[0] == "opspec" else None
@@ -70,7 +70,7 @@ class Project(Settings):
         return [op for op in self.ops.values() if not names or op.name in names]
 
     def has_state(self, op: Op) -> bool:
-        """Whether the op's family has, so that the op is checked in sequences of calls."""
+        """Say whether the op's family has state, so that the op is checked in sequences of calls."""
         return any(other.effects for other in self.ops.values() if other.family == op.family)
 
     def modes_of(self, backend: Backend) -> tuple[Mode, ...]:

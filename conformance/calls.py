@@ -41,7 +41,7 @@ class Call:
     stated: Stated | None = None
 
     def renumbered(self, positions: Mapping[int, int]) -> Call:
-        """The call in a sequence whose earlier calls have moved."""
+        """Return the call in a sequence whose earlier calls have moved."""
         arguments = {
             n: Earlier(positions[v.position]) if isinstance(v, Earlier) else v
             for n, v in self.arguments.items()

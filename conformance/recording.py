@@ -97,7 +97,7 @@ class Bench:
     def sample(
         self, name: str, source: Source, count: int, where: Callable[[Case], bool] = lambda _: True
     ) -> Iterator[Recording]:
-        """Small valid generated calls, across the dtypes. One that is already stored keeps its inputs.
+        """Yield small valid generated calls, across the dtypes. One that is already stored keeps its inputs.
 
         `where` may read a call's `arguments`, `dtypes` and `kinds`.
         """
@@ -112,7 +112,7 @@ class Bench:
 
 
 def small_cases(suite: Suite[Any], wanted: Callable[[Any], bool]) -> Iterator[Any]:
-    """Generated cases that make short vectors, taking each set of dtypes and broken rule in turn."""
+    """Yield generated cases that make short vectors, taking each set of dtypes and broken rule in turn."""
     if not isinstance(suite, CallSuite):
         yield from sorted(
             (case for case in suite.cases if not case.stated and wanted(case)),

@@ -44,7 +44,7 @@ def narrow_dtype(dtype: str) -> str:
 
 
 def exact(array: Array) -> Array:
-    """float64 or complex128 for floating values, and Python's own integers and bools for the rest."""
+    """Return floats as float64 or complex128, and other values as Python's own integers and bools."""
     dtype = dtype_of(array)
     with np.errstate(all="ignore"):
         return array.astype(
@@ -57,7 +57,7 @@ def exact(array: Array) -> Array:
 
 
 def cast(values: Any, dtype: str) -> Array:
-    """Exact values in `dtype`: floats are rounded, and integers wrap."""
+    """Return exact values in `dtype`: floats are rounded, and integers wrap."""
     array = np.asarray(values)
     with np.errstate(all="ignore"):
         if dtype in dtypes.INTEGER and array.dtype == object:
@@ -89,7 +89,7 @@ def place_text(place: tuple[Any, ...]) -> str:
 
 
 def without_subnormals(array: Array) -> Array:
-    """As hardware that flushes them to zero sees the array. It computes half precision in float32."""
+    """Return the array with subnormals flushed to zero, by hardware that computes in float32 or wider."""
     dtype = dtype_of(array)
     if not is_inexact(dtype):
         return array

@@ -154,7 +154,7 @@ class ShapeRules:
         )
 
     def _match(self, dims: tuple[Dimension, ...], tensor: Expr) -> _Match:
-        """Items before the open run are counted from the start, and those after it from the end."""
+        """Lay a pattern on a tensor. Items before its open run count from the start, and later ones from the end."""
         rank, shape = call("rank", tensor), call("shape", tensor)
         lengths = [self._length(dim) for dim in dims]
         gap = lengths.index(None) if None in lengths else len(dims)

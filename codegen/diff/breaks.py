@@ -102,7 +102,7 @@ def _outputs(old: Op, new: Op, comparable: bool) -> Iterator[str]:
         return
 
     def traits(op: Op, output: Output) -> dict[str, tuple[Any, str]]:
-        """What each trait means, and how it is written."""
+        """Return what each trait means, and how it is written."""
 
         def meaning(expr: Expr | None) -> str | None:
             return Meanings(op, old).of(expr, output.loop).digest if expr and comparable else None

@@ -69,7 +69,7 @@ def _is(term: Term, value: Any) -> bool:
 
 
 def _folded(form: str, value: Any, args: tuple[Term, ...]) -> Term | None:
-    """What constants among the operands make of an expression, if they decide anything."""
+    """Return what constants among the operands make of an expression, if they decide anything."""
     first, last = args[0], args[-1]
     if form == "if" and first.form == "literal":
         return args[1 if first.value else 2]
@@ -116,7 +116,7 @@ class Condition(NamedTuple):
 
 class Meanings:
     def __init__(self, op: Op, old: Op) -> None:
-        """For the calls of `op` that a program written against `old` can make."""
+        """Give meanings for the calls of `op` that a program written against `old` can make."""
         binds = (step for step in reversed(op.steps) if isinstance(step, Bind) and not step.refines)
         self._values = {n: f.expr for n, f in op.lets.items()} | {b.name: b.value for b in binds}
         self._known = {n: _node("open", number) for number, n in enumerate(op.data_dependent)}
@@ -151,7 +151,7 @@ class Meanings:
 
 
 def _parts(term: Term, form: str) -> list[Term]:
-    """The operands of a nest of `and`, or of `or`."""
+    """Return the operands of a nest of `and`, or of `or`."""
     found = {term.digest: term}
     pending = [term]
     for each in pending:
@@ -163,7 +163,7 @@ def _parts(term: Term, form: str) -> list[Term]:
 
 
 def _gives(fact: Term, claim: Term) -> bool:
-    """Whether `claim` plainly follows from `fact`. False where that takes any reasoning."""
+    """Say whether `claim` plainly follows from `fact`. False where that takes any reasoning."""
     if fact.digest == claim.digest:
         return True
     if not (fact.form == claim.form == "compare" and fact.args[0].digest == claim.args[0].digest):
@@ -211,7 +211,7 @@ def _facts(old: list[Condition], new: Condition) -> list[Term]:
 
 
 def never_applies(new: Condition, old: list[Condition]) -> bool:
-    """Whether no call that met the old conditions meets the new one's `when`."""
+    """Say whether no call that met the old conditions meets the new one's `when`."""
     return any(
         _follows(_node("compare", "!=", *guard.args), _facts(old, new))
         if (guard.form, guard.value) == ("compare", "==")
@@ -221,5 +221,5 @@ def never_applies(new: Condition, old: list[Condition]) -> bool:
 
 
 def implied(new: Condition, old: list[Condition]) -> bool:
-    """Whether every call that met all the old conditions meets the new one."""
+    """Say whether every call that met all the old conditions meets the new one."""
     return all(_follows(claim, _facts(old, new)) for claim in new.require)

@@ -8,7 +8,7 @@ from opspec.codegen.model import Attr, Input, Output
 
 
 def dtype_names(members: tuple[str, ...]) -> str:
-    """The dtypes, with whole groups named as groups."""
+    """Return the dtypes, with whole groups named as groups."""
     singles, groups = dtypes.grouped(members)
     words = ("any dtype" if group == "any" else f"any {group} dtype" for group in groups)
     return dtypes.describe((*singles, *words))

@@ -58,7 +58,7 @@ class ExpressionLowering:
         return str(text) if binding >= at_least else f"({text})"
 
     def requirement(self, expr: Expr) -> str:
-        """As `source`, but it may give True for a mask that is true everywhere."""
+        """Return a rule's condition as code, which may give True for a mask that is true everywhere."""
         if expr.form == "and" and [(a.form, a.value) for a in expr.args] == [
             ("compare", "<="),
             ("compare", "<"),
@@ -109,7 +109,7 @@ class ExpressionLowering:
         return f"_call.{name}({', '.join(map(self.source, args))})", Binding.ATOM
 
     def _fact(self, fact: str, tensor: Expr) -> str:
-        """A tensor's dtype, shape or values, read once for each named tensor or list of them."""
+        """Return code for a tensor's dtype, shape or values, which are read once for each named tensor or list of them."""
         base = tensor.args[0] if tensor.form == "index" else tensor
         if base.form != "name" or base.value not in self._op.symbols:
             return self._method(fact, tensor)[0]
@@ -146,7 +146,7 @@ class ExpressionLowering:
         return f"{first} {operator} {self.source(right, tighter)}", binding
 
     def _widened(self, expr: Expr) -> Expr:
-        """Arithmetic on a tensor's elements must not wrap at its own width."""
+        """Return a tensor operand widened, so that arithmetic on it does not wrap at its own width."""
         if expr.type.kind == "array" and expr.form not in ("binary", "negate", "vector"):
             return expr._replace(form="call", value="widen", args=(expr,))
         return expr

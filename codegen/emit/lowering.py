@@ -111,7 +111,7 @@ class Lowering:
         return ["_ok: Any"] * ("_ok" in uses) + lines
 
     def _live_steps(self, target: Target, live: set[str]) -> list[int]:
-        """The steps' positions, without the rules that the target cannot apply and the names that
+        """Return the steps' positions, without the rules that the target cannot apply and the names that
         nothing reads. `live` starts as the names that the results read."""
         op, kept = self.op, []
         for position in reversed(range(len(op.steps))):
@@ -161,7 +161,7 @@ def _opening(op: Op, target: Target) -> list[str]:
 
 
 def _is_shaped(output: Output, target: Target) -> bool:
-    """Whether the binding tells the framework the output's shape."""
+    """Say whether the binding tells the framework the output's shape."""
     return target.open_shapes and output.shape is not None and not output.loop
 
 

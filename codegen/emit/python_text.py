@@ -39,7 +39,7 @@ def tuple_of(items: list[str]) -> str:
 
 
 def prose(text: str, width: int) -> list[str]:
-    """The lines of a paragraph."""
+    """Return the lines of a paragraph."""
     text = " ".join(text.split())
     if len(text) <= width:
         return [text]

@@ -93,7 +93,7 @@ def _family_text(project: Project, target: Target, lowerings: list[Lowering]) ->
 
 
 def _package_text(target: Target, ops: list[Op]) -> str:
-    """The result classes are defined here, since a framework may need them before any op is used."""
+    """Return `__init__.py`. It has the result classes, which a framework may need before any op is used."""
     uses = {"Call", "TYPE_CHECKING"}
     classes = {
         op: [(o.name, signatures.output_annotation(o, target.computes, uses)) for o in op.outputs]

@@ -84,12 +84,12 @@ class Expr(NamedTuple):
         return self._replace(args=tuple(arg.with_name(name, value) for arg in self.args))
 
     def names(self) -> list[str]:
-        """The free names, in order of first use."""
+        """Return the free names, in order of first use."""
         return list(free_names((self,)))
 
 
 def free_names(exprs: Iterable[Expr]) -> dict[str, None]:
-    """The free names of them all, in order of first use."""
+    """Return the free names of them all, in order of first use."""
     found: dict[str, None] = {}
     _collect(exprs, found, ())
     return found

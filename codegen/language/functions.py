@@ -36,7 +36,7 @@ def node(form: str, type_: Type, value: object, *args: Expr) -> Expr:
 
 
 def elements(expr: Expr) -> Expr:
-    """A tensor used as an operand stands for its elements."""
+    """Return an operand's elements if it is a tensor, and anything else as it is."""
     if expr.type.kind != "tensor":
         return expr
     return Expr(
@@ -45,7 +45,7 @@ def elements(expr: Expr) -> Expr:
 
 
 def known(expr: Expr) -> Expr:
-    """For what decides a rank or a loop, and so cannot wait until a graph runs."""
+    """Mark an expression as needed while tracing, since it decides a rank or a loop."""
     if expr.stage == Stage.VALUES:
         raise Mistyped("this cannot depend on the values in a tensor")
     return Expr("known", expr.type, Stage.STATIC, None, (expr,)) if expr.stage else expr
@@ -101,7 +101,7 @@ def arithmetic_type(*operands: Expr) -> Type:
 
 
 def join(a: Type, b: Type) -> Type:
-    """The type that holds both, as for the two arms of a conditional."""
+    """Return the type that holds both, as for the two arms of a conditional."""
     if a == b:
         return a
     if "None" in (a.kind, b.kind):

@@ -55,7 +55,7 @@ class Scope(NamedTuple):
     present: frozenset[str] = frozenset()
 
     def given(self, test: Expr | None, outcome: bool = True) -> Scope:
-        """The scope in which `test` came out as `outcome`."""
+        """Return the scope in which `test` came out as `outcome`."""
         names = _not_none(test, outcome) if test else set()
         return self._replace(present=self.present | names) if names else self
 
@@ -88,7 +88,7 @@ def _comment_start(source: str) -> int | None:
 
 
 def parse(source: str, scope: Scope, complain: Complain) -> Expr:
-    """The typed tree of `source`; INVALID once a mistake has gone to `complain`."""
+    """Return the typed tree of `source`; INVALID once a mistake has gone to `complain`."""
     source = source.replace("\n", " ")
     try:
         tree = _syntax(source)

@@ -81,7 +81,7 @@ class Declarations:
         self.declare(key, Symbol("type variable", DTYPE))
 
     def input(self, key: Scalar, fields: Fields) -> Input:
-        """The input without its expressions, which need every name declared first."""
+        """Return the input without its expressions, which need every name declared first."""
         reader = self.reader
         kind = reader.choice(fields.get("kind"), "kind", spec_keys.INPUT_KINDS, "tensor")
         listed = reader.choice(fields.get("list"), "value", ("true", "false", "or-single"), "false")
@@ -271,7 +271,7 @@ def finish_attr(reader: FormulaReader, declared: Attr, fields: Fields, scope: Sc
 def order_arguments(
     reader: FormulaReader, arguments: list[Input | Attr], node: Node | None
 ) -> tuple[tuple[Input | Attr, ...], tuple[Input | Attr, ...]]:
-    """The positional arguments and the keyword-only ones."""
+    """Return the positional arguments and the keyword-only ones."""
     if node is None:
         return tuple(sorted(arguments, key=lambda argument: not argument.required)), ()
     left = {argument.name: argument for argument in arguments}

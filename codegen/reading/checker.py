@@ -69,7 +69,7 @@ _MAX_LETS = 50
 
 
 def check_spec(root: Node, path: Path, family: str, diagnostics: list[Diagnostic]) -> Op | None:
-    """The op, or None if this call added to `diagnostics`."""
+    """Return the op, or None if this call added to `diagnostics`."""
     before = len(diagnostics)
     op = _Checker(root, FormulaReader(diagnostics)).op(path, family)
     return op if len(diagnostics) == before else None
@@ -289,8 +289,10 @@ class _Checker:
     def _steps(
         self, op: Op, scope: Scope, attr_rules: dict[str, Rule], rules: list[Rule]
     ) -> list[Step] | None:
-        """None if they cannot all be derived. The order of checking is dtypes, attributes, shapes,
-        and then the written rules."""
+        """Return the op's steps, or None if they cannot all be derived.
+
+        The order of checking is dtypes, attributes, shapes, and then the written rules.
+        """
         formulas = [*op.lets.values(), *op.ranks.values()]
         formulas += [f for a in op.attrs for f in (a.min, a.max, a.when) if f]
         formulas += [f for i in op.inputs for f in (i.count, i.shape.condition) if f]

@@ -23,7 +23,7 @@ _TENSOR = Keys(
 def read_examples(
     read: Reader, node: Node | None, op: Op, rules: Collection[str] | None
 ) -> tuple[Example, ...]:
-    """`rules` are the ids of the op's rules, or None if a mistake leaves them unknown."""
+    """Read a spec's examples. `rules` has the op's rule ids, or is None if a mistake hides them."""
     examples = []
     for item in read.items(node):
         found = read.record(item, spec_keys.EXAMPLE)

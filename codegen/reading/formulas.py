@@ -92,7 +92,7 @@ class FormulaReader(Reader):
         return dtypes.expand([word.text for word in words])
 
     def span(self, scalar: Scalar, start: int, end: int, scope: Scope, want: Want) -> Formula:
-        """The expression in `scalar.text[start:end]`."""
+        """Return the expression in `scalar.text[start:end]`."""
         text = scalar.text[start:end]
         start += len(text) - len(text.lstrip())
         text = text.strip()
@@ -154,7 +154,7 @@ class FormulaReader(Reader):
         return Message(template, tuple(fields), scalar.text.strip())
 
     def pattern_items(self, node: Node | None) -> list[list[Scalar]]:
-        """The items of each branch of a shape pattern."""
+        """Return the items of each branch of a shape pattern."""
         branches: list[Node | None] = [node]
         if isinstance(node, Mapping):
             fields = self.record(node, spec_keys.CONDITIONAL_SHAPE)
@@ -165,7 +165,7 @@ class FormulaReader(Reader):
         ]
 
     def pattern(self, node: Node | None, scope: Scope, each: tuple[str, ...] = ()) -> ShapePattern:
-        """`each` names dimensions that are lists elsewhere, but one item's size here."""
+        """Read a shape pattern. `each` names dimensions that are lists elsewhere, but one size here."""
         own = {
             n: replace(s, type=s.type.item or UNKNOWN)
             for n, s in scope.symbols.items()
@@ -203,6 +203,6 @@ class FormulaReader(Reader):
 
 
 def split_run(item: Scalar) -> tuple[str, bool]:
-    """A pattern's item without its closing dots, and whether it had them."""
+    """Return a pattern's item without its closing dots, and whether it had them."""
     text = item.text.strip()
     return text.removesuffix("...").strip(), text.endswith("...")

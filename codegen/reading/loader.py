@@ -20,7 +20,7 @@ _ENTRY_KEYS = {"inputs": spec_keys.INPUT, "attrs": spec_keys.ATTR, "outputs": sp
 
 
 def load_specs(folder: Path) -> list[Op]:
-    """Every op under `folder`, by family and name. Raises FileErrors with every mistake."""
+    """Return every op under `folder`, by family and name. Raises FileErrors with every mistake."""
     diagnostics: list[Diagnostic] = []
     files = [path for path in files_below(folder) if path.suffix.lower() in SUFFIXES]
     documents: dict[Path, Node | None] = {}
@@ -74,7 +74,7 @@ def load_specs(folder: Path) -> list[Op]:
 def _result_class_clashes(
     ops: Collection[Op], documents: dict[Path, Node | None]
 ) -> Iterator[Diagnostic]:
-    """A package exports each class beside the ops, and a binding calls its own by name."""
+    """Yield a mistake for each result class whose name an op, a class or one of its op's names has."""
     owners = {op.name: op for op in ops}
     for op in ops:
         name, document = op.result_class, documents[op.path]
@@ -105,7 +105,7 @@ def _left_to_do(node: Node | None, above: tuple[str, ...] = ()) -> Iterator[Diag
 def _with_fragments(
     document: Node, fragments: dict[str, Node | None], read: Reader, open_: tuple[str, ...]
 ) -> Node | None:
-    """The document laid over what it includes; None if a fragment cannot be had."""
+    """Return the document laid over what it includes; None if a fragment cannot be had."""
     if not isinstance(document, Mapping) or "include" not in document.entries:
         return document
     merged: Node = replace(document, entries={})

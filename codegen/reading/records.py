@@ -35,7 +35,7 @@ class Reader:
             self.note(node, "expected a mapping of 'key: value' entries")
 
     def record(self, node: Node, keys: Keys, at: Node | None = None) -> dict[str, Node]:
-        """The known keys of a mapping. A missing key is reported at `at`."""
+        """Return the known keys of a mapping. A missing key is reported at `at`."""
         known = keys.required | keys.optional
         if not isinstance(node, Mapping):
             self.note(
@@ -75,7 +75,7 @@ class Reader:
         return None
 
     def scalars(self, node: Node | None) -> list[Scalar]:
-        """A list of words, or a single word that stands for a list of one."""
+        """Return a list of words, or a single word that stands for a list of one."""
         items: list[Node] = (
             [node] if isinstance(node, Scalar) and not is_null(node) else self.items(node)
         )

@@ -38,7 +38,7 @@ def _named(value: Schema) -> Schema:
 
 
 def _spec(whole: bool) -> Schema:
-    """With `whole`, no fragment can supply a key, so the required ones must be there."""
+    """Return a spec's schema. With `whole` no fragment supplies a key, so required ones must be there."""
 
     def record(keys: Keys, **values: Schema) -> Schema:
         properties = {

@@ -53,7 +53,7 @@ class Node:
         return Location(self.path, line + 1, column + 1, width, text)
 
     def plain(self) -> Any:
-        """The node as ordinary Python data."""
+        """Return the node as ordinary Python data."""
         raise NotImplementedError
 
 

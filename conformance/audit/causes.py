@@ -63,7 +63,7 @@ class OpAudit:
         self._outcomes: dict[tuple[int, str], _Behaviour | None] = {}
 
     def _concerns(self, native: Native, case: Case) -> bool:
-        """Valid calls, and invalid ones that break a single written rule on shapes or values."""
+        """Say whether to audit a case: a valid one, or one that breaks one written rule on shapes or values."""
         expectation = self._suite.expect(case, native.mode.narrows)
         broken, written = (
             expectation.verdict.broken,
@@ -84,7 +84,7 @@ class OpAudit:
         return not native.mode.gradient or applies(expectation, native.mode, as_binding)
 
     def _outcome(self, native: Native, case: Case) -> _Behaviour | None:
-        """None where the native op cannot express the call."""
+        """Return what the native op does with a case, or None if it cannot express the call."""
         key = (id(native), case.id)
         if key not in self._outcomes:
             self._outcomes[key] = self._run(native, case) if self._concerns(native, case) else None
@@ -133,7 +133,7 @@ class OpAudit:
         return _Behaviour(None if broken and check == "rounding" else check, text)
 
     def _cases(self, native: Native) -> Iterator[Case]:
-        """Whole signatures: those that add most situations, as far as the mode's cost allows."""
+        """Yield the cases of the signatures that add most situations, as far as the mode's cost allows."""
         groups: dict[str, list[Case]] = collections.defaultdict(list)
         for case in self._suite.cases:
             if self._concerns(native, case):
@@ -188,7 +188,7 @@ class OpAudit:
     def _shrink(
         self, native: Native, case: Case, check: str, differs: Callable[[Case], bool]
     ) -> Case:
-        """Each way of breaking a rule is a cause of its own, so one is not shrunk into another."""
+        """Shrink a case that differs. Each way of breaking a rule is a cause of its own, so keep that."""
         kept = self._names(native, case, check)[0] if self._suite.broken_rules(case) else None
 
         def alike(other: Case) -> bool:
@@ -260,7 +260,7 @@ class OpAudit:
         return [(n.title, outcome) for n in natives if (outcome := self._outcome(n, cause.case))]
 
     def _distinct_causes(self) -> list[_Cause]:
-        """Without those that show nothing more than another does, of the same situation or a broader one."""
+        """Return the causes, leaving out any that shows no more than one of the same or a broader situation."""
 
         def shown(cause: _Cause) -> set[tuple[str, str]]:
             return {(title, each.check) for title, each in self._results(cause) if each.check}

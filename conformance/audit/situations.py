@@ -23,7 +23,7 @@ _OF_INVALID = {
 
 
 def symptom(expectation: Expectation, outputs: Any) -> str:
-    """How wrong outputs are wrong. Two causes in one case are told apart by this."""
+    """Name the way in which outputs are wrong, which tells two causes in one case apart."""
     found, wanted = arrays_in(outputs), expectation.wanted
     if [array.shape for array in found] != [each.shape for each in wanted]:
         return "shape"
@@ -43,7 +43,7 @@ def symptom(expectation: Expectation, outputs: Any) -> str:
 
 
 def situations(expectation: Expectation) -> list[str]:
-    """All that describe the case, the most telling first."""
+    """Return the situations that describe the case, the most telling first."""
     case, broken = expectation.case, expectation.verdict.broken
     kinds = case.kinds
     if broken:

@@ -22,7 +22,7 @@ from opspec.conformance.tensors import (
 
 
 def _example_tensor(value: Any, allowed: tuple[str, ...]) -> Array:
-    """Plain lists take int32 or float32 where they can, so that an example runs alike everywhere."""
+    """Return an example's value as an array. Lists take int32 or float32 if they can, as every backend has those."""
     if isinstance(value, dict):
         array = _example_tensor(value["data"], (value["dtype"],))
         return array.reshape(value.get("shape", array.shape))

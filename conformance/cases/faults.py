@@ -27,7 +27,7 @@ _WRONG_TYPES: dict[str, tuple[Any, ...]] = {
 def faults(
     op: Op, arguments: dict[str, Any], verdict: Verdict, rng: random.Random
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Changed calls, each with a word for the kind of change."""
+    """Yield changed calls, each with a word for the kind of change."""
     for tensor in op.inputs:
         if arguments.get(tensor.name) is not None and tensor.dtypes:
             for kind, value in _input_faults(tensor, arguments[tensor.name], rng):

@@ -66,7 +66,7 @@ class Filler:
                 yield from self._expanded(self._op.lets[node.value].expr)
 
     def _reads(self, expr: Expr) -> list[Input]:
-        """The inputs whose values an expression reads."""
+        """Return the inputs whose values an expression reads."""
         names = [
             name for node in self._expanded(expr) if node.form == "values" for name in node.names()
         ]
@@ -121,7 +121,7 @@ class Filler:
         return values.ascending(array) if tensor.hints.sorted else np.asarray(array)
 
     def valid(self, theme: str) -> dict[str, Any]:
-        """A call in that theme. It is valid unless the signature allows no valid values."""
+        """Return a call in that theme. It is valid unless the signature allows no valid values."""
         arguments = dict(self._signature)
         for tensor in self._op.inputs:
             if tensor.name in arguments:
@@ -182,7 +182,7 @@ class Filler:
         arguments[tensor.name] = map_arrays(mend, arguments[tensor.name])
 
     def spoiled(self, arguments: dict[str, Any], rule: Rule) -> dict[str, Any] | None:
-        """A valid call with an element or two changed, so that only `rule` is broken."""
+        """Return a valid call with an element or two changed, so that only `rule` is broken."""
         rng = self._rng
         read = [
             (t, n)
@@ -221,7 +221,7 @@ class Filler:
 
 
 def keeps_hints(op: Op, verdict: Verdict) -> bool:
-    """Whether a call's values are ones that the hints allow. Row splits have rules of their own."""
+    """Say whether a call's values are ones that the hints allow. Row splits have rules of their own."""
     for tensor in op.inputs if verdict.runs else ():
         hints = tensor.hints
         for array in arrays_in(verdict.names.get(tensor.name)) if tensor.dtypes else ():

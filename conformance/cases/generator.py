@@ -37,7 +37,7 @@ def generate(op: Op, seed: int, profile: str, evaluator: Evaluator) -> list[Case
 
 @contextmanager
 def expressions_guarded(op: Op) -> Iterator[None]:
-    """A binding would raise the same bare exception, so it is a mistake in the spec."""
+    """Report an expression that raises as a mistake in the spec, since a binding would raise it too."""
     try:
         yield
     except PastLimit as error:
@@ -82,7 +82,7 @@ def _round(
 def _invalid(
     op: Op, calls: Iterator[tuple[str, dict[str, Any]]], evaluator: Evaluator
 ) -> Iterator[Case]:
-    """A few calls for each rule and kind of change; and a few that break two, to see which is reported.
+    """Yield a few calls for each rule and kind of change; and a few that break two, to see which is reported.
 
     An attribute changed to a value that is still valid is kept too: it lies just inside a boundary.
     """

@@ -61,7 +61,7 @@ class Vector:
 
 
 def _number(value: float, dtype: str) -> Any:
-    """The shortest decimal that reads back as the same value of `dtype`."""
+    """Return the shortest decimal that reads back as the same value of `dtype`."""
     if not math.isfinite(value):
         return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else repr(value)
     return next(
@@ -159,7 +159,7 @@ def decode_arguments(op: Op, stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def decode_stated(op: Op, stored: Mapping[str, Any]) -> Stated:
-    """Outputs of null say that the call is valid, and that the spec leaves its result open."""
+    """Read a call's stored results. Outputs of null mean a valid call whose result the spec leaves open."""
     found = {
         key: {n: decode(v) for n, v in stored[key].items()}
         for key in ("outputs", "compiled", "gradients")

@@ -120,7 +120,7 @@ def _fewer_axes(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any
 
 
 def _wider_floats(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """So that a case keeps half precision only if that is part of the cause."""
+    """Yield the call in float32, so that it keeps half precision only if that is part of the cause."""
     yield map_arrays(
         lambda a: a.astype(np.float32) if dtype_of(a) in dtypes.LOW_PRECISION else a, arguments
     )

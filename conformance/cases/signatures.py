@@ -47,14 +47,14 @@ class Recipe:
 
 
 def dtype_slots(op: Op) -> dict[str, tuple[str, ...]]:
-    """The dtypes that a call chooses independently, by type variable or input."""
+    """Return the dtypes that a call chooses independently, by type variable or input."""
     return {
         tensor.type_variable or tensor.name: tensor.dtypes for tensor in op.inputs if tensor.dtypes
     }
 
 
 def _options(op: Op) -> dict[str, Sequence[Any]]:
-    """Everything that has a short list of possibilities."""
+    """Return each choice that a call makes from a short list, such as a dtype, with that list."""
     options: dict[str, Sequence[Any]] = {
         f"dtype {slot}": names for slot, names in dtype_slots(op).items()
     }
@@ -290,7 +290,7 @@ class _Draw(dict[str, Any]):
 
 
 def draw(op: Op, recipe: Recipe, rng: random.Random, evaluator: Evaluator) -> dict[str, Any] | None:
-    """One call, valid or not; None if the draws do not make one."""
+    """Return one call, valid or not, or None if the draws do not make one."""
     try:
         arguments = _Draw(op, recipe, rng, evaluator).arguments()
     except PastLimit:
@@ -315,7 +315,7 @@ def _is_modest(shape: Sequence[int | None]) -> bool:
 def draw_valid(
     op: Op, recipe: Recipe, rng: random.Random, evaluator: Evaluator
 ) -> dict[str, Any] | None:
-    """A call that meets every rule that needs no values. Raises what an unguarded expression raises."""
+    """Return a call that meets every rule that needs no values. Raises what an unguarded expression raises."""
     options = _options(op)
     for attempt in range(_ATTEMPTS):
         if attempt > _ATTEMPTS // 3:  # Perhaps these choices do not go together.

@@ -34,7 +34,7 @@ def _mix(rng: Random, base: Array, other: Array, share: float) -> Array:
 def floats(
     rng: Random, theme: str, dtype: str, shape: tuple[int, ...], exact: bool, finite: bool
 ) -> Array:
-    """Values for an op that only moves and compares them if `exact`; else ones whose sums stay in range."""
+    """Draw floats whose sums stay in range, or with `exact` any, for an op that only moves and compares."""
     if dtype in dtypes.COMPLEX:
         part = dtypes.real_part(dtype)
         values = np.empty(shape, dtype)
@@ -75,7 +75,7 @@ def floats(
 
 
 def awkward_integers(dtype: str, near: Sequence[int]) -> list[int]:
-    """The ends of the range, and values that turn into `near` ones if they pass through fewer bits."""
+    """Return the ends of the range, and values that turn into `near` ones if they pass through fewer bits."""
     least, most = integer_limits(dtype)
     aliases = [value + sign * 2**bits for value in near for bits in (8, 16, 32) for sign in (1, -1)]
     pool = [
@@ -94,7 +94,7 @@ def awkward_integers(dtype: str, near: Sequence[int]) -> list[int]:
 
 
 def between(rng: Random, low: Any, high: Any, dtype: str, shape: tuple[int, ...]) -> Array:
-    """Uniform in `[low, high]`, as far as the dtype reaches."""
+    """Draw uniformly from `[low, high]`, as far as the dtype reaches."""
     if dtype not in dtypes.INTEGER:
         return cast(rng.uniform(low, high, shape), dtype)
     least, most = integer_limits(dtype)
@@ -105,7 +105,7 @@ def between(rng: Random, low: Any, high: Any, dtype: str, shape: tuple[int, ...]
 def integers(
     rng: Random, theme: str, dtype: str, shape: tuple[int, ...], landmarks: Sequence[int]
 ) -> Array:
-    """`landmarks` are the numbers that the op may compare these with."""
+    """Draw integers in a theme. `landmarks` are the numbers that the op may compare these with."""
     if dtype == "bool":
         return np.asarray(rng.random_sample(shape) < (0.9 if theme == "piled" else 0.5))
     least, most = integer_limits(dtype)
@@ -143,7 +143,7 @@ def row_splits(rng: Random, theme: str, total: int, dtype: str, shape: tuple[int
 
 
 def ascending(array: Array) -> Array:
-    """Sorted along the last axis, with NaN last."""
+    """Return the array sorted along the last axis, with NaN last."""
     if not array.ndim:
         return array
     with np.errstate(all="ignore"):

@@ -72,7 +72,7 @@ class Expectation:
 
     @cached_property
     def _hangs_on_subnormals(self) -> bool:
-        """A rounded result may be computed from inputs whose subnormals were flushed to zero."""
+        """Whether a rounded result changes when subnormal inputs are flushed to zero, as they may be."""
         op = self.case.op
         rounded = [output.accuracy.kind == "rounded" for output in op.outputs]
         if not (any(rounded) and "subnormal" in self.case.kinds and self.verdict.runs):
@@ -218,7 +218,7 @@ def _sizes(array: Array) -> Array:
 
 
 def _narrowed(array: Array) -> Array:
-    """As a backend without 64-bit dtypes holds the array; unchanged if its integers do not fit."""
+    """Return the array as a backend without 64-bit dtypes holds it, or as it is if its integers do not fit."""
     dtype = narrow_dtype(dtype_of(array))
     if dtype == dtype_of(array):
         return array

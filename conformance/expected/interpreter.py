@@ -181,14 +181,14 @@ class Evaluator:
         raise LookupError(f"cannot evaluate a {expr.form}")
 
     def rounds(self, loop: Loop | None, names: Names) -> Iterator[tuple[Any, Names]]:
-        """Each item of a loop with the names inside it; one round where there is no loop."""
+        """Yield each item of a loop with the names inside it; one round where there is no loop."""
         if loop is None:
             yield None, names
         else:
             yield from _inside(loop.variable, self.evaluate(loop.over.expr, names), names)
 
     def holds(self, rule: Rule, names: Names) -> Any:
-        """True, False, or for a rule on values a mask."""
+        """Say whether a rule holds: as True or False, or for a rule on values as a mask."""
         if rule.when and not self.evaluate(rule.when.expr, names):
             return True
         return self.evaluate(rule.require.expr, names)
@@ -231,7 +231,10 @@ class Everywhere:
 
 @dataclass
 class Verdict:
-    """`broken` is in the order of checking. After a rule that needs no values it may stop early."""
+    """What the spec says of a call: its names' values, and the rules that it breaks in the order of checking.
+
+    After a broken rule that needs no values, later steps may be missing.
+    """
 
     evaluator: Evaluator
     names: dict[str, Any]
@@ -246,7 +249,7 @@ class Verdict:
         return self.evaluator.evaluate(expr, self.names)
 
     def describe(self, output: Output, op: Op) -> list[tuple[str, tuple[int | None, ...], Names]]:
-        """The dtype and shape of each of an output's tensors; None for a size that the data decides."""
+        """Return the dtype and shape of each of an output's tensors; None for a size that the data decides."""
         assert output.dtype and output.shape
         names = ChainMap(dict.fromkeys(op.data_dependent), self.names)
         evaluate = self.evaluator.evaluate
@@ -272,7 +275,7 @@ def _has_type(value: Any, type_: str) -> bool:
 def interpret(
     op: Op, arguments: Mapping[str, Any], evaluator: Evaluator, *, values: bool = True
 ) -> Verdict:
-    """Without `values`, rules on values are passed over and tensors' contents are never read."""
+    """Follow an op's steps for one call. Without `values`, skip the rules that read tensors' contents."""
     return _follow(op, op.steps, arguments, Verdict(evaluator, {}), values)
 
 

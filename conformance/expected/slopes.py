@@ -116,7 +116,9 @@ class Slopes:
 
     @cached_property
     def differentiable(self) -> bool:
-        """An infinite result of moderate inputs counts as a constant. Among inputs, only a -inf
+        """Whether the case has derivatives to compare.
+
+        An infinite result of moderate inputs counts as a constant. Among inputs, only a -inf
         that masks something out of a finite result leaves a derivative to speak of."""
         if self.expectation.unspecified:
             return False
@@ -211,9 +213,11 @@ class Slopes:
         )
         # The moved input is rounded, so the step is not quite `step`.
         noise += magnitude * 2.0**-30
-        if gap > KINK * magnitude + noise:
+        if gap > KINK * magnitude + noise or not np.isfinite(magnitude + gap + noise):
             return None
-        return Slope(float((ahead + behind).sum()) / 2, gap + noise, magnitude, int(touched.sum()))
+        return Slope(
+            float((ahead / 2 + behind / 2).sum()), gap + noise, magnitude, int(touched.sum())
+        )
 
     @cached_property
     def _sums(self) -> bool:

@@ -43,7 +43,7 @@ def within(found: Array, wanted: Array, bound: Array | float) -> Array:
 
 
 def compare(found: Array, wanted: Wanted, bound: Callable[[], Array]) -> Mismatch | None:
-    """`bound` is called only when the values are not equal outright."""
+    """Say how a tensor differs from what is wanted. `bound` is called only if they are not equal."""
     if dtype_of(found) != wanted.dtype:
         return Mismatch(
             "dtype", f"{wanted.name} has dtype {dtype_of(found)}, expected {wanted.dtype}"

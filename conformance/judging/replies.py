@@ -55,7 +55,7 @@ def _result(
 
 
 def _kernel_misfit(op: Op, raised: Raised, implementation: Implementation) -> Mismatch | None:
-    """Python's own complaint about a kernel's parameters names neither the caller nor the call."""
+    """Explain a kernel whose parameters do not fit. Python's complaint names neither caller nor call."""
     name = re.split("[:.]", op.kernels.get(implementation.backend.name, op.name))[-1]
     complaint = re.search(rf"\b{re.escape(name)}\(\) (takes|missing|got) .*", raised.text)
     # From inside the kernel's module, it is about another function of the same name.
@@ -129,7 +129,7 @@ def error_mismatch(op: str, broken: Broken, mode: Mode, raised: Raised | None) -
 
 
 def flatten_outputs(expectation: Expectation, outputs: Any) -> list[Any] | Mismatch:
-    """The output tensors in order, once the outputs are seen to have the spec's structure."""
+    """Return the output tensors in order, once the outputs are seen to have the spec's structure."""
     declared = expectation.case.op.outputs
     if len(declared) > 1 and not (isinstance(outputs, tuple) and len(outputs) == len(declared)):
         return Mismatch("structure", f"expected a tuple of {len(declared)} outputs")
@@ -218,7 +218,7 @@ def _stated_tensors(expectation: Expectation) -> list[Any]:
 
 
 def _shape_function(expectation: Expectation, mode: Mode, reply: Reply) -> Mismatch | None:
-    """With every dimension given it must be exact. With open ones it may know less, but nothing false."""
+    """Judge the shape function. It must be exact, but with open dimensions it may know less."""
     verdict, op = expectation.verdict, expectation.case.op
     if not reply.described:
         return None

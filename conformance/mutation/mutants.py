@@ -82,7 +82,7 @@ def _changes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _slots(node: ast.AST, statement: ast.stmt) -> Iterator[tuple[Any, Any, ast.AST, ast.stmt]]:
-    """Each node below `node`, with the container and key that hold it, and its statement."""
+    """Yield each node below `node`, with the container and key that hold it, and its statement."""
     for name, value in ast.iter_fields(node):
         held = (
             [(value, n, item) for n, item in enumerate(value)]

@@ -25,7 +25,7 @@ def _trace(frame: FrameType, event: str, _: Any) -> Any:
 
 
 def watch(_: Worker, prefixes: tuple[str, ...] | None) -> set[tuple[str, int]]:
-    """The lines run since the last call. From now on, notes those of modules with these prefixes."""
+    """Return the lines run since the last call. From now on, notes those of modules with these prefixes."""
     seen = set(_lines)
     _lines.clear()
 
@@ -48,7 +48,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _limit_memory() -> None:
-    """A mutant may ask for any amount. It should fail, not take the machine with it."""
+    """Cap this process's memory, so that a greedy mutant fails and does not take the machine with it."""
     if sys.platform == "linux":
         import resource
 

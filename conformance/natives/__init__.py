@@ -32,7 +32,7 @@ def only_if(condition: object) -> None:
 
 
 def declared(_worker: Any, module: str) -> list[tuple[str, str, str]] | str:
-    """Each mapping's op, title and "module:function", or why there are none. Runs in the backend's process."""
+    """Return each mapping's op, title and "module:function", or why there are none. Runs in the backend's process."""
     try:
         members = vars(importlib.import_module(module))
     except ModuleNotFoundError as error:

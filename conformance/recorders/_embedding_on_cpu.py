@@ -88,7 +88,7 @@ class _Engine:
         ]
 
     def shard(self, arguments: Any) -> tuple[list[Any], Any]:
-        """The table's variables, and the ids that `embedding_lookup` reads from the shard."""
+        """Return the table's variables, and the ids that `embedding_lookup` reads from the shard."""
         names = [table.name for table in self.tables]
         number = arguments.get("table_id", -1)
         number = names.index(arguments["table_name"]) if number < 0 else number

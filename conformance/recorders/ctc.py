@@ -46,7 +46,7 @@ def ctc_unique_labels(bench: Bench) -> Iterator[Recording]:
 
 
 def _example(frames: Any, labels: Any = None, **others: Any) -> dict[str, Any]:
-    """A batch of one. Lengths are full unless `others` gives them."""
+    """Return a batch of one. Lengths are full unless `others` gives them."""
     integers = {"logit_length": [len(frames)]}
     if labels is not None:
         integers |= {"labels": [labels], "label_length": [len(labels)]}

@@ -187,7 +187,7 @@ def _scatter(tensor: Array, indices: Any, updates: Any) -> dict[str, Any]:
 def _scatters(
     bench: Bench, name: str, reduction: str, where: Callable[[Case], bool]
 ) -> Iterator[Recording]:
-    """What both scatters record. `name` is TensorFlow's op, and `reduction` ONNX's."""
+    """Yield what both scatters record. `name` is TensorFlow's op, and `reduction` ONNX's."""
     plain = source(f"tf.{name}", getattr(tf, name))
     with_gradient = source(f"tf.{name}", getattr(tf, name), ("tensor", "updates"))
     other = _onnx(

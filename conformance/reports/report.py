@@ -68,7 +68,7 @@ class LimitationTally:
 
 
 def declared(op: Op) -> dict[str, list[str]]:
-    """The rules and dtypes that a run of the op should reach."""
+    """Return the rules and dtypes that a run of the op should reach."""
     chosen = [dtype for attr in op.attrs if attr.type == "dtype" for dtype in attr.choices]
     used = [dtype for tensor in op.inputs for dtype in tensor.dtypes]
     return {"rules": list(op.rule_errors), "dtypes": list(dict.fromkeys([*used, *chosen]))}
@@ -94,7 +94,7 @@ class Report:
 
     @property
     def stale_limitations(self) -> list[LimitationTally]:
-        """Only a whole run can tell that a limitation never fails."""
+        """The limitations that never failed. Only a run of all shards can tell, so a part has none."""
         return (
             [t for t in self.limitations if not t.failed]
             if len(self.shards) == self.shard_count
@@ -111,7 +111,7 @@ class Report:
         return bool(self.executed) and not self.failures and not self.stale_limitations
 
     def coverage(self) -> dict[str, dict[str, dict[str, int]]]:
-        """For each op, how many passing cases broke each rule, used each dtype and ran in each mode."""
+        """Return, for each op, how many passing cases broke each rule, used each dtype and ran in each mode."""
         coverage = {}
         for op, listed in self.ops.items():
             rows = [row for row in self.rows if row.op == op and row.backend != REFERENCE]
@@ -154,7 +154,7 @@ def _run_of(report: Report) -> tuple[Any, ...]:
 
 
 def joined(reports: list[Report]) -> list[Report]:
-    """Whole reports: the shards of each run merged into one. Raises UsageError if one is missing."""
+    """Return whole reports, by merging the shards of each run. Raises UsageError if one is missing."""
     runs: dict[Any, list[Report]] = {}
     for number, report in enumerate(reports):
         whole = len(report.shards) == report.shard_count
@@ -163,7 +163,7 @@ def joined(reports: list[Report]) -> list[Report]:
 
 
 def merge(reports: list[Report]) -> Report:
-    """One report from every shard of a run."""
+    """Return one report from every shard of a run."""
     first = reports[0]
     if len(set(map(_run_of, reports))) > 1:
         raise UsageError(

@@ -52,7 +52,7 @@ class Group:
 
     @cached_property
     def telling(self) -> tuple[int, ...]:
-        """Rank highest a small signature with ordinary dtypes and sizes, and many arguments."""
+        """A key that ranks highest a small signature with ordinary dtypes and many arguments."""
         case = self.cases[0]
         return (
             not any(min(map(self.oddity, self.cases))[:2]),

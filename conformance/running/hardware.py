@@ -22,7 +22,7 @@ def _has_tpu(root: Path) -> bool:
 
 
 def missing_hardware(device: str, root: Path = Path("/")) -> str | None:
-    """Why the suite cannot run on `device` here, if it cannot."""
+    """Say why the suite cannot run on `device` here, if it cannot."""
     if device == "tpu" and not _has_tpu(root):
         return "this machine has no TPU; to compile for one without it, run: opspec tpu"
     if device == "gpu" and not any((root / name).exists() for name in _GPU_FILES):

@@ -66,7 +66,7 @@ class Planner:
         modes: list[Mode],
         limitations: Callable[[Mode], Iterable[Limitation]],
     ) -> dict[str, list[Case]]:
-        """The cases of each mode. Choosing modes on the command line changes no mode's cases."""
+        """Return the cases of each mode. Choosing modes on the command line changes no mode's cases."""
         plans = {}
         uses: collections.Counter[Any] = collections.Counter()
         costly = [mode for mode in implementation.modes if mode.cost and not mode.optional]
@@ -160,7 +160,7 @@ class Planner:
         return stated * (self._profile == "full") + cases
 
     def _turn(self, case: Case, implementation: Implementation, costly: list[Mode]) -> Mode | None:
-        """The one costly mode in which the quick profile runs an example or a golden vector."""
+        """Return the one costly mode in which the quick profile runs an example or a golden vector."""
         number = zlib.crc32(case.id.encode())
         able = [
             m
@@ -188,7 +188,7 @@ class Planner:
     def _cover(
         self, groups: list[Group], budget: int, mode: Mode, uses: collections.Counter[Any]
     ) -> list[Group]:
-        """`uses` counts what the backend's earlier modes have had, so that later ones take other things."""
+        """Choose the groups that add most. `uses` counts what earlier modes have had, which adds less."""
         chosen: list[Group] = []
         covered: set[Any] = set()
 
@@ -217,7 +217,7 @@ class Planner:
     def _refused(
         self, mode: Mode, costly: list[Mode], usable: Callable[[Case], bool]
     ) -> list[Group]:
-        """Calls that never reach the kernel. They cost nothing unless the mode traces."""
+        """Return the groups whose calls never reach the kernel. They cost nothing unless the mode traces."""
         refused = [group for group in self._groups if not group.runs and usable(group.cases[0])]
         if not mode.traces:
             return refused

@@ -20,7 +20,7 @@ from opspec.conformance.running.session import Session
 
 
 def open_session(project: Project, selection: Selection) -> Session:
-    """Raises UsageError for a selection that the project cannot meet, and FileErrors."""
+    """Return the session. Raises FileErrors, and UsageError for a selection that cannot be met."""
     ops = project.select(list(selection.ops))
     backends = _chosen_backends(project, selection)
     if selection.implementation and (len(selection.ops) != 1 or len(backends) != 1):

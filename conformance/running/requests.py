@@ -26,7 +26,10 @@ _MOST_TANGENTS = 48
 
 
 def _suits_tangents(case: Case) -> bool:
-    """Each element costs a run. Each tangent is rounded, which a gradient in half precision is not."""
+    """Say whether a case is small and precise enough for a mode that runs once for each element.
+
+    Each tangent is rounded, which the terms of a gradient in half precision are not.
+    """
     sources = [a for name in case.op.gradient for a in arrays_in(case.arguments.get(name))]
     wide = set(dtypes.FLOATING) - set(dtypes.LOW_PRECISION)
     is_wide = all(dtype_of(source) in wide for source in sources)
@@ -73,7 +76,7 @@ def applies(expectation: Expectation, mode: Mode, implementation: Implementation
 
 @functools.cache
 def _must_be_known(op: Op) -> set[str]:
-    """The sizes that decide a rank or a loop."""
+    """Return the sizes that decide a rank or a loop."""
 
     def sizes(expr: Expr) -> set[str]:
         names = {
@@ -150,7 +153,7 @@ def call_request(
     earlier: Mapping[str, Earlier] | None = None,
     unfit: bool = False,
 ) -> Request:
-    """All of a request that needs no values."""
+    """Return the part of a request that does not depend on the tensors' values."""
     earlier, op = earlier or {}, case.op
     known = _must_be_known(op)
     tensors: list[Array] = []

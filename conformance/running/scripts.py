@@ -29,7 +29,7 @@ def numbers_source(value: Any) -> str:
 
 
 def short_values(array: Array) -> Any:
-    """The array as nested lists, each number with the fewest digits that its dtype needs."""
+    """Return the array as nested lists, each number with the fewest digits that its dtype needs."""
     if dtype_of(array) not in (*dtypes.LOW_PRECISION, "float32"):
         return array.tolist()
     with np.errstate(all="ignore"):
@@ -82,7 +82,7 @@ def _tensors(request: Request) -> list[str]:
 
 
 def _with_imports(imports: list[str], lines: list[str], ready: Ready) -> str:
-    """The settings come first, since the frameworks read them as they are imported."""
+    """Return the settings come first, since the frameworks read them as they are imported."""
     text = "\n".join(lines)
     optional = ("base64", "tempfile", "types", "zlib", "ml_dtypes")
     needed = [name for name in optional if re.search(rf"\b{name}\.", text)]
@@ -97,7 +97,7 @@ def _with_imports(imports: list[str], lines: list[str], ready: Ready) -> str:
 
 
 def _natives(request: Request) -> list[str]:
-    """Each tensor as the backend gets it."""
+    """Return each tensor as the backend gets it."""
     forms = {
         "native": "to_native({}, False)",
         "variable": "to_native({}, True)",

@@ -30,7 +30,7 @@ class Selection:
     shrink_seconds: float = field(default_factory=lambda: SHRINK_SECONDS)
 
     def takes(self, case_id: str, signature: str) -> bool:
-        """Shards split by signature, so that no two compile the same thing."""
+        """Say whether a case is selected. Shards split by signature, so that no two compile the same."""
         number, count = self.shard
         return (
             case_id.startswith(self.case or "")
@@ -38,7 +38,7 @@ class Selection:
         )
 
     def rerun(self, op: str, backend: str | None, mode: str | None, case: str) -> str:
-        """The arguments that run one case again."""
+        """Return the arguments that run one case again."""
         words = {
             "--op": op,
             "--backend": backend,

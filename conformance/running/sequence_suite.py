@@ -105,7 +105,7 @@ class SequenceSuite(Suite[Sequence]):
     def _requests(
         self, case: Sequence, mode: Mode, implementation: Implementation
     ) -> Iterator[tuple[Expectation, Implementation, Request, bool]]:
-        """Each call's request, and whether it traces an op that must refuse to be traced."""
+        """Yield each call's request, and whether it traces an op that must refuse to be traced."""
         eager = replace(mode, name="eager", traces=False, value_rules="raise")
         refused = False
         for position, (call, expectation) in enumerate(

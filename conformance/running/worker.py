@@ -32,7 +32,7 @@ def _fill(value: Any, tensors: Sequence[Any]) -> Any:
 
 
 def bound(target: str, request: Request) -> Callable[..., Any]:
-    """The call as a function of its tensors."""
+    """Return the call as a function of its tensors."""
     function, arguments, positional = (
         pkgutil.resolve_name(target),
         request.arguments,
@@ -104,7 +104,7 @@ class Worker:
         )
 
     def resolve(self, target: str) -> str | None:
-        """Why "module:function" cannot be called, if it cannot."""
+        """Say why "module:function" cannot be called, if it cannot."""
         try:
             return None if callable(pkgutil.resolve_name(target)) else "it is not a function"
         except (Exception, SystemExit) as error:
@@ -243,7 +243,7 @@ class Worker:
         return function(*leading, natives(list(map(np.zeros_like, sources))), *tensors)[0]
 
     def _prepare(self, request: Request, tensors: list[Any]) -> Callable[..., Any]:
-        """A sequence keeps its compiled functions to the end, so that one that goes stale shows."""
+        """Return the call as its mode runs it. A sequence keeps these to its end, so that a stale one shows."""
         forms = [(tensor.dtype, tensor.shape) for tensor in request.tensors]
         key = (
             repr(

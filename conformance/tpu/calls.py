@@ -51,7 +51,7 @@ def _differentiable(case: Case) -> bool:
 
 
 def _features(case: Case) -> set[Any]:
-    """A dtype counts only where the tensors have elements: the compiler drops an empty computation."""
+    """Return what a case would cover. An empty one covers no dtype, since the compiler drops its work."""
     if "empty" in case.kinds:
         return {"empty"}
     typed: set[Any] = {
@@ -79,7 +79,7 @@ def _cover(cases: list[Case]) -> list[Case]:
 
 
 def generated_calls(suite: Suite[Any], quick: bool) -> list[TpuCall]:
-    """Every dtype and choice, and a large, an empty and a scalar shape. With `quick`, one call."""
+    """Return calls with every dtype and choice, and a large, an empty and a scalar shape. With `quick`, one call."""
     cases = suite.valid_calls()
     if quick:
         cases = [c for c in cases if c.dtypes <= {"float32", "int32", "uint32"}] or cases
@@ -97,7 +97,7 @@ def read_settings(texts: list[str]) -> dict[str, str]:
 
 
 def plain_value(text: str) -> Any:
-    """A number, a flag, a list or text, as a spec or Python would write it."""
+    """Return a number, a flag, a list or text, as a spec or Python would write it."""
     try:
         value = yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, RecursionError):
@@ -123,7 +123,7 @@ def _stand_in(name: str, text: str) -> Any:
 
 
 def own_calls(op: Op, reference: Reference, settings: dict[str, str]) -> list[TpuCall]:
-    """The call that `--arg` describes, and its gradient. A list of tensors is joined by '+'."""
+    """Return the call that `--arg` describes, and its gradient. A list of tensors is joined by '+'."""
     for name in settings.keys() - op.arguments.keys():
         raise UsageError(f"{op.name} has no argument {name!r}{suggestion(name, op.arguments)}")
     arguments: dict[str, Any] = {}

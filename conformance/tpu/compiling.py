@@ -46,7 +46,7 @@ class _Slice:
         return Compiled(op, self._topology, devices, self._about["memory"], **fields)
 
     def calls(self, wanted: TpuCall, layouts: tuple[bool, ...]) -> Iterator[Compiled]:
-        """`layouts` says, for each program, whether it takes the whole slice or one chip."""
+        """Compile a call for each of `layouts`, which says whether it takes the whole slice or one chip."""
         case, session, backend = wanted.case, self._session, self._backend
         wide = not case.dtypes.isdisjoint(dtypes.NARROWED)
         mode = next(

@@ -15,7 +15,7 @@ TOPOLOGIES = {"v4": "v4:2x2x1", "v5e": "v5e:2x2", "v5p": "v5p:2x2x1", "v6e": "v6
 
 
 def program_name(op: Op) -> str:
-    """An op with state is compiled as part of its family's step."""
+    """Return what an op is compiled as: itself, or if it has state its family's step."""
     return f"{op.family}_step" if op.effects else op.name
 
 

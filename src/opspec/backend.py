@@ -115,7 +115,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def versions(self) -> dict[str, str]:
-        """The versions of the packages in use, the framework's first."""
+        """Return the versions of the packages in use, the framework's first."""
 
     def cache_in(self, folder: str) -> None:  # noqa: B027
         """Keep compiled programs in `folder` from one run to the next, if the framework can."""
@@ -124,23 +124,23 @@ class Adapter(ABC):
         return self.device
 
     def context(self, mode: Mode) -> AbstractContextManager[Any]:
-        """The framework's settings for a mode."""
+        """Return the framework's settings for a mode."""
         return nullcontext()
 
     @abstractmethod
     def to_native(self, array: Any, mode: Mode, variable: bool) -> Any:
-        """A NumPy array as the framework's tensor, or as its variable where the mode has those."""
+        """Return a NumPy array as the framework's tensor, or as its variable where the mode has those."""
 
     def to_sharded(self, array: Any, mode: Mode) -> Any:
-        """A NumPy array with its rows spread over the devices, for a backend with a sharded mode."""
+        """Return a NumPy array with its rows spread over the devices, for a backend with a sharded mode."""
         raise NotImplementedError
 
     @abstractmethod
     def to_numpy(self, tensor: Any) -> Any:
-        """A tensor or variable as a NumPy array. Raises TypeError for anything else."""
+        """Return a tensor or variable as a NumPy array. Raises TypeError for anything else."""
 
     def prepare(self, program: Program, mode: Mode, tensors: Sequence[Any]) -> Callable[..., Any]:
-        """`program` as `mode` runs it, for tensors with the dtypes and shapes of `tensors`.
+        """Return `program` as `mode` runs it, for tensors with the dtypes and shapes of `tensors`.
 
         In a gradient mode the result takes a list of cotangents before the tensors, and returns the
         outputs and a list of gradients. In forward mode it takes and returns tangents instead. For
@@ -150,11 +150,11 @@ class Adapter(ABC):
         return program.function
 
     def script(self, mode: Mode) -> str:
-        """Python that prints what `call(*tensors)` gives in `mode`, for a script that repeats a failure."""
+        """Return Python that prints what `call(*tensors)` gives in `mode`, for a script that repeats a failure."""
         return "print(call(*tensors))"
 
     def definitions(self, mode: Mode) -> str | None:
-        """Python from which a script repeats a failure exactly, and which takes the place of `script`.
+        """Return Python from which a script repeats a failure exactly, and which takes the place of `script`.
 
         It defines `prepare(program)`, `to_native(array, variable)` and `to_numpy(tensor)` for `mode`,
         and in a sharded mode `to_sharded(array)`.
@@ -162,5 +162,5 @@ class Adapter(ABC):
         return None
 
     def is_assertion(self, error: Exception) -> bool:
-        """Whether `error` is what the framework raises for a check that fails inside a graph."""
+        """Say whether `error` is what the framework raises for a check that fails inside a graph."""
         return False

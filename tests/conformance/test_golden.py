@@ -41,8 +41,8 @@ def test_a_tensor_is_stored_to_the_bit(dtype, raw):
 def test_every_stateless_op_has_30_recorded_vectors():
     project = built_in_project()
     with_state = {op.family for op in project.ops.values() if op.effects}
-    for op in project.ops.values():
-        vectors = read_vectors(project, op)
+    for contract in open_session(project, Selection()).contracts.values():
+        op, vectors = contract.op, read_vectors(contract)
         if op.family in with_state:
             assert vectors, op.name
         else:
@@ -56,7 +56,12 @@ def test_recording_names_the_origin_and_each_departure(scratch, opspec):
     plain, high, negative = json.loads((scratch.root / "golden/demo/pick.json").read_text())[
         "vectors"
     ]
-    assert plain["origin"] == {"kind": "recorded", "op": "np.take", "version": "numpy 2"}
+    assert plain["origin"] == {
+        "kind": "recorded",
+        "op": "np.take",
+        "version": "numpy 2",
+        "fields": ["outputs"],
+    }
     assert (high["origin"]["raised"], high["error"]["rule"]) == ("IndexError", "id-in-range")
     assert negative["origin"] == {"kind": "frozen"}
     assert negative["departs"].startswith("Nothing wraps.")

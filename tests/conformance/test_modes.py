@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -45,9 +46,19 @@ def conform(opspec, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def output_of(tmp_path):
+def output_of(tmp_path, capsys, monkeypatch):
     def run(script, **settings):
         (tmp_path / "script.py").write_text(script)
+        if (
+            "import tensorflow" in script
+        ):  # It is slow to load, and the script changes none of its state.
+            monkeypatch.setattr(sys, "path", list(sys.path))
+            monkeypatch.setattr(os, "environ", dict(os.environ))
+            try:
+                runpy.run_path(str(tmp_path / "script.py"))
+            except Exception as error:
+                return repr(type(error))
+            return capsys.readouterr().out
         command = [sys.executable, tmp_path / "script.py"]
         done = subprocess.run(command, capture_output=True, text=True, **settings)
         return done.stdout + done.stderr

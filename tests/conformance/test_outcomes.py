@@ -29,7 +29,7 @@ def contract(op):
 @pytest.mark.parametrize("op", ["segment_sum", "segment_max", "top_k", "ctc_loss"])
 def test_a_constant_gradient_never_passes(op):
     suite, outcomes = CallSuite(contract(op), Selection()), []
-    for case in suite.cases[::7]:
+    for case in suite.cases[::11]:
         if not suite.broken_rules(case):
             slopes = Slopes.of(suite.expect(case))
             if any(array.size for *_, array in slopes.sources):

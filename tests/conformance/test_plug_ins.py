@@ -78,10 +78,13 @@ def test_pytorchs_uses_only_the_public_interface(checkout):
         node.module
         for text in sources
         for node in ast.walk(ast.parse(text))
-        if isinstance(node, ast.ImportFrom)
+        if isinstance(node, ast.ImportFrom) and not node.level
     }
     assert {name for name in modules if name.split(".")[0] == "opspec"} == {
         "opspec.backend",
         "opspec.errors",
         "opspec.runtimes.plugin",
+        # For generated code.
+        "opspec.runtimes",
+        "opspec.runtimes.families",
     }

@@ -39,7 +39,7 @@ def test_its_reports_merge_whole_and_fill_a_scoreboard(project, opspec):
         assert all(first[key] + second[key] == both[key] for key in ("passed", "known"))
     result = opspec("docs", "--report", "both.json")
     assert (result.status, result.err) == (0, "")
-    assert "✓" in (project / "build/site/ops/split_sign.html").read_text()
+    assert "✓" in (project / "build/site/ops/scale_rows.html").read_text()
 
 
 def test_recording_its_vectors_again_changes_no_byte(project, opspec):

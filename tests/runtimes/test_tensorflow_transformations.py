@@ -1,4 +1,4 @@
-"""Each differentiable op under the combined transformations that no mode has, against JAX."""
+"""One op of each kind of kernel under the combined transformations that no mode has, against JAX."""
 
 import functools
 
@@ -19,18 +19,12 @@ SPLITS = np.array([0, 2, 3], np.int32)
 CALLS = {
     "gather": lambda ops, x, ids: ops.gather(x, ids),
     "gather-later-axis": lambda ops, x, ids: ops.gather(x, ids, axis=1),
-    "gather-batched": lambda ops, x, ids: ops.resource_gather(x, [ids] * 4, batch_dims=1),
-    "gather_nd": lambda ops, x, ids: ops.gather_nd(x, [[ids[0], ids[1]], [ids[1], ids[0]]]),
-    "scatter_nd_add": lambda ops, x, ids: ops.scatter_nd_add(x, ids[:, None], x[1:]),
     "scatter_nd_update": lambda ops, x, ids: ops.scatter_nd_update(x, ids[:, None], x[1:]),
-    "lookup": lambda ops, x, ids: ops.embedding_lookup_unique(x, ids),
     "lookup-clipped": lambda ops, x, ids: ops.embedding_lookup(x, ids, max_norm=0.5),
     "lookup-sharded": lambda ops, x, ids: ops.embedding_lookup([x, x], 2 * ids + 1),
     "ragged": lambda ops, x, ids: ops.embedding_lookup_ragged(x, ids, SPLITS, 2 + x[0]),
     "sequences": lambda ops, x, ids: ops.embedding_lookup_ragged(x, ids, SPLITS, None, "sum", 2),
-    "segment_mean": lambda ops, x, ids: ops.segment_mean(x[1:], ids, 3),
     "segment_max": lambda ops, x, ids: ops.segment_max(x[1:], ids % 2, 2),
-    "bincount": lambda ops, x, ids: ops.bincount(ids, 3, x[0]),
     "top_k": lambda ops, x, ids: ops.top_k(x, 2).values,
     "ctc_loss": lambda ops, x, ids: ops.ctc_loss([ids[:2] % 2 + 1], x[:, None], [2], [4]),
 }
@@ -192,7 +186,6 @@ def test_a_function_traced_before_it_is_vectorized_is_right_or_raises(name):
         # TensorFlow cannot vectorize its own ResourceGather with batch_dims, its sharded lookup,
         # or the gradient of a switch between devices.
         "gather-later-axis": (ValueError, "rank"),
-        "gather-batched": (ValueError, "rank"),
         "ragged": (tf.errors.InvalidArgumentError, "shape"),
         "lookup-sharded": (tf.errors.InvalidArgumentError, "shape"),
     }

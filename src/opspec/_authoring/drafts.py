@@ -66,7 +66,7 @@ def _plain(item: Any, kind: str) -> Any:
 
 
 def _documented(name: str) -> tuple[str, dict[str, str]]:
-    """The summary and each argument's first sentence, from the Python wrapper's docstring."""
+    """Return the summary and each argument's first sentence, from the Python wrapper's docstring."""
     text = inspect.getdoc(getattr(tf.raw_ops, name)) or "" if hasattr(tf.raw_ops, name) else ""
     summary = " ".join(text.partition("\n\n")[0].split())
     section = text.rpartition("Args:\n")[2].partition("\nReturns:")[0]

@@ -81,7 +81,7 @@ def _source(skeleton: Skeleton, typed: bool) -> str:
 
 
 def _defined(path: Path) -> set[str]:
-    """The names that a module binds, found without running it."""
+    """Return the names that a module binds, found without running it."""
     try:
         pending: list[ast.AST] = [ast.parse(read_text(path, 16 << 20))]
     except SyntaxError as error:
@@ -103,7 +103,7 @@ def _defined(path: Path) -> set[str]:
 
 
 def _wanted(project: Project, ops: list[Op]) -> dict[str, dict[str, Skeleton]]:
-    """By module and name."""
+    """Return the functions that the ops need, by module and name."""
     modules: dict[str, dict[str, Skeleton]] = {}
     for op in ops:
         parts = {f"{project.kernels}.common": _queries(op), project.references: _references(op)}

@@ -37,7 +37,7 @@ def _import_root(root: Path, package: str) -> Path:
 
 
 def _in_the_way(root: Path, package: str, backends: Iterable[str]) -> Path | None:
-    """A module that the package's folders would hide, or a folder that is someone else's."""
+    """Return a module that the package's folders would hide, or a folder that is someone else's."""
     base = _import_root(root, package)
     folder = Path(*package.split("."))
     own = [folder / name for name in (*backends, "shapes", "kernels", "references")]

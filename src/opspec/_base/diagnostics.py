@@ -72,7 +72,7 @@ def display_path(path: Path) -> str:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, or a short list."""
+    """Return the end of a message about an unknown word: the nearest known one, or a short list."""
     options = list(known)
     folded = {option.casefold(): option for option in options}
     if near := difflib.get_close_matches(
@@ -83,7 +83,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """A user's file as text, or a message that says why it cannot be read."""
+    """Return a user's file as text, or a message that says why it cannot be read."""
     try:
         if path.stat().st_size > max_bytes:
             raise FileErrors.at(Location(path), f"the file is larger than {max_bytes >> 10} KiB")

@@ -84,13 +84,13 @@ def real_part(name: str) -> str:
 
 
 def expand(words: list[str]) -> tuple[str, ...]:
-    """The dtypes that names of dtypes and groups stand for, in one fixed order."""
+    """Return the dtypes that names of dtypes and groups stand for, in one fixed order."""
     named = {dtype for word in words for dtype in GROUPS.get(word, (word,))}
     return tuple(dtype for dtype in ALL if dtype in named)
 
 
 def grouped(members: Collection[str]) -> tuple[list[str], list[str]]:
-    """The dtypes that are in no whole group among `members`, and the whole groups."""
+    """Return the dtypes that are in no whole group among `members`, and the whole groups."""
     groups, left = [], set(members)
     for group, of_group in GROUPS.items():
         if left.issuperset(of_group):

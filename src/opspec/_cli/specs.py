@@ -21,7 +21,7 @@ def check(_: Namespace) -> int:
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """The model only grows, so every collection would walk all of it and free nothing."""
+    """Pause the garbage collector. The model only grows, so each collection would free nothing."""
     gc.disable()
     try:
         yield

@@ -83,7 +83,7 @@ def _op_context(project: Project, op: Op, board: Scoreboard) -> dict[str, Any]:
 
 
 def _manual(project: Project) -> tuple[Path | None, str, list[str]]:
-    """The project's `docs` folder, the front page, and the other pages in the order that it links to them."""
+    """Return the project's `docs` folder, the front page, and the other pages in the order that it links to them."""
     folder = project.manual if project.manual and project.manual.is_dir() else None
     front = f"# {markdown.text(project.name)}\n\n- [Ops](ops/all-ops.md)\n- [Scoreboard](scoreboard.md)\n- [Porting guide](porting.md)"
     if folder and (folder / "index.md").is_file():
@@ -99,7 +99,7 @@ def _manual(project: Project) -> tuple[Path | None, str, list[str]]:
 
 
 def pages(project: Project, board: Scoreboard, audit: Any) -> dict[str, str]:
-    """The Markdown of every generated page, by its path."""
+    """Return the Markdown of every generated page, by its path."""
     environment = _environment()
 
     def render(template: str, **context: Any) -> str:
@@ -184,7 +184,7 @@ def build(project: Project, generated: dict[str, str], out: Path) -> bool:
 
 
 def _install(built: Path, out: Path) -> None:
-    """The marker lists the site's files, so that the next build removes those and no others."""
+    """Copy the site into place. A marker lists its files, so that the next build removes only those."""
     marker = out / _MARKER
     for name in marker.read_text(encoding="utf-8").splitlines() if marker.exists() else ():
         if (out / name).resolve().is_relative_to(out.resolve()) and (out / name).is_file():

@@ -10,12 +10,12 @@ def _printable(text: str) -> str:
 
 
 def text(value: object) -> str:
-    """One line in which no character is markup."""
+    """Return one line in which no character is markup."""
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(_printable(str(value)).split()))
 
 
 def breakable(name: str) -> str:
-    """A long name, which may wrap after an underscore or a dot."""
+    """Return a long name, which may wrap after an underscore or a dot."""
     return re.sub("[_.]", r"\g<0><wbr>", text(name))
 
 
@@ -29,7 +29,7 @@ def code(value: object) -> str:
 
 
 def prose(value: str) -> str:
-    """As `text`, but `backticks` mark code."""
+    """Return one line in which only `backticks` are markup."""
     parts = re.split(r"(\s*)`([^`\n]+)`(\s*)", value)
     forms = (text, lambda space: " " * bool(space), code, lambda space: " " * bool(space))
     return "".join(forms[n % 4](part) for n, part in enumerate(parts))

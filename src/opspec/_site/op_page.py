@@ -141,7 +141,7 @@ def rule_entries(op: Op) -> list[RuleEntry]:
 
 
 def definition(project: Project, op: Op) -> str:
-    """The source of the op's reference, after that of the functions in its module that it calls."""
+    """Return the source of the op's reference, after that of the functions in its module that it calls."""
     _, path = project.module_place(f"{project.references}.{op.family}")
     try:
         source = importlib.util.decode_source(path.read_bytes())

@@ -75,7 +75,7 @@ class Scoreboard:
         self.has_tpu = any(backend.tpu_compiler for backend in project.backends)
 
     def _programs(self, op: Op) -> list[Compiled] | None:
-        """None for an op that cannot be compiled."""
+        """Return the op's TPU programs, or None for an op that cannot be compiled."""
         if op.effects.eager_only if op.effects else op.data_dependent:
             return None
         return [each for each in self._compiled.programs if each.op == program_name(op)]

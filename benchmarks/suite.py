@@ -1,0 +1,70 @@
+"""Times the conformance suite beside an earlier revision's: `python -m benchmarks.suite`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from opspec._base.backends import BUILT_IN
+from opspec.codegen.project import built_in_project
+
+ROOT = Path(__file__).parent.parent
+FIRST_RELEASE = "3f9f449"
+
+
+def _installed(revision: str, folder: Path) -> Path:
+    """Install a revision into `folder`, and return what to put on the path for it."""
+    tree, site = folder / "tree", folder / "site"
+    tree.mkdir()
+    archive = subprocess.run(
+        ["git", "archive", revision], cwd=ROOT, capture_output=True, check=True
+    )
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=tree, check=True)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", str(site)]
+    subprocess.run([*install, str(tree)], capture_output=True, check=True)
+    return site
+
+
+def _seconds(words: list[str], folder: Path, site: Path | None) -> float:
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder), "PYTHONPATH": str(site or "")}
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, *words], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(f"{' '.join(words)} has failed:\n{done.stdout}{done.stderr}")
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", default=FIRST_RELEASE, metavar="REV")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth op")
+    arguments = parser.parse_args()
+    modes = {mode.name for b in BUILT_IN.values() for mode in b.modes if not mode.optional}
+    conform = ["-m", "opspec", "conform", *(f"--mode={mode}" for mode in sorted(modes))]
+    ops = [f"--op={op}" for op in list(built_in_project().ops)[:: arguments.every]]
+    with tempfile.TemporaryDirectory() as scratch:
+        site = _installed(arguments.against, folder := Path(scratch))
+
+        def row(title: str, words: list[str], earlier: float | None = None) -> float:
+            earlier, now = earlier or _seconds(words, folder, site), _seconds(words, folder, None)
+            print(f"| {title} | {earlier:.1f} s | {now:.1f} s | {earlier / now:.2f} |", flush=True)
+            return earlier
+
+        print(f"| Work | {arguments.against} | Now | Ratio |\n|---|---|---|---|")
+        row("`import opspec.numpy`", ["-c", "import opspec.numpy"])
+        for name in BUILT_IN:
+            one = ["-m", "opspec", "conform", "--op=segment_sum", f"--backend={name}"]
+            row(f"`segment_sum` on `{name}`, in all its modes", one)
+        cold = row(f"{len(ops)} ops in the basic modes, cold", [*conform, *ops])
+        row("The same, compilations cached", [*conform, *ops], cold)
+
+
+if __name__ == "__main__":
+    main()

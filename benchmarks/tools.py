@@ -44,11 +44,11 @@ def _copies(folder: Path, count: int) -> None:
 def _rows(folder: Path, profiles: list[str]) -> Iterator[tuple[str, str, float]]:
     yield "`opspec --help`", "0.3 s", _seconds(folder, "--help", repeats=5)
     for profile in profiles:
-        target = {"quick": "120 s", "full": "1,200 s"}[profile]
+        target = {"quick": "300 s", "full": "1,200 s"}[profile]
         yield (
             f"`opspec conform --profile {profile}`",
             target,
-            _seconds(folder, "conform", "--profile", profile),
+            _seconds(folder, "conform", "--no-cache", "--profile", profile),
         )
     (folder / "pyproject.toml").write_text(_SETTINGS)
     shutil.copytree(_CHECKOUT / "specs", folder / "specs")

@@ -31,6 +31,8 @@ class Target:
     install: str = ""
     variables: bool = False
     shards: bool = False
+    #: Its tensors are NumPy arrays, so it never traces and has no device to keep inputs from.
+    is_host: bool = False
 
 
 @dataclass(frozen=True)
@@ -149,10 +151,12 @@ def kernel_alias(op: Op) -> str:
 
 
 def _opening(op: Op, target: Target) -> list[str]:
-    lines = []
-    if op.effects and op.effects.eager_only and target.computes:
+    lines: list[str] = []
+    if target.is_host or not target.computes:
+        return lines
+    if op.effects and op.effects.eager_only:
         lines += wrapped_call("_call.refuse_tracing", [string(op.effects.eager_only)], _BODY_DEPTH)
-    if op.kernel_on_host and target.computes:
+    if op.kernel_on_host:
         lines.append("_call.keep_on_host()")
     sharded = [string(tensor.name) for tensor in op.inputs if tensor.sharded]
     if target.shards and (sharded or op.effects):

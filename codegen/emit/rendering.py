@@ -45,6 +45,7 @@ def _target(backend: Backend) -> Target:
         requires=backend.requires,
         install=backend.install,
         variables=backend.variables,
+        is_host=backend.numpy_tensors,
         shards=any(mode.sharded for mode in backend.modes),
     )
 

@@ -54,17 +54,17 @@ def generate_sequences(reference: Reference, seed: int, profile: str) -> list[Se
     return list(sequences.values())
 
 
-def _changed(expectation: Expectation, rng: random.Random) -> Iterator[dict[str, Any]]:
+def _changed(expectation: Expectation, rng: random.Random) -> Iterator[tuple[str, dict[str, Any]]]:
     op, arguments, verdict = (
         expectation.case.op,
         dict(expectation.case.arguments),
         expectation.verdict,
     )
-    yield from (changed for _, changed in faults(op, arguments, verdict, rng))
+    yield from faults(op, arguments, verdict, rng)
     filler = Filler(op, arguments, verdict.evaluator, Random(rng.getrandbits(32)))
     for rule in op.rules:
         if rule.on_values and (spoiled := filler.spoiled(arguments, rule)):
-            yield spoiled
+            yield "values", spoiled
 
 
 def _invalid_calls(
@@ -76,16 +76,27 @@ def _invalid_calls(
         return []
     earlier = {name: value for name, value in call.arguments.items() if isinstance(value, Earlier)}
     by_rule = collections.defaultdict(list)
-    for arguments in _changed(expectation, rng):
+    for kind, arguments in _changed(expectation, rng):
         variant = Call(call.op, arguments | earlier, call.context)
         try:
             rules = replay.expect(variant).verdict.broken
         except UNEVALUABLE as error:
             raise type(error)(f"{error}, for the arguments {variant.arguments}") from error
         if rules:
-            by_rule[rules[0].rule].append(variant)
+            by_rule[rules[0].rule].append((kind, variant))
     chosen = list(
         itertools.islice(sorted(by_rule, key=lambda rule: broken[rule]), _FAULTS_A_SEQUENCE)
     )
     broken.update(chosen)
-    return [rng.choice(by_rule[rule]) for rule in chosen]
+    variants = []
+    for rule in chosen:
+        # A value just past each bound comes first, since only that shows a bound that is off by one.
+        untried = [
+            p
+            for p in by_rule[rule]
+            if p[0].endswith(("above", "below")) and not broken[f"{rule} {p[0]}"]
+        ]
+        kind, variant = rng.choice(untried or by_rule[rule])
+        broken[f"{rule} {kind}"] += 1
+        variants.append(variant)
+    return variants

@@ -49,7 +49,6 @@ def configure_tpu_embedding(config: Any, name: str | None = None) -> None:
         Rules: config-valid.
     """
     with Call("configure_tpu_embedding", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("configure the engine before calling the compiled function")
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(
@@ -132,11 +131,6 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     """
     with Call("dynamic_enqueue_tpu_embedding_ragged_tensor_batch", name) as _call, _kernels.state() as _state:
         _ok: Any
-        _call.refuse_tracing(
-            "enqueue outside the compiled function, and pass it the result of "
-            "xla_recv_tpu_embedding_deduplication_data",
-        )
-        _call.keep_on_host()
         sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
         if len(sample_splits) < 1:
             raise _call.error(
@@ -466,11 +460,6 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
     """
     with Call("enqueue_tpu_embedding_ragged_tensor_batch", name) as _call, _kernels.state() as _state:
         _ok: Any
-        _call.refuse_tracing(
-            "enqueue outside the compiled function, and pass it the result of "
-            "xla_recv_tpu_embedding_deduplication_data",
-        )
-        _call.keep_on_host()
         sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
         if len(sample_splits) < 1:
             raise _call.error(
@@ -752,7 +741,6 @@ def is_tpu_embedding_initialized(config: Any = "", name: str | None = None) -> b
         Rules: config-valid.
     """
     with Call("is_tpu_embedding_initialized", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("ask outside the compiled function")
         config = _call.attr("config", config, "object")
         if _queries.is_given(config) and _queries.config_problem(config) != "":
             raise _call.error(
@@ -812,7 +800,6 @@ def load_tpu_embedding_adagrad_parameters(
         Rules: id-known.
     """
     with Call("load_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("load the tables outside the compiled function")
         parameters = _call.tensor("parameters", parameters, _FLOAT32)
         _call.check_dtype("parameters", parameters, _FLOAT32)
         accumulators = _call.tensor("accumulators", accumulators, _FLOAT32)
@@ -969,7 +956,6 @@ def load_tpu_embedding_adam_parameters(
         Rules: id-known.
     """
     with Call("load_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("load the tables outside the compiled function")
         parameters = _call.tensor("parameters", parameters, _FLOAT32)
         _call.check_dtype("parameters", parameters, _FLOAT32)
         momenta = _call.tensor("momenta", momenta, _FLOAT32)
@@ -1146,7 +1132,6 @@ def load_tpu_embedding_ftrl_parameters(
         Rules: id-known.
     """
     with Call("load_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("load the tables outside the compiled function")
         parameters = _call.tensor("parameters", parameters, _FLOAT32)
         _call.check_dtype("parameters", parameters, _FLOAT32)
         accumulators = _call.tensor("accumulators", accumulators, _FLOAT32)
@@ -1317,7 +1302,6 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
         Rules: id-known.
     """
     with Call("load_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("load the tables outside the compiled function")
         parameters = _call.tensor("parameters", parameters, _FLOAT32)
         _call.check_dtype("parameters", parameters, _FLOAT32)
         config = _call.attr("config", config, "object")
@@ -1543,10 +1527,6 @@ def recv_tpu_embedding_activations(
         Rules: engine-configured, config-matches, batch-queued.
     """
     with Call("recv_tpu_embedding_activations", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing(
-            "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
-            "and call xla_recv_tpu_embedding_activations in it",
-        )
         config = _call.attr("config", config, "object")
         num_outputs = _call.attr("num_outputs", num_outputs, "int")
         if num_outputs < 1:
@@ -1635,7 +1615,6 @@ def retrieve_tpu_embedding_adagrad_parameters(
         Rules: id-known.
     """
     with Call("retrieve_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("retrieve the tables outside the compiled function")
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -1755,7 +1734,6 @@ def retrieve_tpu_embedding_adam_parameters(
         Rules: id-known.
     """
     with Call("retrieve_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("retrieve the tables outside the compiled function")
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -1875,7 +1853,6 @@ def retrieve_tpu_embedding_ftrl_parameters(
         Rules: id-known.
     """
     with Call("retrieve_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("retrieve the tables outside the compiled function")
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -1989,7 +1966,6 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
         Rules: id-known.
     """
     with Call("retrieve_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing("retrieve the tables outside the compiled function")
         config = _call.attr("config", config, "object")
         num_shards = _call.attr("num_shards", num_shards, "int")
         shard_id = _call.attr("shard_id", shard_id, "int")
@@ -2096,10 +2072,6 @@ def send_tpu_embedding_gradients(
         Rules: engine-configured, config-matches, tables-trainable, batch-received.
     """
     with Call("send_tpu_embedding_gradients", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing(
-            "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
-            "and call xla_send_tpu_embedding_gradients in it",
-        )
         inputs = _call.tensors("inputs", inputs, _FLOAT32)
         if len(inputs) < 1:
             raise _call.error(
@@ -2380,9 +2352,6 @@ def xla_recv_tpu_embedding_deduplication_data(config: Any, name: str | None = No
         Rules: engine-configured, config-matches, batch-queued.
     """
     with Call("xla_recv_tpu_embedding_deduplication_data", name) as _call, _kernels.state() as _state:
-        _call.refuse_tracing(
-            "receive the data outside the compiled function, and pass it in as an argument",
-        )
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
             raise _call.error(

@@ -47,6 +47,8 @@ class Spread:
 
     largest: float
     total: float
+    #: The sum of the sizes of all its terms, which may be infinite.
+    terms: float
 
 
 class Slopes:
@@ -186,15 +188,16 @@ class Slopes:
         """
         if source not in self._spreads:
             moves, rng = self.direction(source, None) != 0, np.random.RandomState(self.seed)
-            step, largest, norm = self._step(source, moves), 0.0, 0.0
-            for _ in range(_SIGN_DIRECTIONS):
-                signs = rng.choice([-1.0, 1.0], moves.shape) * moves
-                terms = np.nan_to_num(
-                    self.weighted_change({source: step * signs}) / step, posinf=0, neginf=0
+            step = self._step(source, moves)
+            signs = [rng.choice([-1.0, 1.0], moves.shape) * moves for _ in range(_SIGN_DIRECTIONS)]
+            with np.errstate(all="ignore"):
+                terms = np.stack([self.weighted_change({source: step * s}) / step for s in signs])
+                finite = np.where(np.isfinite(terms), terms, 0)
+                self._spreads[source] = Spread(
+                    largest=float(np.abs(finite).max(initial=0)),
+                    total=float(np.abs(finite.sum(1)).max()) * moves.size**0.5,
+                    terms=float(np.nansum(np.abs(terms), 1).max()),
                 )
-                largest = max(largest, float(np.abs(terms).max(initial=0)))
-                norm = max(norm, abs(float(terms.sum())))
-            self._spreads[source] = Spread(largest, norm * moves.size**0.5)
         return self._spreads[source]
 
     def _slope(self, source: int, direction: Array, step: float) -> Slope | None:

@@ -25,6 +25,7 @@ _PROBES_BY_SIZE = ((60, 8), (600, 3))
 _LEAST_PROBES = 3
 _NO_DERIVATIVE = Outcome(unchecked="the reference has no derivative at values that are not finite")
 _AT_A_KINK = Outcome(unchecked="the reference has no derivative at a tie, a jump or a huge value")
+_OVERFLOWS = Outcome(unchecked="the terms of the gradient overflow")
 _TOO_WIDE = Outcome(unchecked="the error that the outputs may have leaves the gradient open")
 
 
@@ -81,6 +82,11 @@ def _by_slopes(slopes: Slopes, source: int, found: Array) -> Outcome:
     """Probe the largest element, a few others, and one direction through the whole source."""
     if not slopes.differentiable:
         return _NO_DERIVATIVE
+    if not np.isfinite(exact(found)).all():
+        # Terms near the end of the range overflow in some orders of summing, though their sum fits.
+        most = float(float_limits(dtypes.accumulator(dtype_of(found))).max)
+        if slopes.spread(source).terms > most / 2:
+            return _OVERFLOWS
     if np.isnan(exact(found)).any():
         return failed("gradient", "the gradient holds NaN")
     size, count = slopes.expectation.case.size, len(slopes.sources)

@@ -46,6 +46,6 @@ def test_a_newcomer_gets_an_op_conforming_and_documented(checkout, wheel, tmp_pa
 
     for op in ("scale_rows", "shift"):
         assert re.search(
-            rf"^{op} +pass \d+ +pass \d+ +pass \d+ +pass \d+ ", said["conform"], re.MULTILINE
+            rf"^{op}( +pass \d+(, \d+ unchecked)?){{4}} ", said["conform"], re.MULTILINE
         )
     assert 'id="shift-fits"' in (folder / "build/site/ops/shift.html").read_text()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from opspec._base.backends import BUILT_IN
-from opspec.codegen.project import built_in_project
+from opspec.codegen.project import built_in_project, find_project
 from opspec.conformance.case import Case
 from opspec.conformance.contract import Contract
 from opspec.conformance.expected.slopes import Slopes
@@ -55,6 +55,19 @@ def test_a_huge_gradient_where_there_is_no_slope_widens_no_tolerance():
     assert (
         len({re.search("± .*", each.mismatch.message)[0][-3:] for each in (plain, inflated)}) == 1
     )
+
+
+@pytest.mark.parametrize(("size", "is_wrong"), [(3e38, False), (3e20, True)])
+def test_a_gradient_may_overflow_only_where_its_terms_do(scratch, size, is_wrong):
+    scratch.edit_spec("examples:", "gradient: [x]\nexamples:")
+    signs = "* np.where(np.arange(ids.size) % 2, 1, -1)"
+    scratch.replace("PACKAGE/references/demo.py", ".reshape(ids.shape)", f" * {size} {signs}")
+    project = find_project()
+    suite = CallSuite(Contract(project.ops["pick"], project.references), Selection())
+    case = Case(suite.op, {"x": np.float32([1e-3]), "ids": np.int32([0] * 4)})
+    for found in (np.inf, np.nan):
+        outcome = judge_gradients(Slopes.of(suite.expect(case)), [np.float32([found])])
+        assert (bool(outcome.mismatch), bool(outcome.unchecked)) == (is_wrong, not is_wrong)
 
 
 def test_an_op_whose_outputs_are_all_opaque_is_unchecked(scratch, opspec):

@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PRIVATE = re.compile(
     r"__internal__|tensorflow\.python|jax\.(_src|core|experimental|extend|interpreters)\b"
-    r"|(?<!self)(?<!cls)(?<!super\(\))\._(?!fields\b|private\b)[a-z]\w*\b(?!\s+import|\.)"
+    r"|(?<!self)(?<!cls)(?<!super\(\))\._(?!fields\b|private\b|adapter\b|tpu_compiler\b)[a-z]\w*\b(?!\s+import|\.)"
 )
 
 

@@ -1,16 +1,27 @@
+import functools
 import itertools
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from opspec._base.backends import BUILT_IN
 from opspec._cli import main
+from opspec.codegen.project import built_in_project
+from opspec.conformance.contract import Contract
+from opspec.conformance.implementation import Implementation
+from opspec.conformance.protocol import Start
+from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.call_suite import CallSuite
+from opspec.conformance.running.op_run import OpRun
+from opspec.conformance.running.selection import Selection
+from opspec.conformance.running.session import Session
 from opspec.runtimes.jax._description import WITHOUT_TPU
 
 os.environ.update(WITHOUT_TPU, JAX_NUM_CPU_DEVICES="8", TF_CPP_MIN_LOG_LEVEL="3")
@@ -106,6 +117,33 @@ def opspec(capsys):
         return Result(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def own_function(checkout):
+    """Checks a function in tests/conformance as a built-in op. Runs share cases and workers."""
+    project, selection = built_in_project(), Selection(golden=False, shrink_seconds=0)
+    paths, processes = [str(checkout / "tests/conformance")], {}
+
+    @functools.lru_cache(maxsize=2)
+    def suite(op):
+        return CallSuite(Contract(project.ops[op], project.references), selection)
+
+    def make(op, name, target, *modes):
+        backend = BUILT_IN[name]
+        process = processes.setdefault(
+            name, BackendProcess(Start(backend, "cpu", True, paths), 300)
+        )
+        own = tuple(mode for mode in backend.modes if project.has_mode(project.ops[op], mode))
+        implementations = {(op, name): Implementation(backend, target, own)}
+        session = Session(
+            replace(selection, modes=modes), {op: suite(op).contract}, implementations
+        )
+        return OpRun(session, suite(op), process).run()
+
+    yield make
+    for process in processes.values():
+        process.stop()
 
 
 @pytest.fixture

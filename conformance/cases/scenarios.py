@@ -96,7 +96,7 @@ def _invalid_calls(
             for p in by_rule[rule]
             if p[0].endswith(("above", "below")) and not broken[f"{rule} {p[0]}"]
         ]
-        kind, variant = rng.choice(untried or by_rule[rule])
+        kind, variant = [*untried, rng.choice(by_rule[rule])][0]
         broken[f"{rule} {kind}"] += 1
         variants.append(variant)
     return variants

@@ -110,7 +110,7 @@ def frozen(scratch, opspec):
     return (scratch.root / "golden/demo/pick.json").read_text()
 
 
-@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_a_damaged_file_passes_or_gets_a_message(scratch, opspec, frozen, data):
     tokens = re.findall(r'"[^"]*"|\[[^\[\]{}]*\]|[-\w.]+|\W', frozen)

@@ -25,23 +25,22 @@ def conform(opspec, monkeypatch):
 
 
 @pytest.mark.parametrize(("op", "fault"), [(op, fault) for op in FAULTY for fault in FAULTY[op]])
-def test_generated_cases_alone_catch_a_faulty_version(conform, op, fault):
-    result = conform(op, f"{op}_{fault}")
-    assert result.status == 1
-    assert f"FAIL {op}  numpy/eager" in result.out
-    assert ", expected " in result.out
-    assert "FAILED: 0 passed" not in result.out
+def test_generated_cases_alone_catch_a_faulty_version(own_function, op, fault):
+    part = own_function(op, "numpy", f"implementations:{op}_{fault}")
+    assert part.rows[0].passed
+    assert any(", expected " in failure.message for failure in part.failures)
 
 
 @pytest.mark.parametrize(
     ("op", "seeds"),
     [
-        ("segment_sum", 6),
+        ("segment_sum", 20),
         ("ctc_unique_labels", 2),
         ("resource_gather", 2),
         ("embedding_lookup_unique", 2),
     ],
 )
+@pytest.mark.slow
 def test_a_right_version_passes_on_any_seed(conform, op, seeds):
     for seed in range(seeds):
         result = conform(op, f"right_{op}", "--seed", seed)

@@ -84,16 +84,15 @@ def test_every_optional_mode_has_a_planted_fault():
 
 
 @pytest.mark.parametrize(("backend", "mode"), FAULTS)
-def test_a_mode_catches_its_fault_and_the_script_repeats_it(conform, output_of, backend, mode):
+def test_a_mode_catches_its_fault_and_the_script_repeats_it(own_function, output_of, backend, mode):
     basic = (
         "grad" if "grad" in mode or mode == "forward" else "jit" if backend == "jax" else "graph"
     )
-    report = conform(
-        "segment_sum", backend, f"faults_on_{backend}:{FAULTS[backend, mode]}", basic, mode
-    )
-    rows = {row["mode"]: row for row in report["rows"]}
-    assert rows[basic]["passed"] and not rows[basic]["failed"] and rows[mode]["failed"], report
-    failure = report["failures"][0]
+    function = f"faults_on_{backend}:{FAULTS[backend, mode]}"
+    part = own_function("segment_sum", backend, function, basic, mode)
+    rows = {row.mode: row for row in part.rows}
+    assert rows[basic].passed and not rows[basic].failed and rows[mode].failed, part
+    failure = vars(part.failures[0])
     assert shows(failure, output := output_of(failure["script"])), (failure, output)
 
 

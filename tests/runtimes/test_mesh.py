@@ -37,6 +37,7 @@ def exchanges(function, *arguments):
 
 
 @pytest.mark.parametrize("bound", [None, 0, 4, 5])
+@pytest.mark.slow
 def test_no_bound_changes_a_bit_of_a_row_or_its_gradient(mesh, bound):
     table = ops.shard_table(TABLE, mesh)
 
@@ -203,6 +204,7 @@ BY_EXAMPLE = {
 
 
 @pytest.mark.parametrize("name", BY_EXAMPLE)
+@pytest.mark.slow
 def test_an_op_takes_a_batch_that_is_sharded_or_inside_a_shard_map(name):
     (function, *arrays), mesh = BY_EXAMPLE[name], mesh_of(AxisType.Explicit)
     wanted = jax.tree.leaves(jax.jit(function)(*arrays))

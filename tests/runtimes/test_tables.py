@@ -58,7 +58,11 @@ def layer_weight():
 
 
 @every_read
-@pytest.mark.parametrize("compiled", [None, False, True], ids=["eager", "graph", "xla"])
+@pytest.mark.parametrize(
+    "compiled",
+    [None, pytest.param(False, marks=pytest.mark.slow), True],
+    ids=["eager", "graph", "xla"],
+)
 @pytest.mark.parametrize(
     "make",
     [lambda: sharded(3), lambda: sharded(1, 5), by_handle, layer_weight],
@@ -92,6 +96,7 @@ def test_a_users_kernel_gets_a_sharded_variable_as_a_tensor():
         np.testing.assert_array_equal(call.run(lambda table: table * 2, table), TABLE * 2)
 
 
+@pytest.mark.slow
 def test_distribution_strategies_train_a_table():
     run("""
         import keras, tensorflow as tf

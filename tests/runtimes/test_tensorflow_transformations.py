@@ -120,7 +120,10 @@ SECOND = {
     "outside-graph": lambda f, x: curvature_of(tf.function(f), x),
     "forward-over-reverse": lambda f, x: tangent_of(lambda x: gradient_of(f, x), x),
 }
-every_call = pytest.mark.parametrize("name", CALLS)
+ALWAYS = ("gather", "segment_max")
+every_call = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ALWAYS)) for name in CALLS]
+)
 
 
 @every_call

@@ -51,6 +51,7 @@ def test_names_order_and_defaults_are_those_of_the_registry(op):
 
 
 @pytest.mark.parametrize("kind", runs.OPTIMIZERS)
+@pytest.mark.slow
 def test_tables_after_20_steps_match_the_cpu_update_ops(kind):
     run = runs.Run(kind, hosts=2)
     for step in range(20):

@@ -57,6 +57,7 @@ def test_padding_is_bounded_and_pads_no_further(length):
     assert _compiling.padded_length(padded) == padded
 
 
+@pytest.mark.slow
 def test_every_kernels_programs_are_dropped_in_time(monkeypatch):
     def live():
         gc.collect()

@@ -6,13 +6,13 @@ PACKAGES := $(addprefix generated/,numpy jax tensorflow shapes)
 # TensorFlow imports three times faster with its bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test suite pytest lint type tpu docs bench matrix clean
+.PHONY: run test suite pytest lint type tpu tpu-if-offered docs bench matrix clean
 
 run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three backends.
 	$(BIN)/opspec generate
 	$(BIN)/opspec conform --json build/report.json
 
-test: lint type pytest tpu suite ## Lint, types, the tests, the TPU's compiler and all of the suite.
+test: lint type pytest tpu-if-offered suite ## Lint, types, the tests, the TPU's compiler and all of the suite.
 
 # It shares the cores with the other targets, so a call may take longer.
 suite: $(VENV)/ready
@@ -38,6 +38,11 @@ type: $(VENV)/ready
 # After `type`, since both build a wheel in this folder.
 tpu: type
 	$(BIN)/tox -q -e tpu -- --topology v5e --profile quick
+
+# libtpu has wheels only for Linux on x86, and some package indexes withhold it.
+tpu-if-offered: type
+	@if $(BIN)/pip index versions libtpu >/dev/null 2>&1; then $(MAKE) --old-file=type tpu; \
+	else echo "NOT RUN: compiling for a TPU, since pip is offered no libtpu here" >&2; fi
 
 docs: $(VENV)/ready
 	$(BIN)/opspec docs --audit docs/audit.json $(addprefix --report ,$(wildcard build/report.json)) $(addprefix --tpu ,$(wildcard .tox/tpu/tpu.json))

@@ -31,7 +31,10 @@ def _installed(revision: str, folder: Path) -> Path:
 
 
 def _seconds(words: list[str], folder: Path, site: Path | None) -> float:
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder), "PYTHONPATH": str(site or "")}
+    environment = os.environ | {
+        "XDG_CACHE_HOME": str(folder / "cache"),
+        "PYTHONPATH": str(site or ""),
+    }
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, *words], cwd=folder, env=environment, capture_output=True, text=True

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import itertools
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -26,7 +25,7 @@ _FAULTS_A_SEQUENCE = 8
 def generate_sequences(reference: Reference, seed: int, profile: str) -> list[Sequence]:
     op = reference.op
     rng = random.Random(f"{op.name} {seed}")
-    broken: collections.Counter[str] = collections.Counter()
+    tried: collections.Counter[tuple[str, str]] = collections.Counter()
     sequences = {}
     for count in range(_COUNTS[profile]):
         scenario = watched(
@@ -38,7 +37,7 @@ def generate_sequences(reference: Reference, seed: int, profile: str) -> list[Se
         for number, written in enumerate(scenario):
             call = written.renumbered(positions)
             planned = [
-                *(_invalid_calls(replay, call, rng, broken) if number == target else ()),
+                *(_invalid_calls(replay, call, rng, tried) if number == target else ()),
                 call,
             ]
             for each in planned:
@@ -68,14 +67,17 @@ def _changed(expectation: Expectation, rng: random.Random) -> Iterator[tuple[str
 
 
 def _invalid_calls(
-    replay: Replay, call: Call, rng: random.Random, broken: collections.Counter[str]
+    replay: Replay, call: Call, rng: random.Random, tried: collections.Counter[tuple[str, str]]
 ) -> list[Call]:
-    """Variants of a valid call that break the rules least broken so far."""
+    """Return variants of a valid call that break the rules least broken so far.
+
+    `tried` counts the variants so far, by rule and by kind of change.
+    """
     expectation = replay.expect(call)
     if expectation.verdict.broken:
         return []
     earlier = {name: value for name, value in call.arguments.items() if isinstance(value, Earlier)}
-    by_rule = collections.defaultdict(list)
+    variants: dict[str, list[tuple[str, Call]]] = collections.defaultdict(list)
     for kind, arguments in _changed(expectation, rng):
         variant = Call(call.op, arguments | earlier, call.context)
         try:
@@ -83,20 +85,18 @@ def _invalid_calls(
         except UNEVALUABLE as error:
             raise type(error)(f"{error}, for the arguments {variant.arguments}") from error
         if rules:
-            by_rule[rules[0].rule].append((kind, variant))
-    chosen = list(
-        itertools.islice(sorted(by_rule, key=lambda rule: broken[rule]), _FAULTS_A_SEQUENCE)
-    )
-    broken.update(chosen)
-    variants = []
-    for rule in chosen:
+            variants[rules[0].rule].append((kind, variant))
+    chosen = []
+    for rule in sorted(
+        variants, key=lambda r: sum(n for (each, _), n in tried.items() if each == r)
+    ):
+        rng.shuffle(variants[rule])
         # A value just past each bound comes first, since only that shows a bound that is off by one.
-        untried = [
-            p
-            for p in by_rule[rule]
-            if p[0].endswith(("above", "below")) and not broken[f"{rule} {p[0]}"]
-        ]
-        kind, variant = [*untried, rng.choice(by_rule[rule])][0]
-        broken[f"{rule} {kind}"] += 1
-        variants.append(variant)
-    return variants
+        kind, variant = min(
+            variants[rule], key=lambda p: (tried[rule, p[0]], not p[0].endswith(("above", "below")))
+        )
+        tried[rule, kind] += 1
+        chosen.append(variant)
+        if len(chosen) == _FAULTS_A_SEQUENCE:
+            break
+    return chosen

@@ -7,7 +7,6 @@ import functools
 import gc
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -17,7 +16,6 @@ from opspec.conformance.running.worker import Worker
 _MEMORY_BYTES = 4 << 30
 _lines: set[tuple[str, int]] = set()
 _functions: dict[tuple[str, str], list[FunctionType]] = {}
-_folders: list[Path] = []
 _CACHED = type(functools.cache(print))
 _originals: list[tuple[FunctionType, CodeType]] = []
 
@@ -60,31 +58,22 @@ def _limit_memory() -> None:
 
 
 @functools.cache
-def _cached_functions(folder: Path) -> list[Any]:
-    caches = (each for each in gc.get_objects() if type(each) is _CACHED)
-    return [
-        c
-        for c in caches
-        if Path(getattr(sys.modules.get(c.__module__), "__file__", None) or "").parent == folder
-    ]
+def _caches(prefixes: tuple[str, ...]) -> list[Any]:
+    """Return the cached functions of the modules whose names have these prefixes."""
+    cached = (each for each in gc.get_objects() if type(each) is _CACHED)
+    return [each for each in cached if (each.__module__ or "").startswith(prefixes)]
 
 
-def _forget_results(folder: Path) -> None:
-    """Empty the caches in the mutant's folder and the last one's, whose results would hide or outlast it."""
-    for cache in (cache for each in {folder, *_folders} for cache in _cached_functions(each)):
-        cache.cache_clear()
-    _folders[:] = [folder]
-
-
-def plant(_: Worker, mutant: Mutant | None) -> bool:
-    """Swaps the function's code in place, so that every importer sees it. False if that cannot be done."""
+def plant(_: Worker, mutant: Mutant, prefixes: tuple[str, ...]) -> bool:
+    """Swap the function's code in place, so that every importer sees it. False if that cannot be done."""
     while _originals:
         function, code = _originals.pop()
         function.__code__ = code
-    if mutant is None:
-        return True
     _limit_memory()
-    _forget_results(mutant.path.parent)
+    for cache in _caches(
+        prefixes
+    ):  # A cached result would hide this mutant, or outlast the last one.
+        cache.cache_clear()
     key = (str(mutant.path), mutant.function)
     if key not in _functions:
         for each in gc.get_objects():

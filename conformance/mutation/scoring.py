@@ -32,15 +32,15 @@ _HANG_SECONDS = 10
 
 def score(checker: Checker, prefixes: tuple[str, ...], share: int, shares: int) -> Score | Lost:
     """Try one share of the mutants of the modules whose names have these prefixes."""
-    mutation = _Mutation(checker)
-    if problem := mutation.load() or mutation.trace(prefixes):
+    mutation = _Mutation(checker, prefixes)
+    if problem := mutation.load() or mutation.trace():
         return Lost(problem)  # Every mutant would seem caught.
     return mutation.score(share, shares, checker.tell)
 
 
 class _Mutation:
-    def __init__(self, checker: Checker) -> None:
-        self._session = checker.session
+    def __init__(self, checker: Checker, prefixes: tuple[str, ...]) -> None:
+        self._session, self._prefixes = checker.session, prefixes
         (backend,) = self._session.backends.values()
         self._process, self._mode = checker.process(backend.name), backend.modes[0]
         self._suites = list(map(checker.suite, self._session.contracts))
@@ -57,14 +57,14 @@ class _Mutation:
         """Import every binding, and say why if one cannot be."""
         return next(filter(None, (run.load_problem() for run in self._runs.values())), None)
 
-    def trace(self, prefixes: tuple[str, ...]) -> str | None:
+    def trace(self) -> str | None:
         """Note the lines that each case reaches, and say what is wrong if a case fails."""
-        self._process.ask("extension", f"{_PLANTING}:watch", prefixes)
+        self._process.ask("extension", f"{_PLANTING}:watch", self._prefixes)
         for suite in self._suites:
             run = self._runs[suite.op.name]
             for case in suite.cases:
                 mismatch = self._fails((run, case))
-                lines = self._process.ask("extension", f"{_PLANTING}:watch", prefixes)
+                lines = self._process.ask("extension", f"{_PLANTING}:watch", self._prefixes)
                 if mismatch and not run.excusing(self._mode, case, mismatch):
                     return f"{suite.op.name}, case {case.id}: {mismatch.message}"
                 for path, line in () if mismatch else lines:
@@ -104,7 +104,7 @@ class _Mutation:
         self._process.timeout = _HANG_SECONDS
         score, mutants = Score(), self._mutants()[share::shares]
         for number, (mutant, trials) in enumerate(mutants, 1):
-            if not self._process.ask("extension", f"{_PLANTING}:plant", mutant):
+            if not self._process.ask("extension", f"{_PLANTING}:plant", mutant, self._prefixes):
                 continue
             # A case that has caught one fault tends to catch the next.
             ordered = sorted(trials, key=lambda n: (-self._kills[n], n * 7919 % 10007))

@@ -18,6 +18,7 @@ _STRUCTURES: list[list[list[tuple[int, int]]]] = [
     [[(1, 2)], [(0, 3), (1, 1)]],
     [[(0, 2), (0, 2)]],
     [[(1, 3), (1, 1), (1, 1)]],
+    [[(0, 0)]],
     [],
 ]
 _NOT_MASKS = [
@@ -25,6 +26,7 @@ _NOT_MASKS = [
     ((0, 1), (1, -1)),
     ((0, 1, 1),),
     ((0.0, 1.0),),
+    np.zeros((0, 3), np.int32),
     write({1: 3, 2: {2: [{1: 2}, {1: 1}]}}),
 ]
 _FLOATS = [0.0, -0.0, 0.1, -2.5, 1 / 3, 70000.0, np.inf, np.nan]
@@ -41,6 +43,7 @@ def _mask(rng: random.Random, rows: list[tuple[int, int]]) -> Any:
     listed = array.ravel().tolist()
     while len(listed) > 1 and listed[-1] == listed[-2]:  # TensorFlow leaves out repeats at the end.
         listed.pop()
+    listed = listed if any(listed) else []  # It lists nothing for zeros.
     serialized = [write(proto | {4: array.tobytes()}), write(proto | {7: listed})]
     return rng.choice([array, tuple(rows), *serialized])
 

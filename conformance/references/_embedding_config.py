@@ -117,6 +117,9 @@ def _problems(config: SimpleNamespace) -> dict[str, Any]:
             if not (0 < t.rows < 2**31 and t.dimension > 0)
         },
         "it has no tables": not tables,
+        "num_hosts and num_tensor_cores must be at least 1": (
+            min(config.num_hosts, config.num_tensor_cores) < 1
+        ),
         "two tables have the same name": len(set(names)) != len(names),
         "feature_descriptor excludes batch_size_per_tensor_core and num_features": (
             features and any(sizes)
@@ -129,6 +132,9 @@ def _problems(config: SimpleNamespace) -> dict[str, Any]:
         ),
         "the tags of dynamic learning rates must count from 0 without a gap": (
             tags != list(range(len(tags)))
+        ),
+        f"a table gives more than {2**31 - 1} rows of activations": (
+            any(math.prod(shape) >= 2**31 for _, shape, _ in features)
         ),
     }
 
@@ -223,6 +229,8 @@ def _mask_rows(tuple_mask: Any) -> list[tuple[int, int]]:
         values = np.frombuffer(proto.one(4, b""), "<i4").tolist() or proto.integers(7) or [0]
         tuple_mask = [values[min(n, len(values) - 1)] for n in range(math.prod(shape))]
         tuple_mask = np.reshape(tuple_mask, shape)
+    if np.shape(tuple_mask)[1:] not in ((), (2,)):
+        raise ValueError
     return [(operator.index(kind), operator.index(length)) for kind, length in tuple_mask]
 
 

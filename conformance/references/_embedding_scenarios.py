@@ -91,9 +91,34 @@ def _bad_configs(config: dict[int, Any]) -> list[bytes]:
     table_changes: list[dict[int, Any]] = [{1: b"a"}, {2: 0}, {2: 2**31}, {3: -1}]
     table_changes += [{5: optimizer} for optimizer in optimizers]
     changes: list[dict[int, Any]] = [{2: 3}, {7: 1}, {11: {1: 1}}, {40: 1}, {1: []}]
+    changes += [{4: -1}, {3: 0, 10: [{3: []}]}, {3: 0, 10: [{3: [2**16, 2**15]}, {2: 1, 3: 1}]}]
     changes += [{3: 2, 10: {3: 2}}, {3: 0, 10: []}, {10: {2: 2, 3: 2}}, {10: {3: [2, 0]}}]
     changed = [_with_table(config, each) for each in table_changes] + [config | c for c in changes]
     return [*map(write, changed), write(config)[:-1], b"\xff"]
+
+
+def _other_configs(config: dict[int, Any]) -> list[bytes]:
+    """Return valid configs that differ from this one. Most lie just inside a limit."""
+    tables = [table | {4: 0} for table in config[1]]
+    others = [
+        config | {5: 3},
+        config | {5: []},
+        config | {1: tables, 3: 0, 10: [{3: 2**31 - 1}]},
+        _with_table(config, {2: 9}),
+        _with_table(config, {2: 2**31 - 1}),
+        _with_table(config, {5: config[1][1][5] | {7: {1: {1: 0.5}, 2: {1: 0.5}}}}),
+    ]
+    return list(map(write, others))
+
+
+def _malformed_batches() -> list[Any]:
+    """Return deduplication data for two tables, each with one flaw in its layout."""
+
+    def core(training: int = 1, ids: int = 2) -> tuple[Array, ...]:
+        integers = (np.zeros(size, np.uint32) for size in (training, ids, 2, 2, 2, 2, 2))
+        return (*integers, *np.zeros((2, 2), np.float32))
+
+    return [(), (core()[:2],), (core(training=2),), (core(ids=0),), (core(), core(ids=3))]
 
 
 class _Script:
@@ -104,7 +129,8 @@ class _Script:
         self.calls: list[Call] = []
 
     def add(self, op: str, core: int = 0, **arguments: Any) -> Earlier:
-        self.calls.append(Call(op, arguments, ("core", core) if core else ()))
+        is_named = core or len(self.calls) % 7 == 0  # Core 0 is the default too.
+        self.calls.append(Call(op, arguments, ("core", core) if is_named else ()))
         return Earlier(len(self.calls) - 1)
 
     def floats(self, shape: tuple[int, ...], low: float = -2) -> Array:
@@ -235,10 +261,28 @@ class _Script:
         if self.op in (_SEND, _XLA_SEND) or (training and self.rng.random() < 0.5):
             self.call(_XLA_SEND if xla else _SEND, core, data)
 
+    def _lone_table(self) -> None:
+        """Look up a batch in a config of one table and one input, whose lists all have one entry."""
+        config = write({1: [{2: 5, 3: 2, 4: 2}], 3: 1})
+        self.add(_CONFIGURE, config=config)
+        self.add(
+            self.op,
+            sample_splits=(np.array([0, 2, 3], np.int32),),
+            embedding_indices=(np.array([4, 1, 2], np.int32),),
+            aggregation_weights=(self.floats((3,), 0.1),),
+            mode_override="inference",
+            table_ids=(0,),
+            device_ordinal=0,
+            combiners=("mean",),
+            num_features=(2,),
+        )
+        self.add(_RECV, num_outputs=1, config=config)
+
     def refusals_before(self) -> Any:
         """Breaks the rules that need another config or none. Gives data that will be stale."""
         self.call(_INITIALIZED if self.op == _CONFIGURE else self.op)
         if self.op.endswith(_ENQUEUE):
+            self._lone_table()
             self.add(_CONFIGURE, config=write(self.fields | {2: 0}))
             self.call(self.op, mode_override="unspecified")
         if self.op not in (_SEND, _XLA_SEND, _XLA_RECV):
@@ -260,12 +304,10 @@ class _Script:
         for config in rng.sample(_bad_configs(self.fields), 12 if op == _CONFIGURE else 1):
             self.call(op, config=config)
         if op != _CONFIGURE:
-            other = rng.choice([self.fields | {5: 3}, _with_table(self.fields, {2: 9})])
-            self.call(op, config=write(other))
+            self.call(op, config=rng.choice(_other_configs(self.fields)))
         if op in (_XLA_RECV, _XLA_SEND):
-            self.call(op, data=stale)
-            self.call(op, data=())
-            self.call(op, data=((np.zeros(1, np.uint32), np.zeros(2, np.float32)),))
+            for data in (stale, *rng.sample(_malformed_batches(), 3)):
+                self.call(op, data=data)
         elif op.endswith("_parameters"):
             for table_id, name in ((2, ""), (-1, "c"), (1, ""), (0, "a")):
                 self.call(op, table_id=table_id, table_name=name)

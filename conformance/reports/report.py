@@ -67,6 +67,21 @@ class LimitationTally:
     failed: int = 0
 
 
+@dataclass
+class Part:
+    """What a checker found for one op on one backend, or for its reference."""
+
+    op: str
+    backend: str
+    rows: list[Row] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    tallies: list[LimitationTally] = field(default_factory=list)
+    #: The backend's versions and device.
+    about: dict[str, Any] = field(default_factory=dict)
+    #: What the generator could not reach.
+    gaps: list[str] = field(default_factory=list)
+
+
 def declared(op: Op) -> dict[str, list[str]]:
     """Return the rules and dtypes that a run of the op should reach."""
     chosen = [dtype for attr in op.attrs if attr.type == "dtype" for dtype in attr.choices]

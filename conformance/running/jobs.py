@@ -6,10 +6,9 @@ from collections import Counter
 from typing import Any
 
 from opspec.conformance.cases.golden import read_vectors
-from opspec.conformance.reports.report import REFERENCE, Failure, Row, declared
+from opspec.conformance.reports.report import REFERENCE, Failure, Part, Row, declared
 from opspec.conformance.running.checker import Checker
 from opspec.conformance.running.op_run import OpRun
-from opspec.conformance.running.runner import Part
 from opspec.conformance.running.suite import Suite
 
 # XLA never unmaps what it has compiled, and a process may hold only so many mappings.

@@ -9,9 +9,8 @@ from opspec._base.diagnostics import UsageError
 from opspec.backend import Mode
 from opspec.conformance.judging.limitations import Limitation
 from opspec.conformance.judging.outcome import Mismatch, Outcome
-from opspec.conformance.reports.report import Failure, LimitationTally, Row
+from opspec.conformance.reports.report import Failure, LimitationTally, Part, Row
 from opspec.conformance.running.backend_process import BackendProcess
-from opspec.conformance.running.runner import Part
 from opspec.conformance.running.session import Session
 from opspec.conformance.running.suite import Suite
 

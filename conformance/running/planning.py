@@ -26,6 +26,8 @@ from opspec.conformance.running.requests import applies
 # Signatures for a mode in `full`, by the mode's cost. A backend's first mode gets four times as many.
 _IN_FULL = {0: 40, 1: 24, 2: 16}
 _OPTIONAL_IN_FULL = 6
+# Signatures in `quick` for a binding's eager mode, on a backend that has modes to compile as well.
+_EAGER_IN_QUICK = 48
 # Where a mode that compiles nothing runs every golden vector, `quick` compiles one in this many.
 _STATED_IN_ONE_OF = 6
 # The cases of one signature, for a mode that runs once for each element.
@@ -84,9 +86,13 @@ class Planner:
                 plans[mode.name] = self._few(mode, usable, stated, limitations(mode))
                 continue
             if not (mode.cost or mode.gradient):
-                plans[mode.name] = stated + [
-                    case for group in self._groups for case in group.cases if usable(case)
-                ]
+                groups = self._groups
+                if costly and self._profile == "quick" and implementation.is_binding:
+                    valid = [group for group in groups if group.runs]
+                    groups = self._cover(valid, _EAGER_IN_QUICK, mode, collections.Counter())
+                    groups += self._refused(mode, costly, usable)
+                    groups += self._limited(limitations(mode), usable, groups)
+                plans[mode.name] = stated + [c for g in groups for c in g.cases if usable(c)]
                 continue
             if self._profile == "quick" and mode.cost:
                 stated = [

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
 
 from opspec._base.backends import is_installed
 from opspec._base.diagnostics import UsageError
 from opspec.conformance.reports.report import (
     REFERENCE,
     Failure,
-    LimitationTally,
+    Part,
     Report,
     Row,
     declared,
@@ -21,21 +19,6 @@ from opspec.conformance.running.checkers import Checkers, Lost
 from opspec.conformance.running.session import Session
 
 _JOBS = "opspec.conformance.running.jobs"
-
-
-@dataclass
-class Part:
-    """What a checker found for one op on one backend, or for its reference."""
-
-    op: str
-    backend: str
-    rows: list[Row] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    tallies: list[LimitationTally] = field(default_factory=list)
-    #: The backend's versions and device.
-    about: dict[str, Any] = field(default_factory=dict)
-    #: What the generator could not reach.
-    gaps: list[str] = field(default_factory=list)
 
 
 def efforts(session: Session) -> dict[tuple[str, str], int]:

@@ -35,3 +35,8 @@ def plug_ins(name: str | None = None) -> list[Backend]:
 
 def find_backend(name: str) -> Backend | None:
     return BUILT_IN.get(name) or next(iter(plug_ins(name=name)), None)
+
+
+def on_cpu() -> dict[str, str]:
+    """Return the environment variables that keep every built-in framework on this machine's CPU."""
+    return {k: v for backend in BUILT_IN.values() for k, v in backend.environment["cpu"].items()}

@@ -10,7 +10,7 @@ from argparse import Namespace
 from opspec._authoring.revisions import compare
 from opspec._authoring.skeletons import write_skeletons
 from opspec._authoring.starter import start_project
-from opspec._base.backends import BUILT_IN
+from opspec._base.backends import BUILT_IN, on_cpu
 from opspec._base.diagnostics import UsageError, display_path
 from opspec._base.files import write_file
 from opspec.codegen.emit.generation import update
@@ -18,7 +18,6 @@ from opspec.codegen.project import find_project
 from opspec.codegen.reading.formulas import name_problem
 from opspec.codegen.reading.loader import SUFFIXES
 from opspec.codegen.reading.schema import schema_text
-from opspec.runtimes.jax._description import WITHOUT_TPU
 
 
 def init(arguments: Namespace) -> int:
@@ -54,7 +53,7 @@ def import_ops(arguments: Namespace) -> int:
         raise UsageError(
             f"reading the registry needs TensorFlow; run: {BUILT_IN['tensorflow'].install}"
         )
-    os.environ.update(WITHOUT_TPU, **BUILT_IN["tensorflow"].environment["cpu"])
+    os.environ.update(on_cpu())
     from opspec._authoring.drafts import Draft, NoDraft
 
     refused = 0

@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from opspec._base.backends import on_cpu
 from opspec._base.diagnostics import UsageError
 from opspec._cli.progress import say
 from opspec._cli.projects import project_here
@@ -19,7 +20,6 @@ from opspec.conformance.running.checkers import Checkers, Lost
 from opspec.conformance.running.projects import open_session
 from opspec.conformance.running.runner import lost_reference
 from opspec.conformance.running.selection import Selection
-from opspec.runtimes.jax._description import WITHOUT_TPU
 
 _JOBS = "opspec.conformance.golden_jobs"
 
@@ -69,7 +69,7 @@ def _write(project: Project, selection: Selection, job: str, *arguments: Any) ->
 
 
 def record(arguments: Namespace) -> int:
-    os.environ.update(WITHOUT_TPU)
+    os.environ.update(on_cpu())
     project = _own_project("record")
     settings = project.recorders, arguments.python, arguments.overwrite
     return _write(project, _selection(arguments), "record", *settings)

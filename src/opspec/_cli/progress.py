@@ -9,8 +9,9 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from opspec.conformance.reports.report import Part
 from opspec.conformance.reports.terminal import cell
-from opspec.conformance.running.runner import Part, efforts
+from opspec.conformance.running.runner import efforts
 from opspec.conformance.running.session import Session
 
 _BAR = "{percentage:3.0f}% |{bar}| {elapsed}, {remaining} left{postfix}"

@@ -24,6 +24,8 @@ ERRORS = (
     "OutOfRangeError",
     "FailedPreconditionError",
 )
+#: The kinds of matrix that an input's hints may ask for.
+MATRICES = ("well-conditioned", "symmetric", "positive-definite")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +83,18 @@ class Hints:
     min: Formula | None = None
     max: Formula | None = None
     finite: bool = False
+    distinct: bool = False
+    #: One of `MATRICES`, for the last two axes.
+    matrix: str | None = None
+
+
+@dataclass(frozen=True)
+class CallHints:
+    """What whole generated calls keep to. No binding checks these."""
+
+    where: tuple[Formula, ...] = ()
+    #: The function beside the reference that makes the inputs' values.
+    inputs: str | None = None
 
 
 @dataclass(frozen=True)
@@ -278,6 +292,9 @@ class Op:
     kernels: Mapping[str, str]
     kernel_on_host: bool
     examples: tuple[Example, ...]
+    hints: CallHints
+    #: By the name of a real model, the conditions that give a call its sizes.
+    sizes: Mapping[str, tuple[Formula, ...]]
 
     @cached_property
     def arguments(self) -> Mapping[str, Input | Attr]:

@@ -136,7 +136,8 @@ class Meanings:
             return self._of(expr.args[0], local)
         if expr.form == "each":
             inner = {**local, name: _node("item", len(local))}
-            return _node("each", None, self._of(expr.args[0], local), self._of(expr.args[1], inner))
+            body = (self._of(arg, inner) for arg in expr.args[1:])
+            return _node("each", None, self._of(expr.args[0], local), *body)
         return _term(expr, *(self._of(arg, local) for arg in expr.args))
 
     def condition(self, rule: Rule) -> Condition:

@@ -221,7 +221,9 @@ class ExpressionLowering:
 
     def _generator(self, expr: Expr) -> str:
         self._shadowed |= {expr.value}
-        return f"{self.source(expr.args[1])} for {expr.value} in {self.loop_source(expr.args[0])}"
+        items, item, *tests = expr.args
+        kept = "".join(f" if {self.source(test, Binding.OR)}" for test in tests)
+        return f"{self.source(item)} for {expr.value} in {self.loop_source(items)}{kept}"
 
     def _each(self, expr: Expr) -> Text:
         return f"{self.builtin('tuple')}({self._generator(expr)})", Binding.ATOM

@@ -67,5 +67,7 @@ def indexed(items: Expr, index: Expr) -> Expr:
     return node("index", items.type.item, None, items, expect(index, "int"))
 
 
-def for_each(variable: str, items: Expr, item: Expr) -> Expr:
-    return node("each", Type("list", item.type), variable, items, item)
+def for_each(variable: str, items: Expr, item: Expr, test: Expr | None = None) -> Expr:
+    """Return a comprehension. Its `test` decides the length, so it must be known while tracing."""
+    kept = [known(condition(test))] if test else []
+    return node("each", Type("list", item.type), variable, items, item, *kept)

@@ -59,7 +59,7 @@ class Expr(NamedTuple):
     slice                    args: start, stop, step
     part                     args: the list, a slice
     subscript                args: the array, then an index, slice, None or ... for each axis
-    each                     the variable; args: the list, the item to compute
+    each                     the variable; args: the list, the item to compute, and a filter if any
     call, query              the function; args: its arguments
     values                   args: a tensor, whose elements are meant
     vector                   args: a list of numbers, laid along a tensor's last axis

@@ -231,6 +231,31 @@ def _fits(tensor: Expr, dtype: Expr) -> Expr:
     return node("call", Type("array", BOOL), "fits", values, expect(dtype, "dtype"))
 
 
+def _sorted(items: Expr) -> Expr:
+    items = expect(elements(items), "list", "array")
+    item = items.type.item or INT
+    if item.kind not in ("int", "float") or item.optional:
+        raise Mistyped(f"sorted() takes int or float items, found {item}")
+    return node("call", items.type, "sorted", known(items) if items.type.kind == "list" else items)
+
+
+def _result_type(*operands: Expr) -> Expr:
+    """Type the promotion of dtypes or tensors, or of one list of either, as that of a list of dtypes."""
+
+    def dtype_of(operand: Expr) -> Expr:
+        is_dtype = expect(operand, "dtype", "tensor").type == DTYPE
+        return operand if is_dtype else FUNCTIONS["dtype"][0](operand)
+
+    listed, items = Type("list", DTYPE), operands[0]
+    if len(operands) > 1 or present(items).type.kind != "list":
+        items = node("list", listed, None, *map(dtype_of, operands))
+    elif items.type != listed:
+        # No name in a spec begins with an underscore.
+        item = Expr("name", items.type.item or DTYPE, items.stage, "_operand")
+        items = node("each", listed, item.value, items, dtype_of(item))
+    return node("call", DTYPE, "result_type", items)
+
+
 def _leaves(nested: Expr) -> Expr:
     return node("call", Type("list", Type("tensor", FLOAT)), "leaves", expect(nested, NESTED.kind))
 
@@ -256,4 +281,6 @@ FUNCTIONS: dict[str, tuple[Callable[..., Expr], tuple[int, ...]]] = {
     "position": (_position, (2,)),
     "fits": (_fits, (2,)),
     "leaves": (_leaves, (1,)),
+    "sorted": (_sorted, (1,)),
+    "result_type": (_result_type, (1, 2, 3, 4)),
 }

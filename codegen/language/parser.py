@@ -234,19 +234,17 @@ class _Parser:
 
     def _listcomp(self, tree: ast.ListComp | ast.GeneratorExp, scope: Scope, depth: int) -> Expr:
         loop = tree.generators[0]
-        if (
-            len(tree.generators) > 1
-            or loop.ifs
-            or loop.is_async
-            or not isinstance(loop.target, ast.Name)
-        ):
-            raise Mistyped("a comprehension has the form [... for name in list], with no 'if'")
+        if len(tree.generators) > 1 or loop.is_async or not isinstance(loop.target, ast.Name):
+            raise Mistyped("a comprehension has the form [... for name in list if condition]")
+        if len(loop.ifs) > 1:
+            raise Mistyped("a comprehension has one 'if'; join the conditions with 'and'")
         name = loop.target.id
         if name in scope.symbols or name.startswith("_") or not name.isascii():
             raise Mistyped(f"the name {name!r} is taken; choose another for the loop")
         items = expect(self._one(loop.iter, scope, depth), "list")
-        item = self._one(tree.elt, scope.with_variable(name, items), depth)
-        return building.for_each(name, items, item)
+        scope = scope.with_variable(name, items)
+        test = self._one(loop.ifs[0], scope, depth) if loop.ifs else None
+        return building.for_each(name, items, self._one(tree.elt, scope.given(test), depth), test)
 
     def _call(self, tree: ast.Call, scope: Scope, depth: int) -> Expr:
         if not isinstance(tree.func, ast.Name):

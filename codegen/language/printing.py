@@ -70,7 +70,8 @@ def _atom(expr: Expr) -> str:
             ends = ["" if arg.type.kind == "None" else printed(arg, Binding.OR) for arg in args]
             return ":".join(ends if ends[2] else ends[:2])
         case "each":
-            return f"[{printed(args[1])} for {expr.value} in {printed(args[0], Binding.OR)}]"
+            loop = " if ".join(printed(arg, Binding.OR) for arg in args[::2])
+            return f"[{printed(args[1])} for {expr.value} in {loop}]"
         case "call" | "query":
             function = expr.value.removesuffix("imum") if expr.form == "call" else expr.value
             return f"{function}({', '.join(map(printed, args))})"

@@ -34,6 +34,7 @@ from opspec.codegen.reading.formulas import (
     split_run,
     static_condition,
 )
+from opspec.codegen.reading.hints import input_hints
 from opspec.codegen.reading.yaml_nodes import Node, Scalar, Sequence, is_null
 
 Fields = dict[str, Node]
@@ -225,18 +226,11 @@ def finish_input(reader: FormulaReader, declared: Input, fields: Fields, scope: 
         and scope.symbols[name].guard in (declared.name, None)
     }
     scope = scope._replace(present=frozenset({declared.name, *mine}))
-    hints = reader.record(fields["hints"], spec_keys.HINTS) if "hints" in fields else {}
     return replace(
         declared,
         shape=reader.pattern(fields.get("shape"), scope, declared.each),
         count=reader.formula(fields.get("count"), scope, _tensor_count),
-        hints=Hints(
-            sorted=reader.flag(hints.get("sorted")),
-            splits_of=reader.formula(hints.get("splits_of"), scope, of_type(INT)),
-            min=reader.formula(hints.get("min"), scope, of_type(FLOAT)),
-            max=reader.formula(hints.get("max"), scope, of_type(FLOAT)),
-            finite=reader.flag(hints.get("finite")),
-        ),
+        hints=input_hints(reader, declared, fields.get("hints"), scope),
     )
 
 

@@ -42,6 +42,7 @@ from opspec.codegen.reading.formulas import (
     of_type,
     without_values,
 )
+from opspec.codegen.reading.hints import call_hints, model_sizes
 from opspec.codegen.reading.outputs import read_output
 from opspec.codegen.reading.written_rules import read_attr_rule, read_rule
 from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar
@@ -153,6 +154,8 @@ class _Checker:
             kernels=kernels,
             kernel_on_host=on_host,
             examples=(),
+            hints=call_hints(read, fields.get("hints"), scope),
+            sizes=model_sizes(read, fields.get("sizes"), scope),
         )
         if not op.outputs and not op.effects and isinstance(self._root, Mapping):
             read.note(fields.get("op", self._root), "an op needs 'outputs' or 'effects'")

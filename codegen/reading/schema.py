@@ -9,7 +9,7 @@ import json
 from typing import Any
 
 from opspec._base import dtypes
-from opspec.codegen.model import ERRORS
+from opspec.codegen.model import ERRORS, MATRICES
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.records import Keys
 
@@ -67,7 +67,9 @@ def _spec(whole: bool) -> Schema:
         list={"enum": [True, False, "or-single"]},
         min_count={"type": "integer", "minimum": 0},
         each=words,
-        hints=record(spec_keys.HINTS, sorted=_FLAG, finite=_FLAG),
+        hints=record(
+            spec_keys.HINTS, sorted=_FLAG, finite=_FLAG, distinct=_FLAG, matrix={"enum": MATRICES}
+        ),
     )
     attr = record(spec_keys.ATTR, type={"enum": spec_keys.ATTR_TYPES}, default={}, choices=words)
     output = record(
@@ -97,6 +99,8 @@ def _spec(whole: bool) -> Schema:
         effects=record(spec_keys.EFFECTS),
         queries=_named(record(spec_keys.QUERY, takes=words, state=_FLAG)),
         kernel=record(spec_keys.KERNEL, takes=_list(_TEXT), paths=_named(_TEXT), on_host=_FLAG),
+        hints=record(spec_keys.CALL_HINTS, where=words),
+        sizes=_named(_named(words)),
         examples=_list(record(spec_keys.EXAMPLE, given=_named({}), gives=_named({}))),
     )
 

@@ -1,6 +1,6 @@
 """Every key of the spec format, with its meaning. Messages and the schema read these tables."""
 
-from opspec.codegen.model import ERRORS
+from opspec.codegen.model import ERRORS, MATRICES
 from opspec.codegen.reading.records import Keys
 
 FORMAT = 1
@@ -46,6 +46,8 @@ SPEC = Keys(
         "queries": "functions that the family adds to the rule language",
         "kernel": "what the kernel is called with, and where it is",
         "examples": "calls that the page shows and the suite runs",
+        "hints": "what generated calls keep to, beyond the rules",
+        "sizes": "real models by name, each with its sizes, which the full profile runs",
     },
 )
 INPUT = Keys(
@@ -73,6 +75,16 @@ HINTS = Keys(
         "min": "the least value",
         "max": "the greatest value",
         "finite": "true if the op is defined only without NaN and infinities",
+        "distinct": "true if no value repeats along the last axis",
+        "matrix": f"what the last two axes hold: {', '.join(MATRICES)}",
+    },
+)
+CALL_HINTS = Keys(
+    "an op's hints",
+    {},
+    {
+        "where": "conditions that every generated call meets",
+        "inputs": "the name of a function beside the reference that makes the inputs' values",
     },
 )
 CONDITIONAL_SHAPE = Keys(

@@ -83,6 +83,12 @@ def _fits(values: Array, dtype: str) -> Array:
     return np.asarray((values >= least) & (values <= most), bool)
 
 
+def _sorted(items: Any) -> Any:
+    if not isinstance(items, np.ndarray):
+        return tuple(sorted(items))
+    return np.sort(items) if items.ndim else items
+
+
 def _reduce(plain: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda items: (
         np.asarray(plain(items.flat)) if isinstance(items, np.ndarray) else plain(items)
@@ -109,7 +115,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "isfinite": _both_ways(math.isfinite, lambda values: np.isfinite(values.astype(complex))),
     "broadcast": np.broadcast_shapes, "broadcastable": _broadcastable,
     "position": lambda tensor, axis: np.indices(tensor.shape)[axis],
-    "fits": _fits, "leaves": lambda nested: tuple(arrays_in(nested)),
+    "sorted": _sorted, "fits": _fits, "leaves": lambda nested: tuple(arrays_in(nested)),
 }  # fmt: skip
 
 
@@ -144,7 +150,9 @@ class Evaluator:
             return self.evaluate(args[1 if first else 2], names)
         if form == "each":
             return tuple(
-                self.evaluate(args[1], each) for _, each in _inside(expr.value, first, names)
+                self.evaluate(args[1], each)
+                for _, each in _inside(expr.value, first, names)
+                if all(self.evaluate(test, each) for test in args[2:])
             )
         values = [first, *[self.evaluate(arg, names) for arg in args[1:]]] if args else []
         value = self._apply(expr, values)
@@ -154,6 +162,8 @@ class Evaluator:
         match expr.form:
             case "call" if expr.value == "dtype":
                 return self.dtype(dtype_of(values[0]))
+            case "call" if expr.value == "result_type":
+                return self.dtype(dtypes.promoted(values[0]))
             case "call" | "binary" | "compare":
                 return _OPERATORS[expr.value](*values)
             case "query" if self.queries:

@@ -87,7 +87,8 @@ def _must_be_known(op: Op) -> set[str]:
     def open_part(expr: Expr) -> set[str]:
         if expr.form == "known":
             return sizes(expr)
-        return set().union(*map(open_part, expr.args))
+        found = set().union(*map(open_part, expr.args))
+        return found | sizes(expr.args[0]) if expr.form == "each" and expr.value in found else found
 
     exprs = [expr for rule in op.rules for expr in rule.expressions] + [
         f.expr for f in op.lets.values()

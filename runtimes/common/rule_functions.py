@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec._base import dtypes
 from opspec.runtimes.common.deferred import Deferred
 
 _FEW = 32
@@ -115,6 +116,19 @@ class RuleFunctions:
 
     def isfinite(self, number: Any) -> Any:
         return _apply("isfinite", math.isfinite, number)
+
+    def sorted(self, items: Any) -> Any:
+        """A list in ascending order, or a tensor's values along its last axis."""
+        if isinstance(items, tuple):
+            return tuple(sorted(items))
+        if isinstance(items, Deferred):
+            return _apply("sort", sorted, self.widen(items)) if len(items.tensor.shape) else items
+        # NumPy cannot order the NaNs of a dtype that is not its own.
+        wide = items.astype(dtypes.accumulator(items.dtype.name))
+        return np.sort(wide) if items.ndim else items
+
+    def result_type(self, names: tuple[str, ...]) -> str:
+        return self.narrow(dtypes.promoted(names))
 
     def broadcastable(self, first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
         return self.all(

@@ -29,7 +29,18 @@ def _widen(values: Any) -> Any:
     return values if values.dtype.is_floating else tf.cast(values, tf.int64)
 
 
+def _sort(values: Any) -> Any:
+    """Sort along the last axis with NaN last, which TensorFlow leaves anywhere."""
+    if not values.dtype.is_floating:
+        return tf.sort(values)
+    is_nan = tf.math.is_nan(values := tf.cast(values, tf.float64))
+    last = tf.sort(tf.cast(is_nan, tf.int32)) > 0
+    ordered = tf.sort(tf.where(is_nan, tf.constant(np.inf, tf.float64), values))
+    return tf.where(last, tf.constant(np.nan, tf.float64), ordered)
+
+
 _STRUCTURAL: dict[str, Callable[..., Any]] = {
+    "sort": _sort,
     "position": _position,
     "subscript": lambda x, key: x[key],
     "widen": _widen,

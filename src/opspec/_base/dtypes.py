@@ -83,6 +83,26 @@ def real_part(name: str) -> str:
     return TABLE[name].part or name
 
 
+def _holds(wide: DType, narrow: DType) -> bool:
+    """Say whether `narrow` promotes to `wide`."""
+    if wide == narrow or narrow.kind == "bool":
+        return True
+    if narrow.name in INTEGER and wide.name in INTEGER:
+        return wide.bits > narrow.bits and wide.kind in (narrow.kind, "signed")
+    if wide.kind == "complex":
+        return narrow.name in INTEGER or _holds(*(TABLE[real_part(d.name)] for d in (wide, narrow)))
+    is_wider = narrow.kind == "floating" and wide.bits > narrow.bits
+    return wide.kind == "floating" and (narrow.name in INTEGER or is_wider)
+
+
+def promoted(names: Collection[str]) -> str:
+    """Return the first dtype that all of `names` promote to. An integer takes a float's width."""
+    holding = [d.name for d in TABLE.values() if all(_holds(d, TABLE[name]) for name in names)]
+    if holding[0] in FLOATING and set(names).isdisjoint(FLOATING):
+        return FLOATING[-1]  # No integer dtype holds both uint64 and a signed one.
+    return next((name for name in holding if name in names), holding[0])
+
+
 def expand(words: list[str]) -> tuple[str, ...]:
     """Return the dtypes that names of dtypes and groups stand for, in one fixed order."""
     named = {dtype for word in words for dtype in GROUPS.get(word, (word,))}

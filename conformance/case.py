@@ -12,7 +12,7 @@ import numpy as np
 
 from opspec._base import dtypes
 from opspec.codegen.model import Op
-from opspec.conformance.kinds import LARGE
+from opspec.conformance.kinds import LARGE, ORDINARY_ELEMENTS
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
@@ -45,6 +45,8 @@ class Case:
     label: str = "generated"
     layout: str = "native"
     stated: Stated | None = None
+    #: Why the case is larger than others, if it is: `TILES`, or a model whose sizes it has.
+    purpose: str = ""
     #: Results that depend on the case alone, shared between backends and modes.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -71,6 +73,11 @@ class Case:
         return sum(array.size + array.ndim for array in self.arrays)
 
     @cached_property
+    def is_large(self) -> bool:
+        """Whether a reference in plain loops may be too slow for the case."""
+        return bool(self.purpose) or any(array.size > ORDINARY_ELEMENTS for array in self.arrays)
+
+    @cached_property
     def dtypes(self) -> frozenset[str]:
         chosen = [self.arguments.get(attr.name) for attr in self.op.attrs if attr.type == "dtype"]
         return frozenset(
@@ -84,6 +91,11 @@ class Case:
             kind for array in self.arrays if dtype_of(array) in dtypes.ALL for kind in _kinds(array)
         }
         return frozenset(kinds | ({self.layout} - {"native"}))
+
+
+def _repeats(array: Array) -> bool:
+    first = array.flat[:ORDINARY_ELEMENTS]
+    return len(np.unique(first)) < first.size
 
 
 def _kinds(array: Array) -> list[str]:
@@ -105,12 +117,12 @@ def _kinds(array: Array) -> list[str]:
             "subnormal": (
                 (real != 0) & (np.abs(real) < float(float_limits(dtype).smallest_normal))
             ).any(),
-            "ties": len(np.unique(real)) < real.size,
+            "ties": _repeats(real),
         }
     elif array.size and dtype != "bool":
         least, most = int(array.min()), int(array.max())
         found |= {
-            "duplicates": len(np.unique(array)) < array.size,
+            "duplicates": _repeats(array),
             "negative": least < 0,
             "integer-extreme": most == integer_limits(dtype)[1]
             or 0 > least == integer_limits(dtype)[0],

@@ -48,7 +48,7 @@ class Request:
     arguments: dict[str, Any]
     positional: int
     tensors: list[Array]
-    #: For each tensor, one of `cases.LAYOUTS`, or "sharded".
+    #: For each tensor, one of `kinds.LAYOUTS` but "reused", or "sharded".
     layouts: list[str]
     #: For each tensor, its shape with None or a symbol for the dimensions to leave open.
     shapes: tuple[tuple[int | str | None, ...], ...]
@@ -61,6 +61,8 @@ class Request:
     position: int | None = None
     earlier: tuple[int, ...] = ()
     context: tuple[Any, ...] = ()
+    #: The tensors of a call before this one, which then hold this one's values, and of a call after it.
+    others: list[Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -93,5 +95,7 @@ class Reply:
     hessian: Array | None = None
     #: The tensors that the call changed.
     modified: list[int] = field(default_factory=list)
+    #: Whether the call after this one changed this one's outputs.
+    overwritten: bool = False
     #: What the shape function gave, for the full shapes and for the open ones.
     described: list[Any] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -61,6 +62,8 @@ def cast(values: Any, dtype: str) -> Array:
     array = np.asarray(values)
     with np.errstate(all="ignore"):
         if dtype in dtypes.INTEGER and array.dtype == object:
+            with contextlib.suppress(OverflowError):
+                return array.astype(np.int64).astype(dtype)
             wrapped = [int(value) % 2**64 for value in array.flat]
             return np.array(wrapped, np.uint64).reshape(array.shape).astype(dtype)
         if array.dtype == object and is_inexact(dtype):

@@ -136,7 +136,7 @@ class OpAudit:
         """Yield the cases of the signatures that add most situations, as far as the mode's cost allows."""
         groups: dict[str, list[Case]] = collections.defaultdict(list)
         for case in self._suite.cases:
-            if self._concerns(native, case):
+            if not case.purpose and self._concerns(native, case):
                 groups[case.signature].append(case)
         left = {signature: self._features(cases) for signature, cases in groups.items()}
         budget = _SIGNATURES[

@@ -14,36 +14,61 @@ from opspec._base import dtypes
 from opspec.codegen.language.expressions import Expr, Stage
 from opspec.codegen.model import Input, Op, Rule
 from opspec.conformance.cases import values
+from opspec.conformance.cases.mending import Demands
+from opspec.conformance.cases.steering import Steering
 from opspec.conformance.cases.values import Random
 from opspec.conformance.expected.interpreter import (
     UNEVALUABLE,
     Evaluator,
-    Verdict,
     interpret,
     with_values,
 )
+from opspec.conformance.expected.reference import ReferenceFault
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
     cast,
     dtype_of,
+    exact,
     integer_limits,
     map_arrays,
     without_subnormals,
 )
 
 _REPAIRS = 14
+_MIXED = (*values.THEMES, "masked")
+
+
+def _like(made: Any, drawn: Any, action: str) -> Any:
+    """Return what a spec's own function has made, in the dtype and structure of what was drawn."""
+    try:
+        if isinstance(drawn, tuple):
+            return tuple(_like(*pair, action) for pair in zip(made, drawn, strict=True))
+        array = cast(made, dtype_of(drawn))
+    except (TypeError, ValueError) as error:
+        raise ReferenceFault(f"{action} in a form that the input cannot have: {error}") from None
+    if array.shape != drawn.shape:
+        raise ReferenceFault(f"{action} with the shape {array.shape}, not {drawn.shape}")
+    return array
 
 
 class Filler:
     """Makes cases for one valid signature."""
 
     def __init__(
-        self, op: Op, signature: dict[str, Any], evaluator: Evaluator, rng: Random
+        self,
+        op: Op,
+        signature: dict[str, Any],
+        evaluator: Evaluator,
+        rng: Random,
+        steering: Steering,
     ) -> None:
+        self._steering = steering
         self._op, self._signature, self._evaluator, self._rng = op, signature, evaluator, rng
         self._verdict = interpret(op, signature, evaluator, values=False)
         self._rules = {rule.id: rule for rule in op.rules if rule.on_values}
+        self._read = {t.name for r in self._rules.values() for t in self._reads(r.require.expr)}
+        self._has_failed = False
         self._exact = all(
             not o.accuracy.terms
             or (not o.loop and self._verdict.value(o.accuracy.terms.expr) is None)
@@ -99,6 +124,8 @@ class Filler:
 
     def _fresh(self, tensor: Input, like: Array, theme: str) -> Array:
         rng, dtype = self._rng, dtype_of(like)
+        if tensor.hints.matrix:
+            return values.matrix(rng, tensor.hints.matrix, theme, dtype, like.shape)
         if tensor.hints.splits_of:
             return values.row_splits(rng, theme, self._hint(tensor, "splits_of"), dtype, like.shape)
         low, high = self._hint(tensor, "min"), self._hint(tensor, "max")
@@ -108,9 +135,10 @@ class Filler:
                 rng, theme, dtype, like.shape, self._landmarks[tensor.name] + marks
             )
         else:
-            array = values.floats(rng, theme, dtype, like.shape, self._exact, tensor.hints.finite)
+            finite = tensor.hints.finite or self._steering.finite
+            array = values.floats(rng, theme, dtype, like.shape, self._exact, finite)
             # Compiled code may compare a subnormal as zero, so a rule on one has no one answer.
-            if any(tensor in self._reads(rule.require.expr) for rule in self._rules.values()):
+            if tensor.name in self._read:
                 array = np.where(array == 0, array, without_subnormals(array))
         if low is not None or high is not None:
             low, high = (high - 4 if low is None else low), (low + 4 if high is None else high)
@@ -120,30 +148,59 @@ class Filler:
             array = np.where(inside, array, values.between(rng, low, high, dtype, like.shape))
         return values.ascending(array) if tensor.hints.sorted else np.asarray(array)
 
-    def valid(self, theme: str) -> dict[str, Any]:
-        """Return a call in that theme. It is valid unless the signature allows no valid values."""
+    def valid(self, theme: str) -> tuple[dict[str, Any], list[str]]:
+        """Return a call in that theme, and the rules that it breaks for want of valid values."""
         arguments = dict(self._signature)
-        for tensor in self._op.inputs:
-            if tensor.name in arguments:
-                own = (
-                    theme
-                    if theme != "mixed"
-                    else values.THEMES[self._rng.randint(len(values.THEMES))]
-                )
-                arguments[tensor.name] = map_arrays(
-                    functools.partial(self._fresh, tensor, theme=own), arguments[tensor.name]
-                )
-        for attempt in range(_REPAIRS if self._rules else 0):
+        given = [tensor for tensor in self._op.inputs if tensor.name in arguments]
+        for tensor in given:
+            own = theme if theme != "mixed" else _MIXED[self._rng.randint(len(_MIXED))]
+            fresh = functools.partial(self._fresh, tensor, theme=own)
+            arguments[tensor.name] = map_arrays(fresh, arguments[tensor.name])
+        for number, tensor in enumerate(given):
+            if tensor.hints.distinct or (tensor.name in self._read and not tensor.hints.matrix):
+                later = arrays_in(tuple(arguments[t.name] for t in given[number + 1 :]))
+                mended = functools.partial(self._mended, tensor, arguments, later, theme)
+                arguments[tensor.name] = map_arrays(mended, arguments[tensor.name])
+        if self._steering.make_inputs:
+            arguments |= self._made(arguments)
+        for attempt in range(_REPAIRS + 1 if self._rules else 0):
             verdict = with_values(self._op, arguments, self._verdict)
-            if not verdict.broken:
-                break
+            is_hopeless = attempt >= _REPAIRS // 4 and self._has_failed
+            if not verdict.broken or is_hopeless or attempt == _REPAIRS or self._op.hints.inputs:
+                self._has_failed |= bool(verdict.broken)
+                return arguments, [broken.rule for broken in verdict.broken]
             for rule in (self._rules[broken.rule] for broken in verdict.broken):
                 for _, names in self._evaluator.rounds(rule.loop, verdict.names):
                     with contextlib.suppress(*UNEVALUABLE):
                         ok = np.asarray(self._evaluator.holds(rule, names), bool)
                         if not ok.all():
                             self._repair(arguments, rule, ok, attempt)
-        return arguments
+        return arguments, []
+
+    def _mended(
+        self, tensor: Input, arguments: dict[str, Any], later: list[Array], theme: str, array: Array
+    ) -> Array:
+        names = self._verdict.names | {t.name: arguments.get(t.name) for t in self._op.inputs}
+        demands = Demands(self._op, self._evaluator, array, later)
+        demands.read(self._rules.values(), names)
+        for operator, bound in ((">=", "min"), ("<=", "max")):
+            if (limit := self._hint(tensor, bound)) is not None:
+                demands.limit(operator, np.asarray(limit, float), True)
+        return demands.met(self._rng, theme, tensor.hints.distinct, tensor.hints.sorted)
+
+    def _made(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the inputs that the spec's own function makes, in the signature's dtypes."""
+        assert self._steering.make_inputs
+        drawn = {t.name: arguments.get(t.name) for t in self._op.inputs}
+        rng = np.random.default_rng(self._rng.randint(2**31))
+        made = self._steering.make_inputs(
+            {"rng": rng} | self._verdict.names | map_arrays(exact, drawn)
+        )
+        return {
+            name: _like(value, drawn[name], f"{self._op.hints.inputs} makes {name}")
+            for name, value in made.items()
+            if drawn[name] is not None
+        }
 
     def _repair(self, arguments: dict[str, Any], rule: Rule, ok: Array, attempt: int) -> None:
         rng = self._rng
@@ -209,7 +266,8 @@ class Filler:
         dtype, marks = dtype_of(array), [*self._thresholds[tensor.name], 0]
         near = [mark + step for mark in marks for step in (-1, 0, 0, 1)]
         if dtype not in dtypes.INTEGER:
-            return [*near, math.nan, math.inf, -math.inf] if dtype != "bool" else [False, True]
+            not_finite = [] if self._steering.finite else [math.nan, math.inf, -math.inf]
+            return [*near, *not_finite] if dtype != "bool" else [False, True]
         own = int(array.flat[self._rng.randint(array.size)])
         least, most = integer_limits(dtype)
         pool = (
@@ -218,17 +276,3 @@ class Filler:
             else values.awkward_integers(dtype, (own,))
         )
         return [value for value in pool if least <= value <= most]
-
-
-def keeps_hints(op: Op, verdict: Verdict) -> bool:
-    """Say whether a call's values are ones that the hints allow. Row splits have rules of their own."""
-    for tensor in op.inputs if verdict.runs else ():
-        hints = tensor.hints
-        for array in arrays_in(verdict.names.get(tensor.name)) if tensor.dtypes else ():
-            if (
-                (hints.sorted and values.ascending(array).tobytes() != array.tobytes())
-                or (hints.min and (array < verdict.value(hints.min.expr)).any())
-                or (hints.max and (array > verdict.value(hints.max.expr)).any())
-            ):
-                return False
-    return True

@@ -8,31 +8,30 @@ import random
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-from opspec._base.diagnostics import FileErrors, Location
+from opspec._base.diagnostics import FileErrors, Location, UsageError
 from opspec.codegen.model import Op
 from opspec.conformance.case import Case
-from opspec.conformance.cases import signatures
 from opspec.conformance.cases.faults import faults
-from opspec.conformance.cases.filling import Filler, keeps_hints
-from opspec.conformance.cases.values import THEMES, Random
+from opspec.conformance.cases.filling import Filler
+from opspec.conformance.cases.recipes import HUGE, Recipe, Recipes
+from opspec.conformance.cases.signatures import Signatures
+from opspec.conformance.cases.steering import WHERE, Steering, blame, keeps_hints
+from opspec.conformance.cases.values import FURTHER_THEMES, THEMES, Random
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, PastLimit, interpret
-from opspec.conformance.kinds import LAYOUTS
+from opspec.conformance.kinds import LAYOUTS, ORDINARY_ELEMENTS, TILES
+from opspec.conformance.tensors import arrays_in
 
-ROUNDS = {"quick": 1, "full": 3}
+_FULL_ROUNDS = 3
 _FAULTY_BASES = 14
-_GIVE_UP_AFTER = 12
-
-
-def generate(op: Op, seed: int, profile: str, evaluator: Evaluator) -> list[Case]:
-    rng = random.Random(f"{op.name} {seed}")
-    cases: dict[str, Case] = {}
-    with expressions_guarded(op):
-        for recipes in itertools.islice(signatures.recipes(op, rng), ROUNDS[profile]):
-            for case in _round(op, recipes, rng, evaluator):
-                cases.setdefault(case.id, case)
-    return list(cases.values())
+_GIVE_UP_AFTER = 8
+# The elements of all the cases of one ordinary signature, and of one round's cases.
+_ELEMENTS_A_SIGNATURE, _ELEMENTS_A_ROUND = 400_000, 2**27
+# By the most elements that a signature has, how many sets of values it gets if it is for tiles.
+_TILED_THEMES = ((10_000, 4), (50_000, 2))
+_CHECKED_WITH_TILES = ("whole", "masked", "dominant", "whole", "offset", "ties", "sparse-special")
 
 
 @contextmanager
@@ -49,50 +48,176 @@ def expressions_guarded(op: Op) -> Iterator[None]:
         ) from error
 
 
-def _round(
-    op: Op, recipes: list[signatures.Recipe], rng: random.Random, evaluator: Evaluator
-) -> Iterator[Case]:
-    value_rules = [rule for rule in op.rules if rule.on_values]
-    bases: list[dict[str, Any]] = []
-    for number, recipe in enumerate(recipes):
-        signature = signatures.draw_valid(op, recipe, rng, evaluator)
-        if signature is None:
-            if number >= _GIVE_UP_AFTER and not bases:
+def _elements(arguments: dict[str, Any]) -> int:
+    return sum(array.size for array in arrays_in(arguments))
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    #: What the generator gave up on.
+    gaps: list[str] = field(default_factory=list)
+    #: For each size that could not be made huge, what holds it.
+    held: dict[str, str] = field(default_factory=dict)
+    #: What most often stood in the way of a valid call.
+    obstacle: str = ""
+
+
+class Generator:
+    """Draws an op's cases once, and then knows what it could not reach."""
+
+    def __init__(self, op: Op, evaluator: Evaluator, steering: Steering, seed: int) -> None:
+        self._op, self._evaluator, self._steering = op, evaluator, steering
+        self._rng = rng = random.Random(f"{op.name} {seed}")
+        self._steered = steering.steered(op)
+        self._signatures = Signatures(self._steered, op, rng, evaluator)
+        self._recipes = Recipes(op, rng)
+        self._further = itertools.cycle(FURTHER_THEMES)
+        self._with_tiles = itertools.cycle(_CHECKED_WITH_TILES)
+        self._tried = self._filled = self._left_out = 0
+        # By rule, the signatures without an empty tensor for which no valid values were found.
+        self._unfilled: collections.Counter[str] = collections.Counter()
+        self._model_gaps: dict[str, None] = {}
+
+    def cases(self, profile: str) -> list[Case]:
+        """Return the cases. Raises UsageError if no call meets `--where`."""
+        cases: dict[str, Case] = {}
+        with expressions_guarded(self._op):
+            for number in range(_FULL_ROUNDS if profile == "full" else 1):
+                for case in self._round(millions=1 + number * 3 // 2):
+                    cases.setdefault(case.id, case)
+                if not self._filled:
+                    break
+            if profile == "full":
+                cases |= {case.id: case for case in self._models()}
+        if not self._filled and any(rule.startswith(WHERE) for rule in self._obstacles()):
+            raise UsageError(
+                f"found no call of {self._op.name} that meets {self.shortfall().obstacle}"
+            )
+        return list(cases.values())
+
+    def _obstacles(self) -> list[str]:
+        counts = self._unfilled or self._signatures.obstacles
+        most = max(counts.values(), default=0)
+        found = [rule for rule, count in counts.most_common(3) if 3 * count >= most]
+        asked = [rule.id for rule in self._steered.rules if rule.id.startswith(WHERE)]
+        return found if set(found) & set(asked) else asked + found
+
+    def shortfall(self) -> Shortfall:
+        held = {name: blame(rule) for name, rule in self._signatures.held.items()}
+        return Shortfall(self._gaps(), held, " together with ".join(map(blame, self._obstacles())))
+
+    def _gaps(self) -> list[str]:
+        of_all = f"of {self._tried} signatures"
+        gaps = [
+            f"gave up on {count} {of_all}, for {blame(rule)}"
+            for rule, count in self._signatures.given_up.items()
+        ]
+        gaps += [
+            f"found no valid values for {count} {of_all}, for {blame(rule)}"
+            for rule, count in self._unfilled.items()
+            if 10 * count > self._tried  # A few have none, such as one class and a blank.
+        ]
+        if self._left_out:
+            gaps.append(f"left out {self._left_out} signatures, since the calls must be so large")
+        return [*gaps, *self._model_gaps]
+
+    def _round(self, millions: int) -> Iterator[Case]:
+        ordinary, elements = list(self._recipes.ordinary()), 0
+        bases: list[dict[str, Any]] = []
+        for number, recipe in enumerate([*ordinary, *self._recipes.tiles(millions)]):
+            if number >= _GIVE_UP_AFTER and (not bases or (self._is_stuck and not self._filled)):
                 break
-            continue
-        filler = Filler(op, signature, evaluator, Random(zlib.crc32(rng.randbytes(8))))
-        layout = rng.choice(LAYOUTS)
-        calls = [filler.valid(theme) for theme in (*THEMES, "mixed")]
-        spoiled = [filler.spoiled(call, rule) for rule in value_rules for call in calls[:2]]
-        yield from (Case(op, call, layout=layout) for call in calls + spoiled if call is not None)
-        if not recipe.large:
-            bases.append(calls[0])
-    rejected = (
-        ("drawn", call)
-        for recipe in recipes * 2
-        if not recipe.large and (call := signatures.draw(op, recipe, rng, evaluator))
-    )
-    chosen = rng.sample(bases, min(len(bases), _FAULTY_BASES))
-    changed = (
-        fault for base in chosen for fault in faults(op, base, interpret(op, base, evaluator), rng)
-    )
-    yield from _invalid(op, itertools.chain(changed, rejected), evaluator)
+            if elements > _ELEMENTS_A_ROUND:
+                self._left_out += 1
+                continue
+            self._tried += 1
+            if (signature := self._signatures.valid(recipe)) is not None:
+                cases = self._filled_in(self._steered, signature, recipe)
+                yield from cases
+                elements += sum(case.size for case in cases)
+                bases += [dict(case.arguments) for case in cases[:1] if not recipe.is_large]
+        small = [base for base in bases if _elements(base) <= ORDINARY_ELEMENTS]
+        chosen = self._rng.sample(small, min(len(small), _FAULTY_BASES))
+        chosen += sorted(bases, key=_elements)[: 3 * (len(chosen) < 3)]
+        changed = (
+            fault
+            for base in chosen
+            if _elements(base) <= 10 * _ELEMENTS_A_SIGNATURE
+            for fault in faults(
+                self._op, base, interpret(self._op, base, self._evaluator), self._rng
+            )
+        )
+        drawn = (self._signatures.any_call(r) for r in ordinary * 2 if not r.is_large)
+        yield from self._invalid(itertools.chain(changed, (("drawn", c) for c in drawn if c)))
 
+    @property
+    def _is_stuck(self) -> bool:
+        return self._unfilled.total() > 4 * _GIVE_UP_AFTER
 
-def _invalid(
-    op: Op, calls: Iterator[tuple[str, dict[str, Any]]], evaluator: Evaluator
-) -> Iterator[Case]:
-    """Yield a few calls for each rule and kind of change; and a few that break two, to see which is reported.
+    def _models(self) -> Iterator[Case]:
+        for recipe in self._recipes.models():
+            op = self._steering.steered(self._op, recipe.conditions)
+            signatures = Signatures(op, self._op, self._rng, self._evaluator)
+            signature = signatures.valid(recipe)
+            cases = [] if signature is None else self._filled_in(op, signature, recipe)
+            yield from cases
+            if not cases:
+                causes = " together with ".join(
+                    blame(r) for r, _ in signatures.unmet.most_common(2)
+                )
+                gap = f"no call has the sizes of the {recipe.purpose}, for {causes or 'its values'}"
+                self._model_gaps[gap] = None
 
-    An attribute changed to a value that is still valid is kept too: it lies just inside a boundary.
-    """
-    kept: collections.Counter[Any] = collections.Counter()
-    for kind, arguments in calls:
-        verdict = interpret(op, arguments, evaluator)
-        if verdict.runs and not (kind.startswith("attribute") and keeps_hints(op, verdict)):
-            continue
-        rules = tuple(broken.rule for broken in verdict.broken)
-        key = (rules, kind) if len(rules) < 2 else rules[:2]
-        kept[key] += 1
-        if kept[key] <= (6 if kind == "drawn" else 2 if len(rules) < 2 else 1):
-            yield Case(op, arguments)
+    def _themes(self, recipe: Recipe, elements: int) -> list[str]:
+        if not recipe.purpose:
+            themes = [*THEMES, "mixed", next(self._further), next(self._further)]
+            fit = max(_ELEMENTS_A_SIGNATURE // max(elements, 1), 2)
+            return (
+                themes if fit >= len(themes) else ["plain", *self._rng.sample(themes[1:], fit - 1)]
+            )
+        if recipe.purpose == TILES and HUGE <= max(map(max, recipe.sizes.values())) < 2 * HUGE:
+            return ["plain", "whole"]
+        count = next((count for most, count in _TILED_THEMES if elements <= most), 1)
+        return ["plain", *itertools.islice(self._with_tiles, count - 1)]
+
+    def _filled_in(self, op: Op, signature: dict[str, Any], recipe: Recipe) -> list[Case]:
+        """Return the cases of a signature: valid ones, and some that break a rule on values."""
+        rng, elements = Random(zlib.crc32(self._rng.randbytes(8))), _elements(signature)
+        filler = Filler(op, signature, self._evaluator, rng, self._steering)
+        layout = self._rng.choice(
+            LAYOUTS if elements <= ORDINARY_ELEMENTS else LAYOUTS[:1] * 4 + LAYOUTS
+        )
+        filled = [filler.valid(theme) for theme in self._themes(recipe, elements)]
+        if all(array.size for array in arrays_in(signature)):
+            self._filled += any(not broken for _, broken in filled)
+            if all(broken for _, broken in filled) and all(map(all, recipe.sizes.values())):
+                self._unfilled[filled[0][1][0]] += 1
+        own = self._op.rule_errors
+        calls = [call for call, broken in filled if all(rule in own for rule in broken)]
+        spoilt = calls[: 2 if not recipe.purpose else elements <= _TILED_THEMES[0][0]]
+        rules = [rule for rule in self._op.rules if rule.on_values]
+        calls += filter(None, (filler.spoiled(call, rule) for rule in rules for call in spoilt))
+        if op.hints.inputs and self._steering.finite:
+            verdicts = [interpret(self._op, call, self._evaluator) for call in calls]
+            calls = list(itertools.compress(calls, map(self._steering.admits, calls, verdicts)))
+        return [Case(self._op, call, layout=layout, purpose=recipe.purpose) for call in calls]
+
+    def _invalid(self, calls: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[Case]:
+        """Yield a few calls for each rule and kind of change; and a few that break two, to see which is reported.
+
+        An attribute changed to a value that is still valid is kept too: it lies just inside a boundary.
+        """
+        op = self._op
+        kept: collections.Counter[Any] = collections.Counter()
+        for kind, arguments in calls:
+            verdict = interpret(op, arguments, self._evaluator)
+            is_inside = kind.startswith("attribute") and not op.hints.inputs
+            if verdict.runs and not (is_inside and keeps_hints(op, verdict)):
+                continue
+            rules = tuple(broken.rule for broken in verdict.broken)
+            key = (rules, kind) if len(rules) < 2 else rules[:2]
+            if kept[key] < (6 if kind == "drawn" else 2 if len(rules) < 2 else 1) and (
+                self._steering.admits(arguments, verdict)
+            ):
+                kept[key] += 1
+                yield Case(op, arguments)

@@ -12,10 +12,11 @@ from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.cases.faults import faults
 from opspec.conformance.cases.filling import Filler
 from opspec.conformance.cases.sequences import Sequence
+from opspec.conformance.cases.steering import Steering
 from opspec.conformance.cases.values import Random
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.interpreter import UNEVALUABLE
-from opspec.conformance.expected.reference import Reference, watched
+from opspec.conformance.expected.reference import Reference
 from opspec.conformance.expected.replay import Replay
 
 _COUNTS = {"quick": 12, "full": 30}
@@ -28,7 +29,7 @@ def generate_sequences(reference: Reference, seed: int, profile: str) -> list[Se
     tried: collections.Counter[tuple[str, str]] = collections.Counter()
     sequences = {}
     for count in range(_COUNTS[profile]):
-        scenario = watched(
+        scenario = reference.watched(
             "scenario", functools.partial(reference.function("scenario"), rng, op.name)
         )
         replay = Replay(reference.contract, narrows=False)
@@ -60,7 +61,7 @@ def _changed(expectation: Expectation, rng: random.Random) -> Iterator[tuple[str
         expectation.verdict,
     )
     yield from faults(op, arguments, verdict, rng)
-    filler = Filler(op, arguments, verdict.evaluator, Random(rng.getrandbits(32)))
+    filler = Filler(op, arguments, verdict.evaluator, Random(rng.getrandbits(32)), Steering())
     for rule in op.rules:
         if rule.on_values and (spoiled := filler.spoiled(arguments, rule)):
             yield "values", spoiled

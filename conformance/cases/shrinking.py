@@ -16,7 +16,7 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.codegen.model import Attr, Input
 from opspec.conformance.case import Case
-from opspec.conformance.tensors import Array, dtype_of, exact, map_arrays
+from opspec.conformance.tensors import Array, cast, dtype_of, map_arrays
 
 _ATTEMPTS = 1500
 _FEW_VALUES = 60
@@ -130,9 +130,8 @@ def _simpler_values(case: Case, arguments: dict[str, Any]) -> Iterator[dict[str,
     for array in case.arrays:
         if dtype_of(array) not in dtypes.ALL:
             continue
-        plain = np.array(
-            [value in (0, 1) and str(value)[0] != "-" for value in exact(array).flat], bool
-        ).reshape(array.shape)
+        wide = cast(array, "complex128")
+        plain = np.asarray(((wide == 0) | (wide == 1)) & ~np.signbit(wide.real))
         whole = [~plain] if not plain.all() else []
         single = [
             np.arange(array.size).reshape(array.shape) == n for n in np.flatnonzero(~plain)[:12]

@@ -1,343 +1,245 @@
-"""Draws signatures: the dtypes, shapes and attributes of a call, with zeros in its tensors.
+"""Finds signatures: the dtypes, shapes and attributes of a valid call, with zeros in its tensors.
 
-Sizes are drawn for the names in the shape patterns, shapes are built from those, and the interpreter
-says whether the call is valid. Sizes lean towards each other, so that rules between them are met,
-and met at their boundaries.
+A search starts from a draw, and takes the moves that the unmet conditions propose. It keeps to the
+recipe as far as the rules allow. The interpreter has the last word on what is valid.
 """
 
 from __future__ import annotations
 
+import collections
+import itertools
 import math
 import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from opspec._base import dtypes
-from opspec.codegen.language.expressions import INT, MAX_TENSORS, RUN
-from opspec.codegen.model import Attr, Formula, Input, Op
+from opspec.codegen.model import Op
+from opspec.conformance.cases import moves
+from opspec.conformance.cases.conditions import Condition, conditions, distance
+from opspec.conformance.cases.draws import Draw
+from opspec.conformance.cases.recipes import HUGE, Recipe, options, size_names
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, PastLimit, interpret
+from opspec.conformance.tensors import arrays_in
 
-_T = TypeVar("_T")
-_OMITTED = object()
-_MAX_RANK = 6
-_MAX_ELEMENTS = 12_000
-_ATTEMPTS = 300
-_SIZES = {
-    "small": (1, 2, 2, 3, 3, 4, 5),
-    "empty": (0, 0, 1, 2, 3),
-    "unit": (1, 1, 1, 2),
-    "medium": (2, 3, 6, 9, 17, 40),
-}
-# Past int8 and uint8, and past the counts at which bfloat16 and float16 stop adding ones.
-_LARGE_SIZES = (300, 520, 1000, 2300)
-_SCALES = ("small", "medium", "empty", "small", "unit")
+#: No tensor has more elements, whatever the rules or a model ask for.
+MOST_ELEMENTS = 2**28
+_USUAL_RANK = 6
+_STEPS, _MOVES_A_STEP, _SHRINKS = 14, 24, 40
+# For each attempt, whether it keeps the recipe's choices, and whether it keeps its sizes.
+_ATTEMPTS = (
+    *[(True, True)] * 3,
+    *[(False, True), (True, False)] * 2,
+    *[(False, False)] * 9,
+)
+_TOO_LARGE = "the limit on a tensor's size"
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What one signature should have. `large` and `empty` name the sizes to make large or 0."""
-
-    scale: str
-    choices: dict[str, Any] = field(default_factory=dict)
-    large: tuple[str, ...] = ()
-    empty: str | None = None
+class _Found(NamedTuple):
+    draw: Draw
+    #: The elements of its largest tensor, and of them all.
+    largest: int
+    total: int
+    rank: int
 
 
-def dtype_slots(op: Op) -> dict[str, tuple[str, ...]]:
-    """Return the dtypes that a call chooses independently, by type variable or input."""
-    return {
-        tensor.type_variable or tensor.name: tensor.dtypes for tensor in op.inputs if tensor.dtypes
-    }
+def numbers_in(value: Any) -> list[int]:
+    """Return the sizes in the value of a dimension, a run or a list of runs."""
+    if isinstance(value, tuple):
+        return [number for item in value for number in numbers_in(item)]
+    return [value] if type(value) is int else []
 
 
-def _options(op: Op) -> dict[str, Sequence[Any]]:
-    """Return each choice that a call makes from a short list, such as a dtype, with that list."""
-    options: dict[str, Sequence[Any]] = {
-        f"dtype {slot}": names for slot, names in dtype_slots(op).items()
-    }
-    for tensor in op.inputs:
-        if tensor.optional:
-            options[f"given {tensor.name}"] = (True, False, True) if tensor.dtypes else (False,)
-        if tensor.is_list:
-            options[f"count {tensor.name}"] = [
-                max(n, tensor.min_count) for n in (0, 1, 2, 2, 3, 3, 4, 7)
-            ]
-    for attr in op.attrs:
-        listed = attr.choices or {"bool": (False, True)}.get(attr.type, ())
-        if listed and not attr.is_list:
-            options[attr.name] = [*listed, *[_OMITTED] * (not attr.required)]
-    return options
+def _drift(draw: Draw) -> float:
+    """Measure how far the sizes are from the recipe's, also in where they end within a tile."""
+    drift = 0.0
+    for name, wanted in draw.recipe.sizes.items():
+        found = numbers_in(draw.chosen.get(name))
+        found += [sum(found)] * bool(draw.owner(name))
+        for size in wanted:
+            gaps = {n: abs(math.log((abs(n) + 1) / (size + 1))) for n in found}
+            gaps = {n: gap + (n % 16 != size % 16) / 2 for n, gap in gaps.items()}
+            drift += min(gaps.values(), default=20)
+            if found:
+                found.remove(min(gaps, key=gaps.__getitem__))
+    return drift
 
 
-def recipes(op: Op, rng: random.Random) -> Iterator[list[Recipe]]:
-    """Endless rounds of recipes. Each round has every dtype at every scale, and every size large and 0."""
-    options = _options(op)
-    decks: dict[tuple[str, str], list[Any]] = {}
-
-    def deal(scale: str) -> dict[str, Any]:
-        for name, values in options.items():
-            if not decks.get((scale, name)):
-                decks[scale, name] = rng.sample(values, len(values))
-        return {name: decks[scale, name].pop() for name in options}
-
-    sizes = [n for n, s in op.symbols.items() if s.role == "dimension"] + [
-        a.name for a in op.attrs if a.type == "size"
-    ]
-    fragile = [
-        {f"dtype {slot}": d}
-        for slot, names in dtype_slots(op).items()
-        for d in reversed(dtypes.FRAGILE)
-        if d in names
-    ]
-    width = max([12, *map(len, options.values())])
-    while True:
-        batch = [Recipe(scale, deal(scale)) for _ in range(width) for scale in _SCALES]
-        for size in sizes:
-            for dtype in [*fragile[:6], {}, {}]:
-                second = [rng.choice(sizes)] if rng.random() < 0.3 else []
-                batch.append(Recipe("large", deal("large") | dtype, (size, *second)))
-            # With the others not 0, there may be results to make out of nothing.
-            batch += [Recipe("small", deal("small"), empty=size) for _ in range(3)]
-        yield batch
+def _smaller(value: Any, largest: int) -> Any:
+    """Return a size or a run with `largest` about halved. It ends where it did within a tile."""
+    if isinstance(value, tuple):
+        return tuple(_smaller(item, largest) for item in value)
+    rest = (value + 8) % 16 - 8
+    halved = (value - rest) // 32 * 16 + rest if value > 40 else value // 2
+    return halved if value >= largest - 1 and value > 1 else value
 
 
-class _Draw(dict[str, Any]):
-    """The names of one call. Each is drawn when it is first read."""
+class Signatures:
+    """`op` has among its rules all that the calls must meet. `spec` is the op as its spec has it."""
 
-    def __init__(self, op: Op, recipe: Recipe, rng: random.Random, evaluator: Evaluator) -> None:
-        super().__init__()
-        self._op, self._recipe, self._rng, self._evaluator = op, recipe, rng, evaluator
-        self._sizes: list[int] = []
-        self._runs: list[tuple[int, ...]] = []
-        self._drawing: set[str] = set()
-        self._omitted: set[str] = set()
+    def __init__(self, op: Op, spec: Op, rng: random.Random, evaluator: Evaluator) -> None:
+        self._op, self._spec, self._rng, self._evaluator = op, spec, rng, evaluator
+        self._conditions, self._options, self._sizes = conditions(op), options(op), size_names(op)
+        #: For each search that failed, the rule that was most often in its way.
+        self.given_up: collections.Counter[str] = collections.Counter()
+        #: How often each rule was in the way of those searches.
+        self.obstacles: collections.Counter[str] = collections.Counter()
+        #: For a size that could not be made huge, what holds it.
+        self.held: dict[str, str] = {}
+        #: The rules that the last search left unmet, by how often.
+        self.unmet: collections.Counter[str] = collections.Counter()
 
-    def arguments(self) -> dict[str, Any]:
-        for run, rank in self._op.ranks.items():
-            if (
-                rank.expr.form == "name"
-                and rank.expr.value not in self._op.lets
-                and self._op.symbols[run].type.item == INT
-            ):
-                self.setdefault(rank.expr.value, len(self[run]))
-        values = {
-            name: self[name]
-            for name in [t.name for t in self._op.inputs] + [a.name for a in self._op.attrs]
-        }
-        return {name: values[name] for name in self._op.arguments if name not in self._omitted}
+    def _draw(self, recipe: Recipe) -> Draw:
+        return Draw(self._op, recipe, self._rng, self._evaluator).settled()
 
-    def __missing__(self, name: str) -> Any:
-        if name in self._drawing:
-            raise KeyError(name)
-        self._drawing.add(name)
+    def any_call(self, recipe: Recipe) -> dict[str, Any] | None:
+        """Return one small call, valid or not, or None if the draw does not make one."""
         try:
-            self[name] = value = self._draw(name)
-        finally:
-            self._drawing.remove(name)
-        return value
-
-    def _draw(self, name: str) -> Any:
-        op, argument = self._op, self._op.arguments.get(name)
-        if isinstance(argument, Input):
-            return self._input(argument)
-        if isinstance(argument, Attr):
-            value = self._attr(argument)
-            if value is _OMITTED:
-                self._omitted.add(name)
-            return argument.default if value is _OMITTED else value
-        if name in op.lets:
-            return self._evaluator.evaluate(op.lets[name].expr, self)
-        if name in op.types:
-            return self._recipe.choices[f"dtype {name}"]
-        owner = next((tensor for tensor in op.inputs if name in tensor.each), None)
-        if owner:
-            return self._each(name, self._count(owner), op.symbols[name].type.item == RUN)
-        return self._run(name) if op.symbols[name].type.required() == RUN else self._size(name)
-
-    def _try(self, formula: Formula | None) -> Any:
-        try:
-            return self._evaluator.evaluate(formula.expr, self) if formula else None
+            arguments = self._draw(recipe).arguments()
+        except PastLimit:
+            raise
         except UNEVALUABLE:
             return None
+        shapes = [array.shape for array in arrays_in(arguments)]
+        is_small = all(len(s) <= _USUAL_RANK and _elements(s) <= recipe.elements for s in shapes)
+        return arguments if is_small else None
 
-    def _choice(self, items: Sequence[_T]) -> _T:
-        return self._rng.choice(items)
+    @cached_property
+    def floor(self) -> int:
+        """About the fewest elements that the largest tensor of a call that is not empty can have."""
+        found = (self._search(self._any_choices(Recipe("small")), 0) for _ in range(3))
+        return min((each.largest for each in found if each), default=0)
 
-    def _size(self, name: str = "") -> int:
-        recipe, rng = self._recipe, self._rng
-        if name == recipe.empty:
-            return 0
-        if name in recipe.large:
-            size = self._choice(_LARGE_SIZES if len(recipe.large) == 1 else _LARGE_SIZES[:2])
-        elif self._sizes and not recipe.large and rng.random() < 0.2:
-            size = max(
-                self._choice(self._sizes) + self._choice((0, 0, -1, 1)), recipe.scale != "empty"
-            )
-        else:
-            size = self._choice(_SIZES.get(recipe.scale, (1, 2, 3, 4)))
-        self._sizes.append(size)
-        return size
+    def _any_choices(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, choices={n: self._rng.choice(v) for n, v in self._options.items()})
 
-    def _run(self, name: str) -> tuple[int, ...]:
-        rng = self._rng
-        if name in self._recipe.large or name == self._recipe.empty:
-            run = [self._size(name), *[self._size()] * (rng.random() < 0.2)]
-            rng.shuffle(run)
-        elif self._runs and rng.random() < 0.25:
-            like = self._choice(self._runs)
-            run = [
-                size if rng.random() < 0.7 else 1 for size in like[rng.randint(0, len(like)) // 2 :]
-            ]
-        else:
-            lengths = (
-                (0, 0, 1) if self._recipe.scale in ("unit", "large") else (0, 1, 1, 1, 2, 2, 3)
-            )
-            run = [self._size() for _ in range(self._choice(lengths))]
-        self._runs.append(tuple(run))
-        return tuple(run)
-
-    def _each(self, name: str, count: int, is_run: bool) -> tuple[Any, ...]:
-        if is_run:
-            return tuple(self._run(name) for _ in range(count))
-        if self._rng.random() < 0.4:
-            return tuple(self._size(name) for _ in range(count))
-        total = self._size(name) * (
-            1 if name in self._recipe.large else self._rng.randint(1, count or 1)
-        )
-        return tuple(len(part) for part in np.array_split(range(total), count)) if count else ()
-
-    def _count(self, tensor: Input) -> int:
-        tied = self._try(tensor.count)
-        if (tied or 0) > MAX_TENSORS:
-            raise ValueError("the list would be too long")
-        return int(self._recipe.choices[f"count {tensor.name}"] if tied is None else tied)
-
-    def _input(self, tensor: Input) -> Any:
-        if not self._recipe.choices.get(f"given {tensor.name}", True):
-            self._omitted.add(tensor.name)
+    def valid(self, recipe: Recipe) -> dict[str, Any] | None:
+        """Return a call that meets every rule that needs no values, or None."""
+        # Where the rules ask for large tensors, leave room for the other sizes to vary.
+        room = min(6 * self.floor, self.floor + 2_000_000)
+        found = self._search(recipe, max(recipe.elements, room))
+        blamed = next((rule for rule, _ in self.unmet.most_common(1)), _TOO_LARGE)
+        if not found:
+            self.given_up[blamed] += 1
+            self.obstacles += self.unmet
             return None
-        if not tensor.dtypes:
-            raise LookupError("a nested input has no pattern to draw from")
-        pattern, evaluate = tensor.shape, self._evaluator.evaluate
-        dims = (
-            pattern.otherwise
-            if pattern.condition and not evaluate(pattern.condition.expr, self)
-            else pattern.dims
-        )
-        arrays = []
-        for number in range(self._count(tensor) if tensor.is_list else 1):
-            shape: list[int] = []
-            for dim in dims:
-                size = (
-                    self[dim.name or ""][number]
-                    if dim.name in tensor.each
-                    else evaluate(dim.size.expr, self)
-                )
-                shape += size if dim.is_run else [size]
-            dtype = self._recipe.choices[f"dtype {tensor.type_variable or tensor.name}"]
-            arrays.append(np.broadcast_to(np.zeros((), dtype), shape))
-        return tuple(arrays) if tensor.is_list else arrays[0]
+        for name, (size, *others) in recipe.sizes.items():
+            reached = sum(numbers_in(found.draw.chosen.get(name)))
+            if (
+                len(recipe.sizes) == 1
+                and not others
+                and HUGE <= size < 2 * HUGE
+                and reached < 2**16
+            ):
+                self.held[name] = blamed
+        return found.draw.arguments()
 
-    def _attr(self, attr: Attr) -> Any:
-        rng = self._rng
-        if attr.name in self._recipe.choices:
-            return self._recipe.choices[attr.name]
-        if not attr.required and attr.name not in self._recipe.large and rng.random() < 0.3:
-            return _OMITTED
-        shown = [
-            e.given[attr.name]
-            for e in self._op.examples
-            if attr.name in e.given and e.gives is not None
-        ]
-        if shown and (
-            rng.random() < 0.15 or (attr.item_type in ("str", "object") and not attr.choices)
-        ):
-            value = self._choice(shown)
-            return tuple(value) if isinstance(value, list) else value
-        if attr.item_type in ("str", "object") and not attr.choices:
-            return "" if attr.required else _OMITTED
-        if attr.is_list:
-            lengths = [0, 1, 2, 3, *(a.ndim for a in self.values() if isinstance(a, np.ndarray))]
-            return tuple(self._scalar(attr) for _ in range(self._choice(lengths)))
-        return self._scalar(attr)
-
-    def _scalar(self, attr: Attr) -> Any:
-        if attr.choices or attr.item_type in ("bool", "dtype"):
-            in_use = (
-                [self[variable] for variable in self._op.types] if attr.item_type == "dtype" else []
-            )
-            return self._choice(
-                attr.choices
-                or ([*in_use * 30, *dtypes.ALL] if attr.item_type == "dtype" else (False, True))
-            )
-        low, high = self._try(attr.min), self._try(attr.max)
-        pool: list[Any]
-        if attr.item_type == "float":
-            pool = [1e-3, 0.5, 1.0, 1.0, 2.5, 20.0, 0.0, -1.5]
-        elif attr.item_type == "size":
-            pool = [self._size(attr.name)] * 6
-            if attr.name in self._recipe.large:
-                return pool[0]
-        else:
-            pool = [-3, -2, -1, -1, 0, 0, 1, 1, 2, 3, self._size()]
-        pool += [bound for bound in (low, high) if bound is not None]
-        inside = [v for v in pool if (low is None or v >= low) and (high is None or v <= high)]
-        value = self._choice(inside or pool)
-        return value if attr.item_type == "float" else int(value)
-
-
-def draw(op: Op, recipe: Recipe, rng: random.Random, evaluator: Evaluator) -> dict[str, Any] | None:
-    """Return one call, valid or not, or None if the draws do not make one."""
-    try:
-        arguments = _Draw(op, recipe, rng, evaluator).arguments()
-    except PastLimit:
-        if not recipe.large:
-            raise
+    def _search(self, recipe: Recipe, elements: int) -> _Found | None:
+        self.unmet = collections.Counter()
+        for number, keeps in enumerate(_ATTEMPTS):
+            is_late = number > len(_ATTEMPTS) - 4
+            start = self._any_choices(replace(recipe, sizes={})) if is_late else recipe
+            draw = self._solved(self._draw(start), *keeps)
+            if draw is not None and (found := self._measured(draw)):
+                found = self._fitted(found, elements)
+                # The rules alone ask for no more than `floor`, so the rest is the recipe's doing.
+                if found.largest > (2 * elements if elements and not is_late else MOST_ELEMENTS):
+                    self.unmet[_TOO_LARGE] += 1
+                elif found.rank <= _USUAL_RANK or is_late:
+                    return found
         return None
-    except UNEVALUABLE:
-        return None
-    tensors = [
-        a
-        for value in arguments.values()
-        for a in (value if isinstance(value, tuple) else [value])
-        if isinstance(a, np.ndarray)
-    ]
-    return arguments if all(_is_modest(tensor.shape) for tensor in tensors) else None
 
+    def _unmet(self, draw: Draw) -> list[tuple[Condition, int]]:
+        return [(c, far) for c in self._conditions if (far := distance(draw, c.expr))]
 
-def _is_modest(shape: Sequence[int | None]) -> bool:
-    return len(shape) <= _MAX_RANK and math.prod(size or 1 for size in shape) <= _MAX_ELEMENTS
+    def _zeros(self, draw: Draw) -> int:
+        return sum(numbers_in(draw.chosen.get(name)).count(0) for name in self._sizes)
 
+    def _solved(self, start: Draw, keeps_choices: bool, keeps_sizes: bool) -> Draw | None:
+        """Return a draw near `start` that meets all conditions. No step goes back to an earlier draw."""
+        draw, unmet, seen = start, self._unmet(start), {repr(start.chosen)}
+        drift, zeros, stuck = _drift(start), self._zeros(start), list[str]()
+        for _ in range(_STEPS):
+            if not unmet:
+                return draw
+            condition, ranked = self._rng.choice(unmet)[0], []
+            stuck.append(condition.rule)
+            proposed = itertools.islice(moves.towards(draw, condition.expr, True), _MOVES_A_STEP)
+            for is_blind, move in (
+                *((False, move) for move in proposed),
+                *((True, move) for move in moves.redrawn(draw, condition.expr)),
+            ):
+                changed = sum(move.chosen[name] != start.chosen[name] for name in self._options)
+                moved = _drift(move) - drift
+                is_barred = (keeps_choices and changed) or (keeps_sizes and moved > 1e-9)
+                if is_barred or repr(move.chosen) in seen:
+                    continue
+                left, emptied = self._unmet(move), max(self._zeros(move) - zeros, 0)
+                # An empty tensor meets most rules and shows little, so it is worth one unmet rule.
+                far = sum(far for _, far in left) + 1.5 * emptied
+                ranked.append(((far, changed, moved, is_blind, self._rng.random()), move, left))
+            if not ranked:
+                break
+            _, draw, unmet = min(ranked, key=lambda entry: entry[0])
+            seen.add(repr(draw.chosen))
+        if unmet:
+            self.unmet.update({*stuck[-4:], *(condition.rule for condition, _ in unmet)} & {*stuck})
+        return None if unmet else draw
 
-def draw_valid(
-    op: Op, recipe: Recipe, rng: random.Random, evaluator: Evaluator
-) -> dict[str, Any] | None:
-    """Return a call that meets every rule that needs no values. Raises what an unguarded expression raises."""
-    options = _options(op)
-    for attempt in range(_ATTEMPTS):
-        if attempt > _ATTEMPTS // 3:  # Perhaps these choices do not go together.
-            name = rng.choice(list(options) or [""])
-            changed = recipe.choices | {name: rng.choice(options.get(name, [None]))}
-            recipe = replace(recipe, choices=changed)
-        arguments = draw(op, recipe, rng, evaluator)
-        if arguments is None:
-            continue
+    def _measured(self, draw: Draw) -> _Found | None:
+        """Return the draw with its size if it is valid. Raises what an unguarded expression raises."""
+        op = self._spec
         try:
-            verdict = interpret(op, arguments, evaluator, values=False)
+            arguments = draw.arguments()
+        except UNEVALUABLE:
+            return None
+        try:
+            verdict = interpret(op, arguments, self._evaluator, values=False)
+            self.unmet.update(broken.rule for broken in verdict.broken[:1])
+            if verdict.broken:
+                return None
+            shapes = [s for o in op.outputs if o.shape for _, s, _ in verdict.describe(o, op)]
         except PastLimit:
-            if recipe.large:  # The rule may be within the limit at ordinary sizes.
+            if draw.recipe.is_large:  # The rule may be within the limit at ordinary sizes.
                 return None
             raise
-        if not verdict.broken:
-            shapes = [
-                shape
-                for output in op.outputs
-                if output.shape
-                for _, shape, _ in verdict.describe(output, op)
-            ]
-            if all(_is_modest(shape) for shape in shapes):
-                return arguments
-    return None
+        shapes += [array.shape for array in arrays_in(arguments)]
+        counts = list(map(_elements, shapes))
+        return _Found(draw, max(counts, default=0), sum(counts), max(map(len, shapes), default=0))
+
+    def _cuts(self, draw: Draw) -> Iterator[Draw]:
+        """Yield draws with one size cut: the largest first, and last those that the recipe asks for."""
+        cuts = []
+        for name in self._sizes:
+            numbers = numbers_in(draw.chosen.get(name))
+            for size in (size for size in set(numbers) if size > 1):
+                is_wanted = name in draw.recipe.sizes and size > 5
+                cuts.append((is_wanted, -size, self._rng.random(), name))
+        for _, size, _, name in sorted(cuts):
+            value = draw.chosen[name]
+            is_run = isinstance(value, tuple) and not draw.owner(name)
+            place = value.index(-size) if is_run else 0
+            cut = _smaller(value[place] if is_run else value, -size)
+            yield draw.changed(
+                {name: (*value[:place], cut, *value[place + 1 :]) if is_run else cut}
+            )
+
+    def _fitted(self, found: _Found, elements: int) -> _Found:
+        """Cut sizes until no tensor has more than `elements`, or until the rules allow no less."""
+        unmet, zeros = self.unmet.copy(), self._zeros(found.draw)
+        for _ in range(_SHRINKS):
+            if found.largest <= elements:
+                break
+            solved = (self._solved(cut, True, False) for cut in self._cuts(found.draw))
+            whole = (d for d in solved if d is not None and self._zeros(d) <= zeros)
+            smaller = (f for f in map(self._measured, whole) if f and f.total < found.total)
+            if not (next_found := next(smaller, None)):
+                break
+            found = next_found
+        self.unmet = unmet
+        return found
+
+
+def _elements(shape: tuple[int | None, ...]) -> int:
+    return math.prod(size or 1 for size in shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,9 @@ from opspec.conformance.tensors import (
     narrow_dtype,
     without_subnormals,
 )
+
+# Leaves room for a kernel that scales its sum, or computes it by a transform.
+_TERMS_OF_AN_EXACT_SUM = 8
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,16 @@ class Expectation:
 
     def call(self, names: Mapping[str, Any], suffix: str = "") -> list[Any]:
         """Call the reference on this case's behalf. A call in a sequence has no id of its own."""
-        is_whole = not self.reference.contract.has_state
-        return self.reference.call(names, self.case.id if is_whole else "", suffix)
+        case, is_whole = self.case, not self.reference.contract.has_state
+        large = case.size + 1 if is_whole and case.is_large and not case.stated else 0
+        return self.reference.call(names, case.id if is_whole else "", suffix, large)
+
+    def forget(self) -> None:
+        """Free the results, and what else the case has kept that is derived from them."""
+        for name in ("results", "wanted", "_magnitudes", "bounds"):
+            vars(self).pop(name, None)
+        for key in set(self.case.memo) - {False, True}:
+            del self.case.memo[key]
 
     def as_stated(self) -> Stated:
         """Return what a golden vector would state for this call."""
@@ -170,25 +181,67 @@ class Expectation:
         return wanted
 
     @cached_property
-    def bounds(self) -> list[Array]:
-        """How far each output may lie from the reference before it is rounded to its dtype.
+    def _magnitudes(self) -> list[Array]:
+        """What the reference gives for the absolute values of the inputs.
 
-        That is terms x epsilon x magnitude. The magnitude is what the reference gives for the absolute
-        values of the inputs, which for a sum is the sum of its terms' sizes; or what the family's
-        `<op>_magnitude` gives, for an op where that would be too small.
+        For a sum, that is the sum of its terms' sizes. For an op where it would be too small, it is
+        what the family's `<op>_magnitude` gives.
         """
         op, names = self.case.op, self.exact_names()
         if not any(wanted.terms for wanted in self.wanted):
-            magnitudes = [np.zeros(())] * len(self.wanted)
-        elif self.reference.find(f"{op.name}_magnitude"):
-            magnitudes = self.reference.flat(self.call(names, "_magnitude"))
-        else:
-            sizes = {t.name: map_arrays(_sizes, names[t.name]) for t in op.inputs}
-            magnitudes = self.reference.flat(self.call(names | sizes))
-        return [
-            error_bound(wanted, magnitude)
-            for wanted, magnitude in zip(self.wanted, magnitudes, strict=True)
-        ]
+            return [np.zeros(())] * len(self.wanted)
+        if self.reference.find(f"{op.name}_magnitude"):
+            return self.reference.flat(self.call(names, "_magnitude"))
+        sizes = {t.name: map_arrays(_sizes, names[t.name]) for t in op.inputs}
+        return self.reference.flat(self.call(names | sizes))
+
+    @cached_property
+    def bounds(self) -> list[Array]:
+        """How far each output may lie from the reference before it is rounded to its dtype."""
+        return list(map(error_bound, self.wanted, self._magnitudes))
+
+    def value_bound(self, number: int) -> Array:
+        """Return one of `bounds`. But a sum of small whole numbers is exact in any order, however long."""
+        wanted, magnitude = self.wanted[number], self._magnitudes[number]
+        is_exact = (
+            (wanted.terms or 0) > 2 * _TERMS_OF_AN_EXACT_SUM
+            and _finite_size(magnitude).max(initial=0) < _greatest_whole(wanted.dtype)
+            and self._adds_whole_numbers()
+        )
+        if is_exact:
+            return error_bound(replace(wanted, terms=_TERMS_OF_AN_EXACT_SUM), magnitude)
+        return self.bounds[number]
+
+    def _adds_whole_numbers(self) -> bool:
+        """Say whether the inputs are whole, and the op gives whole results for those and for others."""
+        op, names = self.case.op, self.exact_names()
+        inputs = {tensor.name: names[tensor.name] for tensor in op.inputs}
+        if self.reference.contract.has_state or self.reference.find(f"{op.name}_magnitude"):
+            return False
+        if not all(map(_is_whole, [*arrays_in(inputs), *self.reference.flat(self.results)])):
+            return False
+        rng = np.random.RandomState(0)
+
+        def refill(array: Array) -> Array:
+            is_inexact = array.dtype != object
+            return np.array(rng.randint(1, 8, array.shape), array.dtype) if is_inexact else array
+
+        try:
+            others = (self.call(names | map_arrays(refill, inputs)) for _ in range(2))
+            return all(all(map(_is_whole, self.reference.flat(each))) for each in others)
+        except ReferenceFault:  # The op's rules may not allow those values.
+            return False
+
+
+def _is_whole(array: Array) -> bool:
+    return array.dtype.kind not in "fc" or bool(
+        (np.isfinite(array) & (array == array.round())).all()
+    )
+
+
+def _greatest_whole(dtype: str) -> float:
+    """Return the number up to which the dtype's accumulator holds every whole one."""
+    return 2 / float(float_limits(dtypes.accumulator(dtype)).eps)
 
 
 def _holds_none(value: Any) -> bool:
@@ -209,6 +262,8 @@ def error_bound(wanted: Wanted, magnitude: Array) -> Array:
 
 
 def _finite_size(values: Array) -> Array:
+    if values.dtype.kind == "f":
+        return np.where(np.isfinite(values), np.abs(values, dtype=np.float64), 0)
     wide = cast(values, "complex128")
     return np.hypot(*(np.where(np.isfinite(part), part, 0) for part in (wide.real, wide.imag)))
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
-import traceback
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -14,40 +14,30 @@ import numpy as np
 
 from opspec.conformance.contract import Contract
 from opspec.conformance.expected import watch
+from opspec.conformance.expected.budget import Budget, OverBudget
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator
 from opspec.conformance.tensors import (
     Array,
     map_arrays,
 )
+from opspec.conformance.tracebacks import place_of
 
 
 class ReferenceFault(Exception):
     """The reference is missing, raises, exits, or contradicts the spec."""
 
 
-def _misdeed(error: BaseException) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+class TooLarge(ReferenceFault):
+    """The reference cannot give a large case's result with the time and memory that it has."""
+
+
+def _misdeed(error: BaseException, module: str) -> str:
     did = (
         f"calls exit({error.code!r})"
         if isinstance(error, SystemExit)
         else f"raises {type(error).__name__}: {error}"
     )
-    return f"{did} ({frame.filename}:{frame.lineno})"
-
-
-def watched(
-    name: str, run: Callable[[], Any], case: str = "", passes: tuple[type[Exception], ...] = ()
-) -> Any:
-    """Run the user's function `name` under the timeout. Only exceptions in `passes` come through."""
-    watch.current.begin(name, case)
-    try:
-        return run()
-    except BaseException as error:
-        if isinstance(error, (ReferenceFault, *passes)):
-            raise
-        raise ReferenceFault(f"the reference {_misdeed(error)}") from error
-    finally:
-        watch.current.end()
+    return f"{did} ({place_of(error, module)})"
 
 
 #: By name, each module of references, or as text why it cannot be imported.
@@ -61,7 +51,7 @@ def _imported(name: str) -> Any:
     except (ImportError, SyntaxError) as error:
         return f"cannot import {name}: {type(error).__name__}: {error}"
     except BaseException as error:
-        return f"cannot import {name}: it {_misdeed(error)}"
+        return f"cannot import {name}: it {_misdeed(error, name)}"
     finally:
         watch.current.end()
 
@@ -71,11 +61,42 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)
 
 
+def _arguments(function: str, wanted: list[str], names: Mapping[str, Any]) -> dict[str, Any]:
+    if unknown := [each for each in wanted if each not in names]:
+        raise ReferenceFault(
+            f"{function} takes {unknown[0]!r}, which is none of: {', '.join(names)}"
+        )
+    return {each: map_arrays(np.copy, names[each]) for each in wanted}
+
+
 class Reference:
     """A function named after the op in its family's module. It takes any of the op's names."""
 
-    def __init__(self, contract: Contract) -> None:
-        self.contract, self.op = contract, contract.op
+    def __init__(self, contract: Contract, budget: Budget | None = None) -> None:
+        self.contract, self.op, self._budget = contract, contract.op, budget
+
+    def watched(
+        self,
+        name: str,
+        run: Callable[[], Any],
+        case: str = "",
+        passes: tuple[type[Exception], ...] = (),
+    ) -> Any:
+        """Run the user's function `name` under the timeout. Only exceptions in `passes` come through."""
+        watch.current.begin(name, case)
+        try:
+            return run()
+        except OverBudget as cause:
+            raise TooLarge(
+                f"the reference of {self.op.name} {cause} for some large cases"
+            ) from None
+        except BaseException as error:
+            if isinstance(error, (ReferenceFault, *passes)):
+                raise
+            misdeed = _misdeed(error, self.contract.reference_module)
+            raise ReferenceFault(f"the reference {misdeed}") from error
+        finally:
+            watch.current.end()
 
     def find(self, name: str) -> Callable[..., Any] | None:
         if (key := self.contract.reference_module) not in modules:
@@ -108,7 +129,7 @@ class Reference:
     def ask(self, name: str, *arguments: Any) -> Any:
         """Call a query. Like any expression, it may raise on what an earlier rule has refused."""
         function = self.function(name)
-        return watched(name, lambda: self._ask(function, arguments), passes=UNEVALUABLE)
+        return self.watched(name, lambda: self._ask(function, arguments), passes=UNEVALUABLE)
 
     def _ask(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return function(*arguments)
@@ -119,16 +140,33 @@ class Reference:
     def evaluator(self, narrows: bool = False) -> Evaluator:
         return Evaluator(narrows, self.ask)
 
-    def call(self, names: Mapping[str, Any], case: str, suffix: str = "") -> list[Any]:
-        """Return the outputs, for names whose tensors are already exact. `case` is for messages."""
-        name, wanted = self.op.name + suffix, self.takes(suffix)
-        if unknown := [each for each in wanted if each not in names]:
+    def made_inputs(self, names: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Call the function that the spec's hints name for making inputs."""
+        name, inputs = self.op.hints.inputs or "", [tensor.name for tensor in self.op.inputs]
+        arguments = _arguments(name, _parameters(self.function(name)), names)
+        made = self.watched(name, lambda: self.function(name)(**arguments))
+        if not isinstance(made, Mapping) or not made.keys() <= set(inputs):
             raise ReferenceFault(
-                f"the reference takes {unknown[0]!r}, which is none of: {', '.join(names)}"
+                f"{name} must return a dict whose keys are among: {', '.join(inputs)}"
             )
-        arguments = {each: map_arrays(np.copy, names[each]) for each in wanted}
+        return made
+
+    def call(
+        self, names: Mapping[str, Any], case: str, suffix: str = "", large: int = 0
+    ) -> list[Any]:
+        """Return the outputs, for names whose tensors are already exact.
+
+        `case` is for messages. `large` is the size of a large case, which may raise TooLarge.
+        """
+        name = self.op.name + suffix
+        arguments = _arguments("the reference", self.takes(suffix), names)
+
+        def run() -> Any:
+            with self._budget.spent(large) if self._budget and large else contextlib.nullcontext():
+                return self._invoke(name, arguments)
+
         with np.errstate(all="ignore"):
-            result = watched(name, lambda: self._invoke(name, arguments), case)
+            result = self.watched(name, run, case)
         count = len(self.op.outputs)
         if count > 1 and not (isinstance(result, tuple) and len(result) == count):
             raise ReferenceFault(f"the reference must return a tuple of {count} outputs")

@@ -11,7 +11,7 @@ from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.case import Case
 from opspec.conformance.contract import Contract
 from opspec.conformance.expected.expectation import Expectation
-from opspec.conformance.expected.reference import Reference, watched
+from opspec.conformance.expected.reference import Reference
 
 _LAYOUTS = ("native", "read-only", "native", "strided")
 
@@ -52,14 +52,17 @@ class Replay:
 
     def __init__(self, contract: Contract, narrows: bool) -> None:
         self._contract, self._narrows = contract, narrows
-        self.state = watched("State", Reference(contract).function("State"))
+        self._reference = Reference(contract)
+        self.state = self._reference.watched("State", self._reference.function("State"))
         self.calls: list[Call] = []
         self.expectations: list[Expectation] = []
         self._results: dict[int, Any] = {}
 
     def observe(self) -> None:
         """Take the calls that show all of the state."""
-        for call in watched("observations", lambda: list(self.state.observations())):
+        for call in self._reference.watched(
+            "observations", lambda: list(self.state.observations())
+        ):
             self.take(call)
 
     def expect(self, call: Call, label: str = "generated") -> Expectation:

@@ -5,12 +5,14 @@ Every tolerance comes from the case and the reference, so no gradient can widen 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from opspec._base import dtypes
 from opspec.conformance.expected.slopes import KINK, Place, Slope, Slopes
-from opspec.conformance.judging.comparison import within
-from opspec.conformance.judging.outcome import PASSED, Mismatch, Outcome, failed
+from opspec.conformance.judging.comparison import severity, within
+from opspec.conformance.judging.outcome import NAN, PASSED, Mismatch, Outcome, failed, most_severe
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
@@ -30,18 +32,17 @@ _TOO_WIDE = Outcome(unchecked="the error that the outputs may have leaves the gr
 
 
 def judge_gradients(slopes: Slopes, gradients: list[Array]) -> Outcome:
-    unchecked = ""
+    unchecked, mismatches = "", []
     for source, ((name, number, _), found) in enumerate(
         zip(slopes.sources, gradients, strict=True)
     ):
         outcome = _judge_source(slopes, source, found)
         if outcome.mismatch:
             listed = isinstance(slopes.expectation.arguments[name], tuple)
-            return failed(
-                "gradient", f"by {name}{f'[{number}]' * listed}, {outcome.mismatch.message}"
-            )
+            message = f"by {name}{f'[{number}]' * listed}, {outcome.mismatch.message}"
+            mismatches.append(replace(outcome.mismatch, message=message))
         unchecked = unchecked or outcome.unchecked
-    return Outcome(unchecked=unchecked)
+    return Outcome(most_severe(mismatches)) if mismatches else Outcome(unchecked=unchecked)
 
 
 def stated_gradients_mismatch(slopes: Slopes) -> Mismatch | None:
@@ -88,7 +89,7 @@ def _by_slopes(slopes: Slopes, source: int, found: Array) -> Outcome:
         if slopes.spread(source).terms > most / 2:
             return _OVERFLOWS
     if np.isnan(exact(found)).any():
-        return failed("gradient", "the gradient holds NaN")
+        return failed("gradient", "the gradient holds NaN", NAN)
     size, count = slopes.expectation.case.size, len(slopes.sources)
     probes = -(-next((n for limit, n in _PROBES_BY_SIZE if size <= limit), 0) // count)
     others = np.random.RandomState(slopes.seed).permutation(found.size)[:probes]
@@ -97,9 +98,9 @@ def _by_slopes(slopes: Slopes, source: int, found: Array) -> Outcome:
     outcomes = []
     with np.errstate(all="ignore"):
         for place in (*places, None):
-            outcomes.append(outcome := _probe(slopes, source, place, found))
-            if outcome.mismatch:
-                return outcome
+            outcomes.append(_probe(slopes, source, place, found))
+    if mismatch := most_severe(outcome.mismatch for outcome in outcomes):
+        return Outcome(mismatch)
     *singles, whole = outcomes
     is_enough = set(singles) == {PASSED} and len(singles) >= min(_LEAST_PROBES, found.size)
     return PASSED if is_enough else whole
@@ -154,4 +155,7 @@ def _probe(slopes: Slopes, source: int, place: Place, found: Array) -> Outcome:
         return _AT_A_KINK
     # At an inflection the two sides agree, and so hide an error that grows as the step squared.
     # It is 1/63 of the change between these steps; twice that is allowed.
-    return PASSED if miss <= margin + change / 32 else failed("gradient", problem)
+    if miss <= margin + change / 32:
+        return PASSED
+    got = np.array([total]) if place is None else found[place].reshape(1)
+    return failed("gradient", problem, *severity(got, np.array([slope.value]), margin)[:2])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,14 @@ from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.comparison import compare
 from opspec.conformance.judging.curvature import judge_curvature
 from opspec.conformance.judging.gradients import judge_gradients
-from opspec.conformance.judging.outcome import PASSED, Mismatch, Outcome, failed
+from opspec.conformance.judging.outcome import (
+    PASSED,
+    Mismatch,
+    Outcome,
+    failed,
+    mildness,
+    most_severe,
+)
 from opspec.conformance.protocol import Foreign, Raised, Reply
 from opspec.conformance.tensors import arrays_in
 
@@ -28,8 +36,10 @@ def judge(
     expectation: Expectation, mode: Mode, reply: Reply, implementation: Implementation
 ) -> Outcome:
     outcome = _result(expectation, mode, reply, implementation)
-    if outcome.mismatch:
+    if outcome.mismatch and not mildness(outcome.mismatch.kind):
         return outcome
+    if reply.overwritten:
+        return failed("result-overwritten", "the next call changed this call's result")
     if reply.modified:
         number = reply.modified[0] + 1
         return failed("input-modified", f"the call changed its input tensor number {number}")
@@ -49,8 +59,10 @@ def _result(
         rule = rule_id(expectation.unfit, "fits")
         refusal = Broken(rule, "OutOfRangeError", raised.text if raised else "")
         return Outcome(error_mismatch(op.name, refusal, mode, raised))
+    if raised and raised.type == "MemoryError" and expectation.case.purpose:
+        return Outcome(not_run=f"{op.name} needs too much memory for some large cases")
     if raised:
-        return failed("exception", f"raised {describe_raised(raised)}")
+        return failed("exception", f"raised {describe_raised(raised)}", raised.where)
     return judge_outputs(expectation, mode, reply, implementation)
 
 
@@ -74,11 +86,14 @@ def judge_outputs(
     expectation: Expectation, mode: Mode, reply: Reply, implementation: Implementation
 ) -> Outcome:
     """Judge a call that has returned: its outputs, and in a gradient mode its derivatives."""
-    if mismatch := _outputs(expectation, reply, implementation):
+    mismatch = _outputs(expectation, reply, implementation)
+    if mismatch and not mildness(mismatch.kind):
         return Outcome(mismatch)
     outcome = PASSED
     if mode.gradient:
         outcome = judge_gradients(Slopes.of(expectation), reply.gradients)
+    if mismatch:
+        return Outcome(most_severe([mismatch, outcome.mismatch]))
     if reply.hessian is not None and outcome == PASSED:
         outcome = judge_curvature(Slopes.of(expectation), reply.hessian)
     unchecked = unjudged_values(expectation)
@@ -189,7 +204,7 @@ def _outputs(
     tensors = flatten_outputs(expectation, reply.outputs)
     if isinstance(tensors, Mismatch):
         return tensors
-    stated = _stated_tensors(expectation)
+    stated, mismatches = _stated_tensors(expectation), []
     for number, wanted in enumerate(expectation.wanted):
         if (
             stated
@@ -198,9 +213,9 @@ def _outputs(
             and not expectation.narrows
         ):
             wanted = replace(wanted, values=stated[number], shape=stated[number].shape)
-        if mismatch := compare(tensors[number], wanted, lambda: expectation.bounds[number]):  # noqa: B023
-            return mismatch
-    return None
+        bound = functools.partial(expectation.value_bound, number)
+        mismatches.append(compare(tensors[number], wanted, bound))
+    return most_severe(mismatches)
 
 
 def _stated_tensors(expectation: Expectation) -> list[Any]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec.conformance.judging.outcome import Mismatch
+from opspec.conformance.kinds import ORDINARY_ELEMENTS
 from opspec.conformance.mutation.mutants import Mutant, mutants_of
 from opspec.conformance.mutation.score import Score
 from opspec.conformance.running.checker import Checker
@@ -107,7 +108,14 @@ class _Mutation:
             if not self._process.ask("extension", f"{_PLANTING}:plant", mutant, self._prefixes):
                 continue
             # A case that has caught one fault tends to catch the next.
-            ordered = sorted(trials, key=lambda n: (-self._kills[n], n * 7919 % 10007))
+            ordered = sorted(
+                trials,
+                key=lambda n: (
+                    -self._kills[n],
+                    self._trials[n][1].size > ORDINARY_ELEMENTS,
+                    n * 7919 % 10007,
+                ),
+            )
             killer = next(
                 ((n, found) for n in ordered if (found := self._fails(self._trials[n]))), None
             )

@@ -2,40 +2,42 @@
 
 from __future__ import annotations
 
-import itertools
-import math
-
 import numpy as np
 
 from opspec.conformance.tensors import Array
 
 
+def _within(lengths: Array, most: int) -> Array:
+    return np.asarray(np.arange(most) < lengths.clip(-1, most).astype(int)[:, None])
+
+
 def ctc_unique_labels(labels: Array) -> tuple[Array, Array]:
     y, idx = np.zeros_like(labels), np.zeros_like(labels)
-    for row, sequence in enumerate(labels):
+    for row, sequence in enumerate(labels.tolist()):
         seen: dict[int, int] = {}
-        for column, label in enumerate(sequence):
-            idx[row, column] = seen.setdefault(label, len(seen))
-            y[row, seen[label]] = label
+        idx[row] = [seen.setdefault(label, len(seen)) for label in sequence]
+        y[row, : len(seen)] = list(seen)
     return y, idx
 
 
-def _log_likelihood(sequence: Array, frames: Array, blank: int) -> float:
+def _log_likelihood(labels: Array, used: Array, logits: Array, heard: Array, blank: int) -> Array:
     """Graves's forward recursion, over the labels with a blank before, between and after them."""
-    states = np.full(2 * len(sequence) + 1, blank)
-    states[1::2] = sequence
-    may_skip = states[2:] != states[:-2]
-    alpha = np.full(len(states), -np.inf)
-    alpha[0] = 0
-    for frame in frames:
-        if frame.max() == -np.inf:
-            return -np.inf
-        shifted = frame - frame.max()
+    top = logits.max(-1, keepdims=True)
+    shifted = logits - top - np.log(np.exp(logits - top).sum(-1, keepdims=True))
+    log_probabilities = np.where(top == -np.inf, -np.inf, shifted)
+    states = np.full((len(labels), 2 * labels.shape[1] + 1), blank)
+    states[:, 1::2] = np.where(used, labels, blank)
+    skips = np.where(states[:, 2:] != states[:, :-2], 0, -np.inf)
+    emitted = np.take_along_axis(log_probabilities, states[:, None], 2)
+    alpha = np.full(states.shape, -np.inf)
+    alpha[:, 0] = 0
+    for frame in np.flatnonzero(heard.any(0)):
         reached = alpha.copy()
-        reached[1:] = np.logaddexp(reached[1:], alpha[:-1])
-        reached[2:] = np.logaddexp(reached[2:], np.where(may_skip, alpha[:-2], -np.inf))
-        alpha = reached + shifted[states] - np.log(np.exp(shifted).sum())
-    return float(np.logaddexp.reduce(alpha[-2:]))
+        reached[:, 1:] = np.logaddexp(reached[:, 1:], alpha[:, :-1])
+        reached[:, 2:] = np.logaddexp(reached[:, 2:], alpha[:, :-2] + skips)
+        alpha = np.where(heard[:, frame, None], reached + emitted[:, frame], alpha)
+    from_end = 2 * used.sum(1, keepdims=True) - np.arange(states.shape[1])
+    return np.asarray(np.logaddexp.reduce(np.where(np.isin(from_end, (0, 1)), alpha, -np.inf), 1))
 
 
 def ctc_loss(
@@ -50,17 +52,14 @@ def ctc_loss(
     label_in_alphabet: Array,
     label_not_blank: Array,
 ) -> Array:
+    logits = logits.swapaxes(0, 1) if logits_time_major else logits
+    used, heard = _within(label_length, labels.shape[1]), _within(logit_length, logits.shape[1])
+    ok = logit_length_in_range & label_length_in_range
+    ok &= (label_in_alphabet & label_not_blank).all(1, where=used)
+    ok &= ((logits < np.inf) | ~heard[..., None]).all((1, 2))
     loss = np.full(len(labels), np.nan)
-    for row, example in enumerate(logits.swapaxes(0, 1) if logits_time_major else logits):
-        sequence, frames = labels[row, : label_length[row]], example[: logit_length[row]]
-        if (
-            logit_length_in_range[row]
-            and label_length_in_range[row]
-            and all(label_in_alphabet[row, n] for n in range(len(sequence)))
-            and all(label_not_blank[row, n] for n in range(len(sequence)))
-            and (frames < np.inf).all()
-        ):
-            loss[row] = max(0.0, -_log_likelihood(sequence, frames, blank))
+    found = _log_likelihood(labels[ok], used[ok], logits[ok], heard[ok], blank)
+    loss[ok] = np.maximum(-found, 0)
     return loss
 
 
@@ -86,31 +85,28 @@ def ctc_loss_magnitude(
     return loss + logit_length.astype(float)
 
 
+def _packed(items: Array, kept: Array, padding: int) -> tuple[Array, Array]:
+    """Return the kept items at the start of each row, and how many there are."""
+    packed, length = np.full(items.shape, padding, items.dtype), kept.sum(1)
+    packed[_within(length, items.shape[1])] = items[kept]
+    return packed, length
+
+
+def _differs_from_previous(items: Array) -> Array:
+    differs = np.ones(items.shape, bool)
+    differs[:, 1:] = items[:, 1:] != items[:, :-1]
+    return differs
+
+
 def ctc_greedy_decode(
     logits: Array, logit_length: Array, logits_time_major: bool, blank: int, merge_repeated: bool
 ) -> tuple[Array, Array, Array]:
-    examples = logits.swapaxes(0, 1) if logits_time_major else logits
-    decoded = np.full(examples.shape[:2], -1, object)
-    length, neg_sum_logits = np.zeros(len(examples), object), np.zeros(len(examples))
-    for row, example in enumerate(examples):
-        previous = None
-        for frame in example[: logit_length[row]].tolist():
-            best = 0
-            for number, logit in enumerate(frame):
-                if logit > frame[best] or (math.isnan(logit) and not math.isnan(frame[best])):
-                    best = number
-            if best != blank and not (merge_repeated and best == previous):
-                decoded[row, length[row]] = best
-                length[row] += 1
-            neg_sum_logits[row] -= frame[best]
-            previous = best
-    return decoded, length, neg_sum_logits
+    logits = logits.swapaxes(0, 1) if logits_time_major else logits
+    heard = _within(logit_length, logits.shape[1])
+    best = logits.argmax(-1)  # The first NaN, or else the first of the greatest.
+    kept = heard & (best != blank) & (_differs_from_previous(best) | (not merge_repeated))
+    return *_packed(best, kept, -1), -logits.max(-1).sum(1, where=heard)
 
 
 def collapse_repeated(labels: Array, seq_length: Array) -> tuple[Array, Array]:
-    merged, length = np.zeros_like(labels), np.zeros_like(seq_length)
-    for row, sequence in enumerate(labels):
-        for label, _ in itertools.groupby(sequence[: seq_length[row]]):
-            merged[row, length[row]] = label
-            length[row] += 1
-    return merged, length
+    return _packed(labels, _within(seq_length, labels.shape[1]) & _differs_from_previous(labels), 0)

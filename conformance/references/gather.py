@@ -7,59 +7,54 @@ import numpy as np
 from opspec.conformance.tensors import Array
 
 
+def gather_nd(params: Array, indices: Array, batch_dims: int, index_in_range: Array) -> Array:
+    tuples, depth = indices.shape[:-1], indices.shape[-1]
+    output = np.zeros(tuples + params.shape[batch_dims + depth :], params.dtype)
+    valid = index_in_range.all(-1)
+    batch = np.argwhere(valid)[:, :batch_dims]
+    output[valid] = params[(*batch.T, *indices[valid].astype(int).T)]
+    return output
+
+
 def resource_gather(
     resource: Array, indices: Array, batch_dims: int, index_in_range: Array
 ) -> Array:
-    output = np.zeros(indices.shape + resource.shape[batch_dims + 1 :], resource.dtype)
-    for place in np.ndindex(indices.shape):
-        if index_in_range[place]:
-            output[place] = resource[(*place[:batch_dims], indices[place])]
-    return output
+    return gather_nd(resource, indices[..., None], batch_dims, index_in_range[..., None])
 
 
 def gather(
     params: Array, indices: Array, gather_axis: int, batch_rank: int, index_in_range: Array
 ) -> Array:
-    leading, picks = params.shape[:gather_axis], indices.shape[batch_rank:]
-    output = np.zeros(leading + picks + params.shape[gather_axis + 1 :], params.dtype)
-    for before in np.ndindex(leading):
-        for pick in np.ndindex(picks):
-            place = before[:batch_rank] + pick
-            if index_in_range[place]:
-                output[before + pick] = params[(*before, indices[place])]
-    return output
+    rows_first = np.moveaxis(params, gather_axis, batch_rank)
+    picked = resource_gather(rows_first, indices, batch_rank, index_in_range)
+    picks = range(batch_rank, indices.ndim)
+    return np.moveaxis(picked, picks, range(gather_axis, gather_axis + len(picks)))
 
 
-def gather_nd(params: Array, indices: Array, batch_dims: int, index_in_range: Array) -> Array:
-    tuples, depth = indices.shape[:-1], indices.shape[-1]
-    output = np.zeros(tuples + params.shape[batch_dims + depth :], params.dtype)
-    for place in np.ndindex(tuples):
-        if all(index_in_range[place]):
-            output[place] = params[(*place[:batch_dims], *indices[place])]
-    return output
+def _slices(tensor: Array, indices: Array) -> tuple[Array, Array]:
+    """Return the slices that an index can name, as the rows of a copy, and the row of each index."""
+    indexed, rest = tensor.shape[: indices.shape[-1]], tensor.shape[indices.shape[-1] :]
+    numbers = np.arange(np.prod(indexed, dtype=int)).reshape(indexed)
+    rows = np.broadcast_to(numbers[tuple(indices.astype(int).T)], len(indices))
+    return tensor.reshape(numbers.size, *rest).copy(), rows
 
 
 def scatter_nd_add(tensor: Array, indices: Array, updates: Array, index_in_range: Array) -> Array:
-    output = np.array(tensor)
-    for place in np.ndindex(indices.shape[:-1]):
-        if all(index_in_range[place]):
-            output[tuple(indices[place])] += updates[place]
-    return output
+    valid = index_in_range.all(-1)
+    output, rows = _slices(tensor, indices[valid])
+    np.add.at(output, rows, updates[valid])
+    return output.reshape(tensor.shape)
 
 
 def scatter_nd_update(
     tensor: Array, indices: Array, updates: Array, index_in_range: Array
 ) -> Array:
-    output = np.array(tensor)
-    for place in np.ndindex(indices.shape[:-1]):
-        if all(index_in_range[place]):
-            output[tuple(indices[place])] = updates[place]
-    return output
+    valid = index_in_range.all(-1)
+    output, rows = _slices(tensor, indices[valid])
+    written, last = np.unique(rows[::-1], return_index=True)
+    output[written] = updates[valid][::-1][last]
+    return output.reshape(tensor.shape)
 
 
 def one_hot(indices: Array, depth: int, new_axis: int) -> Array:
-    output = np.zeros((*indices.shape[:new_axis], depth, *indices.shape[new_axis:]))
-    for place in np.ndindex(indices.shape):
-        if 0 <= indices[place] < depth:
-            output[(*place[:new_axis], indices[place], *place[new_axis:])] = 1
-    return output
+    return np.moveaxis(indices[..., None] == np.arange(depth), -1, new_axis).astype(float)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ def rank(value: Any) -> tuple[bool, Any]:
 def unique(x: Array) -> tuple[Array, Array, int]:
     y, idx = np.zeros_like(x), np.zeros(x.shape, object)
     seen: dict[Any, int] = {}
-    for place, value in enumerate(x):
+    for place, value in enumerate(x.tolist()):
         key = value if value == value else ("NaN", place)
         if key not in seen:
             y[len(seen)] = value
@@ -27,19 +28,16 @@ def unique(x: Array) -> tuple[Array, Array, int]:
 
 
 def top_k(input: Array, k: int) -> tuple[Array, Array]:
-    shape = (*input.shape[:-1], k)
-    values, indices = np.zeros(shape, input.dtype), np.zeros(shape, object)
-    for row in np.ndindex(shape[:-1]):
-        largest_first = sorted(enumerate(input[row]), key=lambda p: (rank(p[1]), -p[0]))[::-1]
-        for n in range(k):
-            indices[row][n], values[row][n] = largest_first[n]
-    return values, indices
+    # A stable sort puts NaN last and keeps ties in order. Mirrored, it has the largest and earliest first.
+    ascending = np.argsort(input[..., ::-1], kind="stable")
+    indices = input.shape[-1] - 1 - ascending[..., ::-1][..., :k]
+    return np.take_along_axis(input, indices, -1), indices
 
 
 def searchsorted(sorted_sequence: Array, values: Array, side: str) -> Array:
-    output = np.zeros(values.shape, object)
+    search = bisect.bisect_left if side == "left" else bisect.bisect_right
+    output = np.zeros(values.shape, int)
     for row in np.ndindex(values.shape[:-1]):
-        ranks = [rank(item) for item in sorted_sequence[row].tolist()]
-        for n, value in enumerate(map(rank, values[row].tolist())):
-            output[row][n] = sum(r < value if side == "left" else r <= value for r in ranks)
+        items = sorted_sequence[row].tolist()
+        output[row] = [search(items, rank(value), key=rank) for value in values[row].tolist()]
     return output

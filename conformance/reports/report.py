@@ -34,6 +34,8 @@ class Row:
     new_cases: int = 0
     #: By reason, the cases that ran without a fault, but whose values or gradients were not judged.
     unchecked: Counter[str] = field(default_factory=Counter)
+    #: The largest size of each dimension, in the valid calls that were judged.
+    sizes: Counter[str] = field(default_factory=Counter)
 
     @property
     def ran(self) -> int:
@@ -42,7 +44,7 @@ class Row:
 
 @dataclass
 class Failure:
-    """The smallest of `count` cases that failed the same check."""
+    """The smallest of `count` cases that failed the same check in the same way."""
 
     op: str
     backend: str
@@ -55,6 +57,12 @@ class Failure:
     size: int = 0
     rerun: str = ""
     script: str = ""
+    #: As in `Mismatch`. The excess is that of the worst case.
+    kind: str = ""
+    excess: float = 0
+    #: The dtypes and message of the worst case, and its `rerun`, unless the smallest is the worst.
+    worst: str = ""
+    worst_rerun: str = ""
 
 
 @dataclass
@@ -80,6 +88,7 @@ class Part:
     about: dict[str, Any] = field(default_factory=dict)
     #: What the generator could not reach.
     gaps: list[str] = field(default_factory=list)
+    held: dict[str, str] = field(default_factory=dict)
 
 
 def declared(op: Op) -> dict[str, list[str]]:
@@ -106,6 +115,10 @@ class Report:
     gaps: dict[str, list[str]] = field(default_factory=dict)
     implementation: str | None = None
     opspec: str = __version__
+    #: By op and dimension, what kept a size from growing.
+    held: dict[str, dict[str, str]] = field(default_factory=dict)
+    #: The flags that narrowed the calls.
+    steering: list[str] = field(default_factory=list)
 
     @property
     def stale_limitations(self) -> list[LimitationTally]:
@@ -164,6 +177,7 @@ def _run_of(report: Report) -> tuple[Any, ...]:
         report.shard_count,
         report.implementation,
         repr(report.ops),
+        repr(report.steering),
         *report.backends,
     )
 
@@ -182,7 +196,7 @@ def merge(reports: list[Report]) -> Report:
     first = reports[0]
     if len(set(map(_run_of, reports))) > 1:
         raise UsageError(
-            "these reports are not shards of one run: profile, seed, ops, backends or shard count differ"
+            "these reports are not shards of one run: profile, seed, ops, backends, --where or shard count differ"
         )
     shards = sorted(shard for report in reports for shard in report.shards)
     if len(shards) != first.shard_count or shards != list(range(1, len(shards) + 1)):
@@ -198,21 +212,28 @@ def merge(reports: list[Report]) -> Report:
         first.backends,
         gaps=first.gaps,
         implementation=first.implementation,
+        held=first.held,
+        steering=first.steering,
     )
     merged.rows = _summed([row for report in reports for row in report.rows], 3)
     merged.limitations = _summed([tally for report in reports for tally in report.limitations], 4)
-    smallest: dict[tuple[str, str, str], Failure] = {}
+    smallest: dict[tuple[str, ...], Failure] = {}
     for failure in sorted(
         (failure for report in reports for failure in report.failures), key=lambda f: f.size
     ):
-        kept = smallest.setdefault((failure.op, failure.backend, failure.check), failure)
+        kept = smallest.setdefault(
+            (failure.op, failure.backend, failure.check, failure.kind), failure
+        )
         kept.count += failure.count if kept is not failure else 0
+        if failure.excess > kept.excess:
+            kept.worst = failure.worst or f"{', '.join(failure.dtypes)}  {failure.message}"
+            kept.excess, kept.worst_rerun = failure.excess, failure.worst_rerun or failure.rerun
     merged.failures = list(smallest.values())
     return merged
 
 
 def _summed(records: list[Any], key_fields: int) -> list[Any]:
-    """Adds up records whose first `key_fields` fields are equal."""
+    """Add up records whose first `key_fields` fields are equal. Of sizes, keep the largest."""
     totals: dict[tuple[Any, ...], Any] = {}
     for record in records:
         names = [each.name for each in fields(record)]
@@ -220,5 +241,6 @@ def _summed(records: list[Any], key_fields: int) -> list[Any]:
             tuple(getattr(record, name) for name in names[:key_fields]), record
         )
         for name in names[key_fields:] if total is not record else ():
-            setattr(total, name, getattr(total, name) + getattr(record, name))
+            old, new = getattr(total, name), getattr(record, name)
+            setattr(total, name, old | new if name == "sizes" else old + new)
     return list(totals.values())

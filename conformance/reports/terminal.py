@@ -1,13 +1,15 @@
-"""A report as text: failures, smallest first, and then the op-by-backend table."""
+"""A report as text: failures, the most severe first, and then the op-by-backend table."""
 
 from __future__ import annotations
 
 import textwrap
 from collections import Counter
 
+from opspec.conformance.judging.outcome import INFINITY, NAN, ROUNDING, mildness
 from opspec.conformance.reports.report import REFERENCE, Failure, LimitationTally, Report, Row
 
 _LONGEST_SCRIPT = 4000
+_KINDS = {NAN: "over a NaN", INFINITY: "over an infinity", ROUNDING: "by a small error"}
 
 
 def failure_text(failure: Failure) -> str:
@@ -18,9 +20,14 @@ def failure_text(failure: Failure) -> str:
         )
     ]
     if failure.count > 1:
-        lines.append(f"     the smallest of {failure.count} failures of this kind")
+        kind = _KINDS.get(failure.kind, "of this kind")
+        lines.append(f"     the smallest of {failure.count} failures {kind}")
     if failure.rerun:
         lines.append(f"     rerun: opspec conform {failure.rerun}")
+    if failure.worst:
+        lines.append(f"     worst: {failure.worst}")
+        if failure.worst_rerun != failure.rerun:
+            lines.append(f"            opspec conform {failure.worst_rerun}")
     if failure.script:
         lines.append(f"     pin:   opspec golden pin {failure.rerun}")
         short = len(failure.script) <= _LONGEST_SCRIPT
@@ -97,10 +104,22 @@ def _left_to_full(report: Report) -> list[str]:
     return lines
 
 
+def _sizes_lines(report: Report) -> list[str]:
+    reached: dict[str, Counter[str]] = {op: Counter() for op in report.ops}
+    for row in report.rows:
+        reached[row.op] |= row.sizes
+    lines = []
+    for op, sizes in reached.items():
+        held = {name: f" (held by {cause})" for name, cause in report.held.get(op, {}).items()}
+        if listed := [f"{name} {size}{held.get(name, '')}" for name, size in sorted(sizes.items())]:
+            lines.append(f"largest sizes: {op}: {', '.join(listed)}")
+    return lines
+
+
 def report_text(report: Report) -> str:
     lines = [
         f"{failure_text(failure)}\n"
-        for failure in sorted(report.failures, key=lambda f: (f.size, f.op))
+        for failure in sorted(report.failures, key=lambda f: (mildness(f.kind), f.size, f.op))
     ]
     lines += [f"FAIL {stale_text(tally)}" for tally in report.stale_limitations]
     lines += [
@@ -108,6 +127,7 @@ def report_text(report: Report) -> str:
         for t in report.limitations
         if t.failed
     ]
+    lines += _sizes_lines(report)
     lines += [f"not covered: {op}: {gap}" for op, gaps in report.gaps.items() for gap in gaps]
     lines += [*_unchecked_lines(report), *_left_to_full(report)]
     reasons = dict.fromkeys((row.backend, reason) for row in report.rows for reason in row.not_run)
@@ -141,5 +161,6 @@ def report_text(report: Report) -> str:
         has_run = any(row.ran for row in report.rows if row.backend != REFERENCE)
         outcome += f", since no case {'was judged' if has_run else 'ran'} on any backend"
     run = f"profile {report.profile}, seed {report.seed}{shard}"
+    run += f", {' '.join(report.steering)}" * bool(report.steering)
     summary = f"{outcome}: {counts_text(report.rows)} ({run})"
     return "\n".join([*lines, "", *table(grid), "", summary])

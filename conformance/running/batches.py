@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ from opspec.conformance.protocol import Reply, Request
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.process import Died
 from opspec.conformance.running.requests import request_for
-from opspec.conformance.running.suite import unless_reference_fails
+from opspec.conformance.running.suite import outcome_of, unless_reference_fails
 
-_CALLS_A_MESSAGE = 256
+_CALLS_A_MESSAGE, _ELEMENTS_A_MESSAGE = 256, 4_000_000
+# The results of a larger case are computed again if another mode needs them.
+_MOST_ELEMENTS_KEPT = 500_000
 # Past this, a larger program compiles no faster for each signature.
 _SIGNATURES_A_PROGRAM = 24
 
@@ -35,18 +38,24 @@ class Batches:
     def run(self, expectations: list[Expectation]) -> Iterator[tuple[Case, Outcome]]:
         alone: list[_Call] = []
         by_signature: dict[str, list[_Call]] = {}
-        for expectation in expectations:
+        # A slow reference should spend its time on the smaller ones.
+        for expectation in sorted(expectations, key=lambda e: e.case.size * e.case.is_large):
             try:
+                if expectation.case.is_large and expectation.verdict.runs and not expectation.unfit:
+                    _ = expectation.wanted  # What the reference cannot reach is not run.
                 call = _Call(
                     expectation, request_for(expectation, self._mode, self._implementation)
                 )
             except ReferenceFault as fault:
-                yield expectation.case, failed("reference", str(fault))
+                yield expectation.case, outcome_of(fault)
                 continue
             joins = self._mode.joins and expectation.verdict.runs
             (by_signature.setdefault(expectation.case.signature, []) if joins else alone).append(
                 call
             )
+            if not joins and expectation.case.size > _MOST_ELEMENTS_KEPT:
+                yield from self._one_by_one(alone)
+                alone = []
         groups = list(by_signature.values())
         programs = -(-len(groups) // _SIGNATURES_A_PROGRAM)
         for number in range(programs):
@@ -56,13 +65,18 @@ class Batches:
     def _judge(self, call: _Call, reply: Reply | Died) -> Outcome:
         if isinstance(reply, Died):
             return failed("crash", str(reply))
-        return unless_reference_fails(
+        outcome = unless_reference_fails(
             judge, call.expectation, self._mode, reply, self._implementation
         )
+        if call.expectation.case.size > _MOST_ELEMENTS_KEPT:
+            call.expectation.forget()
+        return outcome
 
     def _one_by_one(self, calls: list[_Call]) -> Iterator[tuple[Case, Outcome]]:
         done = 0
         while batch := calls[done : done + _CALLS_A_MESSAGE]:
+            totals = itertools.accumulate(call.expectation.case.size for call in batch)
+            del batch[1 + sum(total < _ELEMENTS_A_MESSAGE for total in totals) :]
             replies = self._process.run_each([call.request for call in batch])
             done += len(replies)
             for call, reply in zip(batch, replies, strict=False):
@@ -88,5 +102,6 @@ class Batches:
         for case, outcome in self._one_by_one([call for call, _ in wrong.values()]):
             if (joined := wrong[case][1].mismatch) and not outcome.mismatch:
                 cause = "it is right alone, and wrong when compiled with other calls of the op"
-                outcome = failed(f"{joined.check}-among-others", f"{joined.message}; {cause}")
+                check, message = f"{joined.check}-among-others", f"{joined.message}; {cause}"
+                outcome = failed(check, message, joined.kind, joined.excess)
             yield case, outcome

@@ -9,11 +9,11 @@ from opspec._base.diagnostics import FileErrors, Location
 from opspec.backend import Mode
 from opspec.conformance.case import Case
 from opspec.conformance.cases import shrinking
-from opspec.conformance.cases.filling import keeps_hints
-from opspec.conformance.cases.generator import generate
+from opspec.conformance.cases.generator import Generator
 from opspec.conformance.cases.golden import Vector
+from opspec.conformance.cases.steering import Steering, keeps_hints, parse_where
 from opspec.conformance.expected.expectation import Expectation
-from opspec.conformance.expected.interpreter import UNEVALUABLE
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Verdict
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.outcome import Outcome
 from opspec.conformance.judging.stated import judge_reference
@@ -42,8 +42,22 @@ class CallSuite(Suite[Case]):
         label = f"golden {vector.name!r}"
         return Case(self.op, vector.arguments, label, vector.layout, vector.stated)
 
+    @cached_property
+    def _steering(self) -> Steering:
+        where = tuple(parse_where(self.op, text) for text in self.selection.where)
+        make_inputs = self.reference.made_inputs if self.op.hints.inputs else None
+        return Steering(where, self.selection.finite, make_inputs)
+
+    def _is_asked_for(self, case: Case) -> bool:
+        steers = self.selection.where or self.selection.finite
+        return not steers or self._steering.admits(case.arguments, self.expect(case).verdict)
+
     def generate(self, profile: str) -> list[Case]:
-        return generate(self.op, self.selection.seed, profile, self.reference.evaluator())
+        evaluator = self.reference.evaluator()
+        generator = Generator(self.op, evaluator, self._steering, self.selection.seed)
+        cases = generator.cases(profile)
+        self.shortfall = generator.shortfall()
+        return cases
 
     @cached_property
     def _planner(self) -> Planner:
@@ -57,8 +71,8 @@ class CallSuite(Suite[Case]):
     def applies(self, case: Case, mode: Mode, implementation: Implementation) -> bool:
         return applies(self.expect(case, mode.narrows), mode, implementation)
 
-    def broken_rules(self, case: Case, narrows: bool = False) -> list[str]:
-        return [broken.rule for broken in self.expect(case, narrows).verdict.broken[:1]]
+    def verdicts(self, case: Case, narrows: bool = False) -> list[Verdict]:
+        return [self.expect(case, narrows).verdict]
 
     def valid_calls_in(self, case: Case) -> list[Case]:
         return [] if self.broken_rules(case) else [case]
@@ -75,6 +89,8 @@ class CallSuite(Suite[Case]):
     def shrink(
         self, case: Case, mode: Mode, still_fails: Callable[[Case], bool], seconds: float
     ) -> Case:
+        if self.op.hints.inputs:  # Only that function knows which inputs are fair.
+            return case
         rules = self.broken_rules(case, mode.narrows)
 
         def accepts(smaller: Case) -> bool:
@@ -83,6 +99,7 @@ class CallSuite(Suite[Case]):
                 return (
                     alike
                     and keeps_hints(self.op, self.expect(smaller).verdict)
+                    and self._is_asked_for(smaller)
                     and still_fails(smaller)
                 )
             except UNEVALUABLE:

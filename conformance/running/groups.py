@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from opspec._base import dtypes
 from opspec.conformance.case import Case
+from opspec.conformance.cases.recipes import size_names
+from opspec.conformance.cases.signatures import numbers_in
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.reference import Reference
 from opspec.conformance.tensors import arrays_in
 
 _LONG = 1000
+_TILE, _MILLION = 64, 2**20
 
 
 @dataclass(eq=False)
@@ -67,6 +71,18 @@ class Group:
             sum(value is not None for value in case.arguments.values()),
             -case.size,
         )
+
+    @cached_property
+    def edges(self) -> set[Any]:
+        """How the sizes meet tiles: for each dimension and each set of them, in whole tiles or not."""
+        case = self.cases[0]
+        names = Expectation.of(case, self.reference, False).verdict.names
+        sizes = [(n, size) for n in size_names(case.op) for size in numbers_in(names.get(n))]
+        tiled = [(name, size) for name, size in sizes if size > 2 * _TILE]
+        ends = {(name, size % _TILE == 0) for name, size in tiled}
+        huge = {(name, "huge") for name, size in tiled if size > 2**16}
+        together = {frozenset(pair) for pair in itertools.combinations(ends, 2)}
+        return {*ends, *huge, *together, len(tiled), *["millions"] * (case.size > _MILLION)}
 
     @cached_property
     def features(self) -> set[Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 from opspec.conformance.cases.golden import read_vectors
@@ -32,7 +31,7 @@ def check_op(checker: Checker, op: str, backends: list[str], with_reference: boo
     for backend in backends:
         checker.tell(OpRun(checker.session, suite, checker.process(backend)).run())
     if reference:
-        reference.gaps = gaps
+        reference.gaps, reference.held = gaps, suite.shortfall.held
         reference.failures += unmet
         reference.rows[0].failed += len(unmet)
         checker.tell(reference)
@@ -65,7 +64,7 @@ def check_reference(suite: Suite[Any]) -> Part:
 def _gaps(suite: Suite[Any]) -> tuple[list[str], list[Failure]]:
     """Return what the generated cases do not reach, and a failure if none of them shows anything."""
     op, generated = suite.op, [case for case in suite.cases if not case.stated]
-    reached = Counter(rule for case in generated for rule in suite.broken_rules(case))
+    reached = {rule for case in generated for rule in suite.broken_rules(case)}
     valid = [case for case in generated if suite.valid_calls_in(case)]
     used = {dtype for case in valid for dtype in case.dtypes}
     gaps = [f"no generated case breaks the rule {r}" for r in op.rule_errors if r not in reached]
@@ -74,9 +73,11 @@ def _gaps(suite: Suite[Any]) -> tuple[list[str], list[Failure]]:
         for dtype in declared(op)["dtypes"]
         if valid and dtype not in used
     ]
+    # What the user has ruled out is no gap.
+    gaps = suite.shortfall.gaps + ([] if suite.selection.where or suite.selection.finite else gaps)
     # Empty tensors meet any rule on values, and show nothing.
-    if any("empty" not in case.kinds for case in valid):
+    if any("empty" not in case.kinds or suite.selection.where for case in valid):
         return gaps, []
-    hardest = "".join(f"; most calls break {rule}" for rule, _ in reached.most_common(1))
+    hardest = f"; most calls break {suite.shortfall.obstacle}" * bool(suite.shortfall.obstacle)
     message = f"the generator cannot meet the rules{hardest}; add hints to the spec, or check that its rules can all hold"
     return gaps, [Failure(op.name, REFERENCE, "stated", "generator", message)]

@@ -1,4 +1,4 @@
-"""Calls that are near a case and valid too, for the modes that trace one function for several calls."""
+"""Calls that are near a case and valid too, for tracing several at once or making one after another."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opspec._base import dtypes
+from opspec.conformance.cases.steering import keeps_hints
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.interpreter import UNEVALUABLE, interpret
 from opspec.conformance.tensors import Array, dtype_of, map_arrays
@@ -17,9 +18,10 @@ _GROWTH = 1009
 
 
 def _is_valid(expectation: Expectation, arguments: dict[str, Any], values: bool) -> bool:
-    evaluator = expectation.reference.evaluator(expectation.narrows)
+    op, evaluator = expectation.case.op, expectation.reference.evaluator(expectation.narrows)
     try:
-        return not interpret(expectation.case.op, arguments, evaluator, values=values).broken
+        verdict = interpret(op, arguments, evaluator, values=values)
+        return not verdict.broken and (not values or keeps_hints(op, verdict))
     except UNEVALUABLE:
         return False
 
@@ -38,6 +40,22 @@ def other_lane(expectation: Expectation) -> dict[str, Any]:
     for name, value in expectation.case.arguments.items():
         if _is_valid(expectation, changed := arguments | {name: map_arrays(repeated, value)}, True):
             arguments = changed
+    return arguments
+
+
+def other_values(expectation: Expectation) -> dict[str, Any]:
+    """Return arguments of the same signature whose result differs, as far as the rules allow it.
+
+    They have no new values, so they meet whatever `--where` asks of each element.
+    """
+    changes = (
+        lambda array: np.full_like(array, array.flat[-1]) if array.size else array,
+        lambda array: np.roll(array, 1),
+    )
+    op, arguments = expectation.case.op, dict(expectation.case.arguments)
+    for name in (t.name for t in op.inputs if t.name in arguments and not op.hints.inputs):
+        others = (arguments | {name: map_arrays(change, arguments[name])} for change in changes)
+        arguments = next((each for each in others if _is_valid(expectation, each, True)), arguments)
     return arguments
 
 

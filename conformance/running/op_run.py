@@ -1,4 +1,4 @@
-"""Runs one op on one backend, and keeps the smallest case of each kind of failure."""
+"""Runs one op on one backend, and keeps the smallest and the worst case of each kind of failure."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ class Failed:
     case: Any
     mode: Mode
     mismatch: Mismatch
-    count: int = 1
 
 
 class OpRun:
@@ -28,7 +27,7 @@ class OpRun:
         self._session, self._suite, self._process = session, suite, process
         self._op, self._backend = suite.op.name, process.start.backend.name
         self._implementation = session.implementations[self._op, self._backend]
-        self._failed: dict[str, Failed] = {}
+        self._failed: dict[tuple[str, str], list[Failed]] = {}
         self._tallies: dict[Limitation, LimitationTally] = {}
         self._seen: set[str] = set()
         self._abandoned = ""
@@ -51,7 +50,7 @@ class OpRun:
                 row.not_run[cases] += 1
             else:
                 self._run_mode(row, mode, cases)
-        part.failures = [self.describe(failed) for failed in self._failed.values()]
+        part.failures = [self.describe(*group) for group in self._failed.values()]
         part.tallies = self._telling_tallies()
         return part
 
@@ -111,7 +110,7 @@ class OpRun:
         outcomes = self._suite.attempt_all(self._process, self._implementation, mode, cases)
         while not self._abandoned and (pair := next(outcomes, None)):
             self._count(row, mode, *pair)
-        if left := len(cases) - row.ran:
+        if left := len(cases) - row.ran - row.not_run.total():
             row.not_run[self._abandoned] = left
 
     def expecting(self, mode: Mode, case: Any) -> list[Limitation]:
@@ -129,9 +128,12 @@ class OpRun:
         return [each for each in self.expecting(mode, case) if each.message in mismatch.message]
 
     def _count(self, row: Row, mode: Mode, case: Any, outcome: Outcome) -> None:
+        if outcome.not_run:
+            row.not_run[outcome.not_run] += 1
+            return
         mismatch = outcome.mismatch
         known = self.excusing(mode, case, mismatch)
-        if mismatch and mismatch.check == "crash" and "crash" in self._failed and not known:
+        if mismatch and mismatch.check == "crash" and mismatch.group in self._failed and not known:
             self._abandoned = f"{row.op} crashed or hung a second time, at case {case.id}; the rest of it was left out"
             return
         row.new_cases += case.id not in self._seen
@@ -139,14 +141,13 @@ class OpRun:
         for each in self.expecting(mode, case):
             self._tallies[each].matched += 1
             self._tallies[each].failed += each in known
+        if not outcome.unchecked:
+            row.sizes |= self._suite.sizes(case)
         if known:
             row.known += 1
         elif mismatch:
             row.failed += 1
-            old = self._failed.get(mismatch.check)
-            kept = old if old and old.case.size <= case.size else Failed(case, mode, mismatch)
-            kept.count = old.count + 1 if old else 1
-            self._failed[mismatch.check] = kept
+            self._failed.setdefault(mismatch.group, []).append(Failed(case, mode, mismatch))
         elif outcome.unchecked:
             row.unchecked[outcome.unchecked] += 1
         else:
@@ -158,8 +159,10 @@ class OpRun:
     def attempt(self, mode: Mode, case: Any) -> Outcome:
         return self._suite.attempt(self._process, self._implementation, mode, case)
 
-    def describe(self, failed: Failed) -> Failure:
-        """Shrink a failure, and say how to repeat it."""
+    def describe(self, *group: Failed) -> Failure:
+        """Shrink the smallest of some failures of one kind, and say how to repeat it and the worst."""
+        failed = min(group, key=lambda each: each.case.size)
+        worst = max(group, key=lambda each: each.mismatch.excess)
         suite, mode, mismatch = self._suite, failed.mode, failed.mismatch
         selection = self._session.selection
 
@@ -168,7 +171,7 @@ class OpRun:
             if not suite.applies(case, mode, self._implementation):
                 return False
             found = self.attempt(mode, case).mismatch
-            if found and found.check == mismatch.check and not self.excusing(mode, case, found):
+            if found and found.group == mismatch.group and not self.excusing(mode, case, found):
                 mismatch = found
             return found is mismatch
 
@@ -178,7 +181,7 @@ class OpRun:
         if mismatch.check != "reference":
             script = suite.script(small, mode, self._implementation, self._process.ready)
             self.shrunk.append(small)
-        return Failure(
+        failure = Failure(
             op=self._op,
             backend=self._backend,
             mode=mode.name,
@@ -186,8 +189,17 @@ class OpRun:
             message=mismatch.message + (f" ({small.label})" if small.stated else ""),
             case=failed.case.id,
             dtypes=sorted(small.dtypes),
-            count=failed.count,
+            count=len(group),
             size=small.size,
             rerun=selection.rerun(self._op, self._backend, mode.name, failed.case.id),
             script=script,
+            kind=mismatch.kind,
+            excess=mismatch.excess,
         )
+        if worst.mismatch.excess > mismatch.excess:
+            failure.excess = worst.mismatch.excess
+            failure.worst = f"{', '.join(sorted(worst.case.dtypes))}  {worst.mismatch.message}"
+            failure.worst_rerun = selection.rerun(
+                self._op, self._backend, worst.mode.name, worst.case.id
+            )
+        return failure

@@ -20,6 +20,7 @@ from opspec.conformance.expected.slopes import Slopes
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.curvature import is_curved
 from opspec.conformance.judging.limitations import Limitation
+from opspec.conformance.kinds import TILES
 from opspec.conformance.running.groups import Group
 from opspec.conformance.running.requests import applies
 
@@ -52,6 +53,38 @@ def _budget(mode: Mode, modes: tuple[Mode, ...], profile: str) -> int:
     return 1
 
 
+def _tiles_budget(mode: Mode, implementation: Implementation, profile: str) -> int:
+    """Return how many of the signatures for tiles a mode gets.
+
+    A binding's kernel mostly leaves tiles to its framework. Any other function may be all tiles.
+    """
+    alike = [m for m in implementation.modes if m.gradient == mode.gradient and not m.optional]
+    leads = mode is next((m for m in alike if m.joins), alike[0]) or not mode.cost
+    if profile == "full":
+        return (8 if mode.gradient else 32) if leads else 2
+    if not implementation.is_binding:
+        return (6 if mode.gradient else 20) if leads else 1
+    return leads * (int(mode is alike[0]) if mode.gradient else 3 if mode.cost else 10)
+
+
+def _for_tiles(groups: list[Group], budget: int) -> list[Group]:
+    """Choose the signatures whose sizes meet tiles in most ways. Of equal ones, the smaller."""
+    chosen: list[Group] = []
+    uses: collections.Counter[Any] = collections.Counter()
+
+    def worth(group: Group) -> tuple[float, int]:
+        # A pair of dimensions counts for less than a dimension.
+        gain = sum(0.1 ** uses[e] / (4 if isinstance(e, frozenset) else 1) for e in group.edges)
+        return round(gain, 3), -group.cases[0].size
+
+    left = list(groups)
+    while left and len(chosen) < budget:
+        chosen.append(best := max(left, key=worth))
+        left.remove(best)
+        uses.update(best.edges)
+    return chosen
+
+
 class Planner:
     def __init__(self, cases: list[Case], reference: Reference, profile: str) -> None:
         self._reference, self._profile = reference, profile
@@ -60,7 +93,20 @@ class Planner:
         for case in cases:
             if not case.stated:
                 grouped[case.signature].append(case)
-        self._groups = [Group(members, reference) for members in grouped.values()]
+        self._all = [Group(members, reference) for members in grouped.values()]
+        self._groups = [group for group in self._all if not group.cases[0].purpose]
+
+    def _large(
+        self, mode: Mode, implementation: Implementation, usable: Callable[[Case], bool]
+    ) -> list[Group]:
+        """Return a mode's groups for tiles, and those with real models' sizes if it gets many."""
+        budget = _tiles_budget(mode, implementation, self._profile)
+        large = [
+            g for g in self._all if budget and g.cases[0].purpose and any(map(usable, g.cases))
+        ]
+        models = [group for group in large if group.cases[0].purpose != TILES]
+        tiles = _for_tiles([group for group in large if group not in models], budget)
+        return tiles + models * (budget > 2)
 
     def plan(
         self,
@@ -86,11 +132,12 @@ class Planner:
                 plans[mode.name] = self._few(mode, usable, stated, limitations(mode))
                 continue
             if not (mode.cost or mode.gradient):
-                groups = self._groups
+                groups = self._all
                 if costly and self._profile == "quick" and implementation.is_binding:
-                    valid = [group for group in groups if group.runs]
+                    valid = [group for group in self._groups if group.runs]
                     groups = self._cover(valid, _EAGER_IN_QUICK, mode, collections.Counter())
                     groups += self._refused(mode, costly, usable)
+                    groups += self._large(mode, implementation, usable)
                     groups += self._limited(limitations(mode), usable, groups)
                 plans[mode.name] = stated + [c for g in groups for c in g.cases if usable(c)]
                 continue
@@ -103,6 +150,7 @@ class Planner:
             ]
             budget = _budget(mode, implementation.modes, self._profile)
             chosen = self._cover(valid, budget, mode, uses) + self._refused(mode, costly, usable)
+            chosen += self._large(mode, implementation, usable)
             chosen += self._limited(limitations(mode), usable, chosen)
             plans[mode.name] = stated + [
                 case for group in chosen for case in group.cases if usable(case)
@@ -120,7 +168,7 @@ class Planner:
         for limitation in limitations:
             matching = [
                 g
-                for g in self._groups
+                for g in self._all
                 if any(limitation.matches(c, g.rules) and usable(c) for c in g.cases)
             ]
             added += [g for g in matching[:3] if g not in chosen + added]

@@ -11,6 +11,7 @@ from opspec.backend import Backend
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.codegen.reading.loader import SUFFIXES
+from opspec.conformance.cases.steering import parse_where
 from opspec.conformance.contract import Contract
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation, read_limitations
@@ -21,7 +22,7 @@ from opspec.conformance.running.session import Session
 
 def open_session(project: Project, selection: Selection) -> Session:
     """Return the session. Raises FileErrors, and UsageError for a selection that cannot be met."""
-    ops = project.select(list(selection.ops))
+    ops = _steerable(project, project.select(list(selection.ops)), selection)
     backends = _chosen_backends(project, selection)
     if selection.implementation and (len(selection.ops) != 1 or len(backends) != 1):
         raise UsageError("--impl checks one function: name one --op and one --backend")
@@ -38,6 +39,25 @@ def open_session(project: Project, selection: Selection) -> Session:
         import_paths=(*[str(Path.cwd())] * bool(selection.implementation), *project.import_paths),
         all_modes=project.all_modes,
     )
+
+
+def _steerable(project: Project, ops: list[Op], selection: Selection) -> list[Op]:
+    """Return the ops that `--where` and `--finite` fit. Unless ops are named, others are left out."""
+    refusals: dict[str, UsageError] = {}
+    for op in ops if selection.where or selection.finite else ():
+        try:
+            if project.has_state(op):
+                cause = "its calls come from its family's scenario"
+                raise UsageError(f"--where and --finite cannot steer {op.name}, since {cause}")
+            for text in selection.where:
+                parse_where(op, text)
+        except UsageError as refusal:
+            refusals[op.name] = refusal
+    if refusals and (selection.ops or len(refusals) == len(ops)):
+        raise next(iter(refusals.values()))
+    if refusals:
+        warn(f"left out, since --where or --finite does not fit them: {', '.join(refusals)}")
+    return [op for op in ops if op.name not in refusals]
 
 
 def _chosen_backends(project: Project, selection: Selection) -> list[Backend]:

@@ -53,6 +53,8 @@ class Conformance(pytest.File):
             profile=option("opspec_profile"),
             seed=option("opspec_seed"),
             implementation=option("opspec_impl"),
+            where=tuple(option("opspec_where")),
+            finite=option("opspec_finite"),
         )
         try:
             session = open_session(find_project(), selection)

@@ -13,7 +13,7 @@ from opspec.conformance.running.op_run import Failed, OpRun
 
 #: The name of the pytest function that ends the test, or None for a pass, and its message.
 Result = tuple[Literal["fail", "skip", "xfail"] | None, str]
-_shrunk: set[tuple[str, str, str]] = set()
+_shrunk: set[tuple[str, ...]] = set()
 
 
 @functools.cache
@@ -51,8 +51,8 @@ def check(checker: Checker, op: str, backend: str, mode_name: str, case_id: str)
     outcome = run.attempt(mode, case)
     if known := run.excusing(mode, case, mismatch := outcome.mismatch):
         return "xfail", known[0].reason
-    if mismatch and (op, backend, mismatch.check) not in _shrunk:
-        _shrunk.add((op, backend, mismatch.check))
+    if mismatch and (op, backend, *mismatch.group) not in _shrunk:
+        _shrunk.add((op, backend, *mismatch.group))
         return "fail", failure_text(run.describe(Failed(case, mode, mismatch)))
     return _result(outcome)
 
@@ -60,4 +60,6 @@ def check(checker: Checker, op: str, backend: str, mode_name: str, case_id: str)
 def _result(outcome: Outcome) -> Result:
     if outcome.mismatch:
         return "fail", outcome.mismatch.message
+    if outcome.not_run:
+        return "skip", outcome.not_run
     return ("skip", f"unchecked: {outcome.unchecked}") if outcome.unchecked else (None, "")

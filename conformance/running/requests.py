@@ -19,7 +19,7 @@ from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.slopes import Slopes
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.protocol import Request, Slot
-from opspec.conformance.running.neighbours import other_lane, symbolic_sizes
+from opspec.conformance.running.neighbours import other_lane, other_values, symbolic_sizes
 from opspec.conformance.tensors import Array, arrays_in, dtype_of, map_arrays
 
 _MOST_TANGENTS = 48
@@ -131,6 +131,10 @@ def request_for(
         request = _with_symbols(request, expectation)
     if mode.batched:
         request = _with_other_lane(request, expectation, implementation)
+    is_plain = not (mode.traces or mode.gradient or expectation.verdict.broken or expectation.unfit)
+    if expectation.case.layout == "reused" and is_plain and earlier is None:
+        other = replace(expectation.case, arguments=other_values(expectation))
+        request = replace(request, others=call_request(other, mode, implementation).tensors)
     if not implementation.is_binding:
         # A keyword that cannot change the result is the binding's own affair.
         hints = {
@@ -163,7 +167,7 @@ def call_request(
     slots: dict[str, list[int]] = {}
 
     def slot(array: Array, argument: Input | Attr) -> Slot:
-        layout = case.layout
+        layout = "native" if case.layout == "reused" else case.layout
         takes_host = implementation.is_binding or implementation.backend.numpy_tensors
         if layout == "variable" and not (
             implementation.is_binding

@@ -96,6 +96,7 @@ def _report(session: Session, parts: dict[tuple[str, str], Part]) -> Report:
         ops={name: declared(contract.op) for name, contract in session.contracts.items()},
         backends={name: {} for name in session.backends},
         implementation=selection.implementation,
+        steering=selection.steering,
     )
     for op in session.contracts:
         for backend in (REFERENCE, *report.backends):
@@ -107,4 +108,6 @@ def _report(session: Session, parts: dict[tuple[str, str], Part]) -> Report:
                 report.backends[backend] = part.about
             if part.gaps:
                 report.gaps[op] = part.gaps
+            if part.held:
+                report.held[op] = part.held
     return report

@@ -6,6 +6,7 @@ import base64
 import inspect
 import re
 import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from opspec._base import dtypes
 from opspec.backend import Mode
 from opspec.conformance.protocol import Ready, Request, Slot
 from opspec.conformance.running.jacobians import by_each_element, floating
+from opspec.conformance.running.reuse import call_aside, refilled
 from opspec.conformance.tensors import Array, dtype_of, exact
 
 _MOST_WRITTEN_OUT = 64
+_MOST_CHARACTERS = 2_000_000
 
 
 def numbers_source(value: Any) -> str:
@@ -82,9 +85,9 @@ def _tensors(request: Request) -> list[str]:
 
 
 def _with_imports(imports: list[str], lines: list[str], ready: Ready) -> str:
-    """Return the settings come first, since the frameworks read them as they are imported."""
+    """Return the whole script. The settings come first, since the frameworks read them as they are imported."""
     text = "\n".join(lines)
-    optional = ("base64", "tempfile", "types", "zlib", "ml_dtypes")
+    optional = ("base64", "contextlib", "tempfile", "types", "zlib", "ml_dtypes")
     needed = [name for name in optional if re.search(rf"\b{name}\.", text)]
     head = ["from __future__ import annotations", ""] * (" -> " in text)
     head += ["import os", "", f"os.environ.update({ready.settings})", ""] * bool(ready.settings)
@@ -142,8 +145,24 @@ def _derivatives(request: Request) -> list[str]:
     ]
 
 
+def _between_others(function: str, others: list[str]) -> list[str]:
+    """Return lines that make `function` reuse the tensors of an earlier call, and call once more."""
+    return [
+        inspect.getsource(call_aside),
+        inspect.getsource(refilled),
+        f"def {function}(*tensors, once={function}):",
+        f"    others = lambda: [{', '.join(others)}]",
+        "    call_aside(once, used := others())",
+        "    outputs = once(*refilled(used, tensors))",
+        '    print(outputs, "after one more call:", sep="\\n")',
+        "    call_aside(once, others())",
+        "    return outputs\n",
+    ]
+
+
 def script(request: Request, ready: Ready) -> str:
-    """Return a script that makes the call as the suite did, and prints what it gives."""
+    """Return a script that makes the call as the suite did, or nothing if its tensors are too large."""
+    aside = None if request.others is None else replace(request, tensors=request.others)
     mode, definitions = request.mode, ready.definitions[request.mode.name]
     call = f"ops.{_call(request, [f't[{n}]' for n in range(len(request.tensors))])}"
     if definitions is None:
@@ -152,6 +171,7 @@ def script(request: Request, ready: Ready) -> str:
             *_listed("tensors", _tensors(request)),
             *[f"sharded = {sharded}"] * mode.sharded,
             f"call = lambda *t: {call}",
+            *(_between_others("call", _tensors(aside)) if aside else ()),
             ready.scripts[mode.name],
         ]
     else:
@@ -160,9 +180,11 @@ def script(request: Request, ready: Ready) -> str:
             *[inspect.getsource(floating)] * mode.gradient,
             *_listed("tensors", _natives(request)),
             f"run = {_prepared(request, call)}",
+            *(_between_others("run", _natives(aside)) if aside else ()),
             *(_derivatives(request) if mode.gradient else ["print(run(*tensors))"]),
         ]
-    return _with_imports([f"{request.target.partition(':')[0]} as ops"], lines, ready)
+    text = _with_imports([f"{request.target.partition(':')[0]} as ops"], lines, ready)
+    return text if len(text) <= _MOST_CHARACTERS else ""
 
 
 def sequence_script(steps: list[tuple[Request, bool]], mode: Mode, ready: Ready) -> str:

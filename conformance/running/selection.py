@@ -21,6 +21,9 @@ class Selection:
     device: str = "cpu"
     shard: tuple[int, int] = (1, 1)
     golden: bool = True
+    #: Conditions on the calls, in the rule language.
+    where: tuple[str, ...] = ()
+    finite: bool = False
     timeout: float = 60
     #: The most checkers at once.
     jobs: int = 1
@@ -50,8 +53,10 @@ class Selection:
             "--impl": self.implementation,
             "--device": None if self.device == "cpu" else self.device,
         }
-        return " ".join(
-            f"{flag} {shlex.quote(str(value))}"
-            for flag, value in words.items()
-            if value is not None
-        )
+        flags = [f"{flag} {shlex.quote(str(v))}" for flag, v in words.items() if v is not None]
+        return " ".join(flags + self.steering)
+
+    @property
+    def steering(self) -> list[str]:
+        """The flags that narrow the calls."""
+        return [f"--where={shlex.quote(text)}" for text in self.where] + ["--finite"] * self.finite

@@ -14,7 +14,7 @@ from opspec.conformance.cases.golden import Vector
 from opspec.conformance.cases.scenarios import generate_sequences
 from opspec.conformance.cases.sequences import Sequence
 from opspec.conformance.expected.expectation import Expectation
-from opspec.conformance.expected.interpreter import UNEVALUABLE, Broken
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Broken, Verdict
 from opspec.conformance.expected.reference import ReferenceFault
 from opspec.conformance.expected.replay import Replay
 from opspec.conformance.implementation import Implementation
@@ -94,10 +94,8 @@ class SequenceSuite(Suite[Sequence]):
     def _own(self, case: Sequence, narrows: bool) -> list[Expectation]:
         return [each for each in self.expect(case, narrows) if each.case.op is self.op]
 
-    def broken_rules(self, case: Sequence, narrows: bool = False) -> list[str]:
-        return [
-            broken.rule for each in self._own(case, narrows) for broken in each.verdict.broken[:1]
-        ]
+    def verdicts(self, case: Sequence, narrows: bool = False) -> list[Verdict]:
+        return [each.verdict for each in self._own(case, narrows)]
 
     def valid_calls_in(self, case: Sequence) -> list[Case]:
         return [each.case for each in self._own(case, False) if not each.verdict.broken]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -11,16 +12,21 @@ from opspec._base.diagnostics import FileErrors, Location
 from opspec.backend import Mode
 from opspec.conformance.case import Case
 from opspec.conformance.cases.examples import example_case
+from opspec.conformance.cases.generator import Shortfall
 from opspec.conformance.cases.golden import Vector, read_vectors
+from opspec.conformance.cases.recipes import size_names
+from opspec.conformance.cases.signatures import numbers_in
 from opspec.conformance.contract import Contract
-from opspec.conformance.expected.interpreter import UNEVALUABLE
-from opspec.conformance.expected.reference import Reference, ReferenceFault
+from opspec.conformance.expected.budget import Budget
+from opspec.conformance.expected.interpreter import UNEVALUABLE, Verdict
+from opspec.conformance.expected.reference import Reference, ReferenceFault, TooLarge
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation
 from opspec.conformance.judging.outcome import Outcome, failed
 from opspec.conformance.protocol import Ready
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.selection import Selection
+from opspec.conformance.tensors import arrays_in
 
 #: A `Case`, or for an op with state a `Sequence`. Both have `id`, `label`, `signature`, `size`,
 #: `dtypes`, `kinds` and `stated`.
@@ -28,18 +34,28 @@ C = TypeVar("C", bound=Any)
 LimitationsOf = Callable[[Mode], Iterable[Limitation]]
 
 
+def outcome_of(fault: ReferenceFault) -> Outcome:
+    is_large = isinstance(fault, TooLarge)
+    return Outcome(not_run=str(fault)) if is_large else failed("reference", str(fault))
+
+
 def unless_reference_fails(judge: Callable[..., Outcome], *arguments: Any) -> Outcome:
     """Return `judge(*arguments)`, or a failure if the reference that it asks has a fault."""
     try:
         return judge(*arguments)
     except ReferenceFault as fault:
-        return failed("reference", str(fault))
+        return outcome_of(fault)
 
 
 class Suite(ABC, Generic[C]):
     def __init__(self, contract: Contract, selection: Selection) -> None:
         self.contract, self.selection, self.op = contract, selection, contract.op
-        self.reference = Reference(contract)
+        seconds = selection.timeout * (
+            2 if selection.profile == "full" or selection.case else 1 / 4
+        )
+        self.reference = Reference(contract, Budget(seconds, selection.timeout / 2))
+        #: What the generator did not reach, once it has run.
+        self.shortfall = Shortfall()
         examples = [
             self.from_case(example_case(self.op, example, n, self.reference.evaluator()))
             for n, example in enumerate(self.op.examples, 1)
@@ -57,18 +73,42 @@ class Suite(ABC, Generic[C]):
                     Location(path), f"the spec's rules cannot be applied to {case.label}: {error}"
                 ) from None
         #: The examples and golden vectors.
-        self.stated: list[C] = stated if selection.golden else []
+        self.stated: list[C] = list(filter(self._is_asked_for, stated)) if selection.golden else []
+
+    def _is_asked_for(self, case: C) -> bool:
+        return True
 
     @cached_property
     def cases(self) -> list[C]:
-        return self.stated + self.generate(
-            "full" if self.selection.case else self.selection.profile
-        )
+        wanted = self.selection.case
+        cases = self.stated + self.generate("quick" if wanted else self.selection.profile)
+        is_elsewhere = wanted and all(case.id != wanted for case in cases)
+        return self.stated + self.generate("full") if is_elsewhere else cases
 
     def valid_calls(self) -> list[Case]:
-        """Return the valid calls of the quick profile, whatever the selection's profile is."""
+        """Return the valid calls of the quick profile but those for tiles, whatever the profile is."""
         cases = [*self.generate("quick"), *self.stated]
-        return [call for case in cases for call in self.valid_calls_in(case)]
+        return [call for case in cases for call in self.valid_calls_in(case) if not call.purpose]
+
+    def sizes(self, case: C) -> Counter[str]:
+        """Return the largest size of each dimension in the case's valid calls that are not empty."""
+        sizes: Counter[str] = Counter()
+        summed = [name for tensor in self.op.inputs for name in tensor.each]
+        for verdict in (verdict for verdict in self.verdicts(case) if not verdict.broken):
+            inputs = (arrays_in(verdict.names.get(tensor.name)) for tensor in self.op.inputs)
+            if all(any(array.size for array in arrays) for arrays in inputs if arrays):
+                found = {name: numbers_in(verdict.names.get(name)) for name in self._size_names}
+                found |= {f"sum({name})": [sum(found.get(name, ()))] for name in summed}
+                sizes |= Counter({name: max(each, default=0) for name, each in found.items()})
+        return sizes
+
+    @cached_property
+    def _size_names(self) -> list[str]:
+        return size_names(self.op)
+
+    def broken_rules(self, case: C, narrows: bool = False) -> list[str]:
+        """Return the rule that each of the case's invalid calls of the op must report."""
+        return [broken.rule for each in self.verdicts(case, narrows) for broken in each.broken[:1]]
 
     def attempt(
         self, process: BackendProcess, implementation: Implementation, mode: Mode, case: C
@@ -101,8 +141,8 @@ class Suite(ABC, Generic[C]):
     def applies(self, case: C, mode: Mode, implementation: Implementation) -> bool: ...
 
     @abstractmethod
-    def broken_rules(self, case: C, narrows: bool = False) -> list[str]:
-        """Return the rule that each of the case's invalid calls of the op must report."""
+    def verdicts(self, case: C, narrows: bool = False) -> list[Verdict]:
+        """Return what the spec says of each of the case's calls of the op."""
 
     @abstractmethod
     def valid_calls_in(self, case: C) -> list[Case]:

@@ -7,8 +7,8 @@ import itertools
 import os
 import pkgutil
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +17,9 @@ import numpy as np
 from opspec.backend import Adapter, Mode, Program
 from opspec.conformance.protocol import Foreign, Raised, Ready, Reply, Request, Slot, Start
 from opspec.conformance.running.jacobians import by_each_element, floating
-from opspec.conformance.tensors import Array
+from opspec.conformance.running.reuse import call_aside, refilled
+from opspec.conformance.tensors import Array, arrays_in, map_arrays
+from opspec.conformance.tracebacks import place_of
 from opspec.errors import OpError
 
 
@@ -117,7 +119,7 @@ class Worker:
         try:
             pkgutil.resolve_name(target)()
         except Exception as error:
-            return self.raised(error)
+            return self.raised(error, target)
         return None
 
     def run_each(self, requests: list[Request]) -> Iterator[Reply]:
@@ -164,7 +166,7 @@ class Worker:
                 with pkgutil.resolve_name(name)(*arguments):
                     self._execute(request, reply)
             except (Exception, SystemExit) as error:
-                reply.raised = self.raised(error)
+                reply.raised = self.raised(error, request.target)
         if request.shape_function:
             for shapes in (tuple(tensor.shape for tensor in request.tensors), request.shapes):
                 stand_ins = [
@@ -176,19 +178,18 @@ class Worker:
                         _described(bound(request.shape_function, request)(*stand_ins))
                     )
                 except Exception as error:
-                    reply.described.append(self.raised(error))
+                    reply.described.append(self.raised(error, request.shape_function))
         return reply
 
-    def raised(self, error: BaseException) -> Raised:
+    def raised(self, error: BaseException, target: str) -> Raised:
         if isinstance(error, OpError):
             return Raised(type(error).__name__, error.message, error.op, error.rule)
-        frame = traceback.extract_tb(error.__traceback__)[-1]
         assertion = isinstance(error, Exception) and self.adapter.is_assertion(error)
         return Raised(
             type(error).__name__,
             str(error),
             assertion=assertion,
-            where=f"{frame.filename}:{frame.lineno}",
+            where=place_of(error, target.partition(":")[0]),
         )
 
     def inputs(self, request: Request) -> list[Any]:
@@ -206,6 +207,10 @@ class Worker:
         tensors = self.inputs(request)
         before = [self._bytes(tensor) for tensor in tensors]
         function = self._prepare(request, tensors)
+        aside = None if request.others is None else replace(request, tensors=request.others)
+        if aside:
+            call_aside(function, used := self.inputs(aside))
+            tensors = refilled(used, tensors)
         if mode.gradient and mode.derivative != "reverse":
             outputs = self._by_each_element(request, function, tensors, reply)
         elif mode.gradient:
@@ -216,6 +221,11 @@ class Worker:
         if request.position is not None:
             self._results[request.position] = outputs
         self._note(reply, outputs, tensors, before)
+        if aside:
+            reply.outputs = map_arrays(np.copy, reply.outputs)
+            call_aside(function, self.inputs(aside))
+            pairs = zip(arrays_in(reply.outputs), arrays_in(self.plain(outputs)), strict=True)
+            reply.overwritten = any(old.tobytes() != new.tobytes() for old, new in pairs)
 
     def _natives(self, arrays: Sequence[Array], mode: Mode) -> list[Any]:
         return [self.adapter.to_native(array, mode, False) for array in arrays]

@@ -48,6 +48,9 @@ errors:
     compiled: nan
 
 gradient: [logits]
+hints:
+  # Every kernel loops over the frames, and keeps a state for each frame, example and label.
+  where: [frames <= 2400, frames * batch * length <= 1000000]
 kernel:
   takes: [labels, logits, label_length, logit_length, logits_time_major, blank]
 

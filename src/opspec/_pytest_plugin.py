@@ -36,6 +36,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="MODULE:FUNCTION",
         help="check this function in place of the binding",
     )
+    group.addoption(
+        "--opspec-where",
+        action="append",
+        default=[],
+        metavar="EXPR",
+        help="draw only calls that meet this expression; repeats",
+    )
+    group.addoption("--opspec-finite", action="store_true", help="draw only finite inputs")
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -82,6 +82,14 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--case", metavar="ID", help="only the case with this id")
     parser.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        metavar="EXPR",
+        help="draw only calls that meet this expression of the rule language; repeats",
+    )
+    parser.add_argument("--finite", action="store_true", help="draw only finite inputs")
+    parser.add_argument(
         "--impl",
         type=_target,
         metavar="MODULE:FUNCTION",

@@ -33,6 +33,8 @@ def selection_of(arguments: Namespace) -> Selection:
         case=arguments.case,
         implementation=arguments.impl,
         device=arguments.device,
+        where=tuple(arguments.where),
+        finite=arguments.finite,
         timeout=arguments.timeout,
     )
 

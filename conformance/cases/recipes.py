@@ -1,0 +1,169 @@
+"""Recipes: what each of an op's signatures should have, before its rules have their say."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opspec._base import dtypes
+from opspec.codegen.model import Formula, Input, Op
+from opspec.conformance.kinds import ORDINARY_ELEMENTS, TILES
+
+#: The value of an attribute that a call leaves out.
+OMITTED = object()
+#: The least of the sizes that put the last thirty-second of a dimension past 2**16.
+HUGE = 68_000
+
+_SCALES = ("small", "medium", "empty", "small", "unit")
+# Past int8 and uint8, and past the counts at which bfloat16 and float16 stop adding ones.
+_LONG = (300, 520, 1000, 2300)
+# Every dimension gets one size of each of these: at, over and under the edges of tiles of 16 to 256.
+_EDGES = (
+    (64, 128),
+    (256, 512, 768, 1024),
+    (33, 65, 129),
+    (257, 513, 769, 1025),
+    (127, 255, 511),
+    (80, 96, 160, 208, 272),
+)
+_WHOLE_TILES, _PART_TILES = (256, 256, 384), (257, 273, 319, 321)
+_MOST_PAIRS, _MOST_TRIPLES = 16, 4
+_COMMON_DTYPES = ("float32", "int32", "int64")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    #: How the sizes are drawn that `sizes` leaves open.
+    scale: str
+    #: The call's pick from each list in `options`.
+    choices: dict[str, Any] = field(default_factory=dict)
+    #: For a dimension its size, and for a run the sizes of some of its dimensions.
+    sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    #: The most elements that a tensor should have.
+    elements: int = ORDINARY_ELEMENTS
+    #: As in `Case`.
+    purpose: str = ""
+    #: What a real model asks of the call.
+    conditions: tuple[Formula, ...] = ()
+
+    @property
+    def is_large(self) -> bool:
+        return bool(self.purpose) or any(map(any, self.sizes.values()))
+
+
+def dtype_choice(tensor: Input) -> str:
+    """Return the name of the choice that decides an input's dtype."""
+    return f"dtype {tensor.type_variable or tensor.name}"
+
+
+def options(op: Op) -> dict[str, Sequence[Any]]:
+    """Return each choice that a call makes from a short list, such as a dtype, with that list."""
+    found: dict[str, Sequence[Any]] = {dtype_choice(t): t.dtypes for t in op.inputs if t.dtypes}
+    for tensor in op.inputs:
+        if tensor.optional:
+            found[f"given {tensor.name}"] = (True, False, True) if tensor.dtypes else (False,)
+        if tensor.is_list:
+            counts = (0, 1, 2, 2, 3, 3, 4, 7)
+            found[f"count {tensor.name}"] = [max(n, tensor.min_count) for n in counts]
+    for attr in op.attrs:
+        listed = attr.choices or {"bool": (False, True)}.get(attr.type, ())
+        if listed and not attr.is_list:
+            found[attr.name] = [*listed, *[OMITTED] * (not attr.required)]
+    return found
+
+
+def size_names(op: Op) -> list[str]:
+    """Return the dimensions, runs and attributes through which a call has its sizes."""
+    dimensions = [name for name, symbol in op.symbols.items() if symbol.role == "dimension"]
+    attrs = [attr.name for attr in op.attrs if attr.type == "size"]
+    return [name for name in dimensions + attrs if name not in op.data_dependent]
+
+
+class Recipes:
+    """Deals choices from shuffled decks, so that a few recipes of one kind have them all."""
+
+    def __init__(self, op: Op, rng: random.Random) -> None:
+        self._op, self._rng, self._options, self._names = op, rng, options(op), size_names(op)
+        self._decks: dict[tuple[str, str], list[Any]] = {}
+        dims = [dim for tensor in op.inputs for branch in tensor.shape.branches for dim in branch]
+        self._runs = {dim.name for dim in dims if dim.is_run} - set(op.lets)
+
+    def _deal(self, deck: str) -> dict[str, Any]:
+        for name, values in self._options.items():
+            if not self._decks.get((deck, name)):
+                self._decks[deck, name] = self._rng.sample(values, len(values))
+        return {name: self._decks[deck, name].pop() for name in self._options}
+
+    def ordinary(self) -> Iterator[Recipe]:
+        """Yield every dtype at every scale, and every size as long and as 0."""
+        rng = self._rng
+        for _ in range(max([12, *map(len, self._options.values())])):
+            yield from (Recipe(scale, self._deal(scale)) for scale in _SCALES)
+        fragile = [
+            {name: dtype}
+            for name, listed in self._options.items()
+            for dtype in reversed(dtypes.FRAGILE)
+            if name.startswith("dtype ") and dtype in listed
+        ]
+        for name in self._names:
+            for dtype in [*fragile[:6], {}, {}]:
+                yield Recipe("beside", self._deal("long") | dtype, {name: (rng.choice(_LONG),)})
+            # With the others not 0, there may be results to make out of nothing.
+            yield from (Recipe("small", self._deal("small"), {name: (0,)}) for _ in range(3))
+
+    def _tiled(self, slots: Sequence[str], sizes: Sequence[int], elements: int) -> Recipe:
+        """Return a recipe with these sizes. The largest keep to the dtypes that every kernel has."""
+        pinned: dict[str, tuple[int, ...]] = {}
+        for name, size in zip(slots, sizes, strict=False):
+            pinned[name] = (*pinned.get(name, ()), size)
+        choices = self._deal(TILES)
+        for name, listed in self._options.items():
+            common = [d for d in _COMMON_DTYPES if name.startswith("dtype ") and d in listed]
+            if common and (max(sizes) > _LONG[-1] or self._rng.random() < 0.6):
+                is_index = common[0] != "float32" and choices[name] in common
+                choices[name] = choices[name] if is_index else common[0]
+            elif name.startswith("given ") and self._rng.random() < 0.5:
+                choices[name] = listed[0]
+        return Recipe("beside", choices, pinned, elements, TILES)
+
+    def _slots(self, names: Sequence[str]) -> list[str]:
+        """Return each name once for every dimension of it that may be large at one time."""
+        depth = 3 if len(self._names) == 1 else 2
+        return [name for name in names for _ in range(depth if name in self._runs else 1)]
+
+    def _together(self, count: int, most: int) -> list[tuple[str, ...]]:
+        found = list(dict.fromkeys(itertools.combinations(self._slots(self._names), count)))
+        self._rng.shuffle(found)
+        return sorted(found, key=lambda slots: -len(set(slots)))[:most]
+
+    def tiles(self, millions: int) -> Iterator[Recipe]:
+        """Yield sizes at the edges of tiles: alone, past 2**16, in pairs, in triples and in millions."""
+        rng, choice = self._rng, self._rng.choice
+        for name in self._names:
+            yield from (self._tiled([name], [choice(edges)], 30_000) for edges in _EDGES)
+        for pair in self._together(2, _MOST_PAIRS):
+            for sizes in (_WHOLE_TILES, _PART_TILES):
+                yield self._tiled(pair, [choice(sizes), choice(sizes)], 200_000)
+        triples = self._together(3, _MOST_TRIPLES)
+        for number, triple in enumerate(triples * (2 if len(triples) < 3 else 1)):
+            pool = (_PART_TILES, _WHOLE_TILES, _WHOLE_TILES + _PART_TILES)[min(number, 2)]
+            yield self._tiled(triple, rng.choices(pool, k=3), 300_000)
+        for name in self._names:
+            yield self._tiled([name], [HUGE + rng.randrange(4000)], 220_000)
+        by_input = [
+            self._slots([dim.name for dim in tensor.shape.dims if dim.name in self._names])
+            for tensor in self._op.inputs
+        ]
+        if slots := max(by_input, key=len, default=[])[-2:]:
+            rows, columns = 4096 * millions + choice((0, 1, 16)), choice((256, 257))
+            shape = (rows, columns) if len(slots) > 1 else (rows * columns,)
+            yield self._tiled(slots, shape, 1_200_000 * millions)
+
+    def models(self) -> Iterator[Recipe]:
+        """Yield two recipes for each real model whose sizes the spec gives."""
+        for model, conditions in self._op.sizes.items():
+            for choices in (self._tiled([], [HUGE], 0).choices, self._deal("model")):
+                yield Recipe("beside", choices, purpose=f"model {model}", conditions=conditions)

@@ -1,0 +1,70 @@
+"""Limits what a reference may spend on an op's large cases, which plain loops may be too slow for."""
+
+from __future__ import annotations
+
+import math
+import resource
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+# What every call may take, whatever is left of the budget.
+_FREE_SECONDS = 0.15
+_MORE_BYTES = 4 << 30
+_PAGES_IN_USE = Path("/proc/self/statm")
+
+
+class OverBudget(BaseException):
+    """Like an interrupt, it passes through a reference that catches its own exceptions."""
+
+
+def _stop(*_: object) -> None:
+    raise OverBudget("is too slow")
+
+
+@contextmanager
+def _memory_limited() -> Iterator[None]:
+    """On Linux, turn what would exhaust the machine's memory into a MemoryError."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    if _PAGES_IN_USE.exists() and before[0] == resource.RLIM_INFINITY:
+        in_use = int(_PAGES_IN_USE.read_bytes().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + _MORE_BYTES, before[1]))
+    try:
+        yield
+    except MemoryError:
+        raise OverBudget("needs too much memory") from None
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
+
+
+class Budget:
+    def __init__(self, seconds: float, seconds_a_call: float) -> None:
+        self._left, self._most = seconds, seconds_a_call
+        self._least_stopped = math.inf
+
+    @contextmanager
+    def spent(self, size: int) -> Iterator[None]:
+        """Run a call on `size` elements, or raise OverBudget. Only the main thread can be stopped."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        if self._left <= 0 and size >= self._least_stopped:
+            _stop()
+        began, handler = time.monotonic(), signal.signal(signal.SIGALRM, _stop)
+        try:
+            with _memory_limited():
+                try:
+                    allowed = min(max(self._left, 0), self._most) + _FREE_SECONDS
+                    signal.setitimer(signal.ITIMER_REAL, allowed)
+                    yield
+                finally:
+                    signal.setitimer(signal.ITIMER_REAL, 0)
+        except OverBudget:
+            self._least_stopped = min(self._least_stopped, size)
+            raise
+        finally:
+            signal.signal(signal.SIGALRM, handler)
+            self._left -= max(time.monotonic() - began - _FREE_SECONDS, 0)

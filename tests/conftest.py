@@ -121,25 +121,27 @@ def opspec(capsys):
 
 @pytest.fixture(scope="session")
 def own_function(checkout):
-    """Checks a function in tests/conformance as a built-in op. Runs share cases and workers."""
-    project, selection = built_in_project(), Selection(golden=False, shrink_seconds=0)
-    paths, processes = [str(checkout / "tests/conformance")], {}
+    """Checks a function in tests/conformance, by default as a built-in op. Runs share cases and workers."""
+    paths, processes = [str(checkout / "tests/conformance"), str(checkout / "examples/nn_ops")], {}
+    built_in = built_in_project()
 
     @functools.lru_cache(maxsize=2)
-    def suite(op):
-        return CallSuite(Contract(project.ops[op], project.references), selection)
+    def suite_of(op, references, seed):
+        return CallSuite(
+            Contract(op, references), Selection(golden=False, shrink_seconds=0, seed=seed)
+        )
 
-    def make(op, name, target, *modes):
-        backend = BUILT_IN[name]
+    def make(op, name, target, *modes, project=built_in, seed=0):
+        backend, suite = BUILT_IN[name], suite_of(project.ops[op], project.references, seed)
         process = processes.setdefault(
             name, BackendProcess(Start(backend, "cpu", True, paths), 300)
         )
-        own = tuple(mode for mode in backend.modes if project.has_mode(project.ops[op], mode))
+        own = tuple(mode for mode in backend.modes if project.has_mode(suite.op, mode))
         implementations = {(op, name): Implementation(backend, target, own)}
         session = Session(
-            replace(selection, modes=modes), {op: suite(op).contract}, implementations
+            replace(suite.selection, modes=modes), {op: suite.contract}, implementations
         )
-        return OpRun(session, suite(op), process).run()
+        return OpRun(session, suite, process).run()
 
     yield make
     for process in processes.values():

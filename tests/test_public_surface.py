@@ -63,7 +63,7 @@ BINDINGS_CALL = """
     tensor tensors nested attr dtype shape values keep_on_host leave_meshes_to_kernel
     check_dtype error holds enforce enforce_shape known refuse_tracing data_decides
     abs all any between both broadcast broadcastable choose either fits isfinite leaves max maximum
-    min minimum narrow position prod refine same sum vector widen
+    min minimum narrow position prod refine result_type sorted same sum vector widen
     run
 """
 MEMBERS = {

@@ -211,8 +211,12 @@ class Draw(dict[str, Any]):
             pool = [self.size()] * 6
         else:
             pool = [-3, -2, -1, -1, 0, 0, 1, 1, 2, 3, self.size()]
-        is_trivial = attr.item_type == "size" and attr.required and self.recipe.purpose and not low
-        pool += [bound for bound in (None if is_trivial else low, high) if bound is not None]
+        pool += [bound for bound in (low, high) if bound is not None]
         inside = [v for v in pool if (low is None or v >= low) and (high is None or v <= high)]
+        # A factor or a count of 0 would waste a large case. An optional count's 0 may mean "none".
+        if self.recipe.purpose and (
+            attr.item_type == "float" or (attr.item_type == "size" and attr.required)
+        ):
+            inside = [v for v in inside if v and v != high] or inside
         value = self.rng.choice(inside or pool)
         return value if attr.item_type == "float" else int(value)

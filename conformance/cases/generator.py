@@ -31,7 +31,16 @@ _GIVE_UP_AFTER = 8
 _ELEMENTS_A_SIGNATURE, _ELEMENTS_A_ROUND = 400_000, 2**27
 # By the most elements that a signature has, how many sets of values it gets if it is for tiles.
 _TILED_THEMES = ((10_000, 4), (50_000, 2))
-_CHECKED_WITH_TILES = ("whole", "masked", "dominant", "whole", "offset", "ties", "sparse-special")
+_CHECKED_WITH_TILES = (
+    "whole",
+    "masked",
+    "dominant",
+    "whole",
+    "offset",
+    "masked",
+    "ties",
+    "sparse-special",
+)
 
 
 @contextmanager

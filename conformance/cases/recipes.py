@@ -30,7 +30,7 @@ _EDGES = (
     (80, 96, 160, 208, 272),
 )
 _WHOLE_TILES, _PART_TILES = (256, 256, 384), (257, 273, 319, 321)
-_MOST_PAIRS, _MOST_TRIPLES = 16, 4
+_MOST_PAIRS, _MOST_TRIPLES = 16, 6
 _COMMON_DTYPES = ("float32", "int32", "int64")
 
 
@@ -137,7 +137,14 @@ class Recipes:
     def _together(self, count: int, most: int) -> list[tuple[str, ...]]:
         found = list(dict.fromkeys(itertools.combinations(self._slots(self._names), count)))
         self._rng.shuffle(found)
-        return sorted(found, key=lambda slots: -len(set(slots)))[:most]
+        shapes = [{dim.name for dim in tensor.shape.dims} for tensor in self._op.inputs]
+
+        def rank(slots: tuple[str, ...]) -> tuple[int, ...]:
+            """Put first the dimensions that span tensors, as a product's do, and last the batches."""
+            in_one = any(shape.issuperset(slots) for shape in shapes) and count > 2
+            return -len(set(slots)), in_one, len(self._runs.intersection(slots))
+
+        return sorted(found, key=rank)[:most]
 
     def tiles(self, millions: int) -> Iterator[Recipe]:
         """Yield sizes at the edges of tiles: alone, past 2**16, in pairs, in triples and in millions."""
@@ -148,9 +155,9 @@ class Recipes:
             for sizes in (_WHOLE_TILES, _PART_TILES):
                 yield self._tiled(pair, [choice(sizes), choice(sizes)], 200_000)
         triples = self._together(3, _MOST_TRIPLES)
-        for number, triple in enumerate(triples * (2 if len(triples) < 3 else 1)):
-            pool = (_PART_TILES, _WHOLE_TILES, _WHOLE_TILES + _PART_TILES)[min(number, 2)]
-            yield self._tiled(triple, rng.choices(pool, k=3), 300_000)
+        for number, triple in enumerate(triples):
+            for pool in (_WHOLE_TILES + _PART_TILES,) if number else (_PART_TILES, _WHOLE_TILES):
+                yield self._tiled(triple, rng.choices(pool, k=3), 300_000)
         for name in self._names:
             yield self._tiled([name], [HUGE + rng.randrange(4000)], 220_000)
         by_input = [

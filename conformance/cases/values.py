@@ -48,6 +48,8 @@ def _masked(rng: Random, shape: tuple[int, ...]) -> Array:
     if not shape:
         return np.asarray(rng.randint(2) == 0)
     axis = len(shape) - 1 if rng.randint(3) else rng.randint(len(shape))
+    if max(shape) > 64 and rng.randint(4):  # Whole tiles are left out.
+        axis = shape.index(max(shape))
     length, rows = shape[axis], (*shape[:axis], 1, *shape[axis + 1 :])
     places = np.arange(length).reshape(-1, *[1] * (len(shape) - 1 - axis))
     kept = _pick(rng, [0, 1, 1, max(length // 8, 1), length // 2, length], rows, int)

@@ -56,3 +56,20 @@ def concat(values: Sequence[Array], axis: int = 0) -> Array:
 def nonzero(x: Array) -> Array:
     """Tests the magnitude, which misses NaN."""
     return np.argwhere(np.abs(x) > 0)
+
+
+def transpose(x: Array, perm: Sequence[int]) -> Array:
+    """Gives the elements their new shape, but does not move them."""
+    return x.reshape([x.shape[axis] for axis in perm])
+
+
+def reduce_sum(x: Array, axes: Sequence[int]) -> Array:
+    """Sums one axis after another, and rounds in between."""
+    for axis in sorted((axis % x.ndim for axis in axes), reverse=True):
+        x = right.reduce_sum(x, (axis,))
+    return x
+
+
+def add(x: Array, y: Array) -> Array:
+    """Keeps the dtype of the first operand."""
+    return right.add(x, y, x.dtype.name)

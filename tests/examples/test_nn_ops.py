@@ -10,7 +10,18 @@ from typing import Any
 import pytest
 
 Opspec = Callable[..., Any]
-OPS = ("concat", "conv1d", "matmul", "nonzero", "rms_norm", "softmax", "where")
+OPS = (
+    "add",
+    "concat",
+    "conv1d",
+    "matmul",
+    "nonzero",
+    "reduce_sum",
+    "rms_norm",
+    "softmax",
+    "transpose",
+    "where",
+)
 
 
 @pytest.fixture(autouse=True)

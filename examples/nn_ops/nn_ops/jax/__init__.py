@@ -15,14 +15,19 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.jax.support import Call, ShardedTable, asarray, checked, shard_table
 
 __all__ = [
-    "ShardedTable", "asarray", "checked", "concat", "conv1d", "matmul", "nonzero", "rms_norm",
-    "shard_table", "softmax", "where",
+    "ShardedTable", "add", "asarray", "checked", "concat", "conv1d", "matmul", "nonzero",
+    "reduce_sum", "rms_norm", "shard_table", "softmax", "transpose", "where",
 ]
 
 
 if TYPE_CHECKING:
-    from ._nn import concat, conv1d, matmul, nonzero, rms_norm, softmax, where
+    from ._nn import (
+        add, concat, conv1d, matmul, nonzero, reduce_sum, rms_norm, softmax, transpose, where,
+    )
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
-        "._nn": ["concat", "conv1d", "matmul", "nonzero", "rms_norm", "softmax", "where"],
+        "._nn": [
+            "add", "concat", "conv1d", "matmul", "nonzero", "reduce_sum", "rms_norm", "softmax",
+            "transpose", "where",
+        ],
     })

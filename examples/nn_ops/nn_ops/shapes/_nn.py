@@ -11,6 +11,35 @@ from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, ShapeDtype, TensorLike
 
 _BOOL = ("bool",)
+_INT32_OR_FLOATING = ("int32", "float16", "bfloat16", "float32", "float64")
+_INT8_OR_INT32_OR_UINT8_OR_FLOATING = ("int8", "int32", "uint8", "float16", "bfloat16", "float32", "float64")
+
+
+def add(x: TensorLike, y: TensorLike, name: str | None = None) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `add`.
+
+    Add two tensors, whose dtypes and shapes may differ.
+    """
+    with Call("add", name) as _call:
+        _ok: Any
+        x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        _call.check_dtype("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        y = _call.tensor("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        _call.check_dtype("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        _x_shape = _call.shape(x)
+        x_dims = _x_shape
+        _y_shape = _call.shape(y)
+        y_dims = _y_shape
+        if not _call.holds(_ok := _call.broadcastable(x_dims, y_dims)):
+            _call.enforce_shape(
+                _ok, ShapeError, "shapes-broadcast",
+                "x of shape {} does not broadcast with y of shape {}", x_dims, y_dims,
+            )
+        dims = _call.broadcast(x_dims, y_dims)
+        _x_dtype = _call.dtype(x)
+        _y_dtype = _call.dtype(y)
+        promoted = _call.result_type((_x_dtype, _y_dtype))
+        return _call.describe(dims, promoted)
 
 
 def concat(values: Sequence[TensorLike], axis: int = 0, name: str | None = None) -> ShapeDtype:
@@ -202,6 +231,33 @@ def nonzero(x: TensorLike, name: str | None = None) -> ShapeDtype:
         return _call.describe((count, len(_x_shape)), _call.narrow("int64"))
 
 
+def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `reduce_sum`.
+
+    Add up a tensor along some of its axes.
+    """
+    with Call("reduce_sum", name) as _call:
+        x = _call.tensor("x", x, _INT32_OR_FLOATING)
+        _call.check_dtype("x", x, _INT32_OR_FLOATING)
+        _x_dtype = _call.dtype(x)
+        T = _x_dtype
+        axes = _call.attr("axes", axes, "list[int]")
+        _x_shape = _call.shape(x)
+        dims = _x_shape
+        if not all(-len(_x_shape) <= axis < len(_x_shape) for axis in axes):
+            raise _call.error(
+                InvalidArgumentError, "axes-exist", "a tensor of rank {} lacks one of the axes {}",
+                len(_x_shape), axes,
+            )
+        summed = tuple(axis if axis >= 0 else axis + len(_x_shape) for axis in axes)
+        kept = tuple(dims[axis] for axis in range(len(_x_shape)) if axis not in summed)
+        if len(kept) + len(axes) != len(_x_shape):
+            raise _call.error(
+                InvalidArgumentError, "axes-differ", "the axes {} name one axis twice", axes,
+            )
+        return _call.describe(kept, T)
+
+
 def rms_norm(
     x: TensorLike, scale: TensorLike, epsilon: float = 1e-05, name: str | None = None,
 ) -> ShapeDtype:
@@ -270,6 +326,28 @@ def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> ShapeDtyp
             )
         dims = _x_shape
         return _call.describe(dims, T)
+
+
+def transpose(x: TensorLike, perm: Sequence[int], name: str | None = None) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `transpose`.
+
+    Reorder the axes of a tensor.
+    """
+    with Call("transpose", name) as _call:
+        x = _call.tensor("x", x, _dtypes.ANY)
+        _call.check_dtype("x", x, _dtypes.ANY)
+        _x_dtype = _call.dtype(x)
+        T = _x_dtype
+        perm = _call.attr("perm", perm, "list[int]")
+        _x_shape = _call.shape(x)
+        dims = _x_shape
+        if _call.sorted(perm) != tuple(range(len(_x_shape))):
+            raise _call.error(
+                InvalidArgumentError, "is-permutation",
+                "perm must name each of the {} axes once, but is {}", len(_x_shape), perm,
+            )
+        reordered = tuple(dims[axis] for axis in perm)
+        return _call.describe(reordered, T)
 
 
 def where(

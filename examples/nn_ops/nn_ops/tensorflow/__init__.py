@@ -14,12 +14,20 @@ if _importlib.find_spec("tensorflow") is None:
 from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.tensorflow.support import Call
 
-__all__ = ["concat", "conv1d", "matmul", "nonzero", "rms_norm", "softmax", "where"]
+__all__ = [
+    "add", "concat", "conv1d", "matmul", "nonzero", "reduce_sum", "rms_norm", "softmax",
+    "transpose", "where",
+]
 
 
 if TYPE_CHECKING:
-    from ._nn import concat, conv1d, matmul, nonzero, rms_norm, softmax, where
+    from ._nn import (
+        add, concat, conv1d, matmul, nonzero, reduce_sum, rms_norm, softmax, transpose, where,
+    )
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
-        "._nn": ["concat", "conv1d", "matmul", "nonzero", "rms_norm", "softmax", "where"],
+        "._nn": [
+            "add", "concat", "conv1d", "matmul", "nonzero", "reduce_sum", "rms_norm", "softmax",
+            "transpose", "where",
+        ],
     })

@@ -13,6 +13,58 @@ from opspec.runtimes.tensorflow.support import Call, Tensor, TensorLike
 from tensorflow import concat as _concat_kernel
 
 _BOOL = ("bool",)
+_INT32_OR_FLOATING = ("int32", "float16", "bfloat16", "float32", "float64")
+_INT8_OR_INT32_OR_UINT8_OR_FLOATING = ("int8", "int32", "uint8", "float16", "bfloat16", "float32", "float64")
+
+
+@Call.binding
+def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """Add two tensors, whose dtypes and shapes may differ.
+
+    Both are converted to the dtype that they promote to, and broadcast. Integers wrap.
+
+    Parameters
+    ----------
+    x : tensor
+        The first terms. Shape [x_dims...]; X (int8, int32, uint8 or any floating dtype).
+    y : tensor
+        The second terms. Shape [y_dims...]; Y (int8, int32, uint8 or any floating dtype).
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    z : tensor
+        The sums. Shape [dims...]; dtype promoted.
+
+    Raises
+    ------
+    DTypeError
+        Rules: x-dtype, y-dtype.
+    ShapeError
+        Rules: shapes-broadcast.
+    """
+    with Call("add", name) as _call:
+        _ok: Any
+        x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        _call.check_dtype("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        y = _call.tensor("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        _call.check_dtype("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        _x_shape = _call.shape(x)
+        x_dims = _x_shape
+        _y_shape = _call.shape(y)
+        y_dims = _y_shape
+        if not _call.holds(_ok := _call.broadcastable(x_dims, y_dims)):
+            _call.enforce_shape(
+                _ok, ShapeError, "shapes-broadcast",
+                "x of shape {} does not broadcast with y of shape {}", x_dims, y_dims,
+            )
+        dims = _call.broadcast(x_dims, y_dims)
+        _x_dtype = _call.dtype(x)
+        _y_dtype = _call.dtype(y)
+        promoted = _call.result_type((_x_dtype, _y_dtype))
+        _result = _call.run(_kernels.add, x, y, promoted)
+        return _call.shaped(_result, dims)
 
 
 @Call.binding
@@ -306,6 +358,52 @@ def nonzero(x: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> Tensor:
+    """Add up a tensor along some of its axes.
+
+    Parameters
+    ----------
+    x : tensor
+        The terms. Shape [dims...]; T (int32 or any floating dtype).
+    axes : list[int]
+        The axes to remove. A negative one counts from the end.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    total : tensor
+        The sums. Shape [kept...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: x-dtype.
+    InvalidArgumentError
+        Rules: axes-type, axes-exist, axes-differ.
+    """
+    with Call("reduce_sum", name) as _call:
+        x = _call.tensor("x", x, _INT32_OR_FLOATING)
+        _call.check_dtype("x", x, _INT32_OR_FLOATING)
+        axes = _call.attr("axes", axes, "list[int]")
+        _x_shape = _call.shape(x)
+        dims = _x_shape
+        if not all(-len(_x_shape) <= axis < len(_x_shape) for axis in axes):
+            raise _call.error(
+                InvalidArgumentError, "axes-exist", "a tensor of rank {} lacks one of the axes {}",
+                len(_x_shape), axes,
+            )
+        summed = tuple(axis if axis >= 0 else axis + len(_x_shape) for axis in axes)
+        kept = tuple(dims[axis] for axis in range(len(_x_shape)) if axis not in summed)
+        if len(kept) + len(axes) != len(_x_shape):
+            raise _call.error(
+                InvalidArgumentError, "axes-differ", "the axes {} name one axis twice", axes,
+            )
+        _result = _call.run(_kernels.reduce_sum, x, summed)
+        return _call.shaped(_result, kept)
+
+
+@Call.binding
 def rms_norm(
     x: TensorLike, scale: TensorLike, epsilon: float = 1e-05, name: str | None = None,
 ) -> Tensor:
@@ -427,6 +525,47 @@ def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
         dims = _x_shape
         _result = _call.run(_kernels.softmax, x, axis)
         return _call.shaped(_result, dims)
+
+
+@Call.binding
+def transpose(x: TensorLike, perm: Sequence[int], name: str | None = None) -> Tensor:
+    """Reorder the axes of a tensor.
+
+    Parameters
+    ----------
+    x : tensor
+        The tensor. Shape [dims...]; T (any dtype).
+    perm : list[int]
+        For each axis of the result, the axis of `x` that it is.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    y : tensor
+        The tensor with its axes in the new order. Shape [reordered...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: x-dtype.
+    InvalidArgumentError
+        Rules: perm-type, is-permutation.
+    """
+    with Call("transpose", name) as _call:
+        x = _call.tensor("x", x, _dtypes.ANY)
+        _call.check_dtype("x", x, _dtypes.ANY)
+        perm = _call.attr("perm", perm, "list[int]")
+        _x_shape = _call.shape(x)
+        dims = _x_shape
+        if _call.sorted(perm) != tuple(range(len(_x_shape))):
+            raise _call.error(
+                InvalidArgumentError, "is-permutation",
+                "perm must name each of the {} axes once, but is {}", len(_x_shape), perm,
+            )
+        reordered = tuple(dims[axis] for axis in perm)
+        _result = _call.run(_kernels.transpose, x, perm)
+        return _call.shaped(_result, reordered)
 
 
 @Call.binding

@@ -1,4 +1,4 @@
-"""JAX kernels. The spec of `concat` names JAX's own function."""
+"""JAX kernels. The specs of `concat` and `transpose` name JAX's own functions."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _barrier: Callable[[Array], Array] = lax.optimization_barrier
 
 
 def _widened(x: Array) -> Array:
-    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+    return x.astype(jnp.float32) if x.dtype.itemsize < 4 else x
 
 
 @partial(jax.jit, static_argnums=2)
@@ -92,3 +92,25 @@ _positions: Callable[..., Array] = jax.jit(jnp.argwhere, static_argnames="size")
 def nonzero(x: Array) -> Array:
     mask = _mask(x)
     return _positions(mask, size=int(mask.sum()))
+
+
+@partial(jax.jit, static_argnums=1)
+def reduce_sum(x: Array, summed: tuple[int, ...]) -> Array:
+    return jnp.sum(_widened(x), summed).astype(x.dtype)
+
+
+def _operand(x: Array, promoted: str) -> Array:
+    """Half precision is added in float32, since the gradient of a broadcast is a sum."""
+    if jnp.issubdtype(promoted, jnp.integer):
+        return x.astype(promoted)
+    if jnp.issubdtype(x.dtype, jnp.integer):
+        x = _barrier(
+            x.astype(promoted)
+        )  # XLA would merge the two conversions, and skip the rounding.
+    return x.astype(jnp.float64 if promoted == "float64" else jnp.float32)
+
+
+@partial(jax.jit, static_argnums=2)
+def add(x: Array, y: Array, promoted: str) -> Array:
+    x, y = jnp.broadcast_arrays(_operand(x, promoted), _operand(y, promoted))
+    return (x + y).astype(promoted)

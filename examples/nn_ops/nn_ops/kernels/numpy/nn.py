@@ -1,4 +1,4 @@
-"""NumPy kernels. The specs of `where`, `concat` and `nonzero` name NumPy's own functions."""
+"""NumPy kernels. The specs of the other ops name NumPy's own functions."""
 
 from __future__ import annotations
 
@@ -39,3 +39,11 @@ def conv1d(x: Array, filters: Array, stride: int, padding: int) -> Array:
     rows = windows.reshape(*windows.shape[:2], taps * channels)
     # Not np.tensordot, which gives 0 for inf * 0 when the filters have one element.
     return np.asarray(rows @ _widened(filters).reshape(taps * channels, features), x.dtype)
+
+
+def reduce_sum(x: Array, summed: tuple[int, ...]) -> Array:
+    return np.asarray(_widened(x).sum(summed)).astype(x.dtype)
+
+
+def add(x: Array, y: Array, promoted: str) -> Array:
+    return np.asarray(x.astype(promoted) + y.astype(promoted))

@@ -71,3 +71,17 @@ def _is_nonzero(x: tf.Tensor) -> tf.Tensor:
 
 def nonzero(x: tf.Tensor) -> tf.Tensor:
     return tf.where(_is_nonzero(x))
+
+
+def transpose(x: tf.Tensor, perm: tuple[int, ...]) -> tf.Tensor:
+    return tf.transpose(x, tf.constant(perm, tf.int32))
+
+
+def reduce_sum(x: tf.Tensor, summed: tuple[int, ...]) -> tf.Tensor:
+    return tf.cast(tf.reduce_sum(_widened(x), tf.constant(summed, tf.int32)), x.dtype)
+
+
+def add(x: tf.Tensor, y: tf.Tensor, promoted: str) -> tf.Tensor:
+    x, y = tf.cast(x, promoted), tf.cast(y, promoted)
+    # Half precision is added in float32, since the gradient of a broadcast is a sum.
+    return tf.cast(_widened(x) + _widened(y), promoted) if x.dtype.is_floating else x + y

@@ -54,6 +54,7 @@ def test_the_manual_names_every_key_and_function(checkout):
         spec_keys.SPEC,
         spec_keys.INPUT,
         spec_keys.HINTS,
+        spec_keys.CALL_HINTS,
         spec_keys.ATTR,
         spec_keys.OUTPUT,
         spec_keys.RULE,

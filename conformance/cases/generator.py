@@ -16,12 +16,12 @@ from opspec.codegen.model import Op
 from opspec.conformance.case import Case
 from opspec.conformance.cases.faults import faults
 from opspec.conformance.cases.filling import Filler
-from opspec.conformance.cases.recipes import HUGE, Recipe, Recipes
+from opspec.conformance.cases.recipes import Recipe, Recipes
 from opspec.conformance.cases.signatures import Signatures
 from opspec.conformance.cases.steering import WHERE, Steering, blame, keeps_hints
 from opspec.conformance.cases.values import FURTHER_THEMES, THEMES, Random
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, PastLimit, interpret
-from opspec.conformance.kinds import LAYOUTS, ORDINARY_ELEMENTS, TILES
+from opspec.conformance.kinds import LAYOUTS, ORDINARY_ELEMENTS
 from opspec.conformance.tensors import arrays_in
 
 _FULL_ROUNDS = 3
@@ -98,7 +98,8 @@ class Generator:
                     break
             if profile == "full":
                 cases |= {case.id: case for case in self._models()}
-        if not self._filled and any(rule.startswith(WHERE) for rule in self._obstacles()):
+        # Empty tensors meet any condition on values, so they count only where no others were tried.
+        if self._steering.where and not self._filled and (self._unfilled or not cases):
             raise UsageError(
                 f"found no call of {self._op.name} that meets {self.shortfall().obstacle}"
             )
@@ -184,7 +185,7 @@ class Generator:
             return (
                 themes if fit >= len(themes) else ["plain", *self._rng.sample(themes[1:], fit - 1)]
             )
-        if recipe.purpose == TILES and HUGE <= max(map(max, recipe.sizes.values())) < 2 * HUGE:
+        if recipe.huge and elements <= 10 * _ELEMENTS_A_SIGNATURE:
             return ["plain", "whole"]
         count = next((count for most, count in _TILED_THEMES if elements <= most), 1)
         return ["plain", *itertools.islice(self._with_tiles, count - 1)]
@@ -196,7 +197,14 @@ class Generator:
         layout = self._rng.choice(
             LAYOUTS if elements <= ORDINARY_ELEMENTS else LAYOUTS[:1] * 4 + LAYOUTS
         )
-        filled = [filler.valid(theme) for theme in self._themes(recipe, elements)]
+        try:
+            filled = [filler.valid(theme) for theme in self._themes(recipe, elements)]
+        except UNEVALUABLE:
+            asked = [rule.id for rule in op.rules if rule.on_values and rule.id.startswith(WHERE)]
+            if not asked:
+                raise
+            self._unfilled[asked[0]] += 1  # Such as an order among complex numbers.
+            return []
         if all(array.size for array in arrays_in(signature)):
             self._filled += any(not broken for _, broken in filled)
             if all(broken for _, broken in filled) and all(map(all, recipe.sizes.values())):

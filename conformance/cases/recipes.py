@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opspec._base import dtypes
@@ -14,8 +14,8 @@ from opspec.conformance.kinds import ORDINARY_ELEMENTS, TILES
 
 #: The value of an attribute that a call leaves out.
 OMITTED = object()
-#: The least of the sizes that put the last thirty-second of a dimension past 2**16.
-HUGE = 68_000
+# The least of the sizes that put the last thirty-second of a dimension past 2**16.
+_HUGE = 68_000
 
 _SCALES = ("small", "medium", "empty", "small", "unit")
 # Past int8 and uint8, and past the counts at which bfloat16 and float16 stop adding ones.
@@ -48,6 +48,9 @@ class Recipe:
     purpose: str = ""
     #: What a real model asks of the call.
     conditions: tuple[Formula, ...] = ()
+    #: The size that should pass 2**16, if that is the recipe's aim, and what a tensor may have for that.
+    huge: str = ""
+    more_elements: int = 0
 
     @property
     def is_large(self) -> bool:
@@ -159,7 +162,8 @@ class Recipes:
             for pool in (_WHOLE_TILES + _PART_TILES,) if number else (_PART_TILES, _WHOLE_TILES):
                 yield self._tiled(triple, rng.choices(pool, k=3), 300_000)
         for name in self._names:
-            yield self._tiled([name], [HUGE + rng.randrange(4000)], 220_000)
+            recipe = self._tiled([name], [_HUGE + rng.randrange(4000)], 220_000)
+            yield replace(recipe, huge=name, more_elements=72_000 * 128 * (millions > 2))
         by_input = [
             self._slots([dim.name for dim in tensor.shape.dims if dim.name in self._names])
             for tensor in self._op.inputs
@@ -172,5 +176,5 @@ class Recipes:
     def models(self) -> Iterator[Recipe]:
         """Yield two recipes for each real model whose sizes the spec gives."""
         for model, conditions in self._op.sizes.items():
-            for choices in (self._tiled([], [HUGE], 0).choices, self._deal("model")):
+            for choices in (self._tiled([], [_HUGE], 0).choices, self._deal("model")):
                 yield Recipe("beside", choices, purpose=f"model {model}", conditions=conditions)

@@ -19,7 +19,7 @@ from opspec.codegen.model import Op
 from opspec.conformance.cases import moves
 from opspec.conformance.cases.conditions import Condition, conditions, distance
 from opspec.conformance.cases.draws import Draw
-from opspec.conformance.cases.recipes import HUGE, Recipe, options, size_names
+from opspec.conformance.cases.recipes import Recipe, options, size_names
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, PastLimit, interpret
 from opspec.conformance.tensors import arrays_in
 
@@ -42,6 +42,8 @@ class _Found(NamedTuple):
     largest: int
     total: int
     rank: int
+    #: Whether the rules allowed the recipe's sizes.
+    kept_sizes: bool = True
 
 
 def numbers_in(value: Any) -> list[int]:
@@ -49,6 +51,10 @@ def numbers_in(value: Any) -> list[int]:
     if isinstance(value, tuple):
         return [number for item in value for number in numbers_in(item)]
     return [value] if type(value) is int else []
+
+
+def _is_huge(found: _Found, name: str) -> bool:
+    return sum(numbers_in(found.draw.chosen.get(name))) >= 2**16
 
 
 def _drift(draw: Draw) -> float:
@@ -124,15 +130,13 @@ class Signatures:
             self.given_up[blamed] += 1
             self.obstacles += self.unmet
             return None
-        for name, (size, *others) in recipe.sizes.items():
-            reached = sum(numbers_in(found.draw.chosen.get(name)))
-            if (
-                len(recipe.sizes) == 1
-                and not others
-                and HUGE <= size < 2 * HUGE
-                and reached < 2**16
-            ):
-                self.held[name] = blamed
+        if name := recipe.huge:
+            if found.kept_sizes and not _is_huge(found, name) and recipe.more_elements:
+                larger = self._search(recipe, recipe.more_elements)
+                found = larger if larger and _is_huge(larger, name) else found
+            self.held[name] = _TOO_LARGE if found.kept_sizes else blamed
+            if _is_huge(found, name):
+                del self.held[name]
         return found.draw.arguments()
 
     def _search(self, recipe: Recipe, elements: int) -> _Found | None:
@@ -142,7 +146,7 @@ class Signatures:
             start = self._any_choices(replace(recipe, sizes={})) if is_late else recipe
             draw = self._solved(self._draw(start), *keeps)
             if draw is not None and (found := self._measured(draw)):
-                found = self._fitted(found, elements)
+                found = self._fitted(found, elements)._replace(kept_sizes=keeps[1] and not is_late)
                 # The rules alone ask for no more than `floor`, so the rest is the recipe's doing.
                 if found.largest > (2 * elements if elements and not is_late else MOST_ELEMENTS):
                     self.unmet[_TOO_LARGE] += 1
@@ -183,7 +187,7 @@ class Signatures:
                 break
             _, draw, unmet = min(ranked, key=lambda entry: entry[0])
             seen.add(repr(draw.chosen))
-        if unmet:
+        if unmet and not keeps_choices:  # Otherwise another dtype or choice might have met them.
             self.unmet.update({*stuck[-4:], *(condition.rule for condition, _ in unmet)} & {*stuck})
         return None if unmet else draw
 

@@ -95,7 +95,8 @@ def _left_to_full(report: Report) -> list[str]:
         rows = [row for row in report.rows if row.backend == backend and row.passed]
         ops = {row.op for row in rows} - {failure.op for failure in report.failures}
         pairs = {(op, dtype) for op in ops for dtype in report.ops[op]["dtypes"]}
-        left = pairs - {(row.op, dtype) for row in rows for dtype in row.dtypes}
+        run = {(row.op, dtype) for row in rows for dtype in row.dtypes}
+        left = set() if report.steering else pairs - run
         if left or len({row.mode for row in rows}) > 1:
             some = f"{len(left)} of {len(pairs)} pairs of an op and a dtype, and " * bool(left)
             lines.append(
@@ -110,9 +111,13 @@ def _sizes_lines(report: Report) -> list[str]:
         reached[row.op] |= row.sizes
     lines = []
     for op, sizes in reached.items():
-        held = {name: f" (held by {cause})" for name, cause in report.held.get(op, {}).items()}
-        if listed := [f"{name} {size}{held.get(name, '')}" for name, size in sorted(sizes.items())]:
-            lines.append(f"largest sizes: {op}: {', '.join(listed)}")
+        held = report.held.get(op, {})
+        parts = [", ".join(f"{name} {size}" for name, size in sorted(sizes.items()))]
+        parts += [
+            f"{cause} holds {', '.join(name for name in sorted(held) if held[name] == cause)}"
+            for cause in dict.fromkeys(held.values())
+        ]
+        lines += [f"largest sizes: {op}: {'; '.join(parts)}"] * bool(sizes)
     return lines
 
 

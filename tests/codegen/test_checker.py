@@ -56,6 +56,11 @@ MISTAKES = [
     ("ids: [2, 0]", "idz: [2, 0]", "21:27", "did you mean 'ids'?"),
     ("[1, 2, 3]", "[[1], [2, 3]]", "21:16", "one shape"),
     ("format: 1", "format: 1\ninclude: _absent", "2:10", "no fragment '_absent'"),
+    ("0 <= ids < rows", "sorted(side) == ids", "16:21", "found str"),
+    ("0 <= ids < rows", "result_type(rows) == T", "16:26", "found int"),
+    ("examples:", "sizes: {net: {rowz: 5}}\nexamples:", "20:15", "did you mean 'rows'?"),
+    ("examples:", "hints: {where: rows}\nexamples:", "20:16", "expected a condition"),
+    ("[rows], doc", "[rows], hints: {matrix: nice}, doc", "7:48", "well-conditioned"),
     ("types:\n  T", "types:\n\tT", "5:1", "tabs"),
     ("examples:", "---\nexamples:", "21:1", "a second YAML document"),
     (

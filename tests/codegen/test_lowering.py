@@ -82,6 +82,9 @@ SIZES = [
     "prod(shape(x))",
     "sum(n * n for n in shape(x))",
     "max(shape(x))",
+    "sorted(shape(x))[0]",
+    "len([n for n in shape(x) if n > 1])",
+    "sum(n for n in range(4) if n != k if n > 0)",
 ]
 ON_SHAPES = conditions(
     numbers(SIZES),
@@ -92,11 +95,21 @@ ON_SHAPES = conditions(
         "broadcast(shape(x), shape(w))[0] > 1",
         "any(n == 1 for n in shape(x))",
         "dtype(x) in [int8, int32]",
+        "result_type(x, uint8) == int16",
+        "result_type([dtype(w), dtype(x)]) == float32",
+        "sorted(shape(x)) == shape(x)",
     ],
 )
 ON_VALUES = conditions(
     numbers([*SIZES[:6], "x", "x", "w", "x[:, :1]", "position(x, 1)", "sum(x)"]),
-    ["isfinite(w)", "all(x > 0)", "fits(x, int8)", "any(w < 0)"],
+    [
+        "isfinite(w)",
+        "all(x > 0)",
+        "fits(x, int8)",
+        "any(w < 0)",
+        "sorted(x) == x",
+        "sorted(w) <= w",
+    ],
 )
 
 

@@ -31,6 +31,6 @@ def test_each_fault_fails_and_its_twin_passes(own_function, monkeypatch, op, see
             for twin in ("wrong", "right")
         )
         missed += [name] * (not {f.check for f in wrong.failures} - {"exception", "crash"})
-        refused |= {name: failure.message for failure in right.failures}
+        refused |= {(name, failure.check): failure.message for failure in right.failures}
         assert right.rows[0].passed > 300
     assert (missed, refused) == ([], {})

@@ -151,11 +151,18 @@ class Attr:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """`exact`; `rounded`, where zeros may change sign and subnormals flush; a sum of `terms`; or
-    `opaque`, for a result whose layout is the backend's own."""
+    """How near to the reference an output must be."""
 
+    #: `exact`; `rounded`, where zeros may change sign and subnormals flush; `derived` from the
+    #: reference's steps; `sum`, `ulps` or `property`, each with its field below; or `opaque`, for a
+    #: result whose layout is the backend's own.
     kind: str
     terms: Formula | None = None
+    ulps: Formula | None = None
+    #: The function, beside the reference, that judges the output.
+    property: str | None = None
+    #: Whether NaN and either infinity may stand for one another.
+    any_nonfinite: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from opspec._base import dtypes
 from opspec.backend import Backend, Mode
 
 
@@ -17,6 +18,8 @@ class Implementation:
     #: A binding applies the spec's rules, and takes NumPy arrays, variables and every keyword. Any
     #: other function gets only valid calls, with the backend's own tensors.
     is_binding: bool = False
+    #: What its steps may round to, where a bound is derived: one of `dtypes.LEVELS`.
+    intermediates: str = dtypes.DEFAULT_LEVEL
     #: What a report calls a framework's own op.
     title: str = ""
     #: The modules that have the backend's bindings and the shape functions, and the package of the

@@ -81,7 +81,9 @@ MEMBERS = {
     "conformance.recording.Bench": "sample",
 }
 
-SELECTION = "--op --seed --backend --mode --case --impl --device --timeout"
+SELECTION = (
+    "--op --seed --backend --mode --case --impl --device --timeout --where --finite --intermediates"
+)
 COMMANDS = {
     "opspec": "--version",
     "opspec init": "--package --backend",
@@ -103,7 +105,7 @@ COMMANDS = {
     "opspec tpu": "--op --topology --arg --profile --json",
     "opspec docs": "--out --report --audit --tpu",
 }
-PYTEST_FLAGS = "--opspec --opspec-op --opspec-backend --opspec-profile --opspec-seed --opspec-impl"
+PYTEST_FLAGS = "--opspec --opspec-op --opspec-backend --opspec-profile --opspec-seed --opspec-impl --opspec-where --opspec-finite --opspec-intermediates"
 MODES = {
     "numpy": "eager",
     "jax": "eager jit vmap checked export grad eager-x64 jit-x64 grad-x64 tpu-lowering sharded sharded-grad export-symbolic strict strict-grad forward second-grad loop-grad",

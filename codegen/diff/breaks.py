@@ -16,7 +16,16 @@ from opspec.codegen.language.expressions import Expr
 from opspec.codegen.model import Attr, Input, Op, Output
 
 _WIDER_TYPES = {("int", "size"), ("int", "float"), ("list[int]", "list[float]")}
-_ACCURACIES = ("exact", "rounded", "sum", "opaque")
+# How little each kind of accuracy promises. Bounds of different kinds cannot be ranked.
+_LOOSENESS = {
+    "exact": 0,
+    "rounded": 1,
+    "ulps": 2,
+    "sum": 2,
+    "derived": 2,
+    "property": 3,
+    "opaque": 4,
+}
 
 
 def breaks(old: Op, new: Op) -> list[str]:
@@ -125,8 +134,18 @@ def _outputs(old: Op, new: Op, comparable: bool) -> Iterator[str]:
                     written != new_traits[trait][1]
                 )
                 yield f"the output {was.name} changes its {trait}{change}"
-        if _ACCURACIES.index(now.accuracy.kind) > _ACCURACIES.index(was.accuracy.kind):
-            yield f"the output {was.name} is no longer {was.accuracy.kind.replace('sum', 'specified')}"
+        before, after = was.accuracy, now.accuracy
+        if _LOOSENESS[after.kind] > _LOOSENESS[before.kind]:
+            promise = before.kind if before.kind in ("exact", "rounded") else "specified"
+            yield f"the output {was.name} is no longer {promise}"
+        elif before.ulps and after.ulps and _is_more(after.ulps.expr, before.ulps.expr):
+            yield f"the output {was.name} may be off by {after.ulps.source} ULPs, not {before.ulps.source}"
+        if after.any_nonfinite and not before.any_nonfinite:
+            yield f"the output {was.name} no longer tells NaN from infinity"
+
+
+def _is_more(new: Expr, old: Expr) -> bool:
+    return new.form == old.form == "literal" and bool(new.value > old.value)
 
 
 def _rules(old: Op, new: Op) -> Iterator[str]:

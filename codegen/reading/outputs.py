@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from opspec.codegen.language import functions
 from opspec.codegen.language.expressions import DTYPE, FLOAT, RUN, Expr
 from opspec.codegen.language.parser import Scope
@@ -31,17 +33,33 @@ def read_output(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> O
             read.note(found[name], f"{name!r} is for tensors; a {kind} output has none")
     loop, scope = read.loop(found.get("for"), scope)
     pattern = read.pattern(found.get("shape"), scope) if kind == "tensor" else None
-    accuracy = Accuracy("exact")
-    if isinstance(stated := found.get("accuracy"), Mapping):
-        terms = read.record(stated, spec_keys.ACCURACY).get("terms")
-        accuracy = Accuracy("sum", read.formula(terms, scope, _number_or_none))
-    elif stated:
-        accuracy = Accuracy(read.choice(stated, "accuracy", spec_keys.ACCURACIES))
+    accuracy = _accuracy(read, found.get("accuracy"), scope)
+    if kind != "tensor" and accuracy.kind in ("derived", "ulps", "property"):
+        read.note(
+            found["accuracy"], f"this accuracy is for tensors; a {kind} output is exact or opaque"
+        )
+    if read.choice(found.get("nonfinite"), "nonfinite", spec_keys.NONFINITE, "same") == "any":
+        accuracy = replace(accuracy, any_nonfinite=True)
     dtype = read.formula(found.get("dtype"), scope, of_type(DTYPE))
     shape = _shape_expression(pattern) if pattern else None
     return Output(
         key.text, read.text(found.get("doc")), kind, dtype, pattern, shape, loop, accuracy
     )
+
+
+def _accuracy(read: FormulaReader, node: Node | None, scope: Scope) -> Accuracy:
+    if not isinstance(node, Mapping):
+        return Accuracy(read.choice(node, "accuracy", spec_keys.ACCURACIES, "exact"))
+    found = read.record(node, spec_keys.ACCURACY)
+    if len(found) > 1 or not node.entries:
+        read.note(node, "an accuracy has just one of the keys 'terms', 'ulps' and 'property'")
+    if "ulps" in found:
+        return Accuracy("ulps", ulps=read.formula(found["ulps"], scope, of_type(FLOAT)))
+    if "property" in found:
+        if not (name := read.text(found["property"])).isidentifier():
+            read.note(found["property"], f"'property' is {spec_keys.ACCURACY.optional['property']}")
+        return Accuracy("property", property=name)
+    return Accuracy("sum", read.formula(found.get("terms"), scope, _number_or_none))
 
 
 def _number_or_none(expr: Expr) -> Expr:

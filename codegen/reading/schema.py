@@ -76,7 +76,11 @@ def _spec(whole: bool) -> Schema:
         spec_keys.OUTPUT,
         dtype=_either({"enum": dtypes.ALL}, {"type": "string"}),
         shape=shape,
-        accuracy=_either({"enum": spec_keys.ACCURACIES}, record(spec_keys.ACCURACY)),
+        accuracy=_either(
+            {"enum": spec_keys.ACCURACIES},
+            record(spec_keys.ACCURACY) | {"minProperties": 1, "maxProperties": 1},
+        ),
+        nonfinite={"enum": spec_keys.NONFINITE},
         kind={"enum": spec_keys.OUTPUT_KINDS},
     )
     outcomes: dict[str, Schema] = {

@@ -9,7 +9,8 @@ FORMAT = 1
 TODO = "TODO"
 INPUT_KINDS = ("tensor", "variable", "nested")
 OUTPUT_KINDS = ("tensor", "nested", "bool")
-ACCURACIES = ("exact", "rounded", "opaque")
+ACCURACIES = ("exact", "rounded", "derived", "opaque")
+NONFINITE = ("same", "any")
 COMPILED = {
     "zero": "the elements that it would read are zero, and pass no gradient",
     "drop": "the element is left out, and gets no gradient",
@@ -115,15 +116,20 @@ OUTPUT = Keys(
     {
         "dtype": "an expression for the dtype",
         "shape": "a shape pattern",
-        "accuracy": "exact, rounded, opaque, or {terms: ...} for a sum",
+        "accuracy": "exact, rounded, derived, opaque, {ulps: ...}, {property: ...}, or {terms: ...} for a sum",
+        "nonfinite": "same (the default), or any if NaN and either infinity may stand for one another",
         "kind": "tensor (the default), nested for tuples of tensors, or bool for a Python bool",
         "for": "'i in list', for a list of tensors",
     },
 )
 ACCURACY = Keys(
     "an accuracy",
-    {"terms": "an expression for the most terms in one sum; None where the output is exact"},
     {},
+    {
+        "terms": "an expression for the most terms in one sum; None where the output is exact",
+        "ulps": "an expression for the greatest error, in units in the last place",
+        "property": "the name of a function, beside the reference, that judges the output",
+    },
 )
 RULE = Keys(
     "a rule",

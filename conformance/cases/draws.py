@@ -198,7 +198,9 @@ class Draw(dict[str, Any]):
     def item(self, attr: Attr) -> Any:
         """Draw an attribute's value, or for a list one of its items."""
         if attr.item_type == "dtype" and not attr.choices:
-            return self.rng.choice([*[self[name] for name in self.op.types] * 30, *dtypes.ALL])
+            return self.rng.choice(
+                [*[self[name] for name in self.op.types] * 30, *dtypes.GROUPS["any"]]
+            )
         if attr.choices or attr.item_type in ("bool", "str"):
             return self.rng.choice(
                 attr.choices or {"str": ("",)}.get(attr.item_type, (False, True))

@@ -42,7 +42,7 @@ def faults(
             if t.type_variable == variable and isinstance(arguments.get(t.name), np.ndarray)
         ]
         dtype = rng.choice(
-            [name for name in dtypes.ALL if name not in op.types[variable]] or ["str"]
+            [name for name in dtypes.GROUPS["any"] if name not in op.types[variable]] or ["str"]
         )
         yield dtype, arguments | {name: np.zeros(arguments[name].shape, dtype) for name in sharing}
 
@@ -62,7 +62,7 @@ def _input_faults(tensor: Input, value: Any, rng: random.Random) -> Iterator[tup
 
 
 def _array_faults(tensor: Input, array: Array, rng: random.Random) -> Iterator[tuple[str, Array]]:
-    refused = [name for name in dtypes.ALL if name not in tensor.dtypes] or ["str"]
+    refused = [name for name in dtypes.GROUPS["any"] if name not in tensor.dtypes] or ["str"]
     for dtype in (rng.choice(refused), rng.choice(tensor.dtypes)):
         yield dtype, np.zeros(array.shape, dtype)
     shape = list(array.shape)
@@ -100,7 +100,10 @@ def _attr_faults(attr: Attr, verdict: Verdict, rng: random.Random) -> Iterator[t
         ]
         changes += [("other", rng.randint(-6, 9)), ("zero", 0)]
     else:
-        others = {"dtype": dtypes.ALL, "bool": (False, True)}.get(
+        usual = dtypes.GROUPS["any"]
+        # Where the choices are all of the usual dtypes, only a newer one breaks their rule.
+        named = dtypes.ALL[len(usual) :] if attr.choices == usual else usual
+        others = {"dtype": named, "bool": (False, True)}.get(
             attr.item_type, ("other", *attr.choices)
         )
         changes += [("other", rng.choice(others)), ("first", others[0])]

@@ -70,8 +70,12 @@ class Filler:
         self._read = {t.name for r in self._rules.values() for t in self._reads(r.require.expr)}
         self._has_failed = False
         self._exact = all(
-            not o.accuracy.terms
-            or (not o.loop and self._verdict.value(o.accuracy.terms.expr) is None)
+            o.accuracy.kind in ("exact", "rounded", "opaque")
+            or (
+                o.accuracy.terms
+                and not o.loop
+                and self._verdict.value(o.accuracy.terms.expr) is None
+            )
             for o in op.outputs
         )
         numbers = [v for v in self._verdict.names.values() if type(v) is int]

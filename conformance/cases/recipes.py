@@ -16,6 +16,7 @@ from opspec.conformance.kinds import ORDINARY_ELEMENTS, TILES
 OMITTED = object()
 # The least of the sizes that put the last thirty-second of a dimension past 2**16.
 _HUGE = 68_000
+_PROBES = 24
 
 _SCALES = ("small", "medium", "empty", "small", "unit")
 # Past int8 and uint8, and past the counts at which bfloat16 and float16 stop adding ones.
@@ -137,6 +138,13 @@ class Recipes:
         depth = 3 if len(self._names) == 1 else 2
         return [name for name in names for _ in range(depth if name in self._runs else 1)]
 
+    def _are_apart(self, *names: str) -> bool:
+        """Say whether inputs have each of these dimensions, and no tensor has them all."""
+        patterns = [t.shape for t in self._op.inputs], [o.pattern for o in self._op.outputs]
+        inputs, outputs = ([{d.name for d in p.dims} for p in each if p] for each in patterns)
+        is_shared = any(shape.issuperset(names) for shape in inputs + outputs)
+        return set().union(*inputs).issuperset(names) and not is_shared
+
     def _together(self, count: int, most: int) -> list[tuple[str, ...]]:
         found = list(dict.fromkeys(itertools.combinations(self._slots(self._names), count)))
         self._rng.shuffle(found)
@@ -162,7 +170,9 @@ class Recipes:
             for pool in (_WHOLE_TILES + _PART_TILES,) if number else (_PART_TILES, _WHOLE_TILES):
                 yield self._tiled(triple, rng.choices(pool, k=3), 300_000)
         for name in self._names:
-            recipe = self._tiled([name], [_HUGE + rng.randrange(4000)], 220_000)
+            # What indexes or searches a huge dimension needs enough elements to reach its end.
+            probes = [other for other in self._names if self._are_apart(name, other)][:1]
+            recipe = self._tiled([name, *probes], [_HUGE + rng.randrange(4000), _PROBES], 220_000)
             yield replace(recipe, huge=name, more_elements=72_000 * 128 * (millions > 2))
         by_input = [
             self._slots([dim.name for dim in tensor.shape.dims if dim.name in self._names])

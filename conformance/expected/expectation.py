@@ -10,9 +10,14 @@ from typing import Any
 import numpy as np
 
 from opspec._base import dtypes
+from opspec.codegen.model import Accuracy
+from opspec.conformance.bounds.array import plain
+from opspec.conformance.bounds.derivation import TERMS_OF_AN_EXACT_SUM, Derived, Span
 from opspec.conformance.case import Case, Stated
 from opspec.conformance.expected.interpreter import Verdict, interpret
 from opspec.conformance.expected.reference import Reference, ReferenceFault
+from opspec.conformance.expected.tracking import Tracked
+from opspec.conformance.expected.ulps import span_in_ulps, ulp
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
@@ -26,8 +31,7 @@ from opspec.conformance.tensors import (
     without_subnormals,
 )
 
-# Leaves room for a kernel that scales its sum, or computes it by a transform.
-_TERMS_OF_AN_EXACT_SUM = 8
+_EXACT = Accuracy("exact")
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,18 @@ class Wanted:
     shape: tuple[int | None, ...]
     values: Array | None
     terms: float | None
+    accuracy: Accuracy = _EXACT
+    #: The shape as the spec has it, with None where the data decides.
+    stated_shape: tuple[int | None, ...] = ()
+    ulps: float | None = None
+
+    @property
+    def is_derived(self) -> bool:
+        return self.accuracy.kind == "derived"
+
+    @property
+    def any_nonfinite(self) -> bool:
+        return self.accuracy.any_nonfinite and is_inexact(self.dtype)
 
 
 class Expectation:
@@ -50,6 +66,9 @@ class Expectation:
             map_arrays(_narrowed, dict(case.arguments)) if narrows else dict(case.arguments)
         )
         self.verdict: Verdict = interpret(case.op, self.arguments, reference.evaluator(narrows))
+        #: Whether some output's bound comes from the reference's own steps.
+        self.is_derived = any(output.accuracy.kind == "derived" for output in case.op.outputs)
+        self._derived: dict[str, Derived] = {}
         #: The first input with an integer that the backend cannot hold.
         self.unfit = next(
             (
@@ -77,11 +96,13 @@ class Expectation:
     def _hangs_on_subnormals(self) -> bool:
         """Whether a rounded result changes when subnormal inputs are flushed to zero, as they may be."""
         op = self.case.op
-        rounded = [output.accuracy.kind == "rounded" for output in op.outputs]
+        rounded = [output.accuracy.kind in ("rounded", "ulps") for output in op.outputs]
         if not (any(rounded) and "subnormal" in self.case.kinds and self.verdict.runs):
             return False
         flushed = {
-            t.name: map_arrays(lambda a: exact(without_subnormals(a)), self.verdict.names[t.name])
+            t.name: map_arrays(
+                lambda a: self.widened(without_subnormals(a)), self.verdict.names[t.name]
+            )
             for t in op.inputs
         }
         ways = (self.results, self.call(self.exact_names() | flushed))
@@ -102,6 +123,7 @@ class Expectation:
         """Free the results, and what else the case has kept that is derived from them."""
         for name in ("results", "wanted", "_magnitudes", "bounds"):
             vars(self).pop(name, None)
+        self._derived.clear()
         for key in set(self.case.memo) - {False, True}:
             del self.case.memo[key]
 
@@ -111,20 +133,36 @@ class Expectation:
         outputs = None
         gives = self.verdict.runs and not self.unspecified and not (broken and op.effects)
         if gives and all(output.accuracy.kind != "opaque" for output in op.outputs):
-            tensors = iter(cast(wanted.values, wanted.dtype) for wanted in self.wanted)
-            outputs = dict(zip((output.name for output in op.outputs), self.results, strict=True))
-            for output in (output for output in op.outputs if output.kind == "tensor"):
-                listed = outputs[output.name]
-                outputs[output.name] = (
-                    tuple(next(tensors) for _ in listed) if output.loop else next(tensors)
-                )
+            outputs = self.by_output([cast(wanted.values, wanted.dtype) for wanted in self.wanted])
         if broken:
             return Stated(rule=broken[0].rule, error=broken[0].error, compiled=outputs)
         return Stated(outputs=outputs)
 
+    def by_output(self, tensors: list[Array]) -> dict[str, Any]:
+        """Return the reference's outputs by name, with these in place of its tensors."""
+        declared, given = self.case.op.outputs, iter(tensors)
+        outputs = dict(zip((output.name for output in declared), self.results, strict=True))
+        for output in (output for output in declared if output.kind == "tensor"):
+            listed = outputs[output.name]
+            outputs[output.name] = (
+                tuple(next(given) for _ in listed) if output.loop else next(given)
+            )
+        return outputs
+
+    def widened(self, array: Array) -> Array:
+        """Return a tensor as the reference and the properties get it."""
+        is_ordinary = self._is_vectorised and dtype_of(array) not in dtypes.COMPLEX
+        return plain(array) if is_ordinary else exact(array)
+
+    @cached_property
+    def _is_vectorised(self) -> bool:
+        """Whether integers are int64. Python's own never overflow, but much of NumPy refuses them."""
+        kinds = {output.accuracy.kind for output in self.case.op.outputs}
+        return not kinds.isdisjoint(("derived", "ulps", "property"))
+
     def exact_names(self) -> dict[str, Any]:
         inputs = {
-            tensor.name: map_arrays(exact, self.verdict.names[tensor.name])
+            tensor.name: map_arrays(self.widened, self.verdict.names[tensor.name])
             for tensor in self.case.op.inputs
             if tensor.kind != "nested"
         }
@@ -166,17 +204,18 @@ class Expectation:
                     raise ReferenceFault(
                         f"the reference gives {name} the shape {array.shape}, but the spec says {shape}"
                     )
-                terms = output.accuracy.terms
-                count = self.verdict.evaluator.evaluate(terms.expr, names) if terms else 0
-                exactly = output.accuracy.kind == "exact" or not is_inexact(dtype)
+                formulas = output.accuracy.terms, output.accuracy.ulps
+                terms, ulps = (
+                    f and self.verdict.evaluator.evaluate(f.expr, names) for f in formulas
+                )
+                kind = output.accuracy.kind
+                if kind in ("exact", "property") or not (is_inexact(dtype) or kind == "derived"):
+                    terms = ulps = None
+                elif not output.accuracy.terms:
+                    terms = 0
+                found = shape if array is None else array.shape
                 wanted.append(
-                    Wanted(
-                        name,
-                        dtype,
-                        shape if array is None else array.shape,
-                        array,
-                        None if exactly else count,
-                    )
+                    Wanted(name, dtype, found, array, terms, output.accuracy, shape, ulps)
                 )
         return wanted
 
@@ -198,18 +237,51 @@ class Expectation:
     @cached_property
     def bounds(self) -> list[Array]:
         """How far each output may lie from the reference before it is rounded to its dtype."""
-        return list(map(error_bound, self.wanted, self._magnitudes))
+        spans = (self._span(n, dtypes.DEFAULT_LEVEL) for n in range(len(self.wanted)))
+        return [
+            span.radius if span else error_bound(wanted, magnitude)
+            for span, wanted, magnitude in zip(spans, self.wanted, self._magnitudes, strict=True)
+        ]
 
-    def value_bound(self, number: int) -> Array:
-        """Return one of `bounds`. But a sum of small whole numbers is exact in any order, however long."""
+    @cached_property
+    def tracked(self) -> Tracked:
+        op, names = self.case.op, self.verdict.names
+        inputs = {
+            tensor.name: names[tensor.name] for tensor in op.inputs if tensor.kind != "nested"
+        }
+        others = {name: value for name, value in self.exact_names().items() if name not in inputs}
+        return Tracked(self.reference, self.call, others, inputs, [w.dtype for w in self.wanted])
+
+    def derived(self, level: str) -> Derived:
+        """Return a span for every output tensor, at a level of intermediates."""
+        level = level if self.tracked.precision(level).is_narrow else dtypes.DEFAULT_LEVEL
+        if level not in self._derived:
+            self._derived[level] = self.tracked.values(level)
+        return self._derived[level]
+
+    def is_undecided(self, level: str) -> bool:
+        return self.is_derived and not self.unspecified and self.derived(level).is_undecided
+
+    def _span(self, number: int, level: str) -> Span | None:
+        wanted = self.wanted[number]
+        if wanted.values is None:
+            return None
+        if wanted.ulps is not None and wanted.dtype in dtypes.FLOATING:
+            return span_in_ulps(wanted.values, wanted.dtype, wanted.ulps)
+        return self.derived(level).spans[number] if wanted.is_derived else None
+
+    def value_bound(self, number: int, level: str) -> Array | Span:
+        """Return a span, or one of `bounds`. But a sum of small whole numbers is exact in any order."""
+        if span := self._span(number, level):
+            return span
         wanted, magnitude = self.wanted[number], self._magnitudes[number]
         is_exact = (
-            (wanted.terms or 0) > 2 * _TERMS_OF_AN_EXACT_SUM
+            (wanted.terms or 0) > 2 * TERMS_OF_AN_EXACT_SUM
             and _finite_size(magnitude).max(initial=0) < _greatest_whole(wanted.dtype)
             and self._adds_whole_numbers()
         )
         if is_exact:
-            return error_bound(replace(wanted, terms=_TERMS_OF_AN_EXACT_SUM), magnitude)
+            return error_bound(replace(wanted, terms=TERMS_OF_AN_EXACT_SUM), magnitude)
         return self.bounds[number]
 
     def _adds_whole_numbers(self) -> bool:
@@ -223,7 +295,7 @@ class Expectation:
         rng = np.random.RandomState(0)
 
         def refill(array: Array) -> Array:
-            is_inexact = array.dtype != object
+            is_inexact = array.dtype.kind in "fc"
             return np.array(rng.randint(1, 8, array.shape), array.dtype) if is_inexact else array
 
         try:
@@ -252,6 +324,8 @@ def _holds_none(value: Any) -> bool:
 def error_bound(wanted: Wanted, magnitude: Array) -> Array:
     if wanted.terms is None or wanted.values is None:
         return np.zeros(())
+    if wanted.ulps is not None:  # The parts of a complex number are measured by its size.
+        return (wanted.ulps + 1) * ulp(cast(wanted.values, "complex128"), wanted.dtype)
     limits = float_limits(dtypes.accumulator(wanted.dtype))
     with np.errstate(all="ignore"):
         size = np.fmax(_finite_size(magnitude), _finite_size(wanted.values))
@@ -269,7 +343,7 @@ def _finite_size(values: Array) -> Array:
 
 
 def _sizes(array: Array) -> Array:
-    return array if array.dtype == object else _finite_size(array).astype(array.dtype)
+    return _finite_size(array).astype(array.dtype) if array.dtype.kind in "fc" else array
 
 
 def _narrowed(array: Array) -> Array:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec.conformance.bounds.precision import Unsupported
 from opspec.conformance.contract import Contract
 from opspec.conformance.expected import watch
 from opspec.conformance.expected.budget import Budget, OverBudget
@@ -93,6 +94,10 @@ class Reference:
         except BaseException as error:
             if isinstance(error, (ReferenceFault, *passes)):
                 raise
+            # NumPy raises its own error from ours when an array's element cannot be set.
+            if isinstance(cause := error.__cause__ or error, Unsupported):
+                place = place_of(error, self.contract.reference_module)
+                raise ReferenceFault(f"no bound can be derived for {cause} ({place})") from error
             misdeed = _misdeed(error, self.contract.reference_module)
             raise ReferenceFault(f"the reference {misdeed}") from error
         finally:
@@ -151,6 +156,21 @@ class Reference:
             )
         return made
 
+    def objection(self, name: str, names: Mapping[str, Any]) -> str:
+        """Ask a property about the outputs among `names`. Say why it refuses them, if it does."""
+        function = self.function(name)
+        arguments = _arguments(name, _parameters(function), names)
+        try:
+            with np.errstate(all="ignore"):
+                answer = self.watched(name, lambda: function(**arguments), passes=(AssertionError,))
+        except AssertionError as error:
+            said = " ".join(str(error).split())[:300]
+            place = place_of(error, self.contract.reference_module)
+            return f"the property {name} does not hold{f': {said}' * bool(said)} ({place})"
+        if answer is not None and np.asarray(answer).dtype != bool:
+            raise ReferenceFault(f"the property {name} must assert, or return bools")
+        return "" if answer is None or np.all(answer) else f"the property {name} does not hold"
+
     def call(
         self, names: Mapping[str, Any], case: str, suffix: str = "", large: int = 0
     ) -> list[Any]:
@@ -176,12 +196,15 @@ class Reference:
                 raise ReferenceFault(f"the reference {name} gives None as {output.name}")
         return results
 
-    def flat(self, outputs: list[Any]) -> list[Array]:
-        """Return the tensors among the outputs."""
+    def tensors(self, outputs: list[Any]) -> list[Any]:
+        """Return the tensors among the outputs, as the reference gave them."""
         pairs = zip(self.op.outputs, outputs, strict=True)
         return [
-            np.asarray(tensor)
+            tensor
             for output, value in pairs
             if output.kind == "tensor"
             for tensor in (value if output.loop else [value])
         ]
+
+    def flat(self, outputs: list[Any]) -> list[Array]:
+        return list(map(np.asarray, self.tensors(outputs)))

@@ -1,4 +1,4 @@
-"""The reference's derivatives, by float64 finite differences. No backend's result enters here."""
+"""The reference's derivatives, by float64 finite differences or from its steps. No backend's result enters."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opspec._base import dtypes
+from opspec.conformance.bounds.derivation import Derived
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.tensors import (
     Array,
@@ -59,6 +60,7 @@ class Slopes:
         case = expectation.case
         self.seed = zlib.crc32(case.id.encode())
         self._slopes: dict[tuple[int, Place, int], Slope | None] = {}
+        self._derived: dict[tuple[str, bool], Derived] = {}
         self._spreads: dict[int, Spread] = {}
         #: The input and the place in its list of each tensor to differentiate by.
         self.sources = [
@@ -102,6 +104,19 @@ class Slopes:
                 )
             )
         return found
+
+    def derived(self, level: str, by_tangents: bool) -> Derived:
+        """Return each source's gradient with its span, for an op whose accuracy is derived."""
+        expectation = self.expectation
+        level = level if expectation.tracked.precision(level).is_narrow else dtypes.DEFAULT_LEVEL
+        if (key := (level, by_tangents)) not in self._derived:
+            given = dict(zip(self.outputs, self.cotangents, strict=True))
+            cotangents = list(map(given.get, range(len(expectation.wanted))))
+            sources = [(name, number) for name, number, _ in self.sources]
+            self._derived[key] = expectation.tracked.gradients(
+                level, sources, cotangents, by_tangents
+            )
+        return self._derived[key]
 
     def _floating(self, names: dict[str, Any]) -> Array:
         tensors = self.expectation.reference.flat(self.expectation.call(names))
@@ -224,7 +239,7 @@ class Slopes:
 
     @cached_property
     def _sums(self) -> bool:
-        return any(wanted.terms for wanted in self.expectation.wanted)
+        return any(w.terms or w.is_derived for w in self.expectation.wanted)
 
     @cached_property
     def carried_error(self) -> float:

@@ -11,7 +11,9 @@ from collections.abc import Callable
 import numpy as np
 
 from opspec._base import dtypes
+from opspec.conformance.bounds.derivation import Span
 from opspec.conformance.expected.expectation import Wanted, shape_matches
+from opspec.conformance.expected.ulps import ulp
 from opspec.conformance.judging.outcome import INFINITY, NAN, ROUNDING, Mismatch
 from opspec.conformance.tensors import (
     Array,
@@ -41,16 +43,37 @@ def _identical(found: Array, wanted: Array) -> Array:
     return np.asarray(np.logical_and.reduce(same))
 
 
+def _between(found: Array, low: Array, high: Array, dtype: str) -> Array:
+    """Say which float64 values lie between ends that are rounded to a floating dtype."""
+    may_be_nan = np.isnan(low)
+    if not dtypes.TABLE[dtype].has_infinity:  # What is too large saturates, or becomes NaN.
+        most = float(float_limits(dtype).max)
+        may_be_nan |= (low < -most) | (high > most)
+        low, high = np.clip(low, -most, most), np.clip(high, -most, most)
+    low, high = (exact(cast(end, dtype)) for end in (low, high))
+    return np.asarray(((low <= found) & (found <= high)) | (may_be_nan & np.isnan(found)))
+
+
 def within(found: Array, wanted: Array, bound: Array | float) -> Array:
     dtype = dtype_of(found)
-    part = dtypes.real_part(dtype)
     wanted = cast(wanted, "complex128" if dtype in dtypes.COMPLEX else "float64")
-    close = []
     with np.errstate(all="ignore"):
-        for a, b in zip(_parts(exact(found)), _parts(wanted), strict=True):
-            low, high = (exact(cast(end, part)) for end in (b - bound, b + bound))
-            close.append(((low <= a) & (a <= high)) | (a == b) | (np.isnan(a) & np.isnan(b)))
+        close = [
+            _between(a, b - bound, b + bound, dtypes.real_part(dtype)) | (a == b)
+            for a, b in zip(_parts(exact(found)), _parts(wanted), strict=True)
+        ]
     return np.asarray(np.logical_and.reduce(close))
+
+
+def inside(found: Array, span: Span) -> Array:
+    dtype, wide = dtype_of(found), cast(found, "float64")
+    if is_inexact(dtype):
+        return np.asarray(_between(wide, span.low, span.high, dtype) | span.is_open)
+    is_near = (np.trunc(span.low) <= wide) & (wide <= np.trunc(span.high))
+    is_certain = (span.low == span.high) & np.isfinite(span.low)
+    # No integer stands for a NaN or an infinity, so any will do.
+    is_near |= ~np.isfinite(span.value)
+    return np.where(is_certain, found == cast(span.value, dtype), is_near)
 
 
 def severity(found: Array, wanted: Array, allowed: Array | float) -> tuple[str, float, int]:
@@ -61,9 +84,9 @@ def severity(found: Array, wanted: Array, allowed: Array | float) -> tuple[str, 
         miss, unit = np.abs(got - due), np.ones(found.shape)
         is_gross = is_finite = np.isfinite(got) & np.isfinite(due)
         if is_inexact(dtype):
-            limits = float_limits(dtype)
-            unit = float(limits.eps) * np.abs(due) + float(limits.smallest_normal) / _GROSS_ULPS
-            is_gross = is_finite & (miss > _GROSS_ULPS * unit) & (miss > _GROSS_EXCESS * allowed)
+            unit = ulp(due, dtype)
+            least = _GROSS_ULPS * unit + float(float_limits(dtype).smallest_normal)
+            is_gross = is_finite & (miss > least) & (miss > _GROSS_EXCESS * allowed)
         excess = np.where(is_finite, np.nan_to_num(miss / (allowed + unit / 2)), 0)
     is_nan = np.isnan(got) | np.isnan(due)
     kinds = {"": is_gross, NAN: is_nan, INFINITY: ~is_finite, ROUNDING: is_finite}
@@ -72,7 +95,29 @@ def severity(found: Array, wanted: Array, allowed: Array | float) -> tuple[str, 
     return kind, float(excess[worst]), worst
 
 
-def compare(found: Array, wanted: Wanted, bound: Callable[[], Array]) -> Mismatch | None:
+def _figure(number: float) -> str:
+    return f"{number:,.0f}" if 100 <= number < 1e6 else f"{number:.3g}"
+
+
+def _judged(found: Array, wanted: Wanted, bound: Array | Span | None) -> tuple[Array, Array, Array]:
+    """Return which elements are right, the exact values, and how far on its side each may lie."""
+    assert wanted.values is not None
+    if isinstance(bound, Span):
+        due, ok = bound.value, inside(found, bound)
+        may_overflow = ~np.isfinite(cast(np.maximum(bound.high, -bound.low), wanted.dtype))
+        with np.errstate(all="ignore"):
+            allowed = np.where(cast(found, "float64") > due, bound.high - due, due - bound.low)
+    else:
+        due, rounded = wanted.values, cast(wanted.values, wanted.dtype)
+        ok = _identical(found, rounded) if bound is None else within(found, due, bound)
+        may_overflow = ~np.isfinite(rounded)
+        allowed = np.broadcast_to(0.0 if bound is None else bound, found.shape)
+    if wanted.any_nonfinite:
+        ok = ok | (may_overflow & ~np.isfinite(found))
+    return ok, due, allowed
+
+
+def compare(found: Array, wanted: Wanted, bound: Callable[[], Array | Span]) -> Mismatch | None:
     """Say how a tensor differs from what is wanted. `bound` is called only if they are not equal."""
     if dtype_of(found) != wanted.dtype:
         return Mismatch(
@@ -80,22 +125,30 @@ def compare(found: Array, wanted: Wanted, bound: Callable[[], Array]) -> Mismatc
         )
     if not shape_matches(found.shape, wanted.shape):
         return Mismatch("shape", f"{wanted.name} has shape {found.shape}, expected {wanted.shape}")
-    if wanted.values is None:
+    if wanted.values is None or found.tobytes() == cast(wanted.values, wanted.dtype).tobytes():
         return None
-    rounded = cast(wanted.values, wanted.dtype)
-    if found.tobytes() == rounded.tobytes():
-        return None
-    allowed = None if wanted.terms is None else np.broadcast_to(bound(), found.shape)
-    ok = _identical(found, rounded) if allowed is None else within(found, wanted.values, allowed)
+    ok, due, allowed = _judged(found, wanted, None if wanted.terms is None else bound())
     if ok.all():
         return None
-    kind, excess, worst = severity(found[~ok], rounded[~ok], 0 if allowed is None else allowed[~ok])
+    rounded = cast(due, wanted.dtype)
+    is_near = is_inexact(wanted.dtype) & np.isfinite(rounded)
+    measured = np.where(is_near, cast(due, "complex128"), cast(rounded, "complex128"))
+    kind, excess, worst = severity(found[~ok], measured[~ok], allowed[~ok])
     place = np.unravel_index(np.flatnonzero(~ok)[worst], ok.shape)
-    margin = f" ± {allowed[place]:.2g}" if allowed is not None and allowed[place] > 1e-30 else ""
+    message = f"{wanted.name}{place_text(place)} is {found[place]!s}, expected {rounded[place]!s}"
+    if 1e-30 < allowed[place] < np.inf:
+        message += f" ± {allowed[place]:.2g}"
+    if wanted.terms is not None and is_near[place] and kind not in (NAN, INFINITY):
+        with np.errstate(all="ignore"):
+            miss = abs(complex(found[place]) - measured[place]) / ulp(measured[place], wanted.dtype)
+        message += f": off by {_figure(float(miss))} ULPs, {_figure(excess)} times the bound"
     count = f" ({np.count_nonzero(~ok)} of {ok.size} differ)" if ok.size > 1 else ""
-    return Mismatch(
-        "value",
-        f"{wanted.name}{place_text(place)} is {found[place]!s}, expected {rounded[place]!s}{margin}{count}",
-        kind,
-        excess,
-    )
+    return Mismatch("value", message + count, kind, excess)
+
+
+def is_uninformative(span: Span, dtype: str) -> bool:
+    """Say whether a span is so wide that anything would pass, or zeros in place of other numbers."""
+    least = float(float_limits(dtype).smallest_normal) if is_inexact(dtype) else 1
+    if not inside(np.zeros(span.value.shape, dtype), span).all():
+        return False
+    return bool(span.value.size and (span.is_open.all() or (np.abs(span.value) >= least).any()))

@@ -77,7 +77,7 @@ def judge_curvature(check: Slopes, hessian: Array) -> Outcome:
     """Compare the Hessian of the weighted outputs along a few pairs of directions."""
     if not hessian.size:
         return PASSED
-    if not check.differentiable:
+    if not (check.differentiable and np.isfinite(check.carried_error)):
         return _OUT_OF_REACH
     surface, rng = _Surface(check), np.random.RandomState(check.seed)
     units = surface.units[surface.units > 0]

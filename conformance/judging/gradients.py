@@ -12,6 +12,7 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.conformance.expected.slopes import KINK, Place, Slope, Slopes
 from opspec.conformance.judging.comparison import severity, within
+from opspec.conformance.judging.derived_gradients import judge_derived
 from opspec.conformance.judging.outcome import NAN, PASSED, Mismatch, Outcome, failed, most_severe
 from opspec.conformance.tensors import (
     Array,
@@ -27,16 +28,23 @@ _PROBES_BY_SIZE = ((60, 8), (600, 3))
 _LEAST_PROBES = 3
 _NO_DERIVATIVE = Outcome(unchecked="the reference has no derivative at values that are not finite")
 _AT_A_KINK = Outcome(unchecked="the reference has no derivative at a tie, a jump or a huge value")
+_NO_SINGLE_VALUE = Outcome(unchecked="an output that a property judges has no single derivative")
 _OVERFLOWS = Outcome(unchecked="the terms of the gradient overflow")
 _TOO_WIDE = Outcome(unchecked="the error that the outputs may have leaves the gradient open")
 
 
-def judge_gradients(slopes: Slopes, gradients: list[Array]) -> Outcome:
+def judge_gradients(
+    slopes: Slopes,
+    gradients: list[Array],
+    level: str = dtypes.DEFAULT_LEVEL,
+    by_tangents: bool = False,
+) -> Outcome:
+    """`by_tangents` says that the gradients were put together from forward-mode derivatives."""
     unchecked, mismatches = "", []
     for source, ((name, number, _), found) in enumerate(
         zip(slopes.sources, gradients, strict=True)
     ):
-        outcome = _judge_source(slopes, source, found)
+        outcome = _judge_source(slopes, source, found, level, by_tangents)
         if outcome.mismatch:
             listed = isinstance(slopes.expectation.arguments[name], tuple)
             message = f"by {name}{f'[{number}]' * listed}, {outcome.mismatch.message}"
@@ -64,11 +72,19 @@ def _recorded(slopes: Slopes, source: int) -> Array | None:
     return arrays_in(stated.gradients[name])[number] if has_it else None  # type: ignore[index, union-attr]
 
 
-def _judge_source(slopes: Slopes, source: int, found: Array) -> Outcome:
+def _judge_source(
+    slopes: Slopes, source: int, found: Array, level: str, by_tangents: bool
+) -> Outcome:
     array = slopes.sources[source][2]
     if (found.shape, found.dtype) != (array.shape, array.dtype):
         forms = [f"{each.dtype}{list(each.shape)}" for each in (found, array)]
         return failed("gradient", f"the gradient is {forms[0]}, expected {forms[1]}")
+    if array.size and any(slopes.expectation.wanted[n].accuracy.property for n in slopes.outputs):
+        return _NO_SINGLE_VALUE
+    if array.size and slopes.expectation.is_derived:
+        if not slopes.differentiable:
+            return _NO_DERIVATIVE
+        return judge_derived(slopes, source, found, level, by_tangents)
     if (recorded := _recorded(slopes, source)) is None:
         return _by_slopes(slopes, source, found) if array.size else PASSED
     wanted, epsilon = exact(recorded), float(float_limits(dtype_of(array)).eps)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import re
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,6 @@ from opspec.conformance.expected.expectation import Expectation, shape_matches
 from opspec.conformance.expected.interpreter import Broken
 from opspec.conformance.expected.slopes import Slopes
 from opspec.conformance.implementation import Implementation
-from opspec.conformance.judging.comparison import compare
 from opspec.conformance.judging.curvature import judge_curvature
 from opspec.conformance.judging.gradients import judge_gradients
 from opspec.conformance.judging.outcome import (
@@ -28,6 +25,7 @@ from opspec.conformance.judging.outcome import (
     mildness,
     most_severe,
 )
+from opspec.conformance.judging.values import judge_values, unjudged_values
 from opspec.conformance.protocol import Foreign, Raised, Reply
 from opspec.conformance.tensors import arrays_in
 
@@ -47,13 +45,22 @@ def judge(
     return Outcome(mismatch) if mismatch else outcome
 
 
+def _is_refused(expectation: Expectation, mode: Mode) -> bool:
+    verdict = expectation.verdict
+    return bool(verdict.broken) and (not verdict.runs or mode.value_rules != "compiled")
+
+
+def gives_outputs(expectation: Expectation, mode: Mode) -> bool:
+    return not (_is_refused(expectation, mode) or expectation.unfit)
+
+
 def _result(
     expectation: Expectation, mode: Mode, reply: Reply, implementation: Implementation
 ) -> Outcome:
     op, verdict, raised = expectation.case.op, expectation.verdict, reply.raised
     if raised and (misfit := _kernel_misfit(op, raised, implementation)):
         return Outcome(misfit)
-    if verdict.broken and (not verdict.runs or mode.value_rules != "compiled"):
+    if _is_refused(expectation, mode):
         return Outcome(error_mismatch(op.name, verdict.broken[0], mode, raised))
     if expectation.unfit:
         rule = rule_id(expectation.unfit, "fits")
@@ -89,25 +96,16 @@ def judge_outputs(
     mismatch = _outputs(expectation, reply, implementation)
     if mismatch and not mildness(mismatch.kind):
         return Outcome(mismatch)
-    outcome = PASSED
+    outcome, level = PASSED, implementation.intermediates
     if mode.gradient:
-        outcome = judge_gradients(Slopes.of(expectation), reply.gradients)
+        by_tangents = mode.derivative != "reverse"
+        outcome = judge_gradients(Slopes.of(expectation), reply.gradients, level, by_tangents)
     if mismatch:
         return Outcome(most_severe([mismatch, outcome.mismatch]))
     if reply.hessian is not None and outcome == PASSED:
         outcome = judge_curvature(Slopes.of(expectation), reply.hessian)
-    unchecked = unjudged_values(expectation)
+    unchecked = unjudged_values(expectation, level)
     return Outcome(unchecked=unchecked) if unchecked and not outcome.mismatch else outcome
-
-
-def unjudged_values(expectation: Expectation) -> str:
-    """Say why none of a call's values can be compared, or nothing if some can or it has none."""
-    outputs = expectation.case.op.outputs
-    if all(o.kind == "tensor" for o in outputs) and all(0 in w.shape for w in expectation.wanted):
-        return ""
-    if all(output.accuracy.kind == "opaque" for output in outputs):
-        return "every output is opaque"
-    return expectation.unspecified
 
 
 def describe_raised(raised: Raised) -> str:
@@ -204,18 +202,8 @@ def _outputs(
     tensors = flatten_outputs(expectation, reply.outputs)
     if isinstance(tensors, Mismatch):
         return tensors
-    stated, mismatches = _stated_tensors(expectation), []
-    for number, wanted in enumerate(expectation.wanted):
-        if (
-            stated
-            and wanted.terms is None
-            and wanted.values is not None
-            and not expectation.narrows
-        ):
-            wanted = replace(wanted, values=stated[number], shape=stated[number].shape)
-        bound = functools.partial(expectation.value_bound, number)
-        mismatches.append(compare(tensors[number], wanted, bound))
-    return most_severe(mismatches)
+    stated = None if expectation.narrows else _stated_tensors(expectation)
+    return judge_values(expectation, tensors, implementation.intermediates, stated)
 
 
 def _stated_tensors(expectation: Expectation) -> list[Any]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from opspec._base import dtypes
 from opspec.conformance.expected.expectation import Expectation
-from opspec.conformance.judging.comparison import compare
 from opspec.conformance.judging.outcome import PASSED, Mismatch, Outcome, failed
-from opspec.conformance.judging.replies import flatten_outputs, unjudged_values
-from opspec.conformance.tensors import cast, dtype_of, exact, is_inexact
+from opspec.conformance.judging.replies import flatten_outputs
+from opspec.conformance.judging.values import judge_values, unjudged_values
+from opspec.conformance.tensors import Array, cast, dtype_of, exact, is_inexact
 
 
 def judge_reference(expectation: Expectation) -> Outcome:
@@ -34,21 +33,18 @@ def judge_reference(expectation: Expectation) -> Outcome:
     )
     if isinstance(tensors, Mismatch):
         return Outcome(tensors)
-    # An example's numbers are typed in decimals, so they are taken as right to about six digits.
-    typed = expectation.case.label.startswith("example")
-    for number, (tensor, wanted) in enumerate(zip(tensors, expectation.wanted, strict=True)):
+    is_typed = expectation.case.label.startswith("example")
 
-        def bound(number: int = number, tensor: Any = tensor) -> Any:
-            digits = (
-                np.nan_to_num(np.abs(exact(tensor)), posinf=0) * 5e-6
-                if typed and is_inexact(dtype_of(tensor))
-                else 0
-            )
-            return expectation.bounds[number] + cast(digits, "float64")
+    def digits(tensor: Array) -> Array:
+        """An example's numbers are typed in decimals, so they are taken as right to about six digits."""
+        if not (is_typed and is_inexact(dtype_of(tensor))):
+            return np.zeros(())
+        return cast(np.nan_to_num(np.abs(exact(tensor)), posinf=0) * 5e-6, "float64")
 
-        if mismatch := compare(tensor, wanted, bound):
-            return failed(
-                mismatch.check,
-                f"{expectation.case.label} disagrees with the reference: its {mismatch.message}",
-            )
-    return Outcome(unchecked=unjudged_values(expectation))
+    if mismatch := judge_values(expectation, tensors, dtypes.DEFAULT_LEVEL, slack=digits):
+        whose = "" if mismatch.check == "property" else "its "
+        message = (
+            f"{expectation.case.label} disagrees with the reference: {whose}{mismatch.message}"
+        )
+        return failed(mismatch.check, message)
+    return Outcome(unchecked=unjudged_values(expectation, dtypes.DEFAULT_LEVEL))

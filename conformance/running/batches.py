@@ -12,7 +12,8 @@ from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.reference import ReferenceFault
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.outcome import Outcome, failed
-from opspec.conformance.judging.replies import judge
+from opspec.conformance.judging.replies import gives_outputs, judge
+from opspec.conformance.judging.values import unjudged_values
 from opspec.conformance.protocol import Reply, Request
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.process import Died
@@ -41,8 +42,9 @@ class Batches:
         # A slow reference should spend its time on the smaller ones.
         for expectation in sorted(expectations, key=lambda e: e.case.size * e.case.is_large):
             try:
-                if expectation.case.is_large and expectation.verdict.runs and not expectation.unfit:
-                    _ = expectation.wanted  # What the reference cannot reach is not run.
+                if expectation.case.is_large and gives_outputs(expectation, self._mode):
+                    # This calls the reference, and what that cannot reach is not run.
+                    unjudged_values(expectation, self._implementation.intermediates)
                 call = _Call(
                     expectation, request_for(expectation, self._mode, self._implementation)
                 )

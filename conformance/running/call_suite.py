@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+from opspec._base import dtypes
 from opspec._base.diagnostics import FileErrors, Location
 from opspec.backend import Mode
 from opspec.conformance.case import Case
@@ -15,6 +16,7 @@ from opspec.conformance.cases.steering import Steering, keeps_hints, parse_where
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Verdict
 from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging import width
 from opspec.conformance.judging.outcome import Outcome
 from opspec.conformance.judging.stated import judge_reference
 from opspec.conformance.protocol import Ready
@@ -24,6 +26,8 @@ from opspec.conformance.running.batches import Batches
 from opspec.conformance.running.planning import Planner
 from opspec.conformance.running.requests import applies, request_for
 from opspec.conformance.running.suite import LimitationsOf, Suite
+
+_CASES_FOR_WIDTH = 100
 
 
 class CallSuite(Suite[Case]):
@@ -76,6 +80,14 @@ class CallSuite(Suite[Case]):
 
     def valid_calls_in(self, case: Case) -> list[Case]:
         return [] if self.broken_rules(case) else [case]
+
+    def loose_outputs(self, valid: list[Case]) -> list[str]:
+        if all(o.accuracy.kind in ("exact", "rounded", "opaque") for o in self.op.outputs):
+            return []
+        small = [case for case in valid if not case.is_large and "empty" not in case.kinds]
+        sample = small[:: len(small) // _CASES_FOR_WIDTH + 1]
+        level = self.selection.intermediates or dtypes.DEFAULT_LEVEL
+        return width.loose_outputs(map(self.expect, sample), level)
 
     def attempt_all(
         self, process: BackendProcess, implementation: Implementation, mode: Mode, cases: list[Case]

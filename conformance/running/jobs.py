@@ -75,6 +75,7 @@ def _gaps(suite: Suite[Any]) -> tuple[list[str], list[Failure]]:
     ]
     # What the user has ruled out is no gap.
     gaps = suite.shortfall.gaps + ([] if suite.selection.where or suite.selection.finite else gaps)
+    gaps += suite.loose_outputs(valid)
     # Empty tensors meet any rule on values, and show nothing.
     if any("empty" not in case.kinds or suite.selection.where for case in valid):
         return gaps, []

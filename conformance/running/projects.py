@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from opspec._base import dtypes
 from opspec._base.backends import is_installed
 from opspec._base.diagnostics import UsageError, display_path, suggestion, warn
 from opspec._base.files import files_below
@@ -31,7 +32,7 @@ def open_session(project: Project, selection: Selection) -> Session:
         selection,
         contracts={op.name: _contract(project, op, golden[op.name]) for op in ops},
         implementations={
-            (op.name, backend.name): _implementation(project, op, backend, selection.implementation)
+            (op.name, backend.name): _implementation(project, op, backend, selection)
             for op in ops
             for backend in backends
         },
@@ -88,12 +89,16 @@ def _contract(project: Project, op: Op, golden: Path) -> Contract:
     )
 
 
-def _implementation(project: Project, op: Op, backend: Backend, own: str | None) -> Implementation:
-    """Return the op's binding on the backend, or the user's `own` function in its place."""
+def _implementation(
+    project: Project, op: Op, backend: Backend, selection: Selection
+) -> Implementation:
+    """Return the op's binding on the backend, or the user's own function in its place."""
+    own = selection.implementation
     implementation = Implementation(
         backend,
         own or "",
         tuple(mode for mode in backend.modes if project.has_mode(op, mode)),
+        intermediates=selection.intermediates or dtypes.DEFAULT_LEVEL,
         bindings=f"{project.package_of(backend)}.{backend.name}",
         shapes=f"{project.spec_package}.shapes",
         kernels=project.kernels_of(backend),

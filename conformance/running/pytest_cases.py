@@ -55,6 +55,7 @@ class Conformance(pytest.File):
             implementation=option("opspec_impl"),
             where=tuple(option("opspec_where")),
             finite=option("opspec_finite"),
+            intermediates=option("opspec_intermediates"),
         )
         try:
             session = open_session(find_project(), selection)

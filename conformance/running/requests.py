@@ -18,6 +18,7 @@ from opspec.conformance.case import Case
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.slopes import Slopes
 from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.replies import gives_outputs
 from opspec.conformance.protocol import Request, Slot
 from opspec.conformance.running.neighbours import other_lane, other_values, symbolic_sizes
 from opspec.conformance.tensors import Array, arrays_in, dtype_of, map_arrays
@@ -58,19 +59,14 @@ def applies(expectation: Expectation, mode: Mode, implementation: Implementation
     ):
         return False  # Which rule comes first depends on what is known while tracing.
     if mode.gradient:
-        gives_outputs = (
-            verdict.runs
-            and not expectation.unfit
-            and (not verdict.broken or mode.value_rules == "compiled")
-        )
+        if not gives_outputs(expectation, mode):
+            return False
         sources = [
             dtype_of(a) for name in case.op.gradient for a in arrays_in(case.arguments.get(name))
         ]
         if mode.derivative != "reverse":
-            return gives_outputs and _suits_tangents(case)
-        return (
-            gives_outputs and bool(sources) and all(dtype in dtypes.FLOATING for dtype in sources)
-        )
+            return _suits_tangents(case)
+        return bool(sources) and all(dtype in dtypes.FLOATING for dtype in sources)
     return True
 
 

@@ -6,6 +6,8 @@ import shlex
 import zlib
 from dataclasses import dataclass, field
 
+from opspec._base import dtypes
+
 SHRINK_SECONDS = 10
 
 
@@ -24,6 +26,8 @@ class Selection:
     #: Conditions on the calls, in the rule language.
     where: tuple[str, ...] = ()
     finite: bool = False
+    #: The level of intermediates, if the user has named one.
+    intermediates: str | None = None
     timeout: float = 60
     #: The most checkers at once.
     jobs: int = 1
@@ -58,5 +62,7 @@ class Selection:
 
     @property
     def steering(self) -> list[str]:
-        """The flags that narrow the calls."""
-        return [f"--where={shlex.quote(text)}" for text in self.where] + ["--finite"] * self.finite
+        """The flags that narrow the calls, or widen their bounds."""
+        flags = [f"--where={shlex.quote(text)}" for text in self.where] + ["--finite"] * self.finite
+        is_wider = self.intermediates == dtypes.STORAGE_LEVEL
+        return flags + [f"--intermediates={self.intermediates}"] * is_wider

@@ -110,6 +110,10 @@ class Suite(ABC, Generic[C]):
         """Return the rule that each of the case's invalid calls of the op must report."""
         return [broken.rule for each in self.verdicts(case, narrows) for broken in each.broken[:1]]
 
+    def loose_outputs(self, valid: list[C]) -> list[str]:
+        """Return a warning for each output whose accuracy is so loose that zeros would pass."""
+        return []
+
     def attempt(
         self, process: BackendProcess, implementation: Implementation, mode: Mode, case: C
     ) -> Outcome:

@@ -44,6 +44,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="draw only calls that meet this expression; repeats",
     )
     group.addoption("--opspec-finite", action="store_true", help="draw only finite inputs")
+    group.addoption(
+        "--opspec-intermediates",
+        choices=("float32", "storage"),
+        help="what a step may round to, where bounds are derived (float32)",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

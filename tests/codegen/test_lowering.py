@@ -84,7 +84,7 @@ SIZES = [
     "max(shape(x))",
     "sorted(shape(x))[0]",
     "len([n for n in shape(x) if n > 1])",
-    "sum(n for n in range(4) if n != k if n > 0)",
+    "sum(n for n in range(4) if n != k and n > 0)",
 ]
 ON_SHAPES = conditions(
     numbers(SIZES),
@@ -166,6 +166,9 @@ def test_a_lowered_rule_agrees_with_the_interpreter(scratch, backend, run, examp
         try:
             run(module.pick, x, w) if run else module.pick(x, w)
         except (errors.OpError, tf.errors.InvalidArgumentError) as error:
+            if run is run_graph and "[known-shape]" in str(error):
+                assert "sorted(shape(x))" in require  # The order of open sizes is not known.
+                return
             assert broken and "[holds]" in str(error)
             assert run is run_graph or error.message == broken[0].message
         else:

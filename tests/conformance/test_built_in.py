@@ -23,7 +23,7 @@ def test_quick_cases_read_rows_from_a_table_that_has_none():
     assert any(
         [table.shape[0] for table in params] == [0] and all(params[0].shape[1:]) and ids.size
         for params, ids in ((c.arguments["params"], c.arguments["ids"]) for c in cases)
-        if params and params[0].ndim
+        if params and all(table.ndim for table in params)
     )
 
 

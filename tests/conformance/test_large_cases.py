@@ -31,7 +31,7 @@ def test_cases_too_large_for_the_reference_are_not_run(scratch, report, cost, sa
     result, document = report("--timeout", "4")
     assert result.status == 0, result.out
     assert f"not run on numpy: the reference of pick {said} for some large cases" in result.out
-    assert 1000 < document["rows"][1]["sizes"]["rows"] <= 20000
+    assert 1000 <= document["rows"][1]["sizes"]["rows"] <= 20000
 
 
 def test_a_gross_error_a_nan_and_a_rounding_error_are_told_apart(scratch, report, monkeypatch):

@@ -147,7 +147,7 @@ def test_a_rule_that_no_case_can_break_is_reported(scratch, opspec):
 
 
 @pytest.mark.parametrize(
-    "rule", ["require: rows == 123456", "require: x * x == 2, compiled: unspecified"]
+    "rule", ["require: rows * rows == 2", "require: x * x == 2, compiled: unspecified"]
 )
 def test_a_rule_that_no_case_can_meet_fails_the_run(scratch, opspec, rule):
     scratch.edit_spec("errors:", f"errors:\n  rare: {{{rule}, raise: ShapeError, message: no}}")
@@ -155,7 +155,7 @@ def test_a_rule_that_no_case_can_meet_fails_the_run(scratch, opspec, rule):
     opspec("generate")
     result = opspec("conform")
     assert result.status == 1
-    assert "the generator cannot meet the rules; most calls break rare" in result.out
+    assert "the generator cannot meet the rules; most calls break the rule rare" in result.out
 
 
 def limit(scratch, fields):

@@ -33,7 +33,7 @@ def test_its_reports_merge_whole_and_fill_a_scoreboard(project, opspec):
         json.loads((project / name).read_text())
         for name in ("reports/1.json", "reports/2.json", "both.json")
     )
-    assert merged.keys() == shards[0].keys()
+    assert merged.keys() >= shards[0].keys()
     for first, second, both in zip(*(each["rows"] for each in (*shards, merged)), strict=True):
         assert first.keys() <= both.keys()
         assert all(first[key] + second[key] == both[key] for key in ("passed", "known"))

@@ -68,8 +68,8 @@ def test_the_reference_sums_over_every_path(frames, blank):
             (loss,) = reference.ctc_loss(
                 np.array([labels], object),
                 logits[None],
-                [length],
-                [frames],
+                np.array([length], object),
+                np.array([frames], object),
                 False,
                 blank,
                 *[holds] * 4,

@@ -100,7 +100,9 @@ class Draft:
         return _yaml(self._docs[name]) if self._docs.get(name) else TODO
 
     def _allowed(self, attr: Any) -> str:
-        names = [_dtype(number) for number in attr.allowed_values.list.type] or list(dtypes.ALL)
+        names = [_dtype(number) for number in attr.allowed_values.list.type] or list(
+            dtypes.GROUPS["any"]
+        )
         kept = [name for name in names if name in dtypes.ALL]
         if not kept:
             raise NoDraft(

@@ -20,6 +20,12 @@ class DType(NamedTuple):
     module: str = "np"
     #: A dtype added after the first release joins no group, since that would change users' specs.
     in_groups: bool = True
+    has_infinity: bool = True
+
+
+def _eight_bits(name: str, has_infinity: bool) -> DType:
+    facts = DType(name, "floating", 8, accumulator="float32", module="ml_dtypes", in_groups=False)
+    return facts._replace(has_infinity=has_infinity)
 
 
 TABLE = {
@@ -40,6 +46,8 @@ TABLE = {
         DType("float64", "floating", 64, narrowed="float32"),
         DType("complex64", "complex", 64, part="float32"),
         DType("complex128", "complex", 128, narrowed="complex64", part="float64"),
+        _eight_bits("float8_e4m3fn", has_infinity=False),
+        _eight_bits("float8_e5m2", has_infinity=True),
     )
 }
 
@@ -57,6 +65,8 @@ NARROWED = {name: dtype.narrowed for name, dtype in TABLE.items() if dtype.narro
 LOW_PRECISION = tuple(name for name, dtype in TABLE.items() if dtype.accumulator)
 #: The dtypes in which a count of a few hundred goes wrong.
 FRAGILE = (*(name for name in INTEGER if TABLE[name].bits == 8), *LOW_PRECISION)
+#: What a kernel's steps may round to: float32 or wider, or also the dtype that its inputs are stored in.
+DEFAULT_LEVEL, STORAGE_LEVEL = LEVELS = ("float32", "storage")
 
 GROUPS = {
     group: tuple(name for name in members if TABLE[name].in_groups)
@@ -99,7 +109,7 @@ def promoted(names: Collection[str]) -> str:
     """Return the first dtype that all of `names` promote to. An integer takes a float's width."""
     holding = [d.name for d in TABLE.values() if all(_holds(d, TABLE[name]) for name in names)]
     if holding[0] in FLOATING and set(names).isdisjoint(FLOATING):
-        return FLOATING[-1]  # No integer dtype holds both uint64 and a signed one.
+        return "float64"  # No integer dtype holds both uint64 and a signed one.
     return next((name for name in holding if name in names), holding[0])
 
 

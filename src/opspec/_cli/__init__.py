@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec import __version__
+from opspec._base import dtypes
 from opspec._base.diagnostics import FileErrors, UsageError
 
 
@@ -89,6 +90,11 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
         help="draw only calls that meet this expression of the rule language; repeats",
     )
     parser.add_argument("--finite", action="store_true", help="draw only finite inputs")
+    parser.add_argument(
+        "--intermediates",
+        choices=dtypes.LEVELS,
+        help="what a step may round to, where bounds are derived (float32)",
+    )
     parser.add_argument(
         "--impl",
         type=_target,

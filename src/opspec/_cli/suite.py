@@ -35,6 +35,7 @@ def selection_of(arguments: Namespace) -> Selection:
         device=arguments.device,
         where=tuple(arguments.where),
         finite=arguments.finite,
+        intermediates=arguments.intermediates,
         timeout=arguments.timeout,
     )
 

@@ -93,12 +93,22 @@ def output_entry(output: Output) -> Entry:
 
 
 def accuracy(output: Output) -> str:
+    any_kind = " Where it is not finite, it may be NaN or either infinity."
+    return _promise(output) + any_kind * output.accuracy.any_nonfinite
+
+
+def _promise(output: Output) -> str:
+    if ulps := output.accuracy.ulps:
+        return f"within {markdown.code(ulps.source)} units in the last place. A subnormal may become zero."
+    if name := output.accuracy.property:
+        return f"it has no single right value. The function {markdown.code(name)}, beside the reference, judges it."
     if terms := output.accuracy.terms:
         exact = ", or exact where that is `None`" * terms.expr.type.optional
         return f"within the error of a sum of {markdown.code(terms.source)} terms in the accumulator's precision, and then one rounding{exact}. Integers are exact."
     return {
         "exact": "exact, signed zeros included. A NaN stays a NaN.",
         "rounded": "correctly rounded. Zero's sign is free, and a subnormal may become zero.",
+        "derived": "within the error that the reference's own steps may have in float32, or in float64 for float64, with sums in any order; and then one rounding.",
         "opaque": "its layout is the backend's own; it is checked through the ops that take it.",
     }[output.accuracy.kind]
 

@@ -14,7 +14,10 @@ from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.numpy.support import Call, Tensor, TensorLike
 
+from . import QrResult
+
 _BOOL = ("bool",)
+_FLOAT32_OR_FLOAT64 = ("float32", "float64")
 _INT32_OR_FLOATING = ("int32", "float16", "bfloat16", "float32", "float64")
 _INT8_OR_INT32_OR_UINT8_OR_FLOATING = ("int8", "int32", "uint8", "float16", "bfloat16", "float32", "float64")
 
@@ -238,6 +241,80 @@ def conv1d(
 
 
 @Call.binding
+def dropout(x: TensorLike, rate: float = 0.5, seed: int = 0, name: str | None = None) -> Tensor:
+    """Set a random share of the elements to zero, and scale up the rest.
+
+    Each element is dropped with probability `rate`, and is otherwise divided by `1 - rate`.
+    Each backend has its own random numbers.
+
+    Parameters
+    ----------
+    x : tensor
+        The values. Shape [dims...]; T (any floating dtype).
+    rate : float, default 0.5
+        The probability that an element is dropped.
+    seed : int, default 0
+        Decides which elements are dropped.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    y : tensor
+        The kept values and the zeros. Shape [dims...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: x-dtype.
+    InvalidArgumentError
+        Rules: rate-type, seed-type, rate-valid, seed-range.
+    """
+    with Call("dropout", name) as _call:
+        x = _call.tensor("x", x, _dtypes.FLOATING)
+        _call.check_dtype("x", x, _dtypes.FLOATING)
+        rate = _call.attr("rate", rate, "float")
+        seed = _call.attr("seed", seed, "int")
+        if not 0 <= rate <= 0.99:
+            raise _call.error(
+                InvalidArgumentError, "rate-valid", "rate must be from 0 to 0.99, not {}", rate,
+            )
+        if not 0 <= seed <= 2147483647:
+            raise _call.error(
+                InvalidArgumentError, "seed-range", "seed is {}, but must be in [0, 2147483647]",
+                seed,
+            )
+        return _call.run(_kernels.dropout, x, rate, seed)
+
+
+@Call.binding
+def exp(x: TensorLike, name: str | None = None) -> Tensor:
+    """Raise e to the power of each element.
+
+    Parameters
+    ----------
+    x : tensor
+        The exponents. Shape [dims...]; T (any floating dtype).
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    y : tensor
+        The powers. Shape [dims...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: x-dtype.
+    """
+    with Call("exp", name) as _call:
+        x = _call.tensor("x", x, _dtypes.FLOATING)
+        _call.check_dtype("x", x, _dtypes.FLOATING)
+        return _call.run(_kernels.exp, x)
+
+
+@Call.binding
 def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     """Multiply two batches of matrices.
 
@@ -339,6 +416,47 @@ def nonzero(x: TensorLike, name: str | None = None) -> Tensor:
             )
         _call.data_decides("count")
         return _call.run(_nonzero_kernel, x)
+
+
+@Call.binding
+def qr(a: TensorLike, name: str | None = None) -> QrResult:
+    """Factor each matrix into an orthonormal one and an upper triangular one.
+
+    A column of `q` may change sign together with its row of `r`, so no one result is the right
+    one.
+
+    Parameters
+    ----------
+    a : tensor
+        The matrices. They must be finite. Shape [batch..., rows, columns]; T (float32 or float64).
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    q : tensor
+        Matrices with orthonormal columns. Shape [batch..., rows, inner]; dtype T.
+    r : tensor
+        Upper triangular matrices. Shape [batch..., inner, columns]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        Rules: a-dtype.
+    ShapeError
+        Rules: a-rank.
+    """
+    with Call("qr", name) as _call:
+        a = _call.tensor("a", a, _FLOAT32_OR_FLOAT64)
+        _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
+        _a_shape = _call.shape(a)
+        if len(_a_shape) < 2:
+            raise _call.error(
+                ShapeError, "a-rank",
+                "a has shape {}, but [batch..., rows, columns] needs rank at least 2", _a_shape,
+            )
+        _result = _call.run(_kernels.qr, a)
+        return QrResult(_result[0], _result[1])
 
 
 @Call.binding

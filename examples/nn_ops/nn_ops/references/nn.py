@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,13 +21,38 @@ def softmax(x: Array, axis: int) -> Array:
     return np.asarray(weights / weights.sum(axis, keepdims=True))
 
 
-def softmax_magnitude(x: Array, axis: int) -> Array:
-    """The exponential turns the rounding error of `x - max(x)` into a relative error.
+def exp(x: Array) -> Array:
+    return np.asarray(np.exp(x))
 
-    That happens once and not for each term, so it is divided by the spec's count of terms.
-    """
-    distance = x.max(axis, keepdims=True, initial=-np.inf) - x
-    return np.asarray(softmax(x, axis) * (1 + distance / (x.shape[axis] + 4)))
+
+def qr(a: Array) -> tuple[Array, Array]:
+    return np.linalg.qr(a)
+
+
+def is_qr(a: Array, q: Array, r: Array, T: str, rows: int, columns: int) -> None:
+    """Householder's method is off by a few roundings for each row and column, of each column's length."""
+    error = 4 * (rows + columns) * np.finfo(T).eps
+    lengths = np.linalg.norm(a, axis=-2, keepdims=True)
+    assert not np.tril(r, -1).any(), "r is not upper triangular"
+    assert (abs(q.mT @ q - np.eye(q.shape[-1])) <= error).all(), "q is not orthonormal"
+    assert (abs(q @ r - a) <= error * lengths).all(), "q @ r is not a"
+
+
+def dropout(x: Array, rate: float, seed: int) -> Array:
+    return np.where(np.random.default_rng(seed).random(x.shape) >= rate, x / (1 - rate), 0)
+
+
+def is_dropout(x: Array, y: Array, rate: float, T: str) -> None:
+    limits, scaled = ml_dtypes.finfo(T), x / (1 - rate)
+    # The rate, the factor and the product are rounded. Subtracting from 1 magnifies the first.
+    error = float(limits.eps) * (2 + 1 / (1 - rate))
+    is_kept = np.isclose(y, scaled, error, float(limits.smallest_normal), equal_nan=True)
+    is_kept |= np.isinf(y) & (y * scaled > 0) & (abs(scaled) * (1 + error) > float(limits.max))
+    assert (is_kept | (y == 0)).all(), "an element is neither dropped nor scaled"
+    # By Hoeffding's inequality, a right kernel fails this once in 10**12 calls at most.
+    shows = abs(x) > float(limits.smallest_normal)
+    count, dropped = shows.sum(), (shows & (y == 0)).sum()
+    assert abs(dropped - rate * count) <= np.sqrt(15 * count), f"{dropped} of {count} are dropped"
 
 
 def where(condition: Array, x: Array, y: Array) -> Array:

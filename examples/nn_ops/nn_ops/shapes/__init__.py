@@ -3,25 +3,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from opspec.runtimes.families import on_first_use as _on_first_use
-from opspec.runtimes.shapes import Call
+from opspec.runtimes.shapes import Call, ShapeDtype
 
 __all__ = [
-    "add", "concat", "conv1d", "matmul", "nonzero", "reduce_sum", "rms_norm", "softmax",
-    "transpose", "where",
+    "QrResult", "add", "concat", "conv1d", "dropout", "exp", "matmul", "nonzero", "qr",
+    "reduce_sum", "rms_norm", "softmax", "transpose", "where",
 ]
+
+
+@Call.result_class
+class QrResult(NamedTuple):
+    """The outputs of `qr`."""
+
+    q: ShapeDtype
+    r: ShapeDtype
 
 
 if TYPE_CHECKING:
     from ._nn import (
-        add, concat, conv1d, matmul, nonzero, reduce_sum, rms_norm, softmax, transpose, where,
+        add, concat, conv1d, dropout, exp, matmul, nonzero, qr, reduce_sum, rms_norm, softmax,
+        transpose, where,
     )
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._nn": [
-            "add", "concat", "conv1d", "matmul", "nonzero", "reduce_sum", "rms_norm", "softmax",
-            "transpose", "where",
+            "add", "concat", "conv1d", "dropout", "exp", "matmul", "nonzero", "qr", "reduce_sum",
+            "rms_norm", "softmax", "transpose", "where",
         ],
     })

@@ -10,7 +10,10 @@ from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, ShapeDtype, TensorLike
 
+from . import QrResult
+
 _BOOL = ("bool",)
+_FLOAT32_OR_FLOAT64 = ("float32", "float64")
 _INT32_OR_FLOATING = ("int32", "float16", "bfloat16", "float32", "float64")
 _INT8_OR_INT32_OR_UINT8_OR_FLOATING = ("int8", "int32", "uint8", "float16", "bfloat16", "float32", "float64")
 
@@ -165,6 +168,47 @@ def conv1d(
         return _call.describe((batch, windows, features), T)
 
 
+def dropout(x: TensorLike, rate: float = 0.5, seed: int = 0, name: str | None = None) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `dropout`.
+
+    Set a random share of the elements to zero, and scale up the rest.
+    """
+    with Call("dropout", name) as _call:
+        x = _call.tensor("x", x, _dtypes.FLOATING)
+        _call.check_dtype("x", x, _dtypes.FLOATING)
+        _x_dtype = _call.dtype(x)
+        T = _x_dtype
+        rate = _call.attr("rate", rate, "float")
+        seed = _call.attr("seed", seed, "int")
+        if not 0 <= rate <= 0.99:
+            raise _call.error(
+                InvalidArgumentError, "rate-valid", "rate must be from 0 to 0.99, not {}", rate,
+            )
+        if not 0 <= seed <= 2147483647:
+            raise _call.error(
+                InvalidArgumentError, "seed-range", "seed is {}, but must be in [0, 2147483647]",
+                seed,
+            )
+        _x_shape = _call.shape(x)
+        dims = _x_shape
+        return _call.describe(dims, T)
+
+
+def exp(x: TensorLike, name: str | None = None) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `exp`.
+
+    Raise e to the power of each element.
+    """
+    with Call("exp", name) as _call:
+        x = _call.tensor("x", x, _dtypes.FLOATING)
+        _call.check_dtype("x", x, _dtypes.FLOATING)
+        _x_dtype = _call.dtype(x)
+        T = _x_dtype
+        _x_shape = _call.shape(x)
+        dims = _x_shape
+        return _call.describe(dims, T)
+
+
 def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `matmul`.
 
@@ -229,6 +273,31 @@ def nonzero(x: TensorLike, name: str | None = None) -> ShapeDtype:
                 ShapeError, "has-an-axis", "x must have an axis, since a scalar has no position",
             )
         return _call.describe((count, len(_x_shape)), _call.narrow("int64"))
+
+
+def qr(a: TensorLike, name: str | None = None) -> QrResult:
+    """The shapes and dtypes of the outputs of `qr`.
+
+    Factor each matrix into an orthonormal one and an upper triangular one.
+    """
+    with Call("qr", name) as _call:
+        a = _call.tensor("a", a, _FLOAT32_OR_FLOAT64)
+        _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
+        _a_dtype = _call.dtype(a)
+        T = _a_dtype
+        _a_shape = _call.shape(a)
+        if len(_a_shape) < 2:
+            raise _call.error(
+                ShapeError, "a-rank",
+                "a has shape {}, but [batch..., rows, columns] needs rank at least 2", _a_shape,
+            )
+        batch = _a_shape[:-2]
+        rows = _a_shape[-2]
+        columns = _a_shape[-1]
+        inner = _call.minimum(rows, columns)
+        return QrResult(
+            _call.describe(batch + (rows, inner), T), _call.describe(batch + (inner, columns), T),
+        )
 
 
 def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> ShapeDtype:

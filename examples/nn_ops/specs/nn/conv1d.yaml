@@ -20,7 +20,7 @@ outputs:
   y:
     dtype: T
     shape: [batch, windows, features]
-    accuracy: {terms: taps * channels}
+    accuracy: derived
     doc: Each filter's response in each window.
 errors:
   filter-fits:

@@ -11,7 +11,7 @@ inputs:
 let:
   batch: broadcast(a_batch, b_batch)
 outputs:
-  product: {dtype: T, shape: [batch..., rows, columns], accuracy: {terms: inner}, doc: The products.}
+  product: {dtype: T, shape: [batch..., rows, columns], accuracy: derived, doc: The products.}
 errors:
   batches-broadcast:
     require: broadcastable(a_batch, b_batch)

@@ -11,7 +11,7 @@ let:
   summed: "[axis if axis >= 0 else axis + rank(x) for axis in axes]"
   kept: "[dims[axis] for axis in range(rank(x)) if axis not in summed]"
 outputs:
-  total: {dtype: T, shape: [kept...], accuracy: {terms: "prod([dims[axis] for axis in summed])"}, doc: The sums.}
+  total: {dtype: T, shape: [kept...], accuracy: derived, doc: The sums.}
 errors:
   axes-exist:
     require: all([-rank(x) <= axis < rank(x) for axis in axes])

@@ -22,8 +22,7 @@ outputs:
   y:
     dtype: T
     shape: [batch..., features]
-    # The sum, then a mean, an addition, a root and two products.
-    accuracy: {terms: features + 5}
+    accuracy: derived
     doc: The normalized rows.
 gradient: [x, scale]
 examples:

@@ -20,8 +20,7 @@ outputs:
   y:
     dtype: T
     shape: [dims...]
-    # The sum, then a subtraction, two exponentials and a division.
-    accuracy: {terms: "dims[axis] + 4"}
+    accuracy: derived
     doc: The probabilities.
 gradient: [x]
 examples:

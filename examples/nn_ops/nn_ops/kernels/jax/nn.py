@@ -114,3 +114,20 @@ def _operand(x: Array, promoted: str) -> Array:
 def add(x: Array, y: Array, promoted: str) -> Array:
     x, y = jnp.broadcast_arrays(_operand(x, promoted), _operand(y, promoted))
     return (x + y).astype(promoted)
+
+
+@jax.jit
+def exp(x: Array) -> Array:
+    return jnp.exp(_widened(x)).astype(x.dtype)
+
+
+@jax.jit
+def qr(a: Array) -> tuple[Array, Array]:
+    q, r = jnp.linalg.qr(a)
+    return q, r
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def dropout(x: Array, rate: float, seed: int) -> Array:
+    is_kept = jax.random.bernoulli(jax.random.key(seed), 1 - rate, x.shape)
+    return jnp.where(is_kept, _widened(x) / (1 - rate), 0).astype(x.dtype)

@@ -85,3 +85,17 @@ def add(x: tf.Tensor, y: tf.Tensor, promoted: str) -> tf.Tensor:
     x, y = tf.cast(x, promoted), tf.cast(y, promoted)
     # Half precision is added in float32, since the gradient of a broadcast is a sum.
     return tf.cast(_widened(x) + _widened(y), promoted) if x.dtype.is_floating else x + y
+
+
+def exp(x: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.exp(_widened(x)), x.dtype)
+
+
+def qr(a: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    q, r = tf.linalg.qr(a)
+    return q, r
+
+
+def dropout(x: tf.Tensor, rate: float, seed: int) -> tf.Tensor:
+    is_kept = tf.random.stateless_uniform(tf.shape(x), [seed, 0]) >= rate
+    return tf.cast(tf.where(is_kept, _widened(x) / (1 - rate), 0), x.dtype)

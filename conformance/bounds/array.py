@@ -1,0 +1,219 @@
+"""The array that a reference computes on: each element is a value and an interval around it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from opspec._base import dtypes
+from opspec.conformance.bounds import intervals
+from opspec.conformance.bounds.precision import Unsupported, current, format_of
+from opspec.conformance.tensors import Array, cast, dtype_of, float_limits
+
+# A constant such as 1 / sqrt(d) takes a kernel a few steps.
+_UNITS_OF_A_CONSTANT = 4
+
+
+@functools.cache
+def _dispatch() -> Any:
+    """Return the module that maps NumPy's functions to steps. It imports this one."""
+    return importlib.import_module("opspec.conformance.bounds.dispatch")
+
+
+class Bounded(NDArrayOperatorsMixin):
+    """Parallel arrays, called planes, that are moved and viewed together.
+
+    `value` is what the reference computes, as float64, an integer or a bool. `low` and `high` are
+    float64, and hold whatever a right kernel may have there instead. `ids` numbers the elements for
+    the tape, with 0 for a constant, so that moving elements needs no rule for its gradient.
+    """
+
+    def __init__(self, value: Any, low: Any, high: Any, ids: Any = None) -> None:
+        self.value, self.low, self.high = np.asarray(value), np.asarray(low), np.asarray(high)
+        self.ids: Array | None = None if ids is None else np.asarray(ids)
+
+    @classmethod
+    def fresh(cls, value: Any, low: Any, high: Any) -> Bounded:
+        """Return an array whose planes share no memory, and are laid out alike."""
+        value = np.array(value, order="C")
+        ends = np.empty(value.shape), np.empty(value.shape)
+        ends[0][...], ends[1][...] = low, high
+        return cls(value, *ends)
+
+    @property
+    def planes(self) -> list[Array]:
+        if current().tape is None:
+            return [self.value, self.low, self.high]
+        if self.ids is None:
+            self.ids = np.zeros(self.shape, np.int64)
+        return [self.value, self.low, self.high, self.ids]
+
+    def each(self, move: Callable[[Array], Any]) -> Bounded:
+        """Apply a function that only moves elements."""
+        return Bounded(*map(move, self.planes))
+
+    @property
+    def ends(self) -> intervals.Ends:
+        return self.low, self.high
+
+    @property
+    def is_floating(self) -> bool:
+        return self.value.dtype.kind == "f"
+
+    @property
+    def varies(self) -> bool:
+        """Whether some element depends on an input that is being differentiated by."""
+        return current().tape is not None and self.ids is not None and bool(self.ids.any())
+
+    def decided(self) -> Array:
+        """Return integers or bools as a plain array, and note it if rounding could change one."""
+        if (self.low < self.high).any():
+            current().is_undecided = True
+        return self.value
+
+    shape = property(lambda self: self.value.shape)
+    ndim = property(lambda self: self.value.ndim)
+    size = property(lambda self: self.value.size)
+    dtype = property(lambda self: self.value.dtype)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[place] for place in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Bounded({self.value!r})"
+
+    def __format__(self, form: str) -> str:
+        return format(self.value, form)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self.is_floating:
+            raise Unsupported(
+                "a conversion to a plain array, which would drop the bound; "
+                "it comes from a function outside NumPy, or from assigning into such an array"
+            )
+        return np.array(self.decided(), dtype, copy=copy)
+
+    def __float__(self) -> float:
+        if self.is_floating:
+            raise Unsupported("float() or the math module, which would drop the bound; use NumPy")
+        return float(self.decided())
+
+    def __int__(self) -> int:
+        return int(self.astype(np.int64).decided())
+
+    def __index__(self) -> int:
+        return self.decided().__index__()
+
+    def __bool__(self) -> bool:
+        return bool(self.astype(bool).decided())
+
+    def __getitem__(self, key: Any) -> Any:
+        return _dispatch().get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _dispatch().set_item(self, key, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _dispatch().attribute(self, name)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        return _dispatch().call_ufunc(ufunc, method, operands, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return _dispatch().call_function(function, args, options)
+
+
+def _in_place(name: str) -> Callable[[Bounded, Any], Any]:
+    """Return `+=` or its like. NumPy gives one element as a scalar, which nothing changes in place."""
+    changing, making = (getattr(NDArrayOperatorsMixin, f"__{i}{name}__") for i in ("i", ""))
+    return lambda self, other: (changing if self.ndim else making)(self, other)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+    setattr(Bounded, f"__i{_name}__", _in_place(_name))
+
+
+def plain(array: Array) -> Array:
+    """Return a tensor as a derived reference gets it: floats as float64, and integers as int64."""
+    if array.dtype == object:
+        array = np.array(array.tolist()).reshape(array.shape)
+    dtype = dtype_of(array)
+    if dtype in dtypes.FLOATING:
+        return cast(array, "float64")
+    if dtype in dtypes.INTEGER and array.max(initial=0) <= np.iinfo(np.int64).max:
+        return array.astype(np.int64)
+    if array.dtype.kind not in "bu":
+        raise Unsupported(f"values of dtype {array.dtype}")
+    return array
+
+
+def from_input(array: Array) -> Bounded:
+    """Return an input, which is exact but for subnormals, which a processor may read as zero."""
+    value = plain(array)
+    if value.dtype.kind != "f":
+        return Bounded.fresh(value, value, value)
+    format = format_of(dtypes.accumulator(dtype_of(array)))
+    flushed = np.where(np.abs(value) < format.smallest_normal, 0, value)
+    intervals.note_whole(value, np.abs(value))
+    return Bounded.fresh(value, np.minimum(value, flushed), np.maximum(value, flushed))
+
+
+def _converted(value: Array, low: Array, high: Array, units: int) -> Bounded:
+    """Return numbers as a kernel holds them. Those that its formats hold are exact."""
+    precision, size = current().precision, np.maximum(np.abs(low), np.abs(high))
+    format = precision.storage if precision.stores_steps else precision.working
+    unit = max(format.unit, float(float_limits("float32").eps) / 2)
+    digits = np.frexp(size)[0] / unit
+    fits = (digits == np.rint(digits)) & (size <= format.largest) & (low == high)
+    fits &= (size == 0) | (size >= format.smallest_normal)
+    if fits.all():
+        return Bounded.fresh(value, low, high)
+    wide = intervals.stepped(low, high, units)
+    return Bounded.fresh(value, np.where(fits, low, wide[0]), np.where(fits, high, wide[1]))
+
+
+def lifted(value: Any) -> Bounded:
+    """Return a constant, or a nest of lists of constants and bounded values, as a bounded array."""
+    if isinstance(value, Bounded):
+        return value
+    if isinstance(value, list | tuple) and holds_bounded(value):
+        parts = alike(*value)
+        return Bounded(*map(np.stack, zip(*(part.planes for part in parts), strict=True)))
+    array = plain(np.asarray(value))
+    if array.dtype.kind != "f":
+        return Bounded.fresh(array, array, array)
+    return _converted(array, array, array, _UNITS_OF_A_CONSTANT)
+
+
+def holds_bounded(value: Any) -> bool:
+    is_nest = isinstance(value, list | tuple)
+    return any(map(holds_bounded, value)) if is_nest else isinstance(value, Bounded)
+
+
+def as_float(value: Any) -> Bounded:
+    x = lifted(value)
+    return x if x.is_floating else _converted(x.value.astype(np.float64), *x.ends, 1)
+
+
+def alike(*values: Any) -> list[Bounded]:
+    """Return bounded arrays that are all floating if any is."""
+    arrays = list(map(lifted, values))
+    return list(map(as_float, arrays)) if any(x.is_floating for x in arrays) else arrays
+
+
+def widest(first: Bounded, second: Bounded) -> Bounded:
+    """Return the first, with an interval that holds the second's too."""
+    low, high = np.minimum(first.low, second.low), np.maximum(first.high, second.high)
+    one_is_nan = np.isnan(first.low) != np.isnan(second.low)
+    value = np.broadcast_to(first.value, low.shape)
+    return Bounded.fresh(value, *intervals.opened(low, high, one_is_nan))

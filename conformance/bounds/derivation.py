@@ -1,0 +1,98 @@
+"""Runs a function on bounded inputs, and returns where its results and its gradients may lie."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opspec.conformance.bounds import intervals
+from opspec.conformance.bounds.array import Bounded, as_float, from_input, lifted
+from opspec.conformance.bounds.precision import Precision, Run, running, untaped
+from opspec.conformance.bounds.tape import Tape, passed_on
+from opspec.conformance.tensors import Array
+
+#: From a bounded array for each input, a value for each output.
+Function = Callable[[list[Bounded]], Sequence[Any]]
+
+# Sums of small whole numbers are exact in any order. This leaves room for a kernel that scales its
+# sum, or computes it by a transform.
+TERMS_OF_AN_EXACT_SUM = 8
+
+
+@dataclass(frozen=True)
+class Span:
+    """For each element of a tensor, the exact value and the ends of what is right before rounding.
+
+    The ends are float64. Between -inf and inf, NaN is right too.
+    """
+
+    value: Array
+    low: Array
+    high: Array
+
+    @property
+    def radius(self) -> Array:
+        """How far from each finite value the further end lies."""
+        with np.errstate(all="ignore"):
+            radius = np.maximum(self.high - self.value, self.value - self.low)
+        return np.where(np.isfinite(self.value), radius, 0)
+
+    @property
+    def is_open(self) -> Array:
+        return intervals.is_open(self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Derived:
+    spans: list[Span]
+    #: Whether the function took one path where rounding could have led it down another.
+    is_undecided: bool
+
+
+def derive(function: Function, inputs: Sequence[Array], precision: Precision) -> Derived:
+    def attempt(run: Run) -> Derived:
+        with running(run), np.errstate(all="ignore"):
+            outputs = list(map(lifted, function(list(map(from_input, inputs)))))
+        return Derived([Span(x.value, *x.ends) for x in outputs], run.is_undecided)
+
+    derived = attempt(run := Run(precision))
+    if run.is_whole and run.longest_sum > 2 * TERMS_OF_AN_EXACT_SUM:
+        return attempt(Run(precision, most_terms=TERMS_OF_AN_EXACT_SUM))
+    return derived
+
+
+def derive_gradients(
+    function: Function,
+    inputs: Sequence[Array],
+    precision: Precision,
+    sources: Sequence[int],
+    cotangents: Sequence[Array | None],
+    by_tangents: bool = False,
+) -> Derived:
+    """Return a span for the gradient by each of the inputs that `sources` numbers.
+
+    There is a cotangent for each output, or None. `by_tangents` allows for a gradient that is put
+    together from forward-mode derivatives, each of which is stored in the dtype of the inputs.
+    """
+    tape, storage = Tape(), precision.storage
+    with running(Run(precision, tape, by_tangents)) as run, np.errstate(all="ignore"):
+        arrays = list(map(from_input, inputs))
+        for source in sources:
+            tape.number(arrays[source])
+        with_ids = [arrays[source].each(np.copy) for source in sources]
+        pairs = zip(function(arrays), cotangents, strict=True)
+        given = [(as_float(output), each) for output, each in pairs if each is not None]
+        with untaped():
+            seeds = [(output, passed_on(from_input(each))) for output, each in given]
+        found = tape.backward(seeds)
+        gradients = list(map(found.of, with_ids))
+    # A cotangent may underflow on its way, and in forward mode so may each output's tangent.
+    floor = storage.floor * (4 + by_tangents * sum(np.abs(s.value).sum() for _, s in seeds))
+    spans = []
+    for gradient in gradients:
+        ends = gradient.low - floor, gradient.high + floor
+        spans.append(Span(gradient.value, *intervals.opened(*ends, ~np.isfinite(gradient.value))))
+    return Derived(spans, run.is_undecided)

@@ -1,0 +1,214 @@
+"""The table of elementwise steps, by the name of their ufunc in NumPy or SciPy.
+
+A unit is one rounding, or half a unit in the last place (ULP). Addition and multiplication are
+rounded correctly everywhere. The rest cover the greatest errors that CUDA, OpenCL, Eigen and
+NumPy's vector code publish for their own: 2 ULPs for a division or a root, 4 for most functions
+and 8 for those that are fitted by one rational function.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opspec.conformance.bounds import intervals
+from opspec.conformance.bounds.array import Bounded, widest
+from opspec.conformance.bounds.intervals import Ends
+from opspec.conformance.bounds.precision import current
+from opspec.conformance.bounds.steps import (
+    Function,
+    Rule,
+    by_size,
+    corners,
+    extremes,
+    falling,
+    rising,
+)
+from opspec.conformance.tensors import Array
+
+_DIVISION, _MOST, _FITTED = 4, 8, 16
+_LN2, _ERF_SLOPE = math.log(2), 2 / math.sqrt(math.pi)
+
+
+def _exponential(exponent: Array) -> Array:
+    """Return the units of e**x. It is often 2**(x * log2(e)), and that product is rounded."""
+    return np.asarray(6 + 4 * np.minimum(np.abs(exponent), 1000))
+
+
+def _both_rising(function: Function, a: Bounded, b: Bounded) -> Ends:
+    return function(a.low, b.low), function(a.high, b.high)
+
+
+def _difference(function: Function, a: Bounded, b: Bounded) -> Ends:
+    return function(a.low, b.high), function(a.high, b.low)
+
+
+def _divisor(x: Bounded) -> Bounded:
+    """Give an end at zero the sign of the interval's side."""
+    zero = np.copysign(0.0, np.where(x.low < x.high, x.low + x.high, x.value))
+    return Bounded(x.value, *(np.where(end == 0, zero, end) for end in x.ends))
+
+
+def _quotient(function: Function, a: Bounded, b: Bounded) -> Ends:
+    low, high = intervals.opened(*corners(function, a, _divisor(b)), (b.low < 0) & (b.high > 0))
+    # A kernel may multiply by the reciprocal, which may itself underflow or overflow.
+    working = current().precision.working
+    size = np.abs(b.value)
+    is_extreme = (size > 1 / working.smallest_normal) | ((size < 1 / working.largest) & (size > 0))
+    if not (is_extreme & np.isfinite(size)).any():
+        return low, high
+    other = a.value * np.where(size > 1, 0, np.copysign(np.inf, b.value))
+    other = np.where(is_extreme, other, low)
+    return extremes([low, high, other])
+
+
+def _reciprocal(function: Function, x: Bounded) -> Ends:
+    return intervals.opened(*falling(function, _divisor(x)), (x.low < 0) & (x.high > 0))
+
+
+def _power(function: Function, a: Bounded, b: Bounded) -> Ends:
+    crosses = (a.low < 0) & (a.high > 0)
+    zeros = [np.where(crosses, zero, a.low) for zero in (0.0, -0.0)] if crosses.any() else []
+    bases = [*_divisor(a).ends, *zeros]
+    return extremes(function(base, exponent) for base in bases for exponent in b.ends)
+
+
+def _units_of_power(a: Array, b: Array) -> Array:
+    """A small whole power is a few products. Any other is exp(b * log(a))."""
+    is_product = (b == np.rint(b)) & (np.abs(b) <= 4)
+    exponent = np.where(a == 0, 0, b * np.log(np.abs(a)))
+    return np.where(is_product, _MOST, _MOST + 2 * _exponential(exponent))
+
+
+def _wave(function: Function, x: Bounded) -> Ends:
+    """Bound a sine or a cosine. Reducing the angle may cost one rounding of it."""
+    radius = np.maximum(x.high - x.value, x.value - x.low)
+    radius = radius + np.abs(x.value) * current().precision.working.unit
+    centre = function(x.value)
+    slope = np.abs(np.cos(x.value) if function is np.sin else np.sin(x.value))
+    change = radius * np.minimum(slope + radius, 1)
+    low, high = np.maximum(centre - change, -1), np.minimum(centre + change, 1)
+    return intervals.opened(low, high, ~intervals.is_finite(*x.ends) & (x.low < x.high))
+
+
+def _tangent(function: Function, x: Bounded) -> Ends:
+    start, end = intervals.widened(*x.ends, current().precision.working.unit)
+    low, high = function(start), function(end)
+    return intervals.opened(low, high, (end - start > 1) | (low > high))
+
+
+def _angle(function: Function, y: Bounded, x: Bounded) -> Ends:
+    low, high = corners(function, y, x)
+    may_jump = (x.low <= 0) & (y.low <= 0) & (y.high >= 0) & ((y.low < y.high) | (x.low < x.high))
+    return np.where(may_jump, -np.pi, low), np.where(may_jump, np.pi, high)
+
+
+def _remainder(function: Function, a: Bounded, b: Bounded) -> Ends:
+    low, high = corners(function, a, b)
+    first, last = _quotient(np.divide, a, b)
+    is_exact = (a.low == a.high) & (b.low == b.high)
+    return intervals.opened(low, high, (np.floor(first) != np.floor(last)) & ~is_exact)
+
+
+def _chosen(a: Bounded, b: Bounded) -> Bounded:
+    """Return the slope of max(a, b) by `a`. At a tie, any share of the gradient is right."""
+    is_more = (a.value > b.value) | np.isnan(b.value)
+    is_certain = (a.low > b.high) | np.isnan(b.low)
+    return Bounded.fresh(is_more * 1.0, is_certain, ~(a.high < b.low) & ~np.isnan(a.low))
+
+
+def _slope_by_divisor(y: Bounded, a: Bounded, b: Bounded) -> Bounded:
+    """Frameworks differ in which of these they compute, and so in where they overflow."""
+    return widest(-y / b, -a * np.reciprocal(np.square(b)))
+
+
+def _slope_by_base(y: Bounded, a: Bounded, b: Bounded) -> Any:
+    is_whole = np.array_equal(b.low, np.rint(b.high))
+    return np.where(b == 0, 0, b * a ** (b.value - 1 if is_whole else b - 1))
+
+
+def _function(units: Any, slope: Callable[..., Any], ends: Any = rising, **more: bool) -> Rule:
+    return Rule(ends, units, (slope,), **more)
+
+
+_exact = functools.partial(Rule, units=0, keeps_whole=True)
+_STAIRS = _exact(rising, slopes=(0,))
+_SIZE = _exact(by_size, slopes=(lambda y, x: 2 * _chosen(x, -x) - 1,))
+_SAME = _exact(rising, slopes=(1,))
+_GREATER = _exact(
+    _both_rising, slopes=(lambda y, a, b: _chosen(a, b), lambda y, a, b: _chosen(b, a))
+)
+_LESSER = _exact(
+    _both_rising, slopes=(lambda y, a, b: _chosen(-a, -b), lambda y, a, b: _chosen(-b, -a))
+)
+_POWER = Rule(
+    _power, _units_of_power, (_slope_by_base, lambda y, a, b: np.where(a == 0, 0, y * np.log(a)))
+)
+_TO_RADIANS = _function(_DIVISION, lambda y, x: math.pi / 180)
+_TO_DEGREES = _function(_DIVISION, lambda y, x: 180 / math.pi)
+
+RULES: dict[str, Rule] = {
+    "add": Rule(_both_rising, 1, (1, 1), keeps_whole=True),
+    "subtract": Rule(_difference, 1, (1, -1), keeps_whole=True),
+    "multiply": Rule(corners, 1, (lambda y, a, b: b, lambda y, a, b: a), keeps_whole=True),
+    "square": _function(1, lambda y, x: 2 * x, by_size, keeps_whole=True),
+    "divide": Rule(_quotient, _DIVISION, (lambda y, a, b: 1 / b, _slope_by_divisor)),
+    "reciprocal": _function(_DIVISION, lambda y, x: -np.square(y), _reciprocal),
+    "remainder": Rule(_remainder, _DIVISION, (1, lambda y, a, b: -np.floor(a / b))),
+    "sqrt": _function(_DIVISION, lambda y, x: 0.5 / y),
+    "cbrt": _function(lambda x: _units_of_power(x, np.array(1 / 3)), lambda y, x: y / (3 * x)),
+    "hypot": Rule(by_size, _MOST, (lambda y, a, b: a / y, lambda y, a, b: b / y)),
+    "power": _POWER,
+    "float_power": _POWER,
+    "negative": _exact(falling, slopes=(-1,)),
+    "positive": _SAME,
+    "conjugate": _SAME,
+    "absolute": _SIZE,
+    "fabs": _SIZE,
+    "maximum": _GREATER,
+    "fmax": _GREATER,
+    "minimum": _LESSER,
+    "fmin": _LESSER,
+    **dict.fromkeys(("floor", "ceil", "trunc", "rint", "sign"), _STAIRS),
+    "exp": _function(_exponential, lambda y, x: y),
+    "exp2": _function(_exponential, lambda y, x: y * _LN2),
+    "expm1": _function(lambda x: _MOST + _exponential(np.maximum(x, 0)), lambda y, x: y + 1),
+    "log": _function(_MOST, lambda y, x: 1 / x),
+    "log2": _function(_MOST, lambda y, x: 1 / (x * _LN2)),
+    "log10": _function(_MOST, lambda y, x: 1 / (x * math.log(10))),
+    "log1p": _function(_MOST, lambda y, x: 1 / (1 + x), has_poles=True),
+    "sin": _function(_MOST, lambda y, x: np.cos(x), _wave),
+    "cos": _function(_MOST, lambda y, x: -np.sin(x), _wave),
+    "tan": _function(_FITTED, lambda y, x: 1 + np.square(y), _tangent),
+    "arcsin": _function(_MOST, lambda y, x: 1 / np.sqrt(1 - np.square(x))),
+    "arccos": _function(_MOST, lambda y, x: -1 / np.sqrt(1 - np.square(x)), falling),
+    "arctan": _function(_FITTED, lambda y, x: 1 / (1 + np.square(x))),
+    "arctan2": Rule(
+        _angle,
+        _FITTED,
+        (lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b)),
+    ),
+    "sinh": _function(lambda x: _MOST + _exponential(x), lambda y, x: np.cosh(x)),
+    "cosh": _function(lambda x: _MOST + _exponential(x), lambda y, x: np.sinh(x), by_size),
+    "tanh": _function(_FITTED, lambda y, x: 1 - np.square(y)),
+    "arcsinh": _function(_FITTED, lambda y, x: 1 / np.sqrt(np.square(x) + 1)),
+    "arccosh": _function(_FITTED, lambda y, x: 1 / np.sqrt(np.square(x) - 1)),
+    "arctanh": _function(_FITTED, lambda y, x: 1 / (1 - np.square(x)), has_poles=True),
+    **dict.fromkeys(("deg2rad", "radians"), _TO_RADIANS),
+    **dict.fromkeys(("rad2deg", "degrees"), _TO_DEGREES),
+    "erf": _function(_FITTED, lambda y, x: _ERF_SLOPE * np.exp(-np.square(x))),
+    "erfc": _function(
+        lambda x: _FITTED + _exponential(np.maximum(x, 0) ** 2),
+        lambda y, x: -_ERF_SLOPE * np.exp(-np.square(x)),
+        falling,
+    ),
+    "ndtr": _function(
+        lambda x: _FITTED + _exponential(np.minimum(x, 0) ** 2),
+        lambda y, x: np.exp(-np.square(x) / 2) / math.sqrt(2 * math.pi),
+    ),
+    "expit": _function(lambda x: _MOST + _exponential(np.minimum(x, 0)), lambda y, x: y * (1 - y)),
+}

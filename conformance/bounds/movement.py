@@ -1,0 +1,145 @@
+"""Steps that move elements without changing them: reshaping, indexing, joining and sorting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opspec.conformance.bounds import intervals
+from opspec.conformance.bounds.array import Bounded, alike, as_float, holds_bounded, lifted
+from opspec.conformance.bounds.choices import converted, where
+from opspec.conformance.bounds.precision import Unsupported, current
+from opspec.conformance.tensors import Array
+
+#: NumPy's functions that move the elements of their first argument, or put zeros among them.
+MOVES = frozenset(
+    """
+    reshape ravel transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis squeeze
+    expand_dims broadcast_to atleast_1d atleast_2d atleast_3d flip fliplr flipud rot90 roll tile
+    repeat resize delete compress copy diag diagflat diagonal tril triu split array_split hsplit
+    vsplit dsplit unstack sliding_window_view
+    """.split()  # noqa: SIM905
+)
+#: Those that join a list of arrays.
+JOINS = frozenset(("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"))
+_PADDINGS = ("constant", "edge", "wrap", "reflect", "symmetric")
+
+
+def decided(value: Any) -> Any:
+    """Return sizes, axes or indices with each bounded array in them made plain."""
+    if isinstance(value, Bounded):
+        return np.asarray(value)[()]
+    if isinstance(value, dict):
+        return {name: decided(item) for name, item in value.items()}
+    return type(value)(map(decided, value)) if holds_bounded(value) else value
+
+
+def move(function: Callable[..., Any], array: Any, *args: Any, **options: Any) -> Any:
+    args, options = decided(args), decided(options)
+    moved = [function(plane, *args, **options) for plane in lifted(array).planes]
+    if isinstance(moved[0], list | tuple):
+        return type(moved[0])(Bounded(*planes) for planes in zip(*moved, strict=True))
+    return Bounded(*moved)
+
+
+def join(function: Callable[..., Any], arrays: Any, *args: Any, **options: Any) -> Bounded:
+    planes = zip(*(array.planes for array in alike(*arrays)), strict=True)
+    return Bounded(*(function(each, *args, **options) for each in planes))
+
+
+def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Bounded:
+    if mode not in _PADDINGS:
+        raise Unsupported(f"numpy.pad in the mode {mode!r}")
+    if mode != "constant":
+        return move(np.pad, array, pad_width, mode)  # type: ignore[no-any-return]
+    x, filler = alike(array, constant_values)
+    pairs = zip(x.planes, filler.planes, strict=True)
+    return Bounded(*(np.pad(p, decided(pad_width), constant_values=f) for p, f in pairs))
+
+
+def _is_unsure(index: Any) -> bool:
+    return isinstance(index, Bounded) and bool((index.low < index.high).any())
+
+
+def picked(array: Any, pick: Callable[..., Array], *indices: Any) -> Bounded:
+    """Pick elements by indices. Where rounding could change an index, the element may be anything."""
+    x, unsure = lifted(array), list(filter(_is_unsure, indices))
+    if not unsure or x.varies or any(index.dtype == bool for index in unsure):
+        plain = decided(indices)
+        return x.each(lambda plane: pick(plane, *plain))
+
+    def choose(plane: Array, stand_in: int | None = None) -> Array:
+        def plain(index: Any) -> Any:
+            if not _is_unsure(index):
+                return decided(index)
+            is_replaced = (index.low < index.high) & (stand_in is not None)
+            return np.where(is_replaced, stand_in or 0, index.value)
+
+        return pick(plane, *map(plain, indices))
+
+    places, result = np.arange(x.size).reshape(x.shape), x.each(choose)
+    may_differ = choose(places, 0) != choose(places, -1)
+    return Bounded.fresh(result.value, *intervals.opened(*result.ends, may_differ))
+
+
+def get_item(array: Bounded, key: Any) -> Any:
+    indices = key if isinstance(key, tuple) else (key,)
+    item = picked(array, lambda plane, *plain: plane[plain], *indices)
+    is_plain = not (item.ndim or item.is_floating or _is_unsure(item))
+    return item.value[()] if is_plain else item
+
+
+def set_item(array: Bounded, key: Any, value: Any) -> None:
+    item = as_float(value) if array.is_floating else converted(value, array.dtype)
+    if _is_unsure(key) and key.dtype == bool and key.shape == array.shape and not item.ndim:
+        key, item = ..., where(key, item, array)
+    key = decided(key)
+    for plane, new in zip(array.planes, item.planes, strict=True):
+        plane[key] = new
+
+
+def take(a: Any, indices: Any, axis: int | None = None, mode: Any = "raise") -> Bounded:
+    return picked(a, lambda plane, plain: np.take(plane, plain, axis, mode=mode), indices)
+
+
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Bounded:
+    return picked(arr, lambda plane, plain: np.take_along_axis(plane, plain, axis), indices)
+
+
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    if not isinstance(arr, Bounded):
+        raise Unsupported("numpy.put_along_axis into a plain array, which would drop the bound")
+    for plane, new in zip(arr.planes, alike(arr, values)[1].planes, strict=True):
+        np.put_along_axis(plane, decided(indices), new, axis)
+
+
+def _in_order(a: Any, axis: int | None) -> tuple[Array, Bounded, Array]:
+    """Along the last axis: a stable order, the array in that order, and where it could be another."""
+    x = move(np.ravel, a) if axis is None else move(np.moveaxis, a, axis, -1)
+    order = np.argsort(x.value, kind="stable")
+    x = x.each(lambda plane: np.take_along_axis(plane, order, -1))
+    before = np.fmax.accumulate(x.high, -1)
+    after = np.fmin.accumulate(x.low[..., ::-1], -1)[..., ::-1]
+    is_unsure = np.zeros(x.shape, bool)
+    is_unsure[..., 1:] |= before[..., :-1] >= x.low[..., 1:]
+    is_unsure[..., :-1] |= after[..., 1:] <= x.high[..., :-1]
+    is_unsure |= intervals.is_open(*x.ends).any(-1, keepdims=True)
+    return order, x, is_unsure & (x.low < x.high).any(-1, keepdims=True)
+
+
+def argsort(a: Any, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Any:
+    order, _, is_unsure = _in_order(a, axis)
+    ends = np.where(is_unsure, 0, order), np.where(is_unsure, order.shape[-1] - 1, order)
+    return move(np.moveaxis, Bounded.fresh(order, *ends), -1, -1 if axis is None else axis)
+
+
+def sort(a: Any, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Any:
+    """Sort. The k-th least element lies between the k-th least of the low ends and of the high."""
+    _, x, is_unsure = _in_order(a, axis)
+    if x.varies and (is_unsure.any() or (x.value[..., 1:] == x.value[..., :-1]).any()):
+        current().is_undecided = True  # Either of two equal elements may get the other's gradient.
+    has_open = intervals.is_open(*x.ends).any(-1, keepdims=True)
+    x.low[...], x.high[...] = intervals.opened(np.sort(x.low), np.sort(x.high), has_open)
+    return move(np.moveaxis, x, -1, -1 if axis is None else axis)

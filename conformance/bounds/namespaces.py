@@ -1,0 +1,102 @@
+"""Makes the arrays that a reference creates bounded too, for the length of one call.
+
+NumPy lets no other array take part in `np.zeros` or `np.arange`. A plain array cannot hold a bounded
+value, and what is computed from one alone, such as a table of angles, would seem exact. So the names
+by which the reference's own modules know NumPy and SciPy are rebound.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from opspec.conformance.bounds import dispatch
+from opspec.conformance.bounds.array import Bounded, holds_bounded, lifted
+from opspec.conformance.bounds.choices import converted
+from opspec.conformance.bounds.movement import decided
+
+Namespace = dict[str, Any]
+_MAKERS = (np.zeros, np.ones, np.empty, np.arange, np.linspace, np.eye, np.identity, np.tri)
+_MODULES = (np.__name__, "scipy", "scipy.special")
+
+
+def _made(maker: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    made = (np.zeros if maker is np.empty else maker)(*decided(args), **decided(options))
+    return lifted(made) if made.dtype.kind in "biuf" else made
+
+
+def _array(function: Callable[..., Any], value: Any, dtype: Any = None, **options: Any) -> Any:
+    if not holds_bounded(value):
+        return _made(function, value, dtype, **options)
+    array = lifted(value)
+    if dtype is not None and np.dtype(dtype) != array.dtype:
+        return converted(array, dtype)
+    return array.copy() if function is np.array else array
+
+
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    filler: Any = lifted(fill_value)
+    return np.full_like(filler, filler, dtype, shape=shape)
+
+
+_STAND_INS: dict[int, Callable[..., Any]] = {
+    id(np.full): _full,
+    **{id(maker): functools.partial(_made, maker) for maker in _MAKERS},
+    **{
+        id(function): functools.partial(_array, function)
+        for function in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
+    },
+}
+
+
+class _Module:
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return _stand_in(getattr(self._module, name))
+
+
+def _stand_in(value: Any) -> Any:
+    if isinstance(value, ModuleType):
+        return _Module(value) if value.__name__ in _MODULES else value
+    if isinstance(value, Bounded) or not callable(value):
+        return value
+    name = getattr(value, "__name__", "")
+    if name in dispatch.SCIPY and str(getattr(value, "__module__", "")).startswith("scipy."):
+        title, step = f"scipy.special.{name}", dispatch.SCIPY[name]
+        return lambda *args, **options: dispatch.checked_call(title, step, args, options)
+    return _STAND_INS.get(id(value), value)
+
+
+def namespaces_of(module: str) -> list[Namespace]:
+    """Return the globals of a module, and of the loaded modules in the same package."""
+    package = module.rpartition(".")[0] or module
+    return [
+        vars(loaded)
+        for name, loaded in list(sys.modules.items())
+        if name == module or name.startswith(f"{package}.")
+    ]
+
+
+@contextmanager
+def rebound(namespaces: list[Namespace]) -> Iterator[None]:
+    changes = [
+        (namespace, name, value, stand_in)
+        for namespace in namespaces
+        for name, value in list(namespace.items())
+        if (stand_in := _stand_in(value)) is not value
+    ]
+    for namespace, name, _, stand_in in changes:
+        namespace[name] = stand_in
+    try:
+        yield
+    finally:
+        for namespace, name, value, _ in changes:
+            namespace[name] = value

@@ -1,0 +1,131 @@
+"""The number formats that a kernel may compute in, and the state of one run of a reference."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from opspec._base import dtypes
+from opspec.conformance.tensors import float_limits
+
+if TYPE_CHECKING:
+    from opspec.conformance.bounds.tape import Tape
+
+#: What the tensor cores of a GPU make of a float32. No tensor has it as its dtype.
+TENSOR_FLOAT = "tfloat32"
+
+
+class Unsupported(Exception):
+    """The reference does something for which no bound is known. The message names it."""
+
+
+@dataclass(frozen=True)
+class Format:
+    #: The most that one rounding changes a normal number by, as a share of it.
+    unit: float
+    smallest_normal: float
+    #: The most that a smaller number may change by.
+    floor: float
+    largest: float
+    has_infinity: bool = True
+
+
+@functools.cache
+def format_of(dtype: str) -> Format:
+    if dtype == TENSOR_FLOAT:  # It has 10 bits after the point, and the rest may be cut off.
+        return replace(format_of("float32"), unit=2.0**-10)
+    if dtype not in dtypes.FLOATING:
+        known = dtypes.describe((*dtypes.FLOATING, TENSOR_FLOAT))
+        raise Unsupported(f"rounding to {dtype}, which is not {known}")
+    limits = float_limits(dtype)
+    unit, normal = float(limits.eps) / 2, float(limits.smallest_normal)
+    # Processors flush what is subnormal as a float32 or a float64. A float16 never is.
+    is_flushed = normal <= float(float_limits("float32").smallest_normal)
+    return Format(
+        # The intervals are computed in float64 too. Each end is rounded twice, by its step and by
+        # its widening, and a fourth unit covers the products of these errors.
+        unit=4 * unit if dtype == "float64" else unit,
+        smallest_normal=normal,
+        floor=normal if is_flushed else normal * unit,
+        largest=float(limits.max),
+        has_infinity=dtypes.TABLE[dtype].has_infinity,
+    )
+
+
+@dataclass(frozen=True)
+class Precision:
+    """What a kernel may round to in one call."""
+
+    #: The format of its arithmetic and its sums.
+    working: Format
+    #: The format of its inputs.
+    storage: Format
+    #: Whether the result of any step may be rounded to `storage`.
+    stores_steps: bool = False
+
+    @classmethod
+    def of(cls, inputs: Iterable[str], outputs: Iterable[str], level: str) -> Precision:
+        """Return the precision for a call with these dtypes. Of several, the coarsest counts."""
+        given, made = ([d for d in each if d in dtypes.FLOATING] for each in (inputs, outputs))
+
+        def coarsest(names: Iterable[str]) -> Format:
+            return max(map(format_of, names), key=lambda f: f.unit, default=format_of("float32"))
+
+        working = coarsest(map(dtypes.accumulator, given + made))
+        storage = max(coarsest(given or made), working, key=lambda f: f.unit)
+        return cls(working, storage, level == dtypes.STORAGE_LEVEL and storage != working)
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.storage != self.working
+
+
+@dataclass
+class Run:
+    """One call of a reference."""
+
+    precision: Precision
+    #: Records the steps, if gradients are wanted.
+    tape: Tape | None = None
+    #: Whether gradients come from tangents, which go through each sum as the values do.
+    by_tangents: bool = False
+    #: No sum is taken to round more often than this.
+    most_terms: float = float("inf")
+    #: Whether the reference took one path where rounding could have led it down another.
+    is_undecided: bool = False
+    #: Whether every step so far made small whole numbers from whole numbers.
+    is_whole: bool = True
+    longest_sum: float = 0
+
+
+_current: ContextVar[Run] = ContextVar("run")
+
+
+def current() -> Run:
+    if (run := _current.get(None)) is None:
+        raise Unsupported("a value that was kept from an earlier call")
+    return run
+
+
+@contextmanager
+def running(run: Run) -> Iterator[Run]:
+    token = _current.set(run)
+    try:
+        yield run
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def untaped() -> Iterator[None]:
+    """Compute something that is not to be differentiated."""
+    run = current()
+    tape, run.tape = run.tape, None
+    try:
+        yield
+    finally:
+        run.tape = tape

@@ -1,0 +1,113 @@
+"""Applies one elementwise step to bounded values, by a rule that says how its intervals map."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opspec.conformance.bounds import intervals
+from opspec.conformance.bounds.array import Bounded, as_float
+from opspec.conformance.bounds.intervals import Ends
+from opspec.conformance.bounds.precision import current
+from opspec.conformance.bounds.tape import record, scaled
+from opspec.conformance.tensors import Array
+
+Function = Callable[..., Array]
+
+
+@dataclass(frozen=True)
+class Rule:
+    #: From the function and its operands: the ends of its exact result. Where it may be NaN, at
+    #: least one end is. Where it must be, both are.
+    ends: Callable[..., Ends]
+    #: How many roundings a good implementation may be off by, or a function that gives it from the
+    #: operands' values. With none, the step is exact.
+    units: float | Callable[..., Array]
+    #: For each operand, its derivative from the result and the operands, or a constant 1, -1 or 0.
+    slopes: tuple[Callable[..., Any] | int, ...]
+    #: Whether whole numbers give whole numbers in any form of the step.
+    keeps_whole: bool = False
+    #: Whether it is infinite for some finite operand other than zero.
+    has_poles: bool = False
+
+
+def rising(function: Function, x: Bounded) -> Ends:
+    return function(x.low), function(x.high)
+
+
+def falling(function: Function, x: Bounded) -> Ends:
+    return function(x.high), function(x.low)
+
+
+def sizes(x: Bounded) -> Ends:
+    """Return the ends of the absolute value."""
+    return np.maximum(np.maximum(x.low, -x.high), 0) + 0.0, np.maximum(x.high, -x.low) + 0.0
+
+
+def by_size(function: Function, *operands: Bounded) -> Ends:
+    """Return the ends of a function that rises with its operands' absolute values."""
+    lows, highs = zip(*map(sizes, operands), strict=True)
+    return function(*lows), function(*highs)
+
+
+def extremes(candidates: Iterable[Array]) -> Ends:
+    listed = list(candidates)
+    return functools.reduce(np.minimum, listed), functools.reduce(np.fmax, listed)
+
+
+def corners(function: Function, a: Bounded, b: Bounded) -> Ends:
+    """Return the ends of a function that is monotonic in each operand."""
+    choices = ([x.low] if np.array_equal(x.low, x.high) else x.ends for x in (a, b))
+    return extremes(itertools.starmap(function, itertools.product(*choices)))
+
+
+def _settled(rule: Rule, value: Array, ends: Ends, operands: list[Bounded]) -> Ends:
+    """Tell what must be NaN from what may be, and an infinity from an overflow."""
+    low, high = ends
+    is_open = np.isnan(low) != np.isnan(high)
+    is_open |= np.isnan(low) & ~np.isnan(value)
+    is_overflow, has_nan = np.asarray(not rule.has_poles), np.asarray(False)
+    for x in operands:
+        is_open = is_open | intervals.is_open(*x.ends)
+        is_overflow = is_overflow & intervals.is_finite(*x.ends) & (x.low != 0) & (x.high != 0)
+        has_nan = has_nan | np.isnan(x.low)
+    is_open &= ~(has_nan & np.isnan(value))
+    return intervals.opened(*intervals.kept_finite(low, high, is_overflow), is_open)
+
+
+def _share(slope: Callable[..., Any] | int, cotangent: Bounded, kept: tuple[Bounded, ...]) -> Any:
+    if callable(slope):
+        return scaled(cotangent, as_float(slope(*kept)))
+    return cotangent if slope > 0 else -cotangent if slope else cotangent.each(np.zeros_like)
+
+
+def result_of(rule: Rule, function: Function, operands: list[Bounded]) -> Bounded:
+    """Return a step's result on floating operands, without putting it on the tape."""
+    value = np.asarray(function(*(x.value for x in operands)))
+    ends = rule.ends(function, *operands)
+    if not all(intervals.is_finite(*each).all() for each in (ends, *(x.ends for x in operands))):
+        ends = _settled(rule, value, ends, operands)
+    if rule.keeps_whole:
+        intervals.note_whole(value, np.abs(value))
+    else:
+        current().is_whole = False
+    if callable(rule.units):
+        ends = intervals.stepped(*ends, np.nan_to_num(rule.units(*(x.value for x in operands))))
+    elif rule.units:
+        ends = intervals.stepped(*ends, rule.units)
+    return Bounded.fresh(value, *ends)
+
+
+def apply(rule: Rule, function: Function, *operands: Any) -> Bounded:
+    arrays = list(map(as_float, operands))
+    result = result_of(rule, function, arrays)
+
+    def backward(cotangent: Bounded, *kept: Bounded) -> list[Callable[[], Bounded]]:
+        return [functools.partial(_share, slope, cotangent, kept) for slope in rule.slopes]
+
+    return record(result, arrays, backward) if any(rule.slopes) else result

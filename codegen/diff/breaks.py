@@ -13,7 +13,7 @@ from opspec.codegen.derive.steps import rule_id
 from opspec.codegen.diff.conditions import Meanings, implied, never_applies
 from opspec.codegen.emit import descriptions
 from opspec.codegen.language.expressions import Expr
-from opspec.codegen.model import Attr, Input, Op, Output
+from opspec.codegen.model import Accuracy, Attr, Input, Op, Output
 
 _WIDER_TYPES = {("int", "size"), ("int", "float"), ("list[int]", "list[float]")}
 # How little each kind of accuracy promises. Bounds of different kinds cannot be ranked.
@@ -134,14 +134,19 @@ def _outputs(old: Op, new: Op, comparable: bool) -> Iterator[str]:
                     written != new_traits[trait][1]
                 )
                 yield f"the output {was.name} changes its {trait}{change}"
-        before, after = was.accuracy, now.accuracy
-        if _LOOSENESS[after.kind] > _LOOSENESS[before.kind]:
-            promise = before.kind if before.kind in ("exact", "rounded") else "specified"
-            yield f"the output {was.name} is no longer {promise}"
-        elif before.ulps and after.ulps and _is_more(after.ulps.expr, before.ulps.expr):
-            yield f"the output {was.name} may be off by {after.ulps.source} ULPs, not {before.ulps.source}"
-        if after.any_nonfinite and not before.any_nonfinite:
-            yield f"the output {was.name} no longer tells NaN from infinity"
+        yield from (
+            f"the output {was.name} {change}" for change in _accuracy(was.accuracy, now.accuracy)
+        )
+
+
+def _accuracy(before: Accuracy, after: Accuracy) -> Iterator[str]:
+    if _LOOSENESS[after.kind] > _LOOSENESS[before.kind]:
+        promise = before.kind if before.kind in ("exact", "rounded") else "specified"
+        yield f"is no longer {promise}"
+    elif before.ulps and after.ulps and _is_more(after.ulps.expr, before.ulps.expr):
+        yield f"may be off by {after.ulps.source} ULPs, not {before.ulps.source}"
+    if after.any_nonfinite and not before.any_nonfinite:
+        yield "no longer tells NaN from infinity"
 
 
 def _is_more(new: Expr, old: Expr) -> bool:

@@ -195,6 +195,11 @@ def lifted(value: Any) -> Bounded:
     return _converted(array, array, array, _UNITS_OF_A_CONSTANT)
 
 
+def exact_value(array: Any) -> Array:
+    """Return the values alone, for a comparison that a spec means in exact arithmetic."""
+    return array.value if isinstance(array, Bounded) else np.asarray(array)
+
+
 def holds_bounded(value: Any) -> bool:
     is_nest = isinstance(value, list | tuple)
     return any(map(holds_bounded, value)) if is_nest else isinstance(value, Bounded)

@@ -48,7 +48,10 @@ CONDITIONS: dict[str, Callable[..., Ends]] = {
     **dict.fromkeys(("less", "less_equal", "greater", "greater_equal"), _ordered),
     "equal": _equal,
     "not_equal": _unequal,
-    **dict.fromkeys(("isnan", "isinf", "isfinite", "signbit"), _at_ends),
+    "isnan": _at_ends,
+    "isinf": _at_ends,
+    "isfinite": _at_ends,
+    "signbit": _at_ends,
 }
 #: The ufuncs on truth values, with those that stand for them on bools.
 LOGIC = {

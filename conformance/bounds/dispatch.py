@@ -89,6 +89,7 @@ _FUNCTIONS: dict[str, Step] = {
     "nansum": lambda a, *args, **options: np.sum(np.where(np.isnan(a), 0, a), *args, **options),
     "nanmean": lambda a, *args, **options: np.mean(a, *args, where=~np.isnan(a), **options),
     "count_nonzero": lambda a, *args, **options: np.sum(choices.truth(a), *args, **options),
+    "ptp": lambda a, *args, **options: np.max(a, *args, **options) - np.min(a, *args, **options),
     "cumsum": _scan(np.add),
     "cumprod": _scan(np.multiply),
     "around": composites.round,
@@ -235,7 +236,12 @@ _OWN_METHODS: dict[str, Step] = {
     "conj": np.conjugate,
     "may_round": choices.may_round,
 }
-_PROPERTIES: dict[str, Step] = {"T": np.transpose, "mT": np.matrix_transpose, "real": np.real}
+_PROPERTIES: dict[str, Step] = {
+    "T": np.transpose,
+    "mT": np.matrix_transpose,
+    "real": np.real,
+    "flat": np.ravel,
+}
 
 
 def attribute(array: Bounded, name: str) -> Any:

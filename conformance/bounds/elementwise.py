@@ -48,13 +48,17 @@ def _difference(function: Function, a: Bounded, b: Bounded) -> Ends:
 
 
 def _divisor(x: Bounded) -> Bounded:
-    """Give an end at zero the sign of the interval's side."""
-    zero = np.copysign(0.0, np.where(x.low < x.high, x.low + x.high, x.value))
+    """Give an end at zero its sign. One that positive numbers underflow to is positive."""
+    zero = np.where(x.low < x.high, 0.0, np.copysign(0.0, x.value))
     return Bounded(x.value, *(np.where(end == 0, zero, end) for end in x.ends))
 
 
+def _may_change_sign(x: Bounded) -> Array:
+    return np.asarray((x.low < 0) & (x.high >= 0))
+
+
 def _quotient(function: Function, a: Bounded, b: Bounded) -> Ends:
-    low, high = intervals.opened(*corners(function, a, _divisor(b)), (b.low < 0) & (b.high > 0))
+    low, high = intervals.opened(*corners(function, a, _divisor(b)), _may_change_sign(b))
     # A kernel may multiply by the reciprocal, which may itself underflow or overflow.
     working = current().precision.working
     size = np.abs(b.value)
@@ -67,14 +71,16 @@ def _quotient(function: Function, a: Bounded, b: Bounded) -> Ends:
 
 
 def _reciprocal(function: Function, x: Bounded) -> Ends:
-    return intervals.opened(*falling(function, _divisor(x)), (x.low < 0) & (x.high > 0))
+    return intervals.opened(*falling(function, _divisor(x)), _may_change_sign(x))
 
 
 def _power(function: Function, a: Bounded, b: Bounded) -> Ends:
-    crosses = (a.low < 0) & (a.high > 0)
+    crosses = _may_change_sign(a)
     zeros = [np.where(crosses, zero, a.low) for zero in (0.0, -0.0)] if crosses.any() else []
     bases = [*_divisor(a).ends, *zeros]
-    return extremes(function(base, exponent) for base in bases for exponent in b.ends)
+    ends = extremes(function(base, exponent) for base in bases for exponent in b.ends)
+    # A negative number has only whole powers.
+    return intervals.opened(*ends, (a.low < 0) & (b.low < b.high))
 
 
 def _units_of_power(a: Array, b: Array) -> Array:

@@ -8,6 +8,7 @@ widens an interval, since a kernel that computes in more bits does not overflow.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def is_finite(low: Array, high: Array) -> Array:
     return np.asarray(np.isfinite(low) & np.isfinite(high))
 
 
-def opened(low: Array, high: Array, where: Array) -> Ends:
+def opened(low: Any, high: Any, where: Any) -> Ends:
     return np.where(where, -np.inf, low), np.where(where, np.inf, high)
 
 

@@ -49,11 +49,11 @@ def join(function: Callable[..., Any], arrays: Any, *args: Any, **options: Any) 
     return Bounded(*(function(each, *args, **options) for each in planes))
 
 
-def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Bounded:
+def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
     if mode not in _PADDINGS:
         raise Unsupported(f"numpy.pad in the mode {mode!r}")
     if mode != "constant":
-        return move(np.pad, array, pad_width, mode)  # type: ignore[no-any-return]
+        return move(np.pad, array, pad_width, mode)
     x, filler = alike(array, constant_values)
     pairs = zip(x.planes, filler.planes, strict=True)
     return Bounded(*(np.pad(p, decided(pad_width), constant_values=f) for p, f in pairs))

@@ -105,6 +105,10 @@ class Run:
 _current: ContextVar[Run] = ContextVar("run")
 
 
+def is_running() -> bool:
+    return _current.get(None) is not None
+
+
 def current() -> Run:
     if (run := _current.get(None)) is None:
         raise Unsupported("a value that was kept from an earlier call")

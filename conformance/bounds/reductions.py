@@ -45,7 +45,7 @@ def _sum(x: Bounded, add: Callable[[Array], Array]) -> Bounded:
 
 def _extreme(function: np.ufunc, x: Bounded, groups: _Groups) -> Bounded:
     value = groups.fold(function, x.value)
-    on_ends = {np.logical_or: np.maximum, np.logical_and: np.minimum}.get(function, function)
+    on_ends = function if x.is_floating else np.maximum if function in _GREATEST else np.minimum
     low, high = (groups.fold(on_ends, end) for end in x.ends)
     has_open = groups.fold(np.add, intervals.is_open(*x.ends) * 1) > 0
     result = Bounded.fresh(value, *intervals.opened(low, high, has_open & ~np.isnan(low)))
@@ -100,7 +100,7 @@ def reduce(
     where: Any = True,
 ) -> Any:
     """Reduce as a ufunc does. A floating `dtype` changes nothing: a kernel has its own."""
-    x = lifted(array)
+    x: Any = lifted(array)
     if dtype is not None:
         x = as_float(x) if np.dtype(dtype).kind == "f" else converted(x, dtype)
     if where is not True:

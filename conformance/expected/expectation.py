@@ -107,7 +107,10 @@ class Expectation:
         }
         ways = (self.results, self.call(self.exact_names() | flushed))
         kept, lost = ([cast(a, "complex128") for a in self.reference.flat(way)] for way in ways)
-        tiny = float(float_limits("float32").smallest_normal)
+        made = {each[0] for o in op.outputs if o.dtype for each in self.verdict.describe(o, op)}
+        # Each output may itself be flushed, in the dtype that it is computed in.
+        widest = "float64" if made & {"float64", "complex128"} else "float32"
+        tiny = float(float_limits(widest).smallest_normal)
         return not all(
             a.shape == b.shape and np.allclose(a, b, 0, tiny, equal_nan=True)
             for a, b in zip(kept, lost, strict=True)
@@ -204,10 +207,9 @@ class Expectation:
                     raise ReferenceFault(
                         f"the reference gives {name} the shape {array.shape}, but the spec says {shape}"
                     )
-                formulas = output.accuracy.terms, output.accuracy.ulps
-                terms, ulps = (
-                    f and self.verdict.evaluator.evaluate(f.expr, names) for f in formulas
-                )
+                evaluate = self.verdict.evaluator.evaluate
+                terms = evaluate(f.expr, names) if (f := output.accuracy.terms) else None
+                ulps = evaluate(f.expr, names) if (f := output.accuracy.ulps) else None
                 kind = output.accuracy.kind
                 if kind in ("exact", "property") or not (is_inexact(dtype) or kind == "derived"):
                     terms = ulps = None

@@ -95,9 +95,9 @@ class Reference:
             if isinstance(error, (ReferenceFault, *passes)):
                 raise
             # NumPy raises its own error from ours when an array's element cannot be set.
-            if isinstance(cause := error.__cause__ or error, Unsupported):
+            if isinstance(unknown := error.__cause__ or error, Unsupported):
                 place = place_of(error, self.contract.reference_module)
-                raise ReferenceFault(f"no bound can be derived for {cause} ({place})") from error
+                raise ReferenceFault(f"no bound can be derived for {unknown} ({place})") from error
             misdeed = _misdeed(error, self.contract.reference_module)
             raise ReferenceFault(f"the reference {misdeed}") from error
         finally:

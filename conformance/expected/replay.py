@@ -4,24 +4,54 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from opspec._base import dtypes
+from opspec.conformance.bounds.array import Bounded, lifted
+from opspec.conformance.bounds.namespaces import namespaces_of, rebound
+from opspec.conformance.bounds.precision import Precision, Run, current, is_running, running
 from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.case import Case
 from opspec.conformance.contract import Contract
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.reference import Reference
+from opspec.conformance.tensors import Array, arrays_in, dtype_of, map_arrays, narrow_dtype
 
 _LAYOUTS = ("native", "read-only", "native", "strided")
+
+
+@contextlib.contextmanager
+def _tracking(contract: Contract, run: Run | None) -> Iterator[None]:
+    if run is None:
+        yield
+        return
+    with running(run), rebound(namespaces_of(contract.reference_module)), np.errstate(all="ignore"):
+        yield
+
+
+def _bounded(array: Array) -> Any:
+    return lifted(array) if array.dtype.kind == "f" else array
+
+
+def _values(result: Any) -> Any:
+    if type(result) in (list, tuple):
+        return type(result)(map(_values, result))
+    return result.value if isinstance(result, Bounded) else result
 
 
 class _AtState(Reference):
     """The reference as it stands before one call. Calling it leaves that state as it was."""
 
-    def __init__(self, contract: Contract, state: Any, context: tuple[Any, ...]) -> None:
+    def __init__(
+        self, contract: Contract, state: Any, context: tuple[Any, ...], run: Run | None
+    ) -> None:
         super().__init__(contract)
         self._state, self._context = state, context
+        #: Where the state's floats carry bounds, the run that the call continues.
+        self.run = run
         #: The state that the last call left.
         self.after = state
 
@@ -36,7 +66,7 @@ class _AtState(Reference):
         )
 
     def _ask(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        with self._within(self._state):
+        with self._within(self._state), _tracking(self.contract, self.run):
             return function(*arguments)
 
     def _invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
@@ -44,7 +74,14 @@ class _AtState(Reference):
             return super()._invoke(name, arguments)
         self.after = copy.deepcopy(self._state)
         with self._within(self.after):
-            return getattr(self.after, name)(**arguments)
+            method = getattr(self.after, name)
+            if self.run is None:
+                return method(**arguments)
+            if is_running():  # The caller wants the bounds.
+                current().is_whole, current().is_undecided = False, self.run.is_undecided
+                return method(**arguments)
+            with _tracking(self.contract, self.run):
+                return _values(method(**map_arrays(_bounded, dict(arguments))))
 
 
 class Replay:
@@ -53,10 +90,26 @@ class Replay:
     def __init__(self, contract: Contract, narrows: bool) -> None:
         self._contract, self._narrows = contract, narrows
         self._reference = Reference(contract)
-        self.state = self._reference.watched("State", self._reference.function("State"))
+        self._is_undecided = False
+        make = self._reference.function("State")
+        with _tracking(contract, self._run({})):
+            self.state = self._reference.watched("State", make)
         self.calls: list[Call] = []
         self.expectations: list[Expectation] = []
         self._results: dict[int, Any] = {}
+
+    def _run(self, arguments: dict[str, Any]) -> Run | None:
+        """If any op of the family derives its bound, every call leaves its error in the state."""
+        family = (
+            op for op in self._contract.others.values() if op.family == self._contract.op.family
+        )
+        if all(output.accuracy.kind != "derived" for op in family for output in op.outputs):
+            return None
+        names = [
+            narrow_dtype(d) if self._narrows else d for d in map(dtype_of, arrays_in(arguments))
+        ]
+        precision = Precision.of(names, (), dtypes.DEFAULT_LEVEL)
+        return Run(precision, is_undecided=self._is_undecided, is_whole=False)
 
     def observe(self) -> None:
         """Take the calls that show all of the state."""
@@ -77,7 +130,8 @@ class Replay:
             if name in call.arguments
         }
         case = Case(op, arguments, label, _LAYOUTS[len(self.calls) % len(_LAYOUTS)], call.stated)
-        return Expectation(case, _AtState(contract, self.state, call.context), self._narrows)
+        reference = _AtState(contract, self.state, call.context, self._run(arguments))
+        return Expectation(case, reference, self._narrows)
 
     def take(self, call: Call, label: str = "generated") -> Expectation:
         expectation = self.expect(call, label)
@@ -85,6 +139,7 @@ class Replay:
             results, reference = expectation.results, expectation.reference
             assert isinstance(reference, _AtState)
             self.state = reference.after
+            self._is_undecided = bool(reference.run and reference.run.is_undecided)
             self._results[len(self.calls)] = results[0] if len(results) == 1 else tuple(results)
         self.calls.append(call)
         self.expectations.append(expectation)

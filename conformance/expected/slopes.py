@@ -135,8 +135,9 @@ class Slopes:
     def differentiable(self) -> bool:
         """Whether the case has derivatives to compare.
 
-        An infinite result of moderate inputs counts as a constant. Among inputs, only a -inf
-        that masks something out of a finite result leaves a derivative to speak of."""
+        An infinite result of moderate inputs counts as a constant, unless the op is one such as `exp`,
+        whose accuracy is in ULPs. Among inputs, only a -inf that masks something out of a finite
+        result leaves a derivative to speak of."""
         if self.expectation.unspecified:
             return False
         outputs = self._base[1]
@@ -146,7 +147,9 @@ class Slopes:
             if dtype_of(a) in dtypes.FLOATING
         ]
         if all(np.isfinite(array).all() for array in inputs):
-            overflows = np.isinf(outputs).any() and any((np.abs(a) > _HUGE).any() for a in inputs)
+            grows = any(wanted.ulps is not None for wanted in self.expectation.wanted)
+            may_overflow = grows or any((np.abs(a) > _HUGE).any() for a in inputs)
+            overflows = may_overflow and np.isinf(outputs).any()
             return not (overflows or np.isnan(outputs).any())
         masks = not self.expectation.verdict.broken and outputs.any() and np.isfinite(outputs).all()
         return bool(masks) and not any((np.isnan(a) | (a == np.inf)).any() for a in inputs)
@@ -224,11 +227,10 @@ class Slopes:
             return None
         magnitude, gap = float(np.abs(ahead).sum()), float(np.abs(ahead - behind).sum())
         touched = (ahead != 0) | (behind != 0)
-        noise = (
-            float(np.abs(weights * base)[np.isfinite(base) & (touched | self._sums)].sum())
-            * 2.0**-48
-            / step
-        )
+        noises = np.where(np.isfinite(base), np.abs(weights * base), 0) * (2.0**-48 / step)
+        # A huge result that is rounded may swallow the step, and so seem untouched.
+        swallows = (noises > _STEP) & any(w.terms is not None for w in self.expectation.wanted)
+        noise = float(noises[touched | self._sums | swallows].sum())
         # The moved input is rounded, so the step is not quite `step`.
         noise += magnitude * 2.0**-30
         if gap > KINK * magnitude + noise or not np.isfinite(magnitude + gap + noise):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,38 +10,49 @@ from typing import Any
 
 import numpy as np
 
+from opspec.conformance.bounds.array import exact_value
 from opspec.conformance.calls import Call
 from opspec.conformance.references import _embedding_config as configs
 from opspec.conformance.references._embedding_config import *  # noqa: F403  The queries.
 from opspec.conformance.references._embedding_scenarios import scenario as scenario
-from opspec.conformance.references._running_error import Tracked, total
 from opspec.conformance.tensors import Array, cast
 
 _INITIAL_SLOTS: dict[str, list[float]] = {"adagrad": [0.1], "adam": [0, 0], "ftrl": [0.1, 0]}
 
 
 @dataclass(frozen=True)
-class Bag:
-    """The ids that are combined into one row of one tensor of activations."""
+class Bags:
+    """One input's ids. A bag is those that are combined into one row of a tensor of activations."""
 
     output: int
-    row: int
     table: int
-    ids: list[int]
-    weights: list[float]
+    #: Each bag's row of the output.
+    rows: Array
+    #: For each id: its bag, the id itself, and its weight in a column.
+    owners: Array
+    ids: Array
+    weights: Array
     combiner: str
 
-    def denominator(self) -> Tracked:
-        if self.combiner == "sqrtn":
-            return total(Tracked(weight) * weight for weight in self.weights) ** 0.5
-        return total(self.weights) if self.combiner == "mean" else Tracked(1)
+    def totals(self, terms: Array) -> Array:
+        sums = np.zeros((len(self.rows), terms.shape[1]))
+        np.add.at(sums, self.owners, terms)
+        return sums
+
+    def divided(self, values: Array) -> Array:
+        """Divide a row for each bag by the bag's denominator, or give zeros where that is 0."""
+        if self.combiner == "sum":
+            return values
+        is_mean = self.combiner == "mean"
+        total = self.totals(self.weights if is_mean else self.weights**2)
+        return np.where(exact_value(total) == 0, 0, values / (total if is_mean else np.sqrt(total)))
 
 
 @dataclass(frozen=True)
 class Batch:
     """Stands in for deduplication data."""
 
-    bags: list[Bag]
+    bags: list[Bags]
     training: bool
     generation: int
 
@@ -50,28 +60,28 @@ class Batch:
         return self
 
 
-def updated(table: Any, rate: float, g: Tracked, w: Tracked, *slots: Tracked) -> list[Tracked]:
-    """One row and its slots after one step with the summed gradient `g`."""
+def updated(table: Any, rate: Any, g: Array, w: Array, *slots: Array) -> list[Array]:
+    """Rows and their slots after one step with the summed gradients `g`."""
     g = g.clip(*table.gradient_limits)
     if table.optimizer == "adagrad":
         slots = (slots[0] + g * g,)
-        w = w - g * rate / slots[0] ** 0.5
+        w = w - g * rate / np.sqrt(slots[0])
     elif table.optimizer == "adam":
         m = slots[0] * table.beta1 + g * (1 - table.beta1)
         v = slots[1] * table.beta2 + g * g * (1 - table.beta2)
         inside = table.use_sum_inside_sqrt
-        scale = (v + table.epsilon**2) ** 0.5 if inside else v**0.5 + table.epsilon
+        scale = np.sqrt(v + table.epsilon**2) if inside else np.sqrt(v) + table.epsilon
         w, slots = w - m * rate / scale, (m, v)
     elif table.optimizer == "ftrl":
         a, power = slots[0] + g * g, -table.lr_power
         growth = a**power - slots[0] ** power
         if table.multiply_linear_by_lr:  # The same, times the rate, which may then be 0.
-            linear, l1 = slots[1] + (g * rate - growth * w), Tracked(table.l1) * rate
-            quadratic = a**power + table.beta + Tracked(table.l2) * (2 * rate)
+            linear, l1 = slots[1] + (g * rate - growth * w), table.l1 * rate
+            quadratic = a**power + table.beta + table.l2 * (2 * rate)
         else:
-            linear, l1 = slots[1] + (g - growth / rate * w), Tracked(table.l1)
+            linear, l1 = slots[1] + (g - growth / rate * w), table.l1
             quadratic = (a**power + table.beta) / rate + 2 * table.l2
-        w = (linear.clip(l1 * -1, l1) - linear) / quadratic
+        w = (linear.clip(-l1, l1) - linear) / quadratic
         slots = (a, linear)
     else:
         w = w - g * rate
@@ -89,12 +99,14 @@ class State:
         self.tables = configs.read(config).table_descriptor
         self.queues: dict[int, list[Batch]] = defaultdict(list)
         self.received: dict[int, Batch] = {}
-        #: By table and id, the row of the parameters and of each slot.
-        self.rows: list[list[list[Tracked]]] = []
-        for table in self.tables:
-            values = [0, *_INITIAL_SLOTS.get(table.optimizer, [])]
-            fresh = [Tracked(np.full(table.dimension, value, np.float32)) for value in values]
-            self.rows.append([fresh] * table.rows)
+        #: By table, the parameters and each slot.
+        self.arrays = [
+            [
+                np.full((table.rows, table.dimension), float(np.float32(value)))
+                for value in (0, *_INITIAL_SLOTS.get(table.optimizer, []))
+            ]
+            for table in self.tables
+        ]
 
     def is_tpu_embedding_initialized(self, config: bytes) -> bool:
         if self.config is None or not configs.is_given(config):
@@ -116,25 +128,26 @@ class State:
         config, bags = configs.read(self.config), []
         first_slot = [0] * len(self.tables)
         for i, table in enumerate(table_ids):
-            ids = list(embedding_indices[i])
-            splits = list(sample_splits[i]) or list(range(len(ids) + 1))
-            weights = list(aggregation_weights[i]) or [1.0] * len(ids)
+            ids = np.asarray(embedding_indices[i], int)
+            splits = np.asarray(
+                sample_splits[i] if len(sample_splits[i]) else range(len(ids) + 1), int
+            )
             length = max_sequence_lengths[i] if max_sequence_lengths else 0
-            groups = []  # The ids, weights and combiner of each row that the input gives.
-            for start, stop in itertools.pairwise(splits):
-                if length:
-                    groups += [(ids[start:stop][n : n + 1], [1.0], "sum") for n in range(length)]
-                else:
-                    combiner = combiners[table] if combiners else "sum"
-                    groups.append((ids[start:stop], weights[start:stop], combiner))
+            owners = np.repeat(np.arange(len(splits) - 1), np.diff(splits))
+            weights, combiner = aggregation_weights[i], combiners[table] if combiners else "sum"
+            if length:  # Each of a sample's first ids is a bag of its own.
+                steps = np.arange(len(ids)) - splits[owners]
+                owners, ids = (each[steps < length] for each in (owners * length + steps, ids))
+                combiner = "sum"
+            if length or not len(weights):
+                weights = np.ones(len(ids))
+            rows = np.arange((len(splits) - 1) * (length or 1))
             slots = (num_features[i] if num_features else 1) * (length or 1)
-            for n, group in enumerate(groups):
-                if config.feature_descriptor:
-                    bags.append(Bag(i, n, table, *group))
-                else:
-                    sample, slot = divmod(n, slots)
-                    row = sample * self.tables[table].num_features + first_slot[table] + slot
-                    bags.append(Bag(table, row, table, *group))
+            if not config.feature_descriptor:
+                width = self.tables[table].num_features
+                rows = rows // slots * width + first_slot[table] + rows % slots
+            output = i if config.feature_descriptor else table
+            bags.append(Bags(output, table, rows, owners, ids, weights[:, None], combiner))
             first_slot[table] += slots
         mode = config.mode if mode_override == "unspecified" else mode_override
         queue = self.queues[self.ordinal if device_ordinal == -1 else device_ordinal]
@@ -145,29 +158,18 @@ class State:
     def xla_recv_tpu_embedding_deduplication_data(self) -> Batch:
         return self.queues[self.ordinal].pop(0)
 
-    def _activations(self, batch: Batch, part: str) -> list[Array]:
-        outputs = [np.zeros(shape) for shape in configs.activation_shapes(self.config)]
-        for bag in batch.bags:
-            if bag.ids and bag.denominator().value != 0:
-                rows, pairs = self.rows[bag.table], zip(bag.ids, bag.weights, strict=True)
-                row = total(rows[id_][0] * weight for id_, weight in pairs) / bag.denominator()
-                outputs[bag.output].reshape(-1, row.value.size)[bag.row] = getattr(row, part)
-        return outputs
-
     def xla_recv_tpu_embedding_activations(self, deduplication_data: Batch) -> list[Array]:
-        return self._activations(deduplication_data, "value")
-
-    def xla_recv_tpu_embedding_activations_magnitude(
-        self, deduplication_data: Batch
-    ) -> list[Array]:
-        return self._activations(deduplication_data, "magnitude")
+        outputs = [np.zeros(shape) for shape in configs.activation_shapes(self.config)]
+        for bags in deduplication_data.bags:
+            terms = self.arrays[bags.table][0][bags.ids] * bags.weights
+            outputs[bags.output].reshape(-1, terms.shape[1])[bags.rows] = bags.divided(
+                bags.totals(terms)
+            )
+        return outputs
 
     def recv_tpu_embedding_activations(self) -> list[Array]:
         self.received[self.ordinal] = self.queues[self.ordinal].pop(0)
-        return self._activations(self.received[self.ordinal], "value")
-
-    def recv_tpu_embedding_activations_magnitude(self) -> list[Array]:
-        return self._activations(self.queues[self.ordinal][0], "magnitude")
+        return self.xla_recv_tpu_embedding_activations(self.received[self.ordinal])
 
     def xla_send_tpu_embedding_gradients(
         self,
@@ -175,17 +177,21 @@ class State:
         learning_rates: tuple[Array, ...],
         deduplication_data: Batch,
     ) -> None:
-        terms: dict[tuple[int, int], list[Any]] = defaultdict(list)
-        for bag in deduplication_data.bags:
-            incoming = gradients[bag.output].reshape(-1, self.tables[bag.table].dimension)[bag.row]
-            denominator = bag.denominator()
-            for id_, weight in zip(bag.ids, bag.weights, strict=False):
-                term = Tracked(incoming) * weight / denominator if denominator.value != 0 else 0
-                terms[bag.table, id_].append(term)
-        for (number, id_), found in terms.items():
-            table, rows = self.tables[number], self.rows[number]
-            rate = table.rate if table.tag is None else float(learning_rates[table.tag])
-            rows[id_] = updated(table, rate, total(found), *rows[id_])
+        for number, (table, arrays) in enumerate(zip(self.tables, self.arrays, strict=True)):
+            ids, terms = [], []
+            for bags in (bags for bags in deduplication_data.bags if bags.table == number):
+                incoming = gradients[bags.output].reshape(-1, table.dimension)[bags.rows]
+                ids.append(bags.ids)
+                terms.append(bags.divided(incoming)[bags.owners] * bags.weights)
+            if not ids:
+                continue
+            touched, places = np.unique(np.concatenate(ids), return_inverse=True)
+            summed = np.zeros((len(touched), table.dimension))
+            np.add.at(summed, places, np.concatenate(terms))
+            rate = table.rate if table.tag is None else learning_rates[table.tag]
+            rows = updated(table, rate, summed, *(array[touched] for array in arrays))
+            for array, new in zip(arrays, rows, strict=True):
+                array[touched] = new
 
     def send_tpu_embedding_gradients(
         self, inputs: tuple[Array, ...], learning_rates: tuple[Array, ...]
@@ -195,8 +201,9 @@ class State:
         )
 
     def _load(self, table: int, shard_id: int, *arrays: Array) -> None:
-        for row, id_ in enumerate(configs.shard_ids(self.config, table, shard_id)):
-            self.rows[table][id_] = [Tracked(array[row]) for array in arrays]
+        ids = list(configs.shard_ids(self.config, table, shard_id))
+        for whole, shard in zip(self.arrays[table], arrays, strict=True):
+            whole[ids] = shard[: len(ids)]
 
     def load_tpu_embedding_stochastic_gradient_descent_parameters(
         self, table: int, shard_id: int, parameters: Array
@@ -218,28 +225,16 @@ class State:
     ) -> None:
         self._load(table, shard_id, parameters, accumulators, linears)
 
-    def _shard(self, table: int, shard_id: int, part: str) -> Any:
-        shape = configs.shard_shape(self.config, table, shard_id)
-        arrays = tuple(np.zeros(shape) for _ in self.rows[table][0])
-        for row, id_ in enumerate(configs.shard_ids(self.config, table, shard_id)):
-            for array, values in zip(arrays, self.rows[table][id_], strict=True):
-                array[row] = getattr(values, part)
-        return arrays if len(arrays) > 1 else arrays[0]
-
     def _retrieve(self, table: int, shard_id: int) -> Any:
-        return self._shard(table, shard_id, "value")
-
-    def _retrieve_magnitude(self, table: int, shard_id: int) -> Any:
-        return self._shard(table, shard_id, "magnitude")
+        ids = list(configs.shard_ids(self.config, table, shard_id))
+        padding = configs.shard_shape(self.config, table, shard_id)[0] - len(ids)
+        shards = tuple(np.pad(array[ids], [(0, padding), (0, 0)]) for array in self.arrays[table])
+        return shards if len(shards) > 1 else shards[0]
 
     retrieve_tpu_embedding_stochastic_gradient_descent_parameters = _retrieve
     retrieve_tpu_embedding_adagrad_parameters = _retrieve
     retrieve_tpu_embedding_adam_parameters = _retrieve
     retrieve_tpu_embedding_ftrl_parameters = _retrieve
-    retrieve_tpu_embedding_stochastic_gradient_descent_parameters_magnitude = _retrieve_magnitude
-    retrieve_tpu_embedding_adagrad_parameters_magnitude = _retrieve_magnitude
-    retrieve_tpu_embedding_adam_parameters_magnitude = _retrieve_magnitude
-    retrieve_tpu_embedding_ftrl_parameters_magnitude = _retrieve_magnitude
 
     def is_configured(self) -> bool:
         return self.config is not None

@@ -229,7 +229,7 @@ def one_hot(
     Raises
     ------
     DTypeError
-        Rules: indices-dtype, dtype-type.
+        Rules: indices-dtype, dtype-type, dtype-choice.
     InvalidArgumentError
         Rules: depth-type, axis-type, depth-range, axis-range.
     """
@@ -249,6 +249,7 @@ def one_hot(
                 InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
                 len(_indices_shape),
             )
+        _call.check_dtype("dtype", dtype, _dtypes.ANY)
         new_axis = len(_indices_shape) if axis == -1 else axis
         return _call.run(_kernels.one_hot, indices, depth, new_axis, dtype)
 

@@ -238,7 +238,7 @@ def one_hot(
     Raises
     ------
     DTypeError
-        Rules: indices-dtype, dtype-type.
+        Rules: indices-dtype, dtype-type, dtype-choice.
     InvalidArgumentError
         Rules: depth-type, axis-type, depth-range, axis-range.
     """
@@ -260,6 +260,7 @@ def one_hot(
                 InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
                 len(_indices_shape),
             )
+        _call.check_dtype("dtype", dtype, _dtypes.ANY)
         dims = _indices_shape
         new_axis = len(_indices_shape) if axis == -1 else axis
         before = dims[:new_axis]

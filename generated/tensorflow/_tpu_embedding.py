@@ -1543,9 +1543,9 @@ def recv_tpu_embedding_activations(
     Returns
     -------
     outputs : list of tensors, for i in range(len(shapes))
-        The activations of each feature, or of each table if the config has no features. The
-        magnitude in their bound is a running error analysis of the lookup and of every update
-        before it. Shape [shapes[i]...]; dtype float32.
+        The activations of each feature, or of each table if the config has no features. Their bound
+        carries the error of the lookup and of every update before it. Shape [shapes[i]...]; dtype
+        float32.
 
     Raises
     ------
@@ -1629,8 +1629,8 @@ def retrieve_tpu_embedding_adagrad_parameters(
     Returns
     -------
     parameters : tensor
-        The embeddings. The magnitude in their bound is a running error analysis of every update.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The embeddings. Their bound carries the error of every update. Shape [stated...] if
+        len(stated) > 0 else [rows, dimension]; dtype float32.
     accumulators : tensor
         The sums of squared gradients. Shape [stated...] if len(stated) > 0 else [rows, dimension];
         dtype float32.
@@ -1753,8 +1753,8 @@ def retrieve_tpu_embedding_adam_parameters(
     Returns
     -------
     parameters : tensor
-        The embeddings. The magnitude in their bound is a running error analysis of every update.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The embeddings. Their bound carries the error of every update. Shape [stated...] if
+        len(stated) > 0 else [rows, dimension]; dtype float32.
     momenta : tensor
         The moving averages of the gradients. Shape [stated...] if len(stated) > 0 else [rows,
         dimension]; dtype float32.
@@ -1881,8 +1881,8 @@ def retrieve_tpu_embedding_ftrl_parameters(
     Returns
     -------
     parameters : tensor
-        The embeddings. The magnitude in their bound is a running error analysis of every update.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The embeddings. Their bound carries the error of every update. Shape [stated...] if
+        len(stated) > 0 else [rows, dimension]; dtype float32.
     accumulators : tensor
         The sums of squared gradients. Shape [stated...] if len(stated) > 0 else [rows, dimension];
         dtype float32.
@@ -2009,8 +2009,8 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
     Returns
     -------
     parameters : tensor
-        The embeddings. The magnitude in their bound is a running error analysis of every update.
-        Shape [stated...] if len(stated) > 0 else [rows, dimension]; dtype float32.
+        The embeddings. Their bound carries the error of every update. Shape [stated...] if
+        len(stated) > 0 else [rows, dimension]; dtype float32.
 
     Raises
     ------
@@ -2339,9 +2339,9 @@ def xla_recv_tpu_embedding_activations(
     Returns
     -------
     outputs : list of tensors, for i in range(len(shapes))
-        The activations of each feature, or of each table if the config has no features. The
-        magnitude in their bound is a running error analysis of the lookup and of every update
-        before it. Shape [shapes[i]...]; dtype float32.
+        The activations of each feature, or of each table if the config has no features. Their bound
+        carries the error of the lookup and of every update before it. Shape [shapes[i]...]; dtype
+        float32.
 
     Raises
     ------

@@ -6,7 +6,7 @@ outputs:
     for: i in range(len(shapes))
     dtype: float32
     shape: ["shapes[i]..."]
-    accuracy: {terms: 2}
+    accuracy: derived
     doc: |
-      The activations of each feature, or of each table if the config has no features. The magnitude
-      in their bound is a running error analysis of the lookup and of every update before it.
+      The activations of each feature, or of each table if the config has no features. Their bound
+      carries the error of the lookup and of every update before it.

@@ -13,7 +13,7 @@ outputs:
   parameters:
     dtype: float32
     shape: {if: len(stated) > 0, then: [stated...], else: [rows, dimension]}
-    accuracy: {terms: 2}
-    doc: The embeddings. The magnitude in their bound is a running error analysis of every update.
+    accuracy: derived
+    doc: The embeddings. Their bound carries the error of every update.
 kernel:
   takes: [table, shard_id]

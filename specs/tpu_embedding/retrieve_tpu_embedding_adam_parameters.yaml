@@ -9,10 +9,10 @@ outputs:
   momenta:
     dtype: float32
     shape: {if: len(stated) > 0, then: [stated...], else: [rows, dimension]}
-    accuracy: {terms: 2}
+    accuracy: derived
     doc: The moving averages of the gradients.
   velocities:
     dtype: float32
     shape: {if: len(stated) > 0, then: [stated...], else: [rows, dimension]}
-    accuracy: {terms: 2}
+    accuracy: derived
     doc: The moving averages of the squared gradients.

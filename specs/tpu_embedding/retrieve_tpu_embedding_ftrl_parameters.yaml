@@ -9,10 +9,10 @@ outputs:
   accumulators:
     dtype: float32
     shape: {if: len(stated) > 0, then: [stated...], else: [rows, dimension]}
-    accuracy: {terms: 2}
+    accuracy: derived
     doc: The sums of squared gradients.
   linears:
     dtype: float32
     shape: {if: len(stated) > 0, then: [stated...], else: [rows, dimension]}
-    accuracy: {terms: 2}
+    accuracy: derived
     doc: The linear terms.

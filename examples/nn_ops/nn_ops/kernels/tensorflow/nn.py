@@ -28,7 +28,7 @@ def where(condition: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     if x.dtype not in (tf.float16, tf.bfloat16):
         return tf.where(condition, x, y)
 
-    # The gradient of a broadcast is a sum. The values stay narrow, since a cast may flush them.
+    # The gradient of a broadcast is a sum. The values go as bits, since XLA may flush a subnormal.
     def choose(x: tf.Tensor, y: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list[tf.Tensor]]]:
         def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
             with tf.GradientTape() as tape:
@@ -38,7 +38,8 @@ def where(condition: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
             sums = tape.gradient(chosen, sources, _widened(upstream))
             return [tf.cast(each, x.dtype) for each in sums]
 
-        return tf.where(condition, x, y), gradient
+        bits = (tf.bitcast(each, tf.int16) for each in (x, y))
+        return tf.bitcast(tf.where(condition, *bits), x.dtype), gradient
 
     return tf.custom_gradient(choose)(x, y)
 

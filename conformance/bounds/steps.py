@@ -73,7 +73,9 @@ def _settled(rule: Rule, value: Array, ends: Ends, operands: list[Bounded]) -> E
     is_open |= np.isnan(low) & ~np.isnan(value)
     is_overflow, has_nan = np.asarray(not rule.has_poles), np.asarray(False)
     for x in operands:
-        is_open = is_open | intervals.is_open(*x.ends)
+        # Both ends may lie outside a domain that lies between them.
+        spans_domain = np.isnan(low) & (x.low < 0) & (x.high > 0)
+        is_open = is_open | intervals.is_open(*x.ends) | spans_domain
         is_overflow = is_overflow & intervals.is_finite(*x.ends) & (x.low != 0) & (x.high != 0)
         has_nan = has_nan | np.isnan(x.low)
     is_open &= ~(has_nan & np.isnan(value))

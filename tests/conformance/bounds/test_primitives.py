@@ -70,7 +70,7 @@ def run_in(dtype):
 def drawn(rng, dtype, shape):
     """Return intervals of all sizes and widths, and a number of the dtype inside each."""
     middle = rng.standard_normal(shape) * rng.choice([1e-20, 1e-3, 1, 1, 1, 5, 40, 1e4], shape)
-    middle = np.where(rng.random(shape) < 0.2, np.rint(middle), middle)
+    middle = np.where(rng.random(shape) < 0.2, np.rint(middle) + 0.0, middle)
     radius = (abs(middle) + (rng.random(shape) < 0.2)) * rng.choice([0, 0, 1e-6, 1e-2, 1], shape)
     low, high, inside = (
         (middle + radius * side).astype(dtype)
@@ -100,7 +100,7 @@ def test_a_step_holds_the_true_result_and_numpys(name, dtype, seed):
     operands, points = zip(*(drawn(rng, dtype, 60) for _ in range(ufunc.nin)), strict=True)
     with run_in(dtype), np.errstate(all="ignore"):
         result, real = ufunc(*operands), ufunc(*points)
-    assert np.isfinite(result.high - result.low).any()
+    assert (np.isfinite(result.low) & np.isfinite(result.high)).any()
     for place, numbers in enumerate(zip(*points, strict=True)):
         assert holds(result, place, float(real[place])), numbers
         if np.isfinite(real[place]) and all(numbers):

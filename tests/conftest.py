@@ -13,7 +13,7 @@ from hypothesis import settings
 
 from opspec._base.backends import BUILT_IN
 from opspec._cli import main
-from opspec.codegen.project import built_in_project
+from opspec.codegen.project import built_in_project, find_project
 from opspec.conformance.contract import Contract
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.protocol import Start
@@ -146,6 +146,16 @@ def own_function(checkout):
     yield make
     for process in processes.values():
         process.stop()
+
+
+@pytest.fixture
+def project_with(checkout, monkeypatch):
+    """Finds an op among the built-in ones, the example's and those that only the tests have."""
+    example, tests = checkout / "examples/nn_ops", checkout / "tests/conformance"
+    monkeypatch.syspath_prepend(example)
+    monkeypatch.syspath_prepend(tests)
+    projects = built_in_project(), find_project(example), find_project(tests / "blocks")
+    return lambda op: next(project for project in projects if op in project.ops)
 
 
 @pytest.fixture

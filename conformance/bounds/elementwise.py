@@ -57,8 +57,14 @@ def _may_change_sign(x: Bounded) -> Array:
     return np.asarray((x.low < 0) & (x.high >= 0))
 
 
+def _inverted(ends: Ends, x: Bounded) -> Ends:
+    """Open the result of dividing by a number that may have either sign."""
+    is_signless = (x.low == 0) & (x.high == 0) & np.isinf(ends[0]) & current().has_signless_zero
+    return intervals.opened(*ends, _may_change_sign(x) | is_signless)
+
+
 def _quotient(function: Function, a: Bounded, b: Bounded) -> Ends:
-    low, high = intervals.opened(*corners(function, a, _divisor(b)), _may_change_sign(b))
+    low, high = _inverted(corners(function, a, _divisor(b)), b)
     # A kernel may multiply by the reciprocal, which may itself underflow or overflow.
     working = current().precision.working
     size = np.abs(b.value)
@@ -71,7 +77,7 @@ def _quotient(function: Function, a: Bounded, b: Bounded) -> Ends:
 
 
 def _reciprocal(function: Function, x: Bounded) -> Ends:
-    return intervals.opened(*falling(function, _divisor(x)), _may_change_sign(x))
+    return _inverted(falling(function, _divisor(x)), x)
 
 
 def _power(function: Function, a: Bounded, b: Bounded) -> Ends:

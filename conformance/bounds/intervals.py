@@ -88,6 +88,7 @@ def sum_share(count: Array | float) -> Array:
     """Return what a sum of `count` terms may be off by in any order, as a share of their sizes."""
     run = current()
     run.longest_sum = max(run.longest_sum, float(np.max(count, initial=0)))
+    run.has_signless_zero |= not np.all(count)
     return np.asarray(np.expm1(np.minimum(count, run.most_terms) * run.precision.working.unit))
 
 

@@ -100,6 +100,8 @@ class Run:
     #: Whether every step so far made small whole numbers from whole numbers.
     is_whole: bool = True
     longest_sum: float = 0
+    #: Whether some sum had only zeros for terms. Its sign depends on what the kernel starts from.
+    has_signless_zero: bool = False
 
 
 _current: ContextVar[Run] = ContextVar("run")

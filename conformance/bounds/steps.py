@@ -78,8 +78,9 @@ def _settled(rule: Rule, value: Array, ends: Ends, operands: list[Bounded]) -> E
         is_open = is_open | intervals.is_open(*x.ends) | spans_domain
         is_overflow = is_overflow & intervals.is_finite(*x.ends) & (x.low != 0) & (x.high != 0)
         has_nan = has_nan | np.isnan(x.low)
-    is_open &= ~(has_nan & np.isnan(value))
-    return intervals.opened(*intervals.kept_finite(low, high, is_overflow), is_open)
+    is_nan = has_nan & np.isnan(value) & np.isnan(low)
+    low, high = intervals.kept_finite(low, np.where(is_nan, np.nan, high), is_overflow)
+    return intervals.opened(low, high, is_open & ~is_nan)
 
 
 def _share(slope: Callable[..., Any] | int, cotangent: Bounded, kept: tuple[Bounded, ...]) -> Any:

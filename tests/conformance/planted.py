@@ -15,9 +15,9 @@ FAULTS = {}
 TILE = 64
 
 
-def planted(op):
+def planted(op, faults=FAULTS):
     def register(function):
-        FAULTS[function.__name__] = op
+        faults[function.__name__] = op
         wrong, right = (functools.partial(function, flag) for flag in (True, False))
         return SimpleNamespace(wrong=wrong, right=right)
 

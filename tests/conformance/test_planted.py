@@ -1,4 +1,4 @@
-"""The quick profile's generated cases catch the faults of tiled kernels, and pass their right twins."""
+"""The quick profile's generated cases catch the faults of tiles and of rounding, and pass their right twins."""
 
 import importlib
 import sys
@@ -7,11 +7,14 @@ from unittest import mock
 
 import pytest
 
-from opspec.codegen.project import built_in_project, find_project
-
-EXAMPLE = Path(__file__).parents[2] / "examples/nn_ops"
-with mock.patch.object(sys, "path", [str(EXAMPLE), str(Path(__file__).parent), *sys.path]):
-    FAULTS = importlib.import_module("planted").FAULTS
+HERE = Path(__file__).parent
+EXAMPLE = HERE.parents[1] / "examples/nn_ops"
+with mock.patch.object(sys, "path", [str(EXAMPLE), str(HERE), *sys.path]):
+    FAULTS = {
+        f"{module}:{name}": op
+        for module in ("planted", "planted_rounding")
+        for name, op in importlib.import_module(module).FAULTS.items()
+    }
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))]
 
 
@@ -21,13 +24,12 @@ def test_there_are_enough():
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("op", dict.fromkeys(FAULTS.values()))
-def test_each_fault_fails_and_its_twin_passes(own_function, monkeypatch, op, seed):
-    monkeypatch.syspath_prepend(EXAMPLE)
-    project = built_in_project() if op in built_in_project().ops else find_project(EXAMPLE)
+def test_each_fault_fails_and_its_twin_passes(own_function, project_with, op, seed):
+    project = project_with(op)
     missed, refused = [], {}
     for name in (name for name in FAULTS if FAULTS[name] == op):
         wrong, right = (
-            own_function(op, "numpy", f"planted:{name}.{twin}", project=project, seed=seed)
+            own_function(op, "numpy", f"{name}.{twin}", project=project, seed=seed)
             for twin in ("wrong", "right")
         )
         missed += [name] * (not {f.check for f in wrong.failures} - {"exception", "crash"})

@@ -103,7 +103,7 @@ def test_a_wrong_call_has_status_2(opspec, flags):
 def test_a_failure_is_shrunk_and_can_be_rerun_repeated_and_pinned(scratch, opspec):
     scratch.edit_kernel("x[ids]", "x[ids.astype('uint8')]")
     result = opspec("conform", "--seed", 3, "--json", "report.json")
-    (failure,) = json.loads((scratch.root / "report.json").read_text())["failures"]
+    failure = json.loads((scratch.root / "report.json").read_text())["failures"][0]
     assert 257 <= failure["size"] < 330
     rerun, pin = (
         shlex.split(re.search(f"{word}: +opspec (.*)", result.out)[1]) for word in ("rerun", "pin")

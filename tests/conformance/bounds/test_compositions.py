@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from opspec.conformance.bounds.derivation import derive
@@ -85,6 +85,8 @@ def drawn(seed, dtype):
 )
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(program=PROGRAMS, seed=st.integers(0, 2**32))
+@example(program=[(20, 1, 2), (3, 2, 1)], seed=3)  # A division by a sum of negative zeros.
+@example(program=[(0, 2, 2), (6, 1, 1), (3, 3, 1), (16, 1, 1)], seed=625343)  # NaN over tiny.
 def test_every_order_of_summing_stays_inside(dtype, level, program, seed):
     inputs, precision = (
         drawn(seed, np.dtype(getattr(ml_dtypes, dtype, dtype))),

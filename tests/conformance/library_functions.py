@@ -1,0 +1,91 @@
+"""Right functions that nobody here wrote, with the parameters of the ops that they stand for.
+
+A class for each backend holds them, so that a worker imports only its own framework.
+"""
+
+import importlib
+
+import numpy as np
+import scipy.special
+from planted import wide
+
+
+def jax():
+    return importlib.import_module("jax")
+
+
+def tf():
+    return importlib.import_module("tensorflow")
+
+
+class on_numpy:
+    def exp(x):
+        return np.asarray(np.exp(x))
+
+    def softmax(x, axis=-1):
+        return scipy.special.softmax(wide(x), axis).astype(x.dtype) if x.size else x
+
+    def matmul(a, b):
+        return np.matmul(a, b).astype(a.dtype)
+
+    def reduce_sum(x, axes):
+        return np.asarray(np.sum(x if x.dtype.kind == "i" else wide(x), tuple(axes))).astype(x.dtype)
+
+    def qr(a):
+        return tuple(np.linalg.qr(a))
+
+    def gelu(x):
+        return np.asarray(wide(x) * scipy.special.ndtr(wide(x)), x.dtype)
+
+
+class on_jax:
+    def exp(x):
+        return jax().numpy.exp(x)
+
+    def softmax(x, axis=-1):
+        return jax().nn.softmax(x, axis)
+
+    def matmul(a, b):
+        return jax().numpy.matmul(a, b)
+
+    def qr(a):
+        return tuple(jax().numpy.linalg.qr(a))
+
+    def gelu(x):
+        return jax().nn.gelu(x, approximate=False)
+
+    def layer_norm(x, scale, bias):
+        return jax().nn.standardize(x, algorithm="stable") * scale + bias
+
+    def attention(query, key, value):
+        return jax().nn.dot_product_attention(*(x[:, None] for x in (query, key, value)))[:, 0]
+
+    def row_sums(x):
+        return x.astype("float32").sum(-1), x
+
+
+class on_tensorflow:
+    def exp(x):
+        return tf().exp(x)
+
+    def softmax(x, axis=-1):
+        return tf().nn.softmax(x, axis)
+
+    def matmul(a, b):
+        return tf().matmul(a, b)
+
+    def qr(a):
+        return tuple(tf().linalg.qr(a))
+
+    def dropout(x, rate=0.5, seed=0):
+        return tf().nn.experimental.stateless_dropout(x, rate, [seed, 0])
+
+    def gelu(x):
+        return tf().nn.gelu(x)
+
+    def layer_norm(x, scale, bias):
+        mean, variance = tf().nn.moments(x, [-1], keepdims=True)
+        return (x - mean) * tf().math.rsqrt(variance + 1e-5) * scale + bias
+
+    def row_sums(x):
+        return tf().reduce_sum(tf().cast(x, "float32"), -1), x

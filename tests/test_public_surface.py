@@ -20,6 +20,7 @@ JAX_EXPORTS = "ShardedTable asarray checked shard_table"
 ENGINE = "activations initial_tables updated_rows"
 MODULES = {
     "src/opspec/errors.py": "OpError DTypeError FailedPreconditionError InvalidArgumentError OutOfRangeError ShapeError",
+    "src/opspec/testing.py": "may_round",
     "src/opspec/backend.py": "Adapter Backend Mode Program",
     "src/opspec/tpu_embedding.py": "Config Table Feature SGD Adagrad Adam FTRL DynamicRate core embedding_cores DeduplicationData PADDING tuple_mask",
     "runtimes/plugin.py": "BaseCall Deferred",

@@ -79,6 +79,7 @@ def ctc_loss_magnitude(
 
     The sums that count are about as large as the loss. Besides, a logarithm turns the relative error
     of each frame's probabilities into an absolute one, which stays when the loss is near 0.
+    A derived bound would keep every step of a recursion over thousands of frames for its gradient.
     """
     masks = logit_length_in_range, label_length_in_range, label_in_alphabet, label_not_blank
     loss = ctc_loss(labels, logits, label_length, logit_length, logits_time_major, blank, *masks)

@@ -89,7 +89,11 @@ def embedding_lookup_ragged_magnitude(
     combiner: str,
     id_in_range: Array,
 ) -> Array:
-    """Weights that cancel leave a mean with a small divisor, whose own error grows as they cancel."""
+    """Weights that cancel leave a mean with a small divisor, whose own error grows as they cancel.
+
+    The bound is not derived, since the op is exact in sequence mode, and since it tests a sum of
+    weights for zero, which intervals would leave open.
+    """
     weights = _column(weights, ids, params)
     sizes = tuple(np.abs(shard) for shard in params)
     found = embedding_lookup_ragged(sizes, ids, row_splits, abs(weights), combiner, 0, id_in_range)

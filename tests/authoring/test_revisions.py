@@ -69,6 +69,8 @@ def edit(project, edits):
         (("y: {dtype: T", "y: {dtype: float32"), "y changes its dtype from T to float32"),
         (("[picks...], accuracy", "[1, picks...], accuracy"), "y changes its shape"),
         (("accuracy: rounded", "accuracy: {terms: 3}"), "y is no longer rounded"),
+        (("accuracy: rounded", "accuracy: derived"), "y is no longer rounded"),
+        (("accuracy: rounded", "accuracy: rounded, nonfinite: any"), "NaN from infinity"),
         (("[picks...], doc", "[picks..., 1], doc"), "ids-rank is new"),
         (
             ("OutOfRangeError", "InvalidArgumentError"),

@@ -14,8 +14,11 @@ OPS = (
     "add",
     "concat",
     "conv1d",
+    "dropout",
+    "exp",
     "matmul",
     "nonzero",
+    "qr",
     "reduce_sum",
     "rms_norm",
     "softmax",
@@ -56,7 +59,7 @@ def test_generated_cases_alone_catch_a_faulty_version(
     assert result.status == 1
     assert f"FAIL {op}  numpy/eager" in result.out
     # The version is wrong in its values for some calls. It neither crashes nor always fails.
-    assert ", expected " in result.out
+    assert ", expected " in result.out or " does not hold" in result.out
     assert " raised " not in result.out
     assert "FAILED: 0 passed" not in result.out
 

@@ -1,0 +1,36 @@
+"""Right functions from NumPy, SciPy, JAX and TensorFlow lie within the derived bounds."""
+
+import library_functions
+import pytest
+
+BACKENDS = ("numpy", "jax", "tensorflow")
+FUNCTIONS = [
+    (backend, op)
+    for backend in BACKENDS
+    for op in vars(getattr(library_functions, f"on_{backend}"))
+    if not op.startswith("_")
+]
+# These are composed of ops that each round their result to half precision.
+STORE_EACH_STEP = {
+    (backend, op) for backend in BACKENDS[1:] for op in ("softmax", "gelu", "layer_norm", "attention")
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("op", dict.fromkeys(op for _, op in FUNCTIONS))
+def test_a_library_function_passes(own_function, project_with, op, seed):
+    failures = {}
+    for backend in (backend for backend, offered in FUNCTIONS if offered == op):
+        result = own_function(
+            op,
+            backend,
+            f"library_functions:on_{backend}.{op}",
+            "jit" if backend == "jax" else "eager",
+            project=project_with(op),
+            seed=seed,
+            intermediates="storage" if (backend, op) in STORE_EACH_STEP else "float32",
+        )
+        failures |= {(backend, failure.check): failure.message for failure in result.failures}
+        assert result.rows[0].passed > 20
+    assert not failures

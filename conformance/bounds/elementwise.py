@@ -39,6 +39,12 @@ def _exponential(exponent: Array) -> Array:
     return np.asarray(6 + 4 * np.minimum(np.abs(exponent), 1000))
 
 
+def _by_exponent(function: Function, x: Bounded) -> Ends:
+    """oneDNN scales by 2**(n - 1) and then doubles, so it flushes the lowest normal numbers too."""
+    low, high = rising(function, x)
+    return np.where(low < 2 * current().precision.working.smallest_normal, 0, low), high
+
+
 def _both_rising(function: Function, a: Bounded, b: Bounded) -> Ends:
     return function(a.low, b.low), function(a.high, b.high)
 
@@ -186,7 +192,7 @@ RULES: dict[str, Rule] = {
     "minimum": _LESSER,
     "fmin": _LESSER,
     **dict.fromkeys(("floor", "ceil", "trunc", "rint", "sign"), _STAIRS),
-    "exp": _function(_exponential, lambda y, x: y),
+    "exp": _function(_exponential, lambda y, x: y, _by_exponent),
     "exp2": _function(_exponential, lambda y, x: y * _LN2),
     "expm1": _function(lambda x: _MOST + _exponential(np.maximum(x, 0)), lambda y, x: y + 1),
     "log": _function(_MOST, lambda y, x: 1 / x),

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from opspec._base import dtypes
-from opspec.conformance.bounds.derivation import Span
-from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.expected.expectation import Expectation, error_bound
 from opspec.conformance.expected.reference import ReferenceFault
 from opspec.conformance.judging.comparison import within
 from opspec.conformance.judging.values import judge_values
@@ -24,15 +23,19 @@ def _is_visible(values: Array, dtype: str) -> Array:
     return np.asarray(np.isfinite(sizes) & (sizes >= least))
 
 
+def _with_floats(expectation: Expectation, number: int, change: Callable[[Array], Array]) -> Array:
+    """Return what the reference gives for an output when each floating input is changed."""
+    names = expectation.exact_names()
+    inputs = {tensor.name: names[tensor.name] for tensor in expectation.case.op.inputs}
+    with np.errstate(all="ignore"):
+        inputs = map_arrays(lambda a: np.asarray(change(a)) if a.dtype.kind in "fc" else a, inputs)
+    return expectation.reference.flat(expectation.call(names | inputs))[number]
+
+
 def _scales_with_inputs(expectation: Expectation, number: int) -> bool:
     """Say whether doubling the inputs multiplies an output by a power of 2, as it does a sum of products."""
-    names, reference = expectation.exact_names(), expectation.reference
-    inputs = {tensor.name: names[tensor.name] for tensor in expectation.case.op.inputs}
-    doubled = map_arrays(lambda a: np.asarray(a * 2) if a.dtype.kind in "fc" else a, inputs)
-    before, after = (
-        cast(reference.flat(results)[number], "complex128")
-        for results in (expectation.results, expectation.call(names | doubled))
-    )
+    before = cast(expectation.reference.flat(expectation.results)[number], "complex128")
+    after = cast(_with_floats(expectation, number, lambda x: 2 * x), "complex128")
     with np.errstate(all="ignore"):
         return before.shape == after.shape and any(
             np.allclose(before * 2.0**degree, after, 1e-9, 1e-300, equal_nan=True)
@@ -41,14 +44,22 @@ def _scales_with_inputs(expectation: Expectation, number: int) -> bool:
 
 
 def _misuses_terms(expectation: Expectation, number: int) -> bool:
-    """Say whether `terms` lets a zero pass for an element of an output that is no sum."""
+    """Say whether `terms` lets a zero pass for an element of an output that is no sum.
+
+    A function's size for the inputs' absolute values parts from its own as they grow, so they are scaled up.
+    """
     wanted, op = expectation.wanted[number], expectation.case.op
-    if not wanted.terms or expectation.reference.find(f"{op.name}_magnitude"):
+    if wanted.accuracy.kind != "sum" or not wanted.terms:
         return False
-    bound = expectation.value_bound(number, dtypes.DEFAULT_LEVEL)
-    assert wanted.values is not None and not isinstance(bound, Span)
-    passes = within(np.zeros(wanted.values.shape, wanted.dtype), wanted.values, bound)
-    is_loose = (passes & _is_visible(wanted.values, wanted.dtype)).any()
+    if not is_inexact(wanted.dtype) or expectation.reference.find(f"{op.name}_magnitude"):
+        return False
+    values = _with_floats(expectation, number, lambda x: 16 * x)
+    sizes = _with_floats(expectation, number, lambda x: 16 * abs(x))
+    if values.shape != sizes.shape:
+        return False
+    bound = error_bound(replace(wanted, values=values), sizes)
+    passes = within(np.zeros(values.shape, wanted.dtype), values, bound)
+    is_loose = (passes & _is_visible(values, wanted.dtype)).any()
     return bool(is_loose) and not _scales_with_inputs(expectation, number)
 
 

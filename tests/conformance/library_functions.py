@@ -7,7 +7,10 @@ import importlib
 
 import numpy as np
 import scipy.special
-from planted import wide
+
+
+def wide(x):
+    return x.astype(np.promote_types(x.dtype, np.float32))
 
 
 def jax():
@@ -29,7 +32,9 @@ class on_numpy:
         return np.matmul(a, b).astype(a.dtype)
 
     def reduce_sum(x, axes):
-        return np.asarray(np.sum(x if x.dtype.kind == "i" else wide(x), tuple(axes))).astype(x.dtype)
+        return np.asarray(np.sum(x if x.dtype.kind == "i" else wide(x), tuple(axes))).astype(
+            x.dtype
+        )
 
     def qr(a):
         return tuple(np.linalg.qr(a))
@@ -58,7 +63,11 @@ class on_jax:
         return jax().nn.standardize(x, algorithm="stable") * scale + bias
 
     def attention(query, key, value):
-        return jax().nn.dot_product_attention(*(x[:, None] for x in (query, key, value)))[:, 0]
+        dtype = (
+            "float32" if query.dtype == "float16" else query.dtype
+        )  # It refuses float16 on a CPU.
+        heads = (x[:, None].astype(dtype) for x in (query, key, value))
+        return jax().nn.dot_product_attention(*heads)[:, 0].astype(query.dtype)
 
     def row_sums(x):
         return x.astype("float32").sum(-1), x

@@ -133,7 +133,7 @@ def test_a_property_judges_the_results(conform, more, kernel, said):
         ("derive", "derived"),
         ("{ulps: 1, terms: 2}", "just one of the keys"),
         ("{property: is shuffled}", "'property' is"),
-        ("derived, nonfinite: nan", "same"),
+        ("derived, nonfinite: nan", "unknown nonfinite"),
     ],
 )
 def test_a_wrong_accuracy_is_a_mistake_in_the_spec(conform, accuracy, said):

@@ -1,18 +1,23 @@
 """Right functions from NumPy, SciPy, JAX and TensorFlow lie within the derived bounds."""
 
-import library_functions
+import runpy
+from pathlib import Path
+
 import pytest
 
+OFFERED = runpy.run_path(Path(__file__).with_name("library_functions.py"))
 BACKENDS = ("numpy", "jax", "tensorflow")
 FUNCTIONS = [
     (backend, op)
     for backend in BACKENDS
-    for op in vars(getattr(library_functions, f"on_{backend}"))
+    for op in vars(OFFERED[f"on_{backend}"])
     if not op.startswith("_")
 ]
 # These are composed of ops that each round their result to half precision.
 STORE_EACH_STEP = {
-    (backend, op) for backend in BACKENDS[1:] for op in ("softmax", "gelu", "layer_norm", "attention")
+    (backend, op)
+    for backend in BACKENDS[1:]
+    for op in ("softmax", "gelu", "layer_norm", "attention")
 }
 
 
@@ -29,7 +34,7 @@ def test_a_library_function_passes(own_function, project_with, op, seed):
             "jit" if backend == "jax" else "eager",
             project=project_with(op),
             seed=seed,
-            intermediates="storage" if (backend, op) in STORE_EACH_STEP else "float32",
+            level="storage" if (backend, op) in STORE_EACH_STEP else "float32",
         )
         failures |= {(backend, failure.check): failure.message for failure in result.failures}
         assert result.rows[0].passed > 20

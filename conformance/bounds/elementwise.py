@@ -71,8 +71,12 @@ def _inverted(ends: Ends, x: Bounded) -> Ends:
 
 def _quotient(function: Function, a: Bounded, b: Bounded) -> Ends:
     low, high = _inverted(corners(function, a, _divisor(b)), b)
-    # A kernel may multiply by the reciprocal, which may itself underflow or overflow.
-    working = current().precision.working
+    # A kernel may multiply by the reciprocal, which may itself be stored, underflow or overflow.
+    precision, working = current().precision, current().precision.working
+    if precision.stores_steps:
+        stored = intervals.rounded(*_reciprocal(np.reciprocal, b), precision.storage)
+        products = corners(np.multiply, a, Bounded(1 / b.value, *stored))
+        low, high = extremes([low, high, *products])
     size = np.abs(b.value)
     is_extreme = (size > 1 / working.smallest_normal) | ((size < 1 / working.largest) & (size > 0))
     if not (is_extreme & np.isfinite(size)).any():

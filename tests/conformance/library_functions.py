@@ -90,6 +90,10 @@ class on_tensorflow:
         return tf().nn.experimental.stateless_dropout(x, rate, [seed, 0])
 
     def gelu(x):
+        if (
+            x.dtype == "float64"
+        ):  # There `gelu` is wrong from the 9th digit: its constant is a float32.
+            return x * tf().math.erfc(-x * 0.5**0.5) / 2
         return tf().nn.gelu(x)
 
     def layer_norm(x, scale, bias):

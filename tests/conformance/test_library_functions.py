@@ -38,4 +38,4 @@ def test_a_library_function_passes(own_function, project_with, op, seed):
         )
         failures |= {(backend, failure.check): failure.message for failure in result.failures}
         assert result.rows[0].passed > 20
-    assert not failures
+    assert not failures, "\n".join(map(str, failures.items()))

@@ -112,11 +112,13 @@ class Recipes:
             for dtype in reversed(dtypes.FRAGILE)
             if name.startswith("dtype ") and dtype in listed
         ]
+        single = {f"count {t.name}": max(t.min_count, 1) for t in self._op.inputs if t.is_list}
         for name in self._names:
             for dtype in [*fragile[:6], {}, {}]:
                 yield Recipe("beside", self._deal("long") | dtype, {name: (rng.choice(_LONG),)})
             # With the others not 0, there may be results to make out of nothing.
-            yield from (Recipe("small", self._deal("small"), {name: (0,)}) for _ in range(3))
+            for counts in (single, single, {}):
+                yield Recipe("small", self._deal("small") | counts, {name: (0,)})
 
     def _tiled(self, slots: Sequence[str], sizes: Sequence[int], elements: int) -> Recipe:
         """Return a recipe with these sizes. The largest keep to the dtypes that every kernel has."""

@@ -139,7 +139,7 @@ class Evaluator:
             return self.dtype(expr.value)
         first: Any = self.evaluate(args[0], names) if args else None
         if form in ("and", "or"):
-            if not isinstance(first, np.ndarray):
+            if args[0].stage != Stage.VALUES:  # On values, both sides give the mask its shape.
                 return self.evaluate(args[1], names) if bool(first) == (form == "and") else first
             return np.asarray(
                 (np.logical_and if form == "and" else np.logical_or)(

@@ -45,6 +45,8 @@ def _by_properties(expectation: Expectation, tensors: list[Array]) -> Mismatch |
     pairs = [
         (t, w) for t, w in zip(tensors, expectation.wanted, strict=True) if w.accuracy.property
     ]
+    if all(wanted.values is None for _, wanted in pairs):
+        return None  # The reference may not even take a call whose values are open.
     if mismatch := most_severe(_stray_nan(expectation, *pair) for pair in pairs):
         return mismatch
     outputs = expectation.by_output(list(map(expectation.widened, tensors)))

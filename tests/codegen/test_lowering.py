@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from opspec import errors
@@ -142,6 +142,7 @@ def test_a_lowered_rule_agrees_with_the_interpreter(scratch, backend, run, examp
         seed=st.integers(0, 99),
         dtype=st.sampled_from(["int8", "uint8", "int32"]),
     )
+    @example(require="(0 <= rows // 3 - rows <= x and isfinite(w))", seed=0, dtype="int8")
     def agrees(require, seed, dtype):
         for compiled, message in (
             ("", "{rows} by {columns}"),
@@ -167,7 +168,8 @@ def test_a_lowered_rule_agrees_with_the_interpreter(scratch, backend, run, examp
             run(module.pick, x, w) if run else module.pick(x, w)
         except (errors.OpError, tf.errors.InvalidArgumentError) as error:
             if run is run_graph and "[known-shape]" in str(error):
-                assert "sorted(shape(x))" in require  # The order of open sizes is not known.
+                # Open sizes cannot be put in order, or filtered.
+                assert "sorted(shape(x))" in require or "shape(x) if" in require
                 return
             assert broken and "[holds]" in str(error)
             assert run is run_graph or error.message == broken[0].message

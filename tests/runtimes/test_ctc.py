@@ -62,7 +62,6 @@ def test_the_reference_sums_over_every_path(frames, blank):
         labels = tuple(label for label, _ in itertools.groupby(path) if label != blank)
         spelled[labels] += np.prod([probabilities[n, label] for n, label in enumerate(path)])
 
-    holds = collections.defaultdict(lambda: True)
     for length in range(frames + 2):
         for labels in itertools.product({0, 1, 2} - {blank}, repeat=length):
             (loss,) = reference.ctc_loss(
@@ -72,7 +71,8 @@ def test_the_reference_sums_over_every_path(frames, blank):
                 np.array([frames], object),
                 False,
                 blank,
-                *[holds] * 4,
+                *[np.ones(1, bool)] * 2,
+                *[np.ones((1, length), bool)] * 2,
             )
             assert np.exp(-loss) == pytest.approx(spelled[labels], rel=1e-12, abs=0)
 

@@ -160,7 +160,7 @@ class RuleFunctions:
 
     def fits(self, values: Any, dtype: str) -> Any:
         if np.can_cast(values.dtype, dtype):
-            return True
+            return values == values  # A mask, whose shape counts beside another condition.
         limits = np.iinfo(dtype)
         return (values >= int(limits.min)) & (values <= int(limits.max))
 

@@ -143,6 +143,7 @@ def test_a_lowered_rule_agrees_with_the_interpreter(scratch, backend, run, examp
         dtype=st.sampled_from(["int8", "uint8", "int32"]),
     )
     @example(require="(0 <= rows // 3 - rows <= x and isfinite(w))", seed=0, dtype="int8")
+    @example(require="(all(x > 0) and fits(x, int8))", seed=0, dtype="int8")
     def agrees(require, seed, dtype):
         for compiled, message in (
             ("", "{rows} by {columns}"),

@@ -24,7 +24,14 @@ def conform(opspec, monkeypatch):
     )
 
 
-@pytest.mark.parametrize(("op", "fault"), [(op, fault) for op in FAULTY for fault in FAULTY[op]])
+@pytest.mark.parametrize(
+    ("op", "fault"),
+    [
+        pytest.param(op, fault, marks=[pytest.mark.slow] * (op != "resource_gather"))
+        for op in FAULTY
+        for fault in FAULTY[op]
+    ],
+)
 def test_generated_cases_alone_catch_a_faulty_version(own_function, op, fault):
     part = own_function(op, "numpy", f"implementations:{op}_{fault}")
     assert part.rows[0].passed

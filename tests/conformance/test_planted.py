@@ -15,15 +15,20 @@ with mock.patch.object(sys, "path", [str(EXAMPLE), str(HERE), *sys.path]):
         for module in ("planted", "planted_rounding")
         for name, op in importlib.import_module(module).FAULTS.items()
     }
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))]
+# Between them these have faults of tiles, of reused buffers, of rules and of rounding.
+IN_EVERY_RUN = ("gather", "segment_sum", "top_k", "transpose", "layer_norm")
+RUNS = [
+    pytest.param(op, seed, marks=[pytest.mark.slow] * (seed > 0 or op not in IN_EVERY_RUN))
+    for op in dict.fromkeys(FAULTS.values())
+    for seed in range(5)
+]
 
 
 def test_there_are_enough():
     assert len(FAULTS) >= 25
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("op", dict.fromkeys(FAULTS.values()))
+@pytest.mark.parametrize(("op", "seed"), RUNS)
 def test_each_fault_fails_and_its_twin_passes(own_function, project_with, op, seed):
     project = project_with(op)
     missed, refused = [], {}

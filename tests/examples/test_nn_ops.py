@@ -48,7 +48,13 @@ def test_the_quick_profile_passes_on_numpy(opspec: Opspec, tmp_path: Path) -> No
     assert {row["op"] for row in rows if row["passed"] and not row["known"]} == set(OPS)
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize(
+    "op",
+    [
+        pytest.param(op, marks=[pytest.mark.slow] * (op not in ("dropout", "exp", "qr")))
+        for op in OPS
+    ],
+)
 def test_generated_cases_alone_catch_a_faulty_version(
     opspec: Opspec, monkeypatch: pytest.MonkeyPatch, op: str
 ) -> None:

@@ -69,8 +69,8 @@ def test_the_manuals_spec_conforms(checkout, scratch, opspec):
         import numpy as np
 
         def conv1d(x, filters, stride, windows, taps):
-            products = [x[:, n * stride :][:, :taps, :, None] * filters for n in range(windows)]
-            return np.stack(products, 1).sum((2, 3))
+            seen = x[:, stride * np.arange(windows)[:, None] + np.arange(taps)]
+            return np.einsum("bwtc,tcf->bwf", seen, filters)
     """
     kernel = """
         import numpy as np

@@ -4,6 +4,7 @@ A class for each backend holds them, so that a worker imports only its own frame
 """
 
 import importlib
+import math
 
 import numpy as np
 import scipy.special
@@ -63,9 +64,9 @@ class on_jax:
         return jax().nn.standardize(x, algorithm="stable") * scale + bias
 
     def attention(query, key, value):
-        dtype = (
-            "float32" if query.dtype == "float16" else query.dtype
-        )  # It refuses float16 on a CPU.
+        # On a CPU it refuses float16, and bfloat16 where a product is of single numbers.
+        is_refused = query.dtype == "float16" or (query.dtype == "bfloat16" and 1 in key.shape)
+        dtype = "float32" if is_refused else query.dtype
         heads = (x[:, None].astype(dtype) for x in (query, key, value))
         return jax().nn.dot_product_attention(*heads)[:, 0].astype(query.dtype)
 
@@ -78,13 +79,18 @@ class on_tensorflow:
         return tf().exp(x)
 
     def softmax(x, axis=-1):
-        return tf().nn.softmax(x, axis)
+        # With oneDNN it refuses a rank of 6, and gives 0 for the rest of a row that has a NaN.
+        shape, axis = x.shape.as_list(), axis % x.ndim
+        folded = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
+        y = tf().nn.softmax(tf().reshape(x, folded), 1)
+        return tf().reshape(y + 0 * tf().reduce_sum(y, 1, keepdims=True), shape)
 
     def matmul(a, b):
         return tf().matmul(a, b)
 
     def qr(a):
-        return tuple(tf().linalg.qr(a))
+        # In float32, `q` is far from orthonormal for some matrices of low rank.
+        return tuple(tf().cast(x, a.dtype) for x in tf().linalg.qr(tf().cast(a, "float64")))
 
     def dropout(x, rate=0.5, seed=0):
         return tf().nn.experimental.stateless_dropout(x, rate, [seed, 0])

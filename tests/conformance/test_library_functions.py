@@ -25,7 +25,7 @@ STORE_EACH_STEP = {
 @pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize("op", dict.fromkeys(op for _, op in FUNCTIONS))
 def test_a_library_function_passes(own_function, project_with, op, seed):
-    failures = {}
+    failures = []
     for backend in (backend for backend, offered in FUNCTIONS if offered == op):
         result = own_function(
             op,
@@ -36,6 +36,6 @@ def test_a_library_function_passes(own_function, project_with, op, seed):
             seed=seed,
             level="storage" if (backend, op) in STORE_EACH_STEP else "float32",
         )
-        failures |= {(backend, failure.check): failure.message for failure in result.failures}
+        failures += [f"{backend}: {failure.message}" for failure in result.failures]
         assert result.rows[0].passed > 20
-    assert not failures, "\n".join(map(str, failures.items()))
+    assert not failures, "\n".join(failures)

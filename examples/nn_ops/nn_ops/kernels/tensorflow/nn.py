@@ -93,8 +93,9 @@ def exp(x: tf.Tensor) -> tf.Tensor:
 
 
 def qr(a: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    q, r = tf.linalg.qr(a)
-    return q, r
+    # In float32, a matrix of low rank can leave columns whose squares underflow, and a wrong `q`.
+    q, r = tf.linalg.qr(tf.cast(a, tf.float64))
+    return tf.cast(q, a.dtype), tf.cast(r, a.dtype)
 
 
 def dropout(x: tf.Tensor, rate: float, seed: int) -> tf.Tensor:

@@ -188,7 +188,9 @@ class Generator:
         if recipe.huge and elements <= 10 * _ELEMENTS_A_SIGNATURE:
             return ["plain", "whole"]
         count = next((count for most, count in _TILED_THEMES if elements <= most), 1)
-        return ["plain", *itertools.islice(self._with_tiles, count - 1)]
+        themes = ["plain", *itertools.islice(self._with_tiles, count - 1)]
+        # A masked tile shows only along the axis that the op reduces, which few signatures make long.
+        return themes + ["masked"] * (count > 1 and "masked" not in themes)
 
     def _filled_in(self, op: Op, signature: dict[str, Any], recipe: Recipe) -> list[Case]:
         """Return the cases of a signature: valid ones, and some that break a rule on values."""

@@ -28,6 +28,7 @@ THEMES = ("plain", "ties", "special", "extreme", "piled", "sparse-special")
 #: near zero. masked: whole rows, or their starts, are left out. whole: small whole numbers.
 FURTHER_THEMES = ("offset", "dominant", "tiny", "masked", "whole")
 _MOST_CONDITION = 100
+_TILE = 64
 
 
 def _pick(
@@ -48,12 +49,15 @@ def _masked(rng: Random, shape: tuple[int, ...]) -> Array:
     if not shape:
         return np.asarray(rng.randint(2) == 0)
     axis = len(shape) - 1 if rng.randint(3) else rng.randint(len(shape))
-    if max(shape) > 64 and rng.randint(4):  # Whole tiles are left out.
-        axis = shape.index(max(shape))
+    if long := [n for n, size in enumerate(shape) if size > _TILE]:  # Whole tiles are left out.
+        axis = long[rng.randint(len(long))]
     length, rows = shape[axis], (*shape[:axis], 1, *shape[axis + 1 :])
     places = np.arange(length).reshape(-1, *[1] * (len(shape) - 1 - axis))
     kept = _pick(rng, [0, 1, 1, max(length // 8, 1), length // 2, length], rows, int)
-    return np.asarray(np.where(rng.randint(3, size=rows), length - 1 - places, places) >= kept)
+    keeps_end = rng.randint(3, size=rows)
+    if long and kept.size:  # There may be few rows, so one surely starts with nothing.
+        kept.flat[-1], keeps_end.flat[-1] = max(min(kept.flat[-1], length - _TILE), 1), True
+    return np.asarray(np.where(keeps_end, length - 1 - places, places) >= kept)
 
 
 def _further_floats(rng: Random, theme: str, normal: Array, finite: bool) -> Array:
@@ -66,9 +70,8 @@ def _further_floats(rng: Random, theme: str, normal: Array, finite: bool) -> Arr
     if theme == "tiny":  # The exponentials of the widely spread are tiny too.
         return np.asarray(normal * (1e-6, 1e-4, 12.0)[rng.randint(3)])
     if theme == "masked":
-        return np.where(
-            _masked(rng, shape), 0.0 if finite or not rng.randint(4) else -np.inf, normal
-        )
+        is_zero = finite or (max(shape, default=0) <= _TILE and not rng.randint(4))
+        return np.where(_masked(rng, shape), 0.0 if is_zero else -np.inf, normal)
     return np.asarray(rng.randint(-3 * rng.randint(2), 4, shape), float)
 
 

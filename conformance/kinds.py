@@ -6,6 +6,8 @@ LARGE = 200
 ORDINARY_ELEMENTS = 12_000
 #: The purpose of the cases with sizes at the edges of tiles, or larger.
 TILES = "tiles"
+#: The length of a typical kernel's tile.
+TILE = 64
 #: How tensors are handed over: as the backend's own, as its variables, or as NumPy arrays.
 #: Those that are `reused` have just served another call, and one more call follows.
 LAYOUTS = ("native", "variable", "strided", "read-only", "reused")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opspec._base import dtypes
+from opspec.conformance.kinds import TILE
 from opspec.conformance.tensors import (
     Array,
     cast,
@@ -28,7 +29,6 @@ THEMES = ("plain", "ties", "special", "extreme", "piled", "sparse-special")
 #: near zero. masked: whole rows, or their starts, are left out. whole: small whole numbers.
 FURTHER_THEMES = ("offset", "dominant", "tiny", "masked", "whole")
 _MOST_CONDITION = 100
-_TILE = 64
 
 
 def _pick(
@@ -49,14 +49,14 @@ def _masked(rng: Random, shape: tuple[int, ...]) -> Array:
     if not shape:
         return np.asarray(rng.randint(2) == 0)
     axis = len(shape) - 1 if rng.randint(3) else rng.randint(len(shape))
-    if long := [n for n, size in enumerate(shape) if size > _TILE]:  # Whole tiles are left out.
+    if long := [n for n, size in enumerate(shape) if size > TILE]:  # Whole tiles are left out.
         axis = long[rng.randint(len(long))]
     length, rows = shape[axis], (*shape[:axis], 1, *shape[axis + 1 :])
     places = np.arange(length).reshape(-1, *[1] * (len(shape) - 1 - axis))
     kept = _pick(rng, [0, 1, 1, max(length // 8, 1), length // 2, length], rows, int)
     keeps_end = rng.randint(3, size=rows)
     if long and kept.size:  # There may be few rows, so one surely starts with nothing.
-        kept.flat[-1], keeps_end.flat[-1] = max(min(kept.flat[-1], length - _TILE), 1), True
+        kept.flat[-1], keeps_end.flat[-1] = max(min(kept.flat[-1], length - TILE), 1), True
     return np.asarray(np.where(keeps_end, length - 1 - places, places) >= kept)
 
 
@@ -70,7 +70,7 @@ def _further_floats(rng: Random, theme: str, normal: Array, finite: bool) -> Arr
     if theme == "tiny":  # The exponentials of the widely spread are tiny too.
         return np.asarray(normal * (1e-6, 1e-4, 12.0)[rng.randint(3)])
     if theme == "masked":
-        is_zero = finite or (max(shape, default=0) <= _TILE and not rng.randint(4))
+        is_zero = finite or (max(shape, default=0) <= TILE and not rng.randint(4))
         return np.where(_masked(rng, shape), 0.0 if is_zero else -np.inf, normal)
     return np.asarray(rng.randint(-3 * rng.randint(2), 4, shape), float)
 

@@ -13,10 +13,11 @@ from opspec.conformance.cases.recipes import size_names
 from opspec.conformance.cases.signatures import numbers_in
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.reference import Reference
+from opspec.conformance.kinds import TILE
 from opspec.conformance.tensors import arrays_in
 
 _LONG = 1000
-_TILE, _MILLION = 64, 2**20
+_MILLION = 2**20
 
 
 @dataclass(eq=False)
@@ -78,8 +79,8 @@ class Group:
         case = self.cases[0]
         names = Expectation.of(case, self.reference, False).verdict.names
         sizes = [(n, size) for n in size_names(case.op) for size in numbers_in(names.get(n))]
-        tiled = [(name, size) for name, size in sizes if size > 2 * _TILE]
-        ends = {(name, size % _TILE == 0) for name, size in tiled}
+        tiled = [(name, size) for name, size in sizes if size > 2 * TILE]
+        ends = {(name, size % TILE == 0) for name, size in tiled}
         huge = {(name, "huge") for name, size in tiled if size > 2**16}
         together = {frozenset(pair) for pair in itertools.combinations(ends, 2)}
         return {*ends, *huge, *together, len(tiled), *["millions"] * (case.size > _MILLION)}

@@ -71,9 +71,9 @@ def _emissions(
     total = weights.sum(2, keepdims=True)
     total = jnp.where(total == 0, 1, total)
     picked = jnp.take_along_axis(logits, labels[None], 2, mode="promise_in_bounds")
-    # Past its length an example emits blanks for certain, which carries its total to the end.
     # Indexing would refuse a `blank` that is counted back from a symbolic number of classes.
     of_blank = jax.lax.slice_in_dim(logits, blank, blank + 1, axis=2)
+    # Past its length an example emits blanks for certain, which carries its total to the end.
     blanks = jnp.where(live, of_blank - peak - jnp.log(total), 0)
     in_use = jnp.arange(labels.shape[1], dtype=np.int32)[None] < label_length[:, None]
     return (

@@ -96,9 +96,8 @@ class on_tensorflow:
         return tf().nn.experimental.stateless_dropout(x, rate, [seed, 0])
 
     def gelu(x):
-        if (
-            x.dtype == "float64"
-        ):  # There `gelu` is wrong from the 9th digit: its constant is a float32.
+        # In float64 `gelu` is wrong from the 9th digit: its constant is a float32.
+        if x.dtype == "float64":
             return x * tf().math.erfc(-x * 0.5**0.5) / 2
         return tf().nn.gelu(x)
 

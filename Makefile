@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PACKAGES := $(addprefix generated/,numpy jax tensorflow shapes)
+PACKAGES := $(addprefix generated/,numpy jax tensorflow torch shapes)
 
 # TensorFlow imports three times faster with its bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE

@@ -24,7 +24,7 @@ class Project(Settings):
     def all_backends(self) -> tuple[Backend, ...]:
         """The project's backends, and the installed plug-ins that bring their own bindings of its ops."""
         others = [each for each in plug_ins() if each.package] if self.package == "opspec" else []
-        return (*self.backends, *others)
+        return tuple({backend.name: backend for backend in (*self.backends, *others)}.values())
 
     def package_of(self, backend: Backend) -> str:
         return (self.spec_package == "opspec" and backend.package) or self.package
@@ -34,7 +34,9 @@ class Project(Settings):
         return f"{self.kernels if package == self.package else f'{package}.kernels'}.{backend.name}"
 
     def implements(self, backend: Backend, op: Op) -> bool:
-        return self.spec_package != "opspec" or not backend.package or op.name in backend.ops
+        if self.spec_package != "opspec":
+            return True
+        return op.name in backend.ops if backend.package else backend.has_engine or not op.effects
 
     def module_place(self, module: str) -> tuple[Path, Path]:
         """Return the folder that a module of the project is imported from, and the file that it has or would have."""

@@ -16,7 +16,7 @@ from opspec.conformance.bounds.precision import Unsupported, current, format_of
 from opspec.conformance.tensors import Array, cast, dtype_of, float_limits
 
 # A constant such as 1 / sqrt(d) takes a kernel a few steps.
-_UNITS_OF_A_CONSTANT = 4
+UNITS_OF_A_CONSTANT = 4
 
 
 @functools.cache
@@ -192,7 +192,7 @@ def lifted(value: Any) -> Bounded:
     array = plain(np.asarray(value))
     if array.dtype.kind != "f":
         return Bounded.fresh(array, array, array)
-    return _converted(array, array, array, _UNITS_OF_A_CONSTANT)
+    return _converted(array, array, array, UNITS_OF_A_CONSTANT)
 
 
 def exact_value(array: Any) -> Array:

@@ -60,10 +60,11 @@ class _Module:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:
-        return _stand_in(getattr(self._module, name))
+        return stand_in(getattr(self._module, name))
 
 
-def _stand_in(value: Any) -> Any:
+def stand_in(value: Any) -> Any:
+    """Return what takes the place of a module or a function, which for most is itself."""
     if isinstance(value, ModuleType):
         return _Module(value) if value.__name__ in _MODULES else value
     if isinstance(value, Bounded) or not callable(value):
@@ -88,13 +89,13 @@ def namespaces_of(module: str) -> list[Namespace]:
 @contextmanager
 def rebound(namespaces: list[Namespace]) -> Iterator[None]:
     changes = [
-        (namespace, name, value, stand_in)
+        (namespace, name, value, other)
         for namespace in namespaces
         for name, value in list(namespace.items())
-        if (stand_in := _stand_in(value)) is not value
+        if (other := stand_in(value)) is not value
     ]
-    for namespace, name, _, stand_in in changes:
-        namespace[name] = stand_in
+    for namespace, name, _, other in changes:
+        namespace[name] = other
     try:
         yield
     finally:

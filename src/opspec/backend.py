@@ -90,6 +90,8 @@ class Backend:
     constructor: tuple[str, str] | None = None
     #: The module with which `opspec tpu` compiles. It is for built-in backends alone.
     tpu_compiler: str | None = None
+    #: The backend has opspec's own ops with effects. It is for built-in backends alone.
+    has_engine: bool = True
 
 
 @dataclass(frozen=True)

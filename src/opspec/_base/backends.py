@@ -9,9 +9,12 @@ from opspec.backend import Backend
 from opspec.runtimes.jax._description import BACKEND as _JAX
 from opspec.runtimes.numpy._description import BACKEND as _NUMPY
 from opspec.runtimes.tensorflow._description import BACKEND as _TENSORFLOW
+from opspec.runtimes.torch._description import BACKEND as _TORCH
 
 ENTRY_POINT_GROUP = "opspec.backends"
-BUILT_IN = {backend.name: backend for backend in (_NUMPY, _JAX, _TENSORFLOW)}
+#: The backends of a project that names none. A plug-in may take the place of any other.
+DEFAULT = {backend.name: backend for backend in (_NUMPY, _JAX, _TENSORFLOW)}
+BUILT_IN = {**DEFAULT, _TORCH.name: _TORCH}
 
 
 def is_installed(backend: Backend) -> bool:
@@ -30,13 +33,13 @@ def plug_ins(name: str | None = None) -> list[Backend]:
         if not isinstance(backend, Backend) or backend.name != point.name:
             raise UsageError(f"the plug-in {point.value} must be a Backend named {point.name!r}")
         backends.append(backend)
-    return [backend for backend in backends if backend.name not in BUILT_IN]
+    return [backend for backend in backends if backend.name not in DEFAULT]
 
 
 def find_backend(name: str) -> Backend | None:
-    return BUILT_IN.get(name) or next(iter(plug_ins(name=name)), None)
+    return DEFAULT.get(name) or next(iter(plug_ins(name=name)), BUILT_IN.get(name))
 
 
 def on_cpu() -> dict[str, str]:
     """Return the environment variables that keep every built-in framework on this machine's CPU."""
-    return {k: v for backend in BUILT_IN.values() for k, v in backend.environment["cpu"].items()}
+    return {k: v for backend in DEFAULT.values() for k, v in backend.environment["cpu"].items()}

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from opspec._base.backends import BUILT_IN, find_backend
+from opspec._base.backends import BUILT_IN, DEFAULT, find_backend
 from opspec._base.diagnostics import Diagnostic, FileErrors, Location, read_text, suggestion
 from opspec.backend import Backend
 
@@ -149,10 +149,12 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Settings:
         note("modes", "modes must be 'basic' or 'all'")
     if "package" not in settings:
         note("package", "[tool.opspec] needs 'package', the import name of the generated code")
-    names = settings.get("backends", list(BUILT_IN))
+    names = settings.get("backends", list(DEFAULT))
+    # opspec's own bindings are for its own backends, whatever plug-ins are installed.
+    find = BUILT_IN.get if settings.get("package") == "opspec" else find_backend
     backends = []
     for name in names if isinstance(names, list) and names else [None]:
-        if backend := isinstance(name, str) and find_backend(name):
+        if backend := isinstance(name, str) and find(name):
             backends.append(backend)
         elif isinstance(name, str):
             note(
@@ -160,7 +162,7 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Settings:
                 f"no installed package provides the backend {name!r}{suggestion(name, BUILT_IN)}",
             )
         else:
-            note("backends", f"backends must be a list of names, such as {list(BUILT_IN)}")
+            note("backends", f"backends must be a list of names, such as {list(DEFAULT)}")
     if problems:
         raise FileErrors(problems)
     root, package = path.parent, settings["package"]

@@ -1,0 +1,28 @@
+"""Every use of PyTorch's private names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+import torch.utils._pytree
+
+
+def outside_transforms() -> AbstractContextManager[Any]:
+    """Return a context in which `torch.func` wraps no result, so that its memory can be read."""
+    return torch._C._DisableFuncTorch()
+
+
+def has_fake_mode() -> bool:
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+
+
+def map_tensors(function: Callable[[Any], Any], nest: Any) -> Any:
+    return torch.utils._pytree.tree_map_only(torch.Tensor, function, nest)
+
+
+def name_for_saving(named_tuple: type, name: str) -> None:
+    """Let `torch.export.save` store a program that returns this class."""
+    torch.utils._pytree._register_namedtuple(named_tuple, serialized_type_name=name)

@@ -1,0 +1,174 @@
+"""What PyTorch bindings import."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, ClassVar, ParamSpec, SupportsIndex, TypeAlias, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from opspec import errors
+from opspec.runtimes.common.call import BaseCall, rule_of
+from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.common.literals import dtype_name
+from opspec.runtimes.torch import _alignments  # noqa: F401  A saved program may hold its operators.
+from opspec.runtimes.torch._arrays import from_numpy, name_of, to_numpy
+from opspec.runtimes.torch._private import name_for_saving, outside_transforms
+from opspec.runtimes.torch._sparse import SparseTable, sparse_tables
+from opspec.runtimes.torch._traced import Traced
+from opspec.runtimes.torch._tracing import compilable, is_recording, readable
+
+__all__ = ["Call", "DTypeLike", "Size", "SparseTable", "Tensor", "TensorLike"]
+
+Tensor: TypeAlias = torch.Tensor
+TensorLike: TypeAlias = (
+    torch.Tensor | SparseTable | torch.nn.ParameterList | npt.ArrayLike | Sequence[Any]
+)
+DTypeLike: TypeAlias = torch.dtype | npt.DTypeLike
+Size: TypeAlias = int | SupportsIndex
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+#: What each symbolic number is once a guard has fixed its value.
+_GUARDED: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+
+
+def _guarded(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return (
+            [_guarded(item) for item in value]
+            if type(value) is list
+            else tuple(map(_guarded, value))
+        )
+    return _GUARDED[type(value)](value) if type(value) in _GUARDED else value
+
+
+class Call(BaseCall):
+    """Host arrays stay on the host until the kernel runs, and then go where the tensors are."""
+
+    native = (torch.Tensor, SparseTable)
+    defaults: ClassVar[dict[type, str]] = BaseCall.defaults | {
+        float: "float32",
+        complex: "complex64",
+    }
+
+    _device: torch.device | None = None
+    _sparse: tuple[torch.Tensor, ...] = ()
+
+    @staticmethod
+    def binding(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        return compilable(function)
+
+    @staticmethod
+    def result_class(named_tuple: type[_R]) -> type[_R]:
+        # By its package: saved programs hold this name, and must outlive a move to another family.
+        package = re.sub(r"\._\w+$", "", named_tuple.__module__)
+        name_for_saving(named_tuple, f"{package}.{named_tuple.__name__}")
+        return named_tuple
+
+    def from_native(self, name: str, value: Any, variable: bool) -> Any:
+        if isinstance(value, SparseTable):
+            value = value.weight
+            if not (variable and isinstance(value, torch.Tensor)):
+                message = (
+                    "{} cannot be this SparseTable; only a lookup's table can, around one tensor"
+                )
+                raise self.error(errors.InvalidArgumentError, rule_of(name, "array"), message, name)
+            self._sparse += (value,)
+        if value.layout != torch.strided or value.is_nested:
+            message = "{} is a sparse or nested tensor; pass a dense one"
+            raise self.error(errors.InvalidArgumentError, rule_of(name, "array"), message, name)
+        if self._device is None or not value.is_cpu:
+            self._device = value.device
+        return value
+
+    def tensors(self, name: str, value: Any, *args: Any, **options: Any) -> Any:
+        listed = list(value) if isinstance(value, torch.nn.ParameterList) else value
+        return super().tensors(name, listed, *args, **options)
+
+    def stack(self, items: Sequence[Any]) -> Any:
+        parts = [self.stack(item) if isinstance(item, list) else item for item in items]
+        device = next((part.device for part in parts if isinstance(part, torch.Tensor)), None)
+        try:
+            return torch.stack([torch.as_tensor(part, device=device) for part in parts])
+        except RuntimeError as error:
+            raise ValueError from error
+
+    def constant(self, value: Any) -> Any:
+        inner = readable(value) if isinstance(value, torch.Tensor) else None
+        if inner is None or is_recording():
+            return None
+        with outside_transforms():
+            return to_numpy(inner)
+
+    def attr(self, name: str, value: Any, type_: str) -> Any:
+        if type_ == "size" and isinstance(value, torch.SymInt):
+            return value
+        if "dtype" in type_ and isinstance(value, list | tuple):
+            value = [name_of(item) if isinstance(item, torch.dtype) else item for item in value]
+        elif "dtype" in type_ and isinstance(value, torch.dtype):
+            value = name_of(value)
+        return super().attr(name, value if type_ == "object" else _guarded(value), type_)
+
+    def dtype(self, tensor: Any) -> str:
+        dtype = (tensor.weight if isinstance(tensor, SparseTable) else tensor).dtype
+        return name_of(dtype) if isinstance(dtype, torch.dtype) else dtype_name(dtype)
+
+    def shape(self, tensor: Any) -> Any:
+        return tuple(tensor.shape)
+
+    def values(self, tensor: Any) -> Any:
+        if isinstance(tensor, np.ndarray):
+            known = None if is_recording() else tensor
+        else:
+            known = self.constant(tensor)
+        return Traced(self._placed(tensor)) if known is None else super().values(known)
+
+    def vector(self, items: tuple[Any, ...]) -> Any:
+        if not any(isinstance(item, torch.SymInt) for item in items):
+            return super().vector(items)
+        sizes = [torch.full((), item, dtype=torch.int64, device=self._device) for item in items]
+        return Traced(torch.stack(sizes))
+
+    def choose(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return super().choose(_guarded(test), then, otherwise)
+
+    def all(self, items: Any) -> Any:
+        return super().all(_guarded(items))
+
+    def any(self, items: Any) -> Any:
+        return super().any(_guarded(items))
+
+    def is_tracing(self) -> bool:
+        return is_recording()
+
+    def defer(
+        self, ok: Any, error: type[errors.OpError], rule: str, template: str, fields: Sequence[Any]
+    ) -> Any:
+        return ok.tensor if isinstance(ok, Deferred) else self._placed(np.asarray(ok))
+
+    def _placed(self, value: Any) -> Any:
+        """Move host arrays, and ids or lengths on the CPU, to the device of the call's tensors."""
+        if type(value) is tuple:
+            return tuple(map(self._placed, value))
+        if isinstance(value, np.ndarray):
+            return from_numpy(value, self._device)
+        if isinstance(value, torch.Tensor) and value.is_cpu and not value.is_floating_point():
+            return value if value.device == self._device else value.to(self._device)
+        return value
+
+    def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        kind = self._device.type if self._device else "cpu"
+        with ExitStack() as stack:
+            # The spec decides the dtypes.
+            if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+            if self.name is not None and not is_recording():
+                stack.enter_context(torch.profiler.record_function(self.name))
+            if self._sparse:
+                stack.callback(sparse_tables.reset, sparse_tables.set(self._sparse))
+            return kernel(*(args if self.on_host else self._placed(args)), **kwargs)

@@ -1,0 +1,64 @@
+"""Functions and references on NumPy's arrays."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from opspec._assertion.framework import Backward, Flat, Follower, Held
+from opspec.conformance.bounds.array import Bounded, lifted
+from opspec.conformance.bounds.namespaces import Namespace, namespaces_of, rebound, stand_in
+from opspec.conformance.tensors import Array
+
+_LIBRARIES = ("numpy", "scipy", "jax", "torch", "opspec")
+
+
+def _for_bounded(reference: Any) -> tuple[Any, list[Namespace]]:
+    """Return the reference as it takes bounded arrays, and the namespaces in which it finds NumPy."""
+    if isinstance(reference, functools.partial):
+        inner, namespaces = _for_bounded(reference.func)
+        return functools.partial(inner, *reference.args, **reference.keywords), namespaces
+    module = getattr(reference, "__module__", None) or _LIBRARIES[0]
+    if module.partition(".")[0] in _LIBRARIES:
+        return stand_in(reference), []
+    own = getattr(inspect.unwrap(reference), "__globals__", {})
+    return reference, [own, *(each for each in namespaces_of(module) if each is not own)]
+
+
+class OnNumPy(Follower):
+    title = "NumPy"
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, np.ndarray)
+
+    def to_numpy(self, tensor: Any) -> Array:
+        return np.array(tensor)
+
+    def copy(self, tensor: Any) -> Any:
+        return tensor.copy(order="K")
+
+    def with_backward(
+        self, function: Flat, tensors: Sequence[Any], sources: Sequence[int]
+    ) -> tuple[dict[str, Any], Backward]:
+        raise TypeError(
+            "gradients=True needs tensors of PyTorch, JAX or TensorFlow; NumPy has none"
+        )
+
+    def follow(
+        self,
+        reference: Any,
+        bind: Callable[[Any], Flat],
+        given: Sequence[Any],
+        inputs: list[Bounded],
+    ) -> dict[str, Any]:
+        function, namespaces = _for_bounded(reference)
+        with rebound(namespaces):
+            results = bind(function)(inputs)
+        return {
+            path: Held(lifted(leaf)) if isinstance(leaf, Bounded | np.ndarray) else leaf
+            for path, leaf in results.items()
+        }

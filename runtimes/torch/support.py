@@ -143,6 +143,11 @@ class Call(BaseCall):
     def any(self, items: Any) -> Any:
         return super().any(_guarded(items))
 
+    def error(
+        self, error: type[errors.OpError], rule: str, template: str, *fields: Any, at: str = ""
+    ) -> errors.OpError:
+        return super().error(error, rule, template, *_guarded(fields), at=at)
+
     def is_tracing(self) -> bool:
         return is_recording()
 

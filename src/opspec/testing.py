@@ -41,9 +41,8 @@ def assert_accurate(
     Raises NotImplementedError for a step of the reference that has no known bound.
     """
     __tracebackhide__ = True
-    from opspec._assertion.checking import (
-        objection,
-    )  # References import this module, and need less.
+    # References import this module, and need less.
+    from opspec._assertion.checking import objection
 
     if message := objection(function, reference, args, gradients, intermediates):
         raise AssertionError(message)

@@ -12,7 +12,15 @@ from typing import Any
 import numpy as np
 
 from opspec._assertion import nests
-from opspec._assertion.framework import Flat, Follower, Held, framework_of, in_use
+from opspec._assertion.framework import (
+    Flat,
+    Follower,
+    Framework,
+    Held,
+    framework_of,
+    in_use,
+    on_host,
+)
 from opspec._assertion.patterns import pattern
 from opspec._base import dtypes
 from opspec.conformance.bounds.array import Bounded, lifted
@@ -33,13 +41,6 @@ def _names(function: Callable[..., Any], count: int) -> list[str]:
         parameters = {}.values()  # type: ignore[assignment]
     named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return [named[n] if n < len(named) else f"args[{n}]" for n in range(count)]
-
-
-def _on_host(leaf: Any) -> Any:
-    """Return a tensor or a number as an array, and anything else as it is."""
-    if framework := framework_of(leaf):
-        return framework.to_numpy(leaf)
-    return np.asarray(leaf) if isinstance(leaf, int | float | np.generic) else leaf
 
 
 def _is_floating(leaf: Any) -> bool:
@@ -76,7 +77,7 @@ class _Check:
         owners = {path: owner for path, leaf in leaves.items() if (owner := framework_of(leaf))}
         self._paths, self._tensors = list(owners), [leaves[path] for path in owners]
         self._owners = list(owners.values())
-        self._arrays: list[Array] = list(map(_on_host, self._tensors))
+        self._arrays: list[Array] = list(map(on_host, self._tensors))
         self._follower: Follower | None = None
         self._gradients: dict[int, Array | None] = {}
         self._cotangents: dict[str, Array] = {}
@@ -94,23 +95,25 @@ class _Check:
         return [owner.copy(t) for owner, t in zip(self._owners, self._tensors, strict=True)]
 
     def _called(self, function: Any) -> dict[str, Any]:
-        return {path: _on_host(leaf) for path, leaf in self._bind(function)(self._copies()).items()}
+        return {path: on_host(leaf) for path, leaf in self._bind(function)(self._copies()).items()}
+
+    def _differentiator(self, function: Any, sources: list[int]) -> Framework:
+        """Return the framework of the floating arguments. If all are NumPy's, the results tell."""
+        owners = [self._owners[number] for number in sources]
+        if all(owner.is_numpy for owner in owners):
+            returned = map(framework_of, self._bind(function)(self._copies()).values())
+            owners += [each for each in returned if each and each.takes_numpy]
+        return min(owners, key=lambda owner: owner.is_numpy)
 
     def _differentiated(self, function: Any) -> dict[str, Any]:
         sources = [number for number, array in enumerate(self._arrays) if _is_floating(array)]
         if not sources:
             raise ValueError("gradients=True needs a floating tensor among the arguments")
-        framework = next(
-            (self._owners[n] for n in sources if not self._owners[n].holds(self._arrays[n])),
-            self._owners[0],
-        )
-        if framework.holds(self._arrays[0]):  # JAX takes NumPy's arrays as its own.
-            returned = map(framework_of, self._bind(function)(self._copies()).values())
-            framework = next((each for each in returned if each and each.takes_numpy), framework)
+        framework = self._differentiator(function, sources)
         sources = [n for n in sources if framework.holds(self._tensors[n]) or framework.takes_numpy]
         leaves, backward = framework.with_backward(self._bind(function), self._copies(), sources)
         # A backward pass may write over the results.
-        results = {path: _on_host(leaf) for path, leaf in leaves.items()}
+        results = {path: on_host(leaf) for path, leaf in leaves.items()}
         self._cotangents = _cotangents(results)
         if not self._cotangents:
             raise ValueError("gradients=True needs a floating tensor among the results")
@@ -126,9 +129,7 @@ class _Check:
         if self._follower:
             return self._follower.follow(self._reference, self._bind, self._tensors, inputs)
         followers = [each for each in in_use() if isinstance(each, Follower)]
-        followers.sort(
-            key=lambda each: each.holds(np.zeros(0)) or not any(map(each.holds, self._tensors))
-        )
+        followers.sort(key=lambda each: each.is_numpy or not any(map(each.holds, self._tensors)))
         errors: dict[str, Exception] = {}
         for follower in followers:
             try:
@@ -136,11 +137,8 @@ class _Check:
                 results = follower.follow(self._reference, self._bind, self._tensors, copies)
             except Exception as error:
                 errors[follower.title] = error
-                if (
-                    isinstance(error, Unsupported)
-                    and follower is followers[0]
-                    and not follower.holds(np.zeros(0))
-                ):
+                is_own = follower is followers[0] and not follower.is_numpy
+                if is_own and isinstance(error, Unsupported):
                     break
             else:
                 self._follower = follower

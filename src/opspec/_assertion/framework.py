@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from opspec._base import dtypes
 from opspec.conformance.bounds.array import Bounded
 from opspec.conformance.bounds.choices import may_round
@@ -52,6 +54,7 @@ def narrowing(source: str, target: str) -> str | None:
 
 class Framework(ABC):
     title: str
+    is_numpy = False
     #: Whether it differentiates by NumPy's arrays too.
     takes_numpy = False
 
@@ -102,3 +105,10 @@ def in_use() -> list[Framework]:
 
 def framework_of(value: Any) -> Framework | None:
     return next((framework for framework in in_use() if framework.holds(value)), None)
+
+
+def on_host(leaf: Any) -> Any:
+    """Return a tensor or a number as a new array, and anything else as it is."""
+    if framework := framework_of(leaf):
+        return framework.to_numpy(leaf)
+    return np.asarray(leaf) if isinstance(leaf, int | float | np.generic) else leaf

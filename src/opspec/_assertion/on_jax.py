@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
-from opspec._assertion.framework import Backward, Flat, Follower, Held, framework_of
+from opspec._assertion.framework import Backward, Flat, Follower, Held, on_host
 from opspec._assertion.jax_steps import MARK, evaluate
 from opspec._assertion.marks import marking
 from opspec.conformance.bounds.array import Bounded
@@ -67,8 +67,7 @@ class OnJax(Follower):
             paths.extend(path for path, leaf in results.items() if self.holds(leaf))
             return [results[path] for path in paths]
 
-        arrays = [owner.to_numpy(t) for t in given if (owner := framework_of(t))]
         with marking(lambda x, dtype: checkpoint_name(x, f"{MARK}{dtype or ''}")):
-            jaxpr = jax.make_jaxpr(traced)(*arrays)
+            jaxpr = jax.make_jaxpr(traced)(*map(on_host, given))
         found = evaluate(jaxpr, list(map(Held, inputs)))
         return results | dict(zip(paths, found, strict=True))

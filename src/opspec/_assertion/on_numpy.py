@@ -31,6 +31,7 @@ def _for_bounded(reference: Any) -> tuple[Any, list[Namespace]]:
 
 class OnNumPy(Follower):
     title = "NumPy"
+    is_numpy = True
 
     def holds(self, value: Any) -> bool:
         return isinstance(value, np.ndarray)

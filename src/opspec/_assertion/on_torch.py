@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from opspec._assertion.framework import Backward, Flat, Follower, framework_of
+from opspec._assertion.framework import Backward, Flat, Follower, on_host
 from opspec._assertion.marks import marking
 from opspec._assertion.torch_steps import Following, KeptOnTensors
 from opspec.conformance.bounds.array import Bounded
@@ -68,8 +68,7 @@ class OnTorch(Follower):
         """Return a tensor of any framework as a new one of PyTorch, whose elements do not overlap."""
         if self.holds(value):
             return value.detach().clone()
-        assert (framework := framework_of(value))
-        return from_numpy(framework.to_numpy(value))
+        return from_numpy(on_host(value))
 
     def follow(
         self,

@@ -46,6 +46,11 @@ def _axes(x: Any, dim: Any) -> Any:
     return dim if isinstance(dim, int) else tuple(dim)
 
 
+def _by_position(function: Rule) -> Rule:
+    """A ufunc has no signature against which to check a call."""
+    return lambda *operands: function(*operands)
+
+
 def _reduction(function: Rule) -> Rule:
     return lambda x, dim=None, keepdim=False: function(x, axis=_axes(x, dim), keepdims=keepdim)
 
@@ -144,7 +149,7 @@ def _filled(value: Any) -> Rule:
 
 
 RULES: dict[str, Rule] = {
-    **{name: (lambda *xs, f=getattr(np, name): f(*xs)) for name in _SAME_NAME.split()},
+    **{name: _by_position(getattr(np, name)) for name in _SAME_NAME.split()},
     "add": lambda a, b, alpha=1: a + _times(b, alpha),
     "sub": lambda a, b, alpha=1: a - _times(b, alpha),
     "rsub": lambda a, b, alpha=1: b - _times(a, alpha),

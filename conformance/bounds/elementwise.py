@@ -45,6 +45,13 @@ def _by_exponent(function: Function, x: Bounded) -> Ends:
     return np.where(low < 2 * current().precision.working.smallest_normal, 0, low), high
 
 
+def _from_one(function: Function, x: Bounded) -> Ends:
+    """PyTorch and oneDNN subtract a fitted tail from 1, so erf's error does not shrink with it."""
+    low, high = rising(function, x)
+    error = _FITTED * current().precision.working.unit
+    return low - error, high + error
+
+
 def _both_rising(function: Function, a: Bounded, b: Bounded) -> Ends:
     return function(a.low, b.low), function(a.high, b.high)
 
@@ -222,7 +229,7 @@ RULES: dict[str, Rule] = {
     "arctanh": _function(_FITTED, lambda y, x: 1 / (1 - np.square(x)), has_poles=True),
     **dict.fromkeys(("deg2rad", "radians"), _TO_RADIANS),
     **dict.fromkeys(("rad2deg", "degrees"), _TO_DEGREES),
-    "erf": _function(_FITTED, lambda y, x: _ERF_SLOPE * np.exp(-np.square(x))),
+    "erf": _function(1, lambda y, x: _ERF_SLOPE * np.exp(-np.square(x)), _from_one),
     "erfc": _function(
         lambda x: _FITTED + _exponential(np.maximum(x, 0) ** 2),
         lambda y, x: -_ERF_SLOPE * np.exp(-np.square(x)),

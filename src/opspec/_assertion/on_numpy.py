@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,22 @@ from opspec.conformance.tensors import Array
 _LIBRARIES = ("numpy", "scipy", "jax", "torch", "opspec")
 
 
+def _with_own_closure(function: Any) -> Any:
+    """Return a function that has stand-ins for what an enclosing function imported from NumPy."""
+    if not isinstance(function, FunctionType) or not function.__closure__:
+        return function
+    cells = list(function.__closure__)
+    for number, cell in enumerate(cells):
+        with suppress(ValueError):  # The variable has no value yet.
+            if (other := stand_in(cell.cell_contents)) is not cell.cell_contents:
+                cells[number] = CellType(other)
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, tuple(cells)
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
 def _for_bounded(reference: Any) -> tuple[Any, list[Namespace]]:
     """Return the reference as it takes bounded arrays, and the namespaces in which it finds NumPy."""
     if isinstance(reference, functools.partial):
@@ -26,7 +44,10 @@ def _for_bounded(reference: Any) -> tuple[Any, list[Namespace]]:
     if module.partition(".")[0] in _LIBRARIES:
         return stand_in(reference), []
     own = getattr(inspect.unwrap(reference), "__globals__", {})
-    return reference, [own, *(each for each in namespaces_of(module) if each is not own)]
+    return _with_own_closure(reference), [
+        own,
+        *(each for each in namespaces_of(module) if each is not own),
+    ]
 
 
 class OnNumPy(Follower):

@@ -21,6 +21,7 @@ class _Copy(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, tensor: Any) -> Any:
+        ctx.set_materialize_grads(False)  # A gradient that is missing is not one of zeros.
         layout = tensor.storage_offset(), tensor.shape, tensor.stride()
         return tensor.new_empty(0).set_(tensor.untyped_storage().clone(), *layout)
 

@@ -10,21 +10,29 @@ from opspec.conformance.tensors import Array
 _SEVERAL = 4
 
 
+def _is_telling(share: float, count: int) -> bool:
+    """Say whether `count` scattered elements would hardly all lie in this share of a tensor."""
+    return share**count < 0.02
+
+
 def _axis_name(axis: int, rank: int) -> str:
     return {(0, 2): "rows", (1, 2): "columns", (0, 1): "elements"}.get(
         (axis, rank), f"indices of axis {axis}"
     )
 
 
-def _along(hit: Array, name: str) -> str:
+def _along(hit: Array, name: str, wrong: int) -> str:
     """Describe the indices along one axis that have a wrong element, unless they are all over it."""
     places = np.flatnonzero(hit)
     first, last, size = int(places[0]), int(places[-1]), len(hit)
     step = int(np.gcd.reduce(np.diff(places))) if len(places) > 2 else 1
-    if step > 1:
+    if step > 1 and _is_telling(1 / step, wrong - 1):
         return f"{name} {first} to {last} in steps of {step}"
     count = last - first + 1
-    if count == size or (len(places) < count and count > 0.9 * size):
+    is_run = len(places) == count and wrong > 2
+    if not is_run and (count > 0.9 * size or not _is_telling(count / size, wrong - 1)):
+        return ""
+    if count == size:
         return ""
     if count == 1:
         name = {"indices": "index"}.get(word := name.split()[0], word[:-1]) + name.removeprefix(
@@ -50,15 +58,19 @@ def _by_diagonal(wrong: Array) -> str:
         (0, 1): "on or above",
         (-1, 0): "on or below",
     }
-    side = sides.get(tuple(np.unique(np.sign(columns - rows)).tolist()))
-    return f"{side} the diagonal" if side else ""
+    signs = np.unique(np.sign(columns - rows)).tolist()
+    share = np.isin(np.sign(np.diff(np.indices(wrong.shape[-2:]), axis=0)), signs).mean()
+    side = sides.get(tuple(signs))
+    return f"{side} the diagonal" if side and _is_telling(share, len(rows)) else ""
 
 
 def _where(wrong: Array) -> str:
     if wrong.all():
         return "Every element is wrong."
     hits = [wrong.any(tuple(set(range(wrong.ndim)) - {axis})) for axis in range(wrong.ndim)]
-    parts = [text for n, hit in enumerate(hits) if (text := _along(hit, _axis_name(n, wrong.ndim)))]
+    count = int(wrong.sum())
+    parts = [_along(hit, _axis_name(n, wrong.ndim), count) for n, hit in enumerate(hits)]
+    parts = list(filter(None, parts))
     box = tuple(slice(int(hit.argmax()), len(hit) - int(hit[::-1].argmax())) for hit in hits)
     is_block = wrong[box].mean() > 0.5
     if not is_block and (side := _by_diagonal(wrong)):
@@ -69,7 +81,7 @@ def _where(wrong: Array) -> str:
         is_block
         and sum(1 < s.stop - s.start < n for s, n in zip(box, wrong.shape, strict=True)) > 1
     )
-    tile = f"one tile, [{', '.join(f'{s.start}:{s.stop}' for s in box)}]: " * is_tile
+    tile = f"one tile, [{', '.join(f'{s.start}:{s.stop}' for s in box)}]: " if is_tile else ""
     return f"The wrong elements all lie in {tile}{', and '.join(parts)}."
 
 

@@ -47,8 +47,8 @@ def ordered(x: Any, axis: int, descending: bool) -> tuple[Any, Any]:
     """Return a stable sort and its indices. NaN is the greatest."""
     if not descending:
         return np.sort(x, axis), np.argsort(x, axis)
-    places = np.flip(np.argsort(np.flip(x, axis), axis), axis)
-    return np.flip(np.sort(x, axis), axis), x.shape[axis] - 1 - places
+    values, places = (np.flip(each, axis) for each in ordered(np.flip(x, axis), axis, False))
+    return values, x.shape[axis] - 1 - places
 
 
 def first_along(array: Any, count: int, axis: int) -> Any:

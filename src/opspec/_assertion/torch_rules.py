@@ -90,7 +90,17 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 
 
 def _sort(x: Any, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
-    return shared_steps.ordered(x, dim, descending)
+    values, places = shared_steps.ordered(x, dim, descending)
+    if stable:
+        return values, places
+    # PyTorch puts equal elements in no stated order.
+    line = np.moveaxis(values.value, dim, -1)
+    is_tied = np.zeros(line.shape, bool)
+    is_tied[..., 1:] = line[..., 1:] == line[..., :-1]
+    is_tied[..., :-1] |= is_tied[..., 1:]
+    is_tied = np.moveaxis(is_tied, -1, dim)
+    ends = np.where(is_tied, 0, places.low), np.where(is_tied, line.shape[-1] - 1, places.high)
+    return values, Bounded(places.value, *ends)
 
 
 def _top(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
@@ -142,6 +152,23 @@ def _scatter(
     start = x if include_self else np.where(lifted(counts > 0), neutral, x)
     found = shared_steps.scattered(function, start, places, src[tuple(map(slice, places.shape))])
     return found / np.maximum(counts + include_self, 1) if reduce == "mean" else found
+
+
+def _bags(weight: Any, ids: Any, offsets: Any, *options: Any) -> Any:
+    """The sums, means or maxima of `embedding_bag`. Its other results serve the backward pass."""
+    defaults = (False, 0, False, None, False, -1)
+    _, mode, _, factors, has_end, padding = (*options, *defaults[len(options) :])
+    ids, starts = ids.decided(), offsets.decided()
+    count = len(starts) - has_end
+    bags = np.searchsorted(starts, np.arange(len(ids)), "right") - 1
+    bags = np.where((ids == padding) | (bags >= count), -1, bags)
+    sizes = np.bincount(bags[bags >= 0], minlength=count)[:, None]
+    rows = weight[ids] if factors is None else weight[ids] * factors[:, None]
+    width, is_max = weight.shape[1], mode == 2
+    start = lifted(np.where(is_max & (sizes > 0), -np.inf, np.zeros(width)))
+    places = np.where(bags[:, None] < 0, -1, bags[:, None] * width + np.arange(width))
+    found = shared_steps.scattered(np.maximum if is_max else np.add, start, places, rows)
+    return found / np.maximum(sizes, 1) if mode == 1 else found, 0, 0, 0
 
 
 def _filled(value: Any) -> Rule:
@@ -199,6 +226,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("mm", "bmm", "mv", "dot"), lambda a, b: a @ b),
     **dict.fromkeys(("addmm", "baddbmm", "addmv"), _add_product),
     "convolution": _convolution,
+    **dict.fromkeys(("_embedding_bag", "_embedding_bag_forward_only"), _bags),
     "index_put": _index_add,
     **dict.fromkeys(("scatter_add", "scatter_reduce"), _scatter),
     **dict.fromkeys(("clone", "lift_fresh_copy"), lambda x: x),

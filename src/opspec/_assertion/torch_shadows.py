@@ -62,7 +62,7 @@ class Shadows:
     def write(self, tensor: Any, value: Any, cast: str | None = None) -> None:
         """Note what a step has put in a tensor. `cast` is as in `Held`."""
         if tensor.is_complex():
-            raise Unsupported("complex numbers")
+            raise Unsupported("this way of making complex numbers")
         if tensor.is_floating_point():
             value = as_float(value)
         else:

@@ -10,12 +10,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from opspec._assertion import torch_complex
 from opspec._assertion.framework import narrowing
 from opspec._assertion.shared_steps import rearranged
 from opspec._assertion.torch_rules import MOVED, MOVES, RULES
@@ -53,6 +55,8 @@ class Following(TorchDispatchMode):
         self._open: list[Any] = []
         #: The ids of the outermost operator's tensors through which no gradient flows.
         self._detached: set[int] = set()
+        #: Whether the outermost operator runs under `no_grad`.
+        self._is_unrecorded = False
 
     def marked(self, tensor: Any, dtype: str | None) -> Any:
         copy = tensor.clone()
@@ -65,11 +69,11 @@ class Following(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if not self._open:
-            tensors, has_gradients = _tensors(args, kwargs), torch.is_grad_enabled()
+            tensors, self._is_unrecorded = _tensors(args, kwargs), not torch.is_grad_enabled()
             # PyTorch turns forward derivatives off inside a Function, and nowhere else.
             if current().tape and not torch._C._is_fwd_grad_enabled():
                 raise Unsupported("an autograd.Function, whose own backward pass has no bound")
-            self._detached = {id(t) for t in tensors if not (has_gradients and t.requires_grad)}
+            self._detached = {id(t) for t in tensors if self._is_unrecorded or not t.requires_grad}
         with torch._C.DisableTorchFunction():
             return self._step(func, args, kwargs)
 
@@ -93,6 +97,8 @@ class Following(TorchDispatchMode):
             or name in ("_unsafe_view", "unsafe_split")
         ):
             return func(*args, **kwargs)
+        if name in torch_complex.MAKERS or any(t.is_complex() for t in _tensors(args)):
+            return self._decomposed(func, torch_complex.STEPS.get(name), args, kwargs)
         if name in _CASTS:
             return self._cast(func, args, kwargs, args[_CASTS[name]])
         if func._schema.is_mutable:
@@ -113,6 +119,11 @@ class Following(TorchDispatchMode):
     def _cast(self, func: Any, args: Any, kwargs: Any, source: Any) -> Any:
         """Only the reference's own casts are marks, and not those inside PyTorch's decompositions."""
         (value,), result = self._read(source), func(*args, **kwargs)
+        if result is args[0] and result.requires_grad and self._is_unrecorded:
+            # Autograd does not see this change, so gradients flow as they did before it.
+            old = self.shadows.held(result, False).bounded
+            new = as_float(value).each(lambda plane: np.broadcast_to(plane, old.shape))
+            value = Bounded(new.value, *new.ends, old.ids)
         own = isinstance(source, torch.Tensor) and not self._open
         cast = narrowing(name_of(source.dtype), name_of(result.dtype)) if own else None
         self.shadows.write(result, lifted(value).each(lambda plane: plane.copy()), cast)

@@ -6,13 +6,13 @@ PACKAGES := $(addprefix generated/,numpy jax tensorflow torch shapes)
 # TensorFlow imports three times faster with its bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test suite pytest lint type tpu tpu-if-offered docs bench matrix clean
+.PHONY: run test suite pytest torch lint type tpu tpu-if-offered docs bench matrix clean
 
 run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three backends.
 	$(BIN)/opspec generate
 	$(BIN)/opspec conform --json build/report.json
 
-test: lint type pytest tpu-if-offered suite ## Lint, types, the tests, the TPU's compiler and all of the suite.
+test: lint type pytest tpu-if-offered suite torch ## Lint, types, the tests, the TPU's compiler and the suite.
 
 # It shares the cores with the other targets, so a call may take longer.
 suite: $(VENV)/ready
@@ -22,6 +22,11 @@ suite: $(VENV)/ready
 pytest: $(VENV)/ready
 	$(BIN)/opspec generate --check
 	$(BIN)/pytest -n 2 --dist worksteal --durations 8
+
+# `tox -e torch` runs the other modes, which take too long to compile here.
+torch: $(VENV)/torch/ready
+	PYTHONPATH=$(abspath $(VENV)/torch) $(BIN)/pytest -q tests/torch
+	PYTHONPATH=$(abspath $(VENV)/torch) $(BIN)/opspec conform --timeout 300 --backend torch --mode eager --mode grad
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
@@ -59,6 +64,11 @@ $(VENV)/ready: pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
 	mkdir -p $(PACKAGES)
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[all]' --group dev
+	touch $@
+
+# Apart from the rest, so that only `make torch` pays for it.
+$(VENV)/torch/ready: $(VENV)/ready
+	$(BIN)/pip install --quiet --no-compile --upgrade --constraint constraints.txt --target $(@D) $$(grep ^torch== constraints.txt)
 	touch $@
 
 clean:

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from opspec._base.backends import BUILT_IN
+from opspec._base.backends import DEFAULT
 from opspec.codegen.project import built_in_project
 
 ROOT = Path(__file__).parent.parent
@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--against", default=FIRST_RELEASE, metavar="REV")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth op")
     arguments = parser.parse_args()
-    modes = {mode.name for b in BUILT_IN.values() for mode in b.modes if not mode.optional}
+    modes = {mode.name for b in DEFAULT.values() for mode in b.modes if not mode.optional}
     conform = ["-m", "opspec", "conform", *(f"--mode={mode}" for mode in sorted(modes))]
     ops = [f"--op={op}" for op in list(built_in_project().ops)[:: arguments.every]]
     with tempfile.TemporaryDirectory() as scratch:
@@ -62,7 +62,7 @@ def main() -> None:
 
         print(f"| Work | {arguments.against} | Now | Ratio |\n|---|---|---|---|")
         row("`import opspec.numpy`", ["-c", "import opspec.numpy"])
-        for name in BUILT_IN:
+        for name in DEFAULT:
             one = ["-m", "opspec", "conform", "--op=segment_sum", f"--backend={name}"]
             row(f"`segment_sum` on `{name}`, in all its modes", one)
         cold = row(f"{len(ops)} ops in the basic modes, cold", [*conform, *ops])

@@ -36,7 +36,10 @@ class Project(Settings):
     def implements(self, backend: Backend, op: Op) -> bool:
         if self.spec_package != "opspec":
             return True
-        return op.name in backend.ops if backend.package else backend.has_engine or not op.effects
+        if backend.package:
+            return op.name in backend.ops
+        family = (other for other in self.ops.values() if other.family == op.family)
+        return backend.has_engine or not any(other.effects for other in family)
 
     def module_place(self, module: str) -> tuple[Path, Path]:
         """Return the folder that a module of the project is imported from, and the file that it has or would have."""

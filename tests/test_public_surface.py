@@ -20,7 +20,7 @@ JAX_EXPORTS = "ShardedTable asarray checked shard_table"
 ENGINE = "activations initial_tables updated_rows"
 MODULES = {
     "src/opspec/errors.py": "OpError DTypeError FailedPreconditionError InvalidArgumentError OutOfRangeError ShapeError",
-    "src/opspec/testing.py": "may_round",
+    "src/opspec/testing.py": "assert_accurate may_round",
     "src/opspec/backend.py": "Adapter Backend Mode Program",
     "src/opspec/tpu_embedding.py": "Config Table Feature SGD Adagrad Adam FTRL DynamicRate core embedding_cores DeduplicationData PADDING tuple_mask",
     "runtimes/plugin.py": "BaseCall Deferred",
@@ -109,6 +109,7 @@ COMMANDS = {
 PYTEST_FLAGS = "--opspec --opspec-op --opspec-backend --opspec-profile --opspec-seed --opspec-impl --opspec-where --opspec-finite --opspec-intermediates"
 MODES = {
     "numpy": "eager",
+    "torch": "eager grad export vmap compile compile-grad compile-dynamic vmap-grad forward second-grad",
     "jax": "eager jit vmap checked export grad eager-x64 jit-x64 grad-x64 tpu-lowering sharded sharded-grad export-symbolic strict strict-grad forward second-grad loop-grad",
     "tensorflow": "eager graph graph-dynamic xla xla-dynamic data grad graph-grad xla-grad autograph forward second-grad loop-grad vectorized vectorized-grad saved saved-grad",
 }

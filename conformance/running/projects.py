@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from opspec._base import dtypes
-from opspec._base.backends import is_installed
+from opspec._base.backends import BUILT_IN, DEFAULT, is_installed
 from opspec._base.diagnostics import UsageError, display_path, suggestion, warn
 from opspec._base.files import files_below
 from opspec.backend import Backend
@@ -69,6 +69,9 @@ def _chosen_backends(project: Project, selection: Selection) -> list[Backend]:
         if not is_installed(known[name]):
             raise UsageError(f"the {name} backend is not installed; run: {known[name].install}")
     backends = [b for b in known.values() if b.name in (selection.backends or known)]
+    if project.spec_package == "opspec":  # A large framework takes part only where it is installed.
+        optional = BUILT_IN.keys() - DEFAULT.keys()
+        backends = [b for b in backends if b.name not in optional or is_installed(b)]
     modes = list(dict.fromkeys(mode.name for backend in backends for mode in backend.modes))
     for name in selection.modes:
         if name not in modes:

@@ -61,7 +61,7 @@ def embedding_lookup(
     """
     with Call("embedding_lookup", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _dtypes.ANY, or_single=True)
+        params = _call.tensors("params", params, _dtypes.ANY, variable=True, or_single=True)
         if len(params) < 1:
             raise _call.error(
                 InvalidArgumentError, "params-min-count",
@@ -204,7 +204,9 @@ def embedding_lookup_ragged(
     """
     with Call("embedding_lookup_ragged", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _dtypes.FLOATING, weights, or_single=True)
+        params = _call.tensors(
+            "params", params, _dtypes.FLOATING, weights, variable=True, or_single=True,
+        )
         if len(params) < 1:
             raise _call.error(
                 InvalidArgumentError, "params-min-count",
@@ -380,7 +382,7 @@ def embedding_lookup_unique(
     """
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any
-        params = _call.tensors("params", params, _dtypes.ANY, or_single=True)
+        params = _call.tensors("params", params, _dtypes.ANY, variable=True, or_single=True)
         if len(params) < 1:
             raise _call.error(
                 InvalidArgumentError, "params-min-count",

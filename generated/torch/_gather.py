@@ -55,7 +55,7 @@ def gather(
     """
     with Call("gather", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _dtypes.ANY)
+        params = _call.tensor("params", params, _dtypes.ANY, variable=True)
         _call.check_dtype("params", params, _dtypes.ANY)
         indices = _call.tensor("indices", indices, _INT32_OR_INT64)
         _call.check_dtype("indices", indices, _INT32_OR_INT64)
@@ -153,7 +153,7 @@ def gather_nd(
     """
     with Call("gather_nd", name) as _call:
         _ok: Any
-        params = _call.tensor("params", params, _dtypes.ANY)
+        params = _call.tensor("params", params, _dtypes.ANY, variable=True)
         _call.check_dtype("params", params, _dtypes.ANY)
         indices = _call.tensor("indices", indices, _INT32_OR_INT64)
         _call.check_dtype("indices", indices, _INT32_OR_INT64)
@@ -296,7 +296,7 @@ def resource_gather(
     """
     with Call("resource_gather", name) as _call:
         _ok: Any
-        resource = _call.tensor("resource", resource, _dtypes.ANY)
+        resource = _call.tensor("resource", resource, _dtypes.ANY, variable=True)
         _call.check_dtype("resource", resource, _dtypes.ANY)
         _resource_dtype = _call.dtype(resource)
         T = _resource_dtype

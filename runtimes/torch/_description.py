@@ -4,8 +4,12 @@ from dataclasses import replace
 
 from opspec.backend import Backend, Mode
 
-_GRAD = Mode("grad", gradient=True)
-_TRACED = Mode("vmap", value_rules="compiled", traces=True, static_outputs=True, cost=1)
+# PyTorch has no variables. An input that may be one elsewhere may be a SparseTable here.
+_EAGER = Mode("eager", effects=True, variables=False)
+_GRAD = Mode("grad", gradient=True, variables=False)
+_TRACED = Mode(
+    "vmap", value_rules="compiled", traces=True, static_outputs=True, variables=False, cost=1
+)
 _OPTIONAL = replace(_TRACED, optional=True, cost=2)
 
 BACKEND = Backend(
@@ -17,7 +21,7 @@ BACKEND = Backend(
     adapter="opspec.runtimes.torch._adapter:TorchAdapter",
     exports=("SparseTable",),
     modes=(
-        Mode("eager", effects=True),
+        _EAGER,
         _GRAD,
         replace(_TRACED, name="export", joins=True),
         _TRACED,
@@ -32,5 +36,6 @@ BACKEND = Backend(
     environment={"cpu": {"TRITON_INTERPRET": "1"}, "gpu": {}},
     settings=("TORCH_", "TORCHINDUCTOR_", "TRITON_", "ATEN_", "ONEDNN_", "NVIDIA_TF32_"),
     constructor=("import torch", "torch.tensor({values}, dtype=torch.{dtype})"),
+    variables=True,
     has_engine=False,
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from opspec._base.backends import BUILT_IN
+from opspec._base.backends import BUILT_IN, DEFAULT
 
 HERE = Path(__file__).parent
 FAULTS = {
@@ -79,7 +79,7 @@ def shows(failure, output):
 
 def test_every_optional_mode_has_a_planted_fault():
     assert set(FAULTS) == {
-        (b.name, m.name) for b in BUILT_IN.values() for m in b.modes if m.optional
+        (b.name, m.name) for b in DEFAULT.values() for m in b.modes if m.optional
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+from opspec._base.backends import DEFAULT
 from opspec.codegen.project import built_in_project
 
 
@@ -14,7 +15,7 @@ def test_every_op_has_passed_in_every_mode_with_every_rule_and_dtype(checkout):
         assert all(count for key in ("rules", "dtypes") for count in coverage[key].values()), name
         modes = {
             f"{b.name}/{m.name}"
-            for b in project.backends
+            for b in DEFAULT.values()
             for m in b.modes
             if project.has_mode(op, m)
         }

@@ -38,7 +38,7 @@ def _names(function: Callable[..., Any], count: int) -> list[str]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # Compiled functions have no signature.
-        parameters = {}.values()  # type: ignore[assignment]
+        parameters = {}.values()
     named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return [named[n] if n < len(named) else f"args[{n}]" for n in range(count)]
 

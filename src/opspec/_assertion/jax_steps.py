@@ -38,7 +38,7 @@ _CALLS = (
 
 
 def _constant(value: Any) -> Held:
-    if jax.dtypes.issubdtype(getattr(value, "dtype", bool), jax.dtypes.extended):
+    if jax.numpy.issubdtype(getattr(value, "dtype", bool), jax.dtypes.extended):
         raise Unsupported("a key, which draws random numbers")
     return Held(from_input(np.asarray(value)))
 

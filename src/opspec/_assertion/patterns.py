@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from opspec.conformance.tensors import Array
@@ -67,12 +69,14 @@ def _by_diagonal(wrong: Array) -> str:
 def _where(wrong: Array) -> str:
     if wrong.all():
         return "Every element is wrong."
-    hits = [wrong.any(tuple(set(range(wrong.ndim)) - {axis})) for axis in range(wrong.ndim)]
+    hits: list[Any] = [
+        wrong.any(tuple(set(range(wrong.ndim)) - {axis})) for axis in range(wrong.ndim)
+    ]
     count = int(wrong.sum())
     parts = [_along(hit, _axis_name(n, wrong.ndim), count) for n, hit in enumerate(hits)]
     parts = list(filter(None, parts))
     box = tuple(slice(int(hit.argmax()), len(hit) - int(hit[::-1].argmax())) for hit in hits)
-    is_block = wrong[box].mean() > 0.5
+    is_block = wrong[box].mean() > 0.7
     if not is_block and (side := _by_diagonal(wrong)):
         return f"The wrong elements all lie {side}."
     if not parts:

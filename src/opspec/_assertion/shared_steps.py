@@ -62,7 +62,7 @@ def convolved(
     rank = x.ndim - 2
     reach = [(size - 1) * step + 1 for size, step in zip(weight.shape[2:], dilation, strict=True)]
     padded = np.pad(x, [(0, 0), (0, 0), *padding])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, reach, tuple(range(2, x.ndim)))
+    windows: Any = np.lib.stride_tricks.sliding_window_view(padded, reach, tuple(range(2, x.ndim)))
     windows = windows[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
     sizes = windows.shape[2 : 2 + rank]
     filters = weight.reshape(groups, len(weight) // groups, -1)

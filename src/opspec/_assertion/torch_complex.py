@@ -28,4 +28,4 @@ MAKERS: dict[str, Callable[..., Any]] = {
     "complex": _joined,
     "polar": lambda size, angle: _joined(size * angle.cos(), size * angle.sin()),
 }
-STEPS = MAKERS | {"mul": _product, "clone": lambda x, **_: _joined(*_parts(x))}
+STEPS: dict[str, Any] = MAKERS | {"mul": _product, "clone": lambda x, **_: _joined(*_parts(x))}

@@ -110,7 +110,7 @@ def _top(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = Tru
 def _first_term(x: Any, others: int) -> Any:
     """Return a bias as a kernel may have it that starts its sum from there, and rounds at each term."""
     x = as_float(x)
-    ends = intervals.widened(*x.ends, intervals.sum_share(others))
+    ends = intervals.widened(x.low, x.high, intervals.sum_share(others))
     return Bounded(x.value, *ends, x.ids)
 
 
@@ -156,7 +156,7 @@ def _scatter(
 
 def _bags(weight: Any, ids: Any, offsets: Any, *options: Any) -> Any:
     """The sums, means or maxima of `embedding_bag`. Its other results serve the backward pass."""
-    defaults = (False, 0, False, None, False, -1)
+    defaults: tuple[Any, ...] = (False, 0, False, None, False, -1)
     _, mode, _, factors, has_end, padding = (*options, *defaults[len(options) :])
     ids, starts = ids.decided(), offsets.decided()
     count = len(starts) - has_end

@@ -12,7 +12,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from opspec._authoring.git_files import Revision, git
-from opspec._base.backends import BUILT_IN
+from opspec._base.backends import DEFAULT
 from opspec._base.diagnostics import FileErrors, UsageError, read_text
 from opspec._base.settings import parse_toml
 from opspec.codegen.diff.breaks import breaks
@@ -120,7 +120,7 @@ def compare(project: Project, revision: str, release: str | None = None) -> Comp
     renumbered = bool(now and (now > was if was else release))
     result = Comparison([f"{name}: added" for name in ops if name not in old_ops])
     own = old_settings.get("tool", {}).get("opspec", {})
-    package, backends = own.get("package", project.package), own.get("backends", BUILT_IN)
+    package, backends = own.get("package", project.package), own.get("backends", DEFAULT)
     modules = {f"{project.package}.{backend.name}" for backend in project.backends}
     for module in [f"{package}.{backend}" for backend in backends] if own else ():
         if module not in modules:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec._authoring.files import Additions
-from opspec._base.backends import BUILT_IN, find_backend
+from opspec._base.backends import BUILT_IN, DEFAULT, find_backend
 from opspec._base.diagnostics import UsageError, display_path, read_text, suggestion
 from opspec._base.installing import own_source
 from opspec._base.settings import parse_toml
@@ -72,7 +72,7 @@ def start_project(root: Path, package: str | None, names: list[str]) -> Iterator
             f"{package!r} cannot be the package; give a free import name, such as mylib.ops"
         )
     titles = {}
-    for name in names or BUILT_IN:
+    for name in names or DEFAULT:
         if not (backend := find_backend(name)):
             raise UsageError(f"unknown backend {name!r}{suggestion(name, BUILT_IN)}")
         titles[name] = backend.title

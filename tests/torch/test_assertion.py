@@ -57,7 +57,9 @@ def test_layer_norm(dtype):
 @both_dtypes
 def test_cross_entropy(dtype):
     args = normal(9, 300, dtype=dtype), torch.randint(300, (9,))
-    assert_accurate(F.cross_entropy, cross_entropy, *args, gradients=True)
+    # PyTorch stores the logarithms of the probabilities, and then takes their mean.
+    level = "storage" if dtype == torch.bfloat16 else "float32"
+    assert_accurate(F.cross_entropy, cross_entropy, *args, gradients=True, intermediates=level)
 
 
 @both_dtypes

@@ -20,7 +20,7 @@ class Pooling(torch.nn.Module):
         self.table = torch.nn.Parameter(TABLE.clone())
 
     def forward(self, ids):
-        return ops.unsorted_segment_sum(ops.embedding_lookup(self.table, ids), ids % 2, 2).tanh()
+        return ops.segment_sum(ops.embedding_lookup(self.table, ids), ids % 2, 2).tanh()
 
 
 def pooled(ids):

@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test suite pytest torch lint type tpu tpu-if-offered docs bench matrix clean
 
-run: $(VENV)/ready ## Regenerate the bindings and run the suite on all three backends.
+run: $(VENV)/ready ## Regenerate the bindings and run the suite on NumPy, JAX and TensorFlow.
 	$(BIN)/opspec generate
 	$(BIN)/opspec conform --json build/report.json
 

@@ -28,6 +28,11 @@ def with_spare_row(table: Tensor) -> Tensor:
     return torch.cat([table, table.new_zeros((1, *table.shape[1:]))])
 
 
+def _two_rows_or_more(table: Tensor) -> Tensor:
+    """A bad id needs a row to go to, and Inductor fails to compile sums into a single element."""
+    return with_spare_row(with_spare_row(table)) if table.shape[0] < 2 else table
+
+
 def add_rows(sums: Tensor, ids: Tensor, terms: Tensor, valid: Tensor | None = None) -> Tensor:
     """Return `sums` with each of `terms` added to the row that its id names."""
     if sums.is_complex():  # `index_add` multiplies by 1, which turns an infinite part into NaN.
@@ -35,9 +40,8 @@ def add_rows(sums: Tensor, ids: Tensor, terms: Tensor, valid: Tensor | None = No
         return torch.view_as_complex(add_rows(start, ids, parts, valid).contiguous())
     places = or_zero(ids, valid).flatten().long()
     rows = or_zero(terms, valid).reshape((places.shape[0], *sums.shape[1:]))
-    if sums.shape[0] == 0:
-        return with_spare_row(sums).index_add(0, places, rows)[:0]
-    return sums.index_add(0, places, rows)
+    found = _two_rows_or_more(sums).index_add(0, places, rows)
+    return found[: sums.shape[0]] if sums.shape[0] < 2 else found
 
 
 class _ReadNarrow(torch.autograd.Function):
@@ -76,7 +80,7 @@ def take_rows(table: Tensor, ids: Tensor, valid: Tensor | None, widen: bool = Fa
         wanted = (ids if valid is None else ids[valid]).unique().long()
         table, ids = DistinctRows.apply(table, wanted), torch.searchsorted(wanted, ids.contiguous())
     dtype = accumulator(table.dtype) if widen else table.dtype
-    source = with_spare_row(signed(table)) if table.shape[0] == 0 else signed(table)
+    source = _two_rows_or_more(signed(table))
     places = or_zero(ids, valid).flatten()
     if accumulator(table.dtype) != table.dtype and may_be_differentiated(table):
         rows = _ReadNarrow.apply(source, places, dtype)

@@ -93,3 +93,9 @@ def test_autocast_meta_tensors_and_host_arrays():
     assert ops.embedding_lookup(TABLE.to("meta"), IDS).device.type == "meta"
     assert torch.equal(ops.embedding_lookup(TABLE, np.array([3, 0, 3])), TABLE[IDS])
     assert torch.equal(ops.embedding_lookup(TABLE.numpy(), [3, 0, 3]), TABLE[IDS])
+
+
+def test_inductor_compiles_the_gradient_of_a_table_with_one_element():
+    table = torch.ones(1, requires_grad=True)
+    torch.compile(ops.embedding_lookup, fullgraph=True)(table, IDS * 0).sum().backward()
+    assert table.grad.tolist() == [3]

@@ -115,7 +115,7 @@ def test_the_scoreboard_keeps_compiling_for_a_tpu_apart_from_running():
     board = Scoreboard(project, [], TpuReport({"libtpu": "1"}, programs))
     grid = board.grids["All backends"]
     assert grid.columns[-1] == "Compiles for TPU"
-    assert grid.rows["gather"] == ["not run", "not run", "not run", "✓ 1 △ 1"]
+    assert grid.rows["gather"] == [*["not run"] * 4, "✓ 1 △ 1"]
     names = ("top_k", "unique", "xla_send_tpu_embedding_gradients", "configure_tpu_embedding")
     assert [grid.rows[name][-1] for name in names] == [
         "✗ 1 failed",

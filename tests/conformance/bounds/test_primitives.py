@@ -117,7 +117,8 @@ def test_a_step_on_exact_operands_is_off_by_a_few_units_at_most(name):
     )
     with run_in("float32"):
         result = ufunc(*(Bounded.fresh(x, x, x) for x in points))
-    assert (result.high - result.low <= 2 * 48 * 2**-24 * abs(result.value)).all()
+    size = 1 if name == "erf" else abs(result.value)  # Libraries compute it as 1 less a tail.
+    assert (result.high - result.low <= 2 * 48 * 2**-24 * size).all()
 
 
 def fractions(array):

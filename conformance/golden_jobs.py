@@ -54,14 +54,17 @@ def freeze(checker: Checker, op: str, count: int, overwrite: bool) -> Stored:
 
 def pin(checker: Checker, op: str) -> Stored:
     """Store the selected case, or the smallest form in which it fails on any backend."""
-    session, suite = checker.session, checker.suite(op)
+    session, columns = checker.session, checker.session.columns(op)
+    if len({session.selection_of(op, column) for column in columns}) > 1:
+        raise UsageError("golden pin takes one declared function: give --impl MODULE:FUNCTION")
+    suite = checker.suite(op, column=columns[0])
     wanted = session.selection.case or ""
     found = [case for case in suite.cases if case.id.startswith(wanted)]
     if len(found) != 1:
         raise UsageError(f"{len(found)} cases of {op} have the id {wanted!r}; check it, and --seed")
     shrunk = []
-    for backend in filter(is_installed, session.backends.values()):
-        run = OpRun(session, suite, checker.process(backend.name))
+    for column in (column for column in columns if is_installed(session.backends[column])):
+        run = OpRun(session, suite, checker.process(column), column)
         run.run()
         shrunk += run.shrunk
     case = min(shrunk, key=lambda small: small.size, default=found[0])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from opspec._base import dtypes
+from opspec._base.declarations import Declaration
 from opspec.backend import Backend, Mode
 
 
@@ -27,7 +28,9 @@ class Implementation:
     bindings: str = ""
     shapes: str = ""
     kernels: str = ""
+    #: What a user's function says of itself, if it does.
+    declaration: Declaration | None = None
 
     def binding_of(self, op: str) -> Implementation:
         """Return the binding of an op on the same backend."""
-        return replace(self, target=f"{self.bindings}:{op}", is_binding=True)
+        return replace(self, target=f"{self.bindings}:{op}", is_binding=True, declaration=None)

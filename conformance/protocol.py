@@ -63,6 +63,8 @@ class Request:
     context: tuple[Any, ...] = ()
     #: The tensors of a call before this one, which then hold this one's values, and of a call after it.
     others: list[Array] | None = None
+    #: The function writes over its tensors, so it gets copies.
+    overwrites: bool = False
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ JAX_EXPORTS = "ShardedTable asarray checked shard_table"
 ENGINE = "activations initial_tables updated_rows"
 MODULES = {
     "src/opspec/errors.py": "OpError DTypeError FailedPreconditionError InvalidArgumentError OutOfRangeError ShapeError",
-    "src/opspec/testing.py": "assert_accurate may_round",
+    "src/opspec/testing.py": "assert_accurate implements may_round",
     "src/opspec/backend.py": "Adapter Backend Mode Program",
     "src/opspec/tpu_embedding.py": "Config Table Feature SGD Adagrad Adam FTRL DynamicRate core embedding_cores DeduplicationData PADDING tuple_mask",
     "runtimes/plugin.py": "BaseCall Deferred",
@@ -96,6 +96,7 @@ COMMANDS = {
     "opspec generate": "--check",
     "opspec conform": f"{SELECTION} --profile --no-golden --shard --jobs --no-cache --json --junit",
     "opspec merge": "--json --junit",
+    "opspec limitations": "",
     "opspec golden": "--op",
     "opspec golden verify": "--op --timeout",
     "opspec golden record": "--op --python --overwrite --timeout",

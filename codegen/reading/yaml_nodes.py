@@ -115,7 +115,10 @@ def is_null(node: Node) -> bool:
 
 def read_yaml(path: Path, diagnostics: list[Diagnostic]) -> Node:
     """Reads one document. Duplicate keys are noted; a file that cannot be read at all raises."""
-    text = read_text(path, MAX_BYTES)
+    return parse_yaml(read_text(path, MAX_BYTES), path, diagnostics)
+
+
+def parse_yaml(text: str, path: Path, diagnostics: list[Diagnostic]) -> Node:
     if found := yaml.reader.Reader.NON_PRINTABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise FileErrors.at(Location(path, line), "the file holds a control character")

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from opspec._base import dtypes
-from opspec._base.diagnostics import Diagnostic, FileErrors, display_path
+from opspec._base.diagnostics import Diagnostic, FileErrors, Location, display_path
 from opspec.backend import Backend
 from opspec.codegen.model import Op
 from opspec.codegen.reading.records import Keys, Reader
-from opspec.codegen.reading.yaml_nodes import Node, read_yaml
+from opspec.codegen.reading.yaml_nodes import Node, parse_yaml, read_yaml
 from opspec.conformance.kinds import KINDS
 
 FORMAT = 1
@@ -83,6 +85,19 @@ def read_limitations(
     ]
     if diagnostics:
         raise FileErrors(diagnostics)
+    return limitations
+
+
+def declared_limitations(records: str, at: Location, op: Op, backend: Backend) -> list[Limitation]:
+    """Return the limitations in a declaration's JSON list. Raises FileErrors, all at the declaration."""
+    diagnostics: list[Diagnostic] = []
+    named = [{"op": op.name, "backend": backend.name, **record} for record in json.loads(records)]
+    text = yaml.safe_dump(named, default_flow_style=False)
+    read = Reader(diagnostics)
+    nodes = read.items(parse_yaml(text, at.path, diagnostics))
+    limitations = [_limitation(read, node, {op.name: op}, [backend]) for node in nodes]
+    if diagnostics:
+        raise FileErrors(Diagnostic(at, f"in limitations: {each.message}") for each in diagnostics)
     return limitations
 
 

@@ -63,6 +63,26 @@ class Failure:
     #: The dtypes and message of the worst case, and its `rerun`, unless the smallest is the worst.
     worst: str = ""
     worst_rerun: str = ""
+    #: What all the cases have in common, by the keys of a limitation.
+    common: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass
+class Scope:
+    """What a declared function is held to."""
+
+    op: str
+    backend: str
+    function: str
+    where: list[str]
+    finite: bool
+    modes: list[str]
+    intermediates: str
+    #: By type variable, the spec's dtypes that none of its calls has.
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    #: If it narrows the calls: the quick profile's valid calls without it, and how many it admits.
+    calls: int = 0
+    admitted: int = 0
 
 
 @dataclass
@@ -89,6 +109,7 @@ class Part:
     #: What the generator could not reach.
     gaps: list[str] = field(default_factory=list)
     held: dict[str, str] = field(default_factory=dict)
+    scope: Scope | None = None
 
 
 def declared(op: Op) -> dict[str, list[str]]:
@@ -119,6 +140,9 @@ class Report:
     held: dict[str, dict[str, str]] = field(default_factory=dict)
     #: The flags that narrowed the calls.
     steering: list[str] = field(default_factory=list)
+    scopes: list[Scope] = field(default_factory=list)
+    #: The place and reason of each limitation of a binding that `--impl` has taken the place of.
+    set_aside: list[str] = field(default_factory=list)
 
     @property
     def stale_limitations(self) -> list[LimitationTally]:
@@ -214,6 +238,8 @@ def merge(reports: list[Report]) -> Report:
         implementation=first.implementation,
         held=first.held,
         steering=first.steering,
+        scopes=first.scopes,
+        set_aside=first.set_aside,
     )
     merged.rows = _summed([row for report in reports for row in report.rows], 3)
     merged.limitations = _summed([tally for report in reports for tally in report.limitations], 4)
@@ -225,11 +251,18 @@ def merge(reports: list[Report]) -> Report:
             (failure.op, failure.backend, failure.check, failure.kind), failure
         )
         kept.count += failure.count if kept is not failure else 0
+        kept.common = _in_both(kept.common, failure.common)
         if failure.excess > kept.excess:
             kept.worst = failure.worst or f"{', '.join(failure.dtypes)}  {failure.message}"
             kept.excess, kept.worst_rerun = failure.excess, failure.worst_rerun or failure.rerun
     merged.failures = list(smallest.values())
     return merged
+
+
+def _in_both(one: dict[str, list[str]], other: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Return the traits of two sets of failures together. A limitation has one message at most."""
+    traits = {key: sorted({*names, *other[key]}) for key, names in one.items() if key in other}
+    return {key: names for key, names in traits.items() if key != "message" or len(names) == 1}
 
 
 def _summed(records: list[Any], key_fields: int) -> list[Any]:

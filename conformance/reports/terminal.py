@@ -6,7 +6,14 @@ import textwrap
 from collections import Counter
 
 from opspec.conformance.judging.outcome import INFINITY, NAN, ROUNDING, mildness
-from opspec.conformance.reports.report import REFERENCE, Failure, LimitationTally, Report, Row
+from opspec.conformance.reports.report import (
+    REFERENCE,
+    Failure,
+    LimitationTally,
+    Report,
+    Row,
+    Scope,
+)
 
 _LONGEST_SCRIPT = 4000
 _KINDS = {NAN: "over a NaN", INFINITY: "over an infinity", ROUNDING: "by a small error"}
@@ -42,6 +49,10 @@ def failure_text(failure: Failure) -> str:
 def stale_text(tally: LimitationTally) -> str:
     cause = "no longer fails" if tally.matched else "matches no case"
     return f"the limitation at {tally.place} {cause} for {tally.op}; remove or correct it"
+
+
+def set_aside_text(limitation: str) -> str:
+    return f"not applied to --impl, since it is about a binding: the limitation at {limitation}"
 
 
 def counts(rows: list[Row]) -> tuple[int, int, int, int]:
@@ -96,8 +107,8 @@ def _left_to_full(report: Report) -> list[str]:
         ops = {row.op for row in rows} - {failure.op for failure in report.failures}
         pairs = {(op, dtype) for op in ops for dtype in report.ops[op]["dtypes"]}
         run = {(row.op, dtype) for row in rows for dtype in row.dtypes}
-        left = set() if report.steering else pairs - run
-        if left or len({row.mode for row in rows}) > 1:
+        left = set() if report.steering or report.scopes else pairs - run
+        if left or (len({row.mode for row in rows}) > 1 and not report.scopes):
             some = f"{len(left)} of {len(pairs)} pairs of an op and a dtype, and " * bool(left)
             lines.append(
                 f"left to --profile full on {backend}: {some}most dtypes in each compiled mode"
@@ -121,6 +132,52 @@ def _sizes_lines(report: Report) -> list[str]:
     return lines
 
 
+def _scope_line(scope: Scope) -> str:
+    parts = [f"where {text}" for text in scope.where] + ["finite inputs"] * scope.finite
+    if scope.calls:
+        parts.append(f"which leaves {scope.admitted} of the spec's {scope.calls} usual calls")
+    parts += [f"none with {name} in {', '.join(left)}" for name, left in scope.left_out.items()]
+    calls = ", ".join(parts) or "every valid call"
+    rest = f"in {', '.join(scope.modes)}; {scope.intermediates} intermediates"
+    return f"declared: {scope.function} is {scope.op}: {calls}; {rest}"
+
+
+def _rows_of(report: Report, op: str, column: str) -> list[Row]:
+    return [row for row in report.rows if (row.op, row.backend) == (op, column)]
+
+
+def _by_function(report: Report) -> list[list[str]]:
+    return [["function", "op", "backend", "result", "modes", "share of the calls"]] + [
+        [
+            scope.function.partition(":")[2],
+            scope.op,
+            scope.backend.partition(":")[0],
+            cell(_rows_of(report, scope.op, scope.backend)),
+            ", ".join(scope.modes),
+            f"{scope.admitted / scope.calls:.0%}" if scope.calls else "100%",
+        ]
+        for scope in report.scopes
+    ]
+
+
+def _by_backend(report: Report) -> list[list[str]]:
+    columns, coverage = [REFERENCE, *report.backends], report.coverage()
+    grid = [["op", *columns, "rules", "dtypes"]]
+    for op in report.ops:
+        reached = [
+            f"{sum(map(bool, coverage[op][key].values()))}/{len(coverage[op][key])}"
+            for key in ("rules", "dtypes")
+        ]
+        grid.append(
+            [
+                op,
+                *(cell(_rows_of(report, op, c)) for c in columns),
+                *reached,
+            ]
+        )
+    return grid
+
+
 def report_text(report: Report) -> str:
     lines = [
         f"{failure_text(failure)}\n"
@@ -132,30 +189,19 @@ def report_text(report: Report) -> str:
         for t in report.limitations
         if t.failed
     ]
+    lines += map(set_aside_text, report.set_aside)
+    lines += map(_scope_line, report.scopes)
     lines += _sizes_lines(report)
     lines += [f"not covered: {op}: {gap}" for op, gaps in report.gaps.items() for gap in gaps]
     lines += [*_unchecked_lines(report), *_left_to_full(report)]
     reasons = dict.fromkeys((row.backend, reason) for row in report.rows for reason in row.not_run)
     lines += [f"not run on {backend}: {reason}" for backend, reason in reasons]
-    for name, about in report.backends.items():
-        if about:
-            lines.append(
-                f"{name}: {', '.join(f'{p} {v}' for p, v in about['versions'].items())}, on {about['device']}"
-            )
-    columns, coverage = [REFERENCE, *report.backends], report.coverage()
-    grid = [["op", *columns, "rules", "dtypes"]]
-    for op in report.ops:
-        reached = [
-            f"{sum(map(bool, coverage[op][key].values()))}/{len(coverage[op][key])}"
-            for key in ("rules", "dtypes")
-        ]
-        grid.append(
-            [
-                op,
-                *(cell([r for r in report.rows if (r.op, r.backend) == (op, c)]) for c in columns),
-                *reached,
-            ]
-        )
+    lines += dict.fromkeys(
+        f"{name.partition(':')[0]}: {', '.join(f'{p} {v}' for p, v in about['versions'].items())}, on {about['device']}"
+        for name, about in report.backends.items()
+        if about
+    )
+    grid = _by_function(report) if report.scopes else _by_backend(report)
     shard = (
         f", shard {report.shards[0]}/{report.shard_count}"
         if len(report.shards) < report.shard_count

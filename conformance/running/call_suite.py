@@ -52,7 +52,7 @@ class CallSuite(Suite[Case]):
         make_inputs = self.reference.made_inputs if self.op.hints.inputs else None
         return Steering(where, self.selection.finite, make_inputs)
 
-    def _is_asked_for(self, case: Case) -> bool:
+    def is_asked_for(self, case: Case) -> bool:
         steers = self.selection.where or self.selection.finite
         return not steers or self._steering.admits(case.arguments, self.expect(case).verdict)
 
@@ -111,7 +111,7 @@ class CallSuite(Suite[Case]):
                 return (
                     alike
                     and keeps_hints(self.op, self.expect(smaller).verdict)
-                    and self._is_asked_for(smaller)
+                    and self.is_asked_for(smaller)
                     and still_fails(smaller)
                 )
             except UNEVALUABLE:

@@ -15,6 +15,7 @@ from opspec.conformance.protocol import Start
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.call_suite import CallSuite
 from opspec.conformance.running.checkers import CheckerStart, Ended, Lost
+from opspec.conformance.running.selection import Selection
 from opspec.conformance.running.sequence_suite import SequenceSuite
 from opspec.conformance.running.suite import Suite
 
@@ -26,7 +27,7 @@ class Checker:
         self.session = start.session
         #: Sends the runner something before the job ends.
         self.tell = send
-        self._suites: dict[str, Suite[Any]] = {}
+        self._suites: dict[tuple[str, Selection], Suite[Any]] = {}
         self._processes: dict[str, BackendProcess] = {}
         sys.path[:] = dict.fromkeys([*start.session.import_paths, *start.path, *sys.path])
         reference.modules.update(start.fatal_imports)
@@ -46,23 +47,25 @@ class Checker:
         except Exception:
             return Ended(error=RuntimeError(f"a checker has failed:\n{traceback.format_exc()}"))
 
-    def suite(self, op: str, keep: bool = True) -> Suite[Any]:
-        """Return the op's suite. Unless `keep`, its cases are freed when the caller drops it."""
-        contract = self.session.contracts[op]
+    def suite(self, op: str, keep: bool = True, column: str | None = None) -> Suite[Any]:
+        """Return the op's suite, or a column's. Unless `keep`, its cases go when the caller drops it."""
+        session, contract = self.session, self.session.contracts[op]
+        selection = session.selection_of(op, column) if column else session.selection
         kind = SequenceSuite if contract.has_state else CallSuite
-        suite: Suite[Any] = self._suites.get(op) or kind(contract, self.session.selection)
-        return self._suites.setdefault(op, suite) if keep else suite
+        suite: Suite[Any] = self._suites.get((op, selection)) or kind(contract, selection)
+        return self._suites.setdefault((op, selection), suite) if keep else suite
 
-    def process(self, backend: str) -> BackendProcess:
-        """Return this checker's own worker for a backend."""
-        if backend not in self._processes:
-            session, selection = self.session, self.session.selection
+    def process(self, column: str) -> BackendProcess:
+        """Return this checker's own worker for a column's backend."""
+        session, selection = self.session, self.session.selection
+        backend = session.backends[column]
+        if backend.name not in self._processes:
             start = Start(
-                session.backends[backend],
+                backend,
                 selection.device,
                 selection.profile == "quick",
                 list(session.import_paths),
                 selection.cache,
             )
-            self._processes[backend] = BackendProcess(start, selection.timeout)
-        return self._processes[backend]
+            self._processes[backend.name] = BackendProcess(start, selection.timeout)
+        return self._processes[backend.name]

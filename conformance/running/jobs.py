@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from opspec.conformance.cases.golden import read_vectors
 from opspec.conformance.reports.report import REFERENCE, Failure, Part, Row, declared
 from opspec.conformance.running.checker import Checker
 from opspec.conformance.running.op_run import OpRun
+from opspec.conformance.running.scopes import scope_of
 from opspec.conformance.running.suite import Suite
 
 # XLA never unmaps what it has compiled, and a process may hold only so many mappings.
@@ -19,22 +21,43 @@ def read_golden_files(checker: Checker) -> None:
         read_vectors(contract)
 
 
-def check_op(checker: Checker, op: str, backends: list[str], with_reference: bool) -> None:
-    """Tell the runner a `Part` for each backend, and then one for the reference."""
-    for process in map(checker.process, backends):
+def check_op(checker: Checker, op: str, columns: list[str], with_reference: bool) -> None:
+    """Tell the runner a `Part` for each column, and then one for the reference."""
+    session = checker.session
+    for process in map(checker.process, columns):
         if process.compilations > _COMPILATIONS_A_PROCESS:
             process.stop()
         process.launch()  # The frameworks load while the cases are drawn.
     suite = checker.suite(op, keep=False)
     reference = check_reference(suite) if with_reference else None
-    gaps, unmet = _gaps(suite)
-    for backend in backends:
-        checker.tell(OpRun(checker.session, suite, checker.process(backend)).run())
+    if any(session.implementations[op, column].declaration for column in columns):
+        for column in columns:
+            checker.tell(_check_declared(checker, suite, column))
+    else:
+        gaps, unmet = _gaps(suite)
+        for column in columns:
+            checker.tell(OpRun(session, suite, checker.process(column), column).run())
+        if reference:
+            reference.gaps, reference.held = gaps, suite.shortfall.held
+            reference.failures += unmet
+            reference.rows[0].failed += len(unmet)
     if reference:
-        reference.gaps, reference.held = gaps, suite.shortfall.held
-        reference.failures += unmet
-        reference.rows[0].failed += len(unmet)
         checker.tell(reference)
+
+
+def _check_declared(checker: Checker, whole: Suite[Any], column: str) -> Part:
+    """Run a function on the calls that it declares. What they do not reach is its own affair."""
+    session, op = checker.session, whole.op.name
+    is_steered = session.selection_of(op, column) != session.selection
+    suite = checker.suite(op, False, column) if is_steered else whole
+    gaps, unmet = _gaps(suite)
+    part = OpRun(session, suite, checker.process(column), column).run()
+    part.gaps, part.held = gaps, suite.shortfall.held
+    part.scope = scope_of(column, session.implementations[op, column], suite, whole)
+    row = part.rows[0]
+    part.failures += [replace(failure, backend=column, mode=row.mode) for failure in unmet]
+    row.failed += len(unmet)
+    return part
 
 
 def check_reference(suite: Suite[Any]) -> Part:

@@ -13,6 +13,7 @@ from opspec.conformance.reports.report import Failure, LimitationTally, Part, Ro
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.session import Session
 from opspec.conformance.running.suite import Suite
+from opspec.conformance.running.traits import Tried, common_traits
 
 
 @dataclass
@@ -23,13 +24,16 @@ class Failed:
 
 
 class OpRun:
-    def __init__(self, session: Session, suite: Suite[Any], process: BackendProcess) -> None:
+    def __init__(
+        self, session: Session, suite: Suite[Any], process: BackendProcess, column: str = ""
+    ) -> None:
         self._session, self._suite, self._process = session, suite, process
-        self._op, self._backend = suite.op.name, process.start.backend.name
+        self._op, self._backend = suite.op.name, column or process.start.backend.name
         self._implementation = session.implementations[self._op, self._backend]
         self._failed: dict[tuple[str, str], list[Failed]] = {}
         self._tallies: dict[Limitation, LimitationTally] = {}
         self._seen: set[str] = set()
+        self._tried: list[Tried] = []
         self._abandoned = ""
         #: The smallest form of each failure's case.
         self.shrunk: list[Any] = []
@@ -60,7 +64,9 @@ class OpRun:
     def _telling_tallies(self) -> list[LimitationTally]:
         """Return each limitation's tally. A partial run cannot prove one stale, so leave those out."""
         session, selection = self._session, self._session.selection
-        usual = [mode.name for mode in session.usual_modes(self._implementation.backend.modes)]
+        own = self._implementation
+        modes = own.modes if own.declaration else own.backend.modes
+        usual = [mode.name for mode in session.usual_modes(modes)]
         return [
             tally
             for each, tally in self._tallies.items()
@@ -138,6 +144,7 @@ class OpRun:
             return
         row.new_cases += case.id not in self._seen
         self._seen.add(case.id)
+        self._tried.append(self._traits(mode, case))
         for each in self.expecting(mode, case):
             self._tallies[each].matched += 1
             self._tallies[each].failed += each in known
@@ -156,6 +163,10 @@ class OpRun:
             row.dtypes.update(case.dtypes if self._suite.valid_calls_in(case) else ())
             row.kinds.update(case.kinds)
 
+    def _traits(self, mode: Mode, case: Any) -> Tried:
+        rules = self._suite.broken_rules(case, mode.narrows)
+        return Tried(mode.name, frozenset(case.dtypes), frozenset(case.kinds), frozenset(rules))
+
     def attempt(self, mode: Mode, case: Any) -> Outcome:
         return self._suite.attempt(self._process, self._implementation, mode, case)
 
@@ -164,7 +175,7 @@ class OpRun:
         failed = min(group, key=lambda each: each.case.size)
         worst = max(group, key=lambda each: each.mismatch.excess)
         suite, mode, mismatch = self._suite, failed.mode, failed.mismatch
-        selection = self._session.selection
+        session, traits = self._session, [self._traits(each.mode, each.case) for each in group]
 
         def still_fails(case: Any) -> bool:
             nonlocal mismatch
@@ -177,10 +188,11 @@ class OpRun:
 
         small, script = failed.case, ""
         if mismatch.check not in ("crash", "reference"):
-            small = suite.shrink(failed.case, mode, still_fails, selection.shrink_seconds)
+            small = suite.shrink(failed.case, mode, still_fails, session.selection.shrink_seconds)
         if mismatch.check != "reference":
             script = suite.script(small, mode, self._implementation, self._process.ready)
             self.shrunk.append(small)
+        messages = [each.mismatch.message for each in group]
         failure = Failure(
             op=self._op,
             backend=self._backend,
@@ -191,15 +203,16 @@ class OpRun:
             dtypes=sorted(small.dtypes),
             count=len(group),
             size=small.size,
-            rerun=selection.rerun(self._op, self._backend, mode.name, failed.case.id),
+            rerun=session.rerun(self._op, self._backend, mode.name, failed.case.id),
             script=script,
             kind=mismatch.kind,
             excess=mismatch.excess,
+            common=common_traits(traits, messages, self._tried or traits),
         )
         if worst.mismatch.excess > mismatch.excess:
             failure.excess = worst.mismatch.excess
             failure.worst = f"{', '.join(sorted(worst.case.dtypes))}  {worst.mismatch.message}"
-            failure.worst_rerun = selection.rerun(
+            failure.worst_rerun = session.rerun(
                 self._op, self._backend, worst.mode.name, worst.case.id
             )
         return failure

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from opspec._base import dtypes
 from opspec._base.backends import BUILT_IN, DEFAULT, is_installed
+from opspec._base.declarations import Declaration
 from opspec._base.diagnostics import UsageError, display_path, suggestion, warn
 from opspec._base.files import files_below
 from opspec.backend import Backend
@@ -16,6 +18,8 @@ from opspec.conformance.cases.steering import parse_where
 from opspec.conformance.contract import Contract
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation, read_limitations
+from opspec.conformance.running import declared
+from opspec.conformance.running.discovery import discover
 from opspec.conformance.running.hardware import missing_hardware
 from opspec.conformance.running.selection import Selection
 from opspec.conformance.running.session import Session
@@ -23,23 +27,65 @@ from opspec.conformance.running.session import Session
 
 def open_session(project: Project, selection: Selection) -> Session:
     """Return the session. Raises FileErrors, and UsageError for a selection that cannot be met."""
-    ops = _steerable(project, project.select(list(selection.ops)), selection)
-    backends = _chosen_backends(project, selection)
-    if selection.implementation and (len(selection.ops) != 1 or len(backends) != 1):
-        raise UsageError("--impl checks one function: name one --op and one --backend")
-    golden = _golden_files(project)
+    backends, own = _chosen_backends(project, selection), selection.implementation
+    import_paths = (*[str(Path.cwd())] * bool(own), *project.import_paths)
+    ops = project.select(list(selection.ops))
+    declarations = _chosen_declarations(project, selection, backends, import_paths) if own else []
+    ops = [op for op in ops if not declarations or any(d.op == op.name for d in declarations)]
+    ops, golden = _steerable(project, ops, selection), _golden_files(project)
+    implementations = {
+        (op.name, backend.name): _implementation(project, op, backend, selection)
+        for op in ops
+        for backend in backends
+    }
+    limitations = of_bindings = _limitations(project)
+    if declarations:
+        implementations, limitations = declared.in_place_of(
+            project, selection, implementations, declarations
+        )
+    elif own:
+        limitations = ()
+    pairs = {(op, each.backend.name) for (op, _), each in implementations.items() if own}
     return Session(
         selection,
         contracts={op.name: _contract(project, op, golden[op.name]) for op in ops},
-        implementations={
-            (op.name, backend.name): _implementation(project, op, backend, selection)
-            for op in ops
-            for backend in backends
-        },
-        limitations=() if selection.implementation else _limitations(project),
-        import_paths=(*[str(Path.cwd())] * bool(selection.implementation), *project.import_paths),
+        implementations=implementations,
+        limitations=limitations,
+        import_paths=import_paths,
         all_modes=project.all_modes,
+        set_aside=tuple(e for e in of_bindings if any((op, e.backend) in pairs for op in e.ops)),
     )
+
+
+def _chosen_declarations(
+    project: Project, selection: Selection, backends: list[Backend], import_paths: tuple[str, ...]
+) -> list[Declaration]:
+    """Return those declarations of `--impl` that are selected. Only a function may have none."""
+    target, names = selection.implementation or "", [backend.name for backend in backends]
+    environment = {k: v for b in backends for k, v in b.environment[selection.device].items()}
+    found = discover(target, import_paths, environment)
+    if not found and ":" not in target:
+        advice = "mark functions with opspec.testing.implements, or name one as MODULE:FUNCTION"
+        raise UsageError(f"{target} declares no implementation; {advice}")
+    declared.refuse_misfits(project, found)
+    chosen = [
+        each
+        for each in found
+        if each.op in (selection.ops or project.ops)
+        and each.backend in (selection.backends or [each.backend])
+    ]
+    # A function may be tried as any op, whatever it declares.
+    if not chosen and ":" in target and len(selection.ops) == len(backends) == 1:
+        return []
+    if not found:
+        raise UsageError("--impl checks one function: name one --op and one --backend")
+    if not chosen:
+        listed = ", ".join(dict.fromkeys(f"{each.op} on {each.backend}" for each in found))
+        raise UsageError(f"{target} declares nothing that is selected; it has {listed}")
+    # This raises for a backend that is not installed, or lacks the device.
+    needed = tuple(each.backend for each in chosen)
+    _chosen_backends(project, replace(selection, backends=needed, modes=()))
+    return [each for each in chosen if each.backend in names]
 
 
 def _steerable(project: Project, ops: list[Op], selection: Selection) -> list[Op]:

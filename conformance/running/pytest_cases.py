@@ -13,6 +13,7 @@ from opspec._base.backends import is_installed
 from opspec._base.diagnostics import FileErrors, UsageError
 from opspec.codegen.project import find_project
 from opspec.conformance.reports.report import REFERENCE
+from opspec.conformance.reports.terminal import set_aside_text
 from opspec.conformance.running.checkers import Checkers, Lost
 from opspec.conformance.running.projects import open_session
 from opspec.conformance.running.selection import Selection
@@ -59,6 +60,8 @@ class Conformance(pytest.File):
         )
         try:
             session = open_session(find_project(), selection)
+            for each in session.set_aside:
+                self.warn(pytest.PytestWarning(set_aside_text(f"{each.place}: {each.reason}")))
             self._checkers = Checkers(session)
             self.config.add_cleanup(self._checkers.close)
             checks = list(self._checks(session))
@@ -71,7 +74,7 @@ class Conformance(pytest.File):
             if (backend := session.backends.get(name)) and not is_installed(backend):
                 yield name, partial(pytest.skip, f"not installed; run: {backend.install}")
                 continue
-            for op in session.contracts:
+            for op in (op for op in session.contracts if name in (REFERENCE, *session.columns(op))):
                 if isinstance(modes := self._checkers.run(f"{_JOBS}:listed", op, name), Lost):
                     raise self.CollectError(f"{op}: {modes.message}")
                 for mode, cases in modes.items():

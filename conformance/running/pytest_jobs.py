@@ -18,12 +18,19 @@ _shrunk: set[tuple[str, ...]] = set()
 
 @functools.cache
 def _run(checker: Checker, op: str, backend: str) -> OpRun:
-    return OpRun(checker.session, checker.suite(op), checker.process(backend))
+    return OpRun(
+        checker.session, checker.suite(op, column=backend), checker.process(backend), backend
+    )
 
 
 @functools.cache
-def _cases(checker: Checker, op: str) -> dict[str, Any]:
-    return {case.id: case for case in checker.suite(op).cases}
+def _cases(checker: Checker, op: str, backend: str) -> dict[str, Any]:
+    cases = (
+        checker.suite(op).stated
+        if backend == REFERENCE
+        else checker.suite(op, column=backend).cases
+    )
+    return {case.id: case for case in cases}
 
 
 _load_problem = functools.cache(OpRun.load_problem)
@@ -41,7 +48,7 @@ def listed(checker: Checker, op: str, backend: str) -> dict[str, list[str] | str
 
 def check(checker: Checker, op: str, backend: str, mode_name: str, case_id: str) -> Result:
     """Run one case. Only the first failure of each kind is shrunk."""
-    case = _cases(checker, op)[case_id]
+    case = _cases(checker, op, backend)[case_id]
     if backend == REFERENCE:
         return _result(checker.suite(op).check_stated(case))
     run = _run(checker, op, backend)

@@ -116,6 +116,31 @@ def _with_other_lane(
     return replace(request, tensors=tensors)
 
 
+def _as_taken(
+    expectation: Expectation, arguments: dict[str, Any], parameters: Mapping[str, bool] | None
+) -> dict[str, Any]:
+    """Add each default that a function requires. Leave out what it has no parameter or need for."""
+    if parameters is None:
+        return arguments
+    taken = dict(arguments)
+    for name, argument in expectation.case.op.arguments.items():
+        default = argument.default if isinstance(argument, Attr) else None
+        if argument.required:
+            continue
+        if name not in parameters:
+            if name not in expectation.reference.reads or _is_same(taken.get(name), default):
+                taken.pop(name, None)
+        elif not parameters[name]:
+            taken.setdefault(name, default)
+    return taken
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    if isinstance(value, list | tuple) and isinstance(default, list | tuple):
+        return list(value) == list(default)
+    return isinstance(value, int | float | str | None) and value == default
+
+
 def request_for(
     expectation: Expectation,
     mode: Mode,
@@ -139,8 +164,13 @@ def request_for(
             if isinstance(a, Attr) and not a.required
         }
         hints -= expectation.reference.reads if hints else set()
+        arguments = {n: v for n, v in request.arguments.items() if n not in hints}
+        if declaration := implementation.declaration:
+            arguments = _as_taken(expectation, arguments, declaration.parameters)
         request = replace(
-            request, arguments={n: v for n, v in request.arguments.items() if n not in hints}
+            request,
+            arguments=arguments,
+            overwrites=bool(declaration and declaration.overwrites_inputs),
         )
     return (
         replace(request, cotangents=Slopes.of(expectation).cotangents) if mode.gradient else request

@@ -1,10 +1,20 @@
-"""The calls before and after one whose tensors are reused. A failure's script holds this source too."""
+"""Serves calls whose tensors are reused or overwritten. A failure's script holds this source too."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
+
+
+def copied(tensor: Any) -> Any:
+    """Return a copy that gradients pass through. A tensor that has no way to copy cannot change."""
+    if isinstance(tensor, np.ndarray):
+        return tensor.copy("K")
+    copy = getattr(tensor, "clone", None) or getattr(tensor, "copy", None)
+    return copy() if copy else tensor
 
 
 def call_aside(run: Callable[..., Any], tensors: list[Any]) -> None:

@@ -38,7 +38,7 @@ def _tasks(session: Session) -> list[tuple[str, list[str], bool]]:
     """
     effort, tasks = efforts(session), []
     for op in session.contracts:
-        backends = [backend for backend in session.backends if (op, backend) in effort]
+        backends = [column for column in session.columns(op) if (op, column) in effort]
         splits = len(session.contracts) < session.selection.jobs and backends
         parts = [[backend] for backend in backends] if splits else [backends]
         tasks += [(op, part, part is parts[0]) for part in parts]
@@ -97,9 +97,10 @@ def _report(session: Session, parts: dict[tuple[str, str], Part]) -> Report:
         backends={name: {} for name in session.backends},
         implementation=selection.implementation,
         steering=selection.steering,
+        set_aside=[f"{each.place}: {each.reason}" for each in session.set_aside],
     )
     for op in session.contracts:
-        for backend in (REFERENCE, *report.backends):
+        for backend in (REFERENCE, *session.columns(op)):
             part = parts.get((op, backend)) or _not_run(session, op, backend)
             report.rows += part.rows
             report.failures += part.failures
@@ -107,7 +108,9 @@ def _report(session: Session, parts: dict[tuple[str, str], Part]) -> Report:
             if part.about:
                 report.backends[backend] = part.about
             if part.gaps:
-                report.gaps[op] = part.gaps
+                report.gaps[op] = list(dict.fromkeys([*report.gaps.get(op, ()), *part.gaps]))
             if part.held:
                 report.held[op] = part.held
+            if part.scope:
+                report.scopes.append(part.scope)
     return report

@@ -15,7 +15,7 @@ from opspec._base import dtypes
 from opspec.backend import Mode
 from opspec.conformance.protocol import Ready, Request, Slot
 from opspec.conformance.running.jacobians import by_each_element, floating
-from opspec.conformance.running.reuse import call_aside, refilled
+from opspec.conformance.running.reuse import call_aside, copied, refilled
 from opspec.conformance.tensors import Array, dtype_of, exact
 
 _MOST_WRITTEN_OUT = 64
@@ -164,7 +164,8 @@ def script(request: Request, ready: Ready) -> str:
     """Return a script that makes the call as the suite did, or nothing if its tensors are too large."""
     aside = None if request.others is None else replace(request, tensors=request.others)
     mode, definitions = request.mode, ready.definitions[request.mode.name]
-    call = f"ops.{_call(request, [f't[{n}]' for n in range(len(request.tensors))])}"
+    slot = "copied(t[{}])" if request.overwrites else "t[{}]"
+    call = f"ops.{_call(request, list(map(slot.format, range(len(request.tensors)))))}"
     if definitions is None:
         sharded = [n for n, layout in enumerate(request.layouts) if layout == "sharded"]
         lines = [
@@ -183,6 +184,7 @@ def script(request: Request, ready: Ready) -> str:
             *(_between_others("run", _natives(aside)) if aside else ()),
             *(_derivatives(request) if mode.gradient else ["print(run(*tensors))"]),
         ]
+    lines = [inspect.getsource(copied)] * request.overwrites + lines
     text = _with_imports([f"{request.target.partition(':')[0]} as ops"], lines, ready)
     return text if len(text) <= _MOST_CHARACTERS else ""
 

@@ -73,9 +73,10 @@ class Suite(ABC, Generic[C]):
                     Location(path), f"the spec's rules cannot be applied to {case.label}: {error}"
                 ) from None
         #: The examples and golden vectors.
-        self.stated: list[C] = list(filter(self._is_asked_for, stated)) if selection.golden else []
+        self.stated: list[C] = list(filter(self.is_asked_for, stated)) if selection.golden else []
 
-    def _is_asked_for(self, case: C) -> bool:
+    def is_asked_for(self, case: C) -> bool:
+        """Say whether the selection's steering admits the case."""
         return True
 
     @cached_property

@@ -17,7 +17,7 @@ import numpy as np
 from opspec.backend import Adapter, Mode, Program
 from opspec.conformance.protocol import Foreign, Raised, Ready, Reply, Request, Slot, Start
 from opspec.conformance.running.jacobians import by_each_element, floating
-from opspec.conformance.running.reuse import call_aside, refilled
+from opspec.conformance.running.reuse import call_aside, copied, refilled
 from opspec.conformance.tensors import Array, arrays_in, map_arrays
 from opspec.conformance.tracebacks import place_of
 from opspec.errors import OpError
@@ -41,7 +41,11 @@ def bound(target: str, request: Request) -> Callable[..., Any]:
         request.positional,
     )
 
+    overwrites = request.overwrites
+
     def call(*tensors: Any) -> Any:
+        if overwrites:
+            tensors = tuple(map(copied, tensors))
         filled = [(name, _fill(value, tensors)) for name, value in arguments.items()]
         return function(*[value for _, value in filled[:positional]], **dict(filled[positional:]))
 

@@ -33,8 +33,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption(
         "--opspec-impl",
-        metavar="MODULE:FUNCTION",
-        help="check this function in place of the binding",
+        metavar="MODULE[:FUNCTION]",
+        help="check the functions that a module declares, or one function, in place of the bindings",
     )
     group.addoption(
         "--opspec-where",
@@ -52,7 +52,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("opspec"):
+    if config.getoption("opspec") or config.getoption("opspec_impl"):
         from opspec.conformance.running import pytest_cases
 
         if not config.getoption("file_or_dir"):

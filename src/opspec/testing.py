@@ -1,13 +1,66 @@
 """What references and tests import from opspec."""
 
-from collections.abc import Callable
+import json
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from opspec._assertion.marks import marker as _marker
+from opspec._base import declarations as _declarations
+from opspec._base import diagnostics as _diagnostics
 
-__all__ = ["assert_accurate", "may_round"]
+__all__ = ["assert_accurate", "implements", "may_round"]
 
 _Array = TypeVar("_Array")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def implements(
+    op: str,
+    backend: str,
+    *,
+    where: str | Sequence[str] = (),
+    finite: bool = False,
+    modes: str | Sequence[str] = (),
+    intermediates: str = "float32",
+    overwrites_inputs: bool = False,
+    limitations: Sequence[Mapping[str, Any]] = (),
+) -> Callable[[_Function], _Function]:
+    """Declare what a function is, for `opspec conform --impl MODULE`. The function is unchanged.
+
+    Only calls that meet each expression in `where` are drawn, and with `finite` only finite inputs.
+    Without `modes` the function is called plainly and differentiated; `modes="eager"` leaves out the
+    gradients. Each of `limitations` has the keys of a limitations file's record, but op and backend.
+    """
+    conditions, names = (
+        tuple(each) if isinstance(each, list | tuple) else (each,) for each in (where, modes)
+    )
+    if not all(isinstance(text, str) for text in (op, backend, intermediates, *conditions, *names)):
+        raise TypeError(
+            "implements() takes its op, backend, where, modes and intermediates as text"
+        )
+    records = [limitations] if isinstance(limitations, Mapping) else limitations
+    if not all(isinstance(record, Mapping) for record in records):
+        raise TypeError("implements() takes each limitation as a dict, with at least a 'reason'")
+    caller = traceback.extract_stack(limit=2)[0]
+    declaration = _declarations.Declaration(
+        op=op,
+        backend=backend,
+        where=tuple(map(str, conditions)),
+        finite=bool(finite),
+        modes=tuple(map(str, names)),
+        intermediates=intermediates,
+        overwrites_inputs=bool(overwrites_inputs),
+        limitations=json.dumps(list(map(dict, records)), default=str),
+        place=_diagnostics.Location(Path(caller.filename), caller.lineno or 1),
+    )
+
+    def declare(function: _Function) -> _Function:
+        _declarations.declare(function, declaration)
+        return function
+
+    return declare
 
 
 def may_round(x: _Array, dtype: Any = None) -> _Array:

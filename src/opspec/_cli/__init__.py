@@ -31,8 +31,10 @@ def _jobs(text: str) -> int:
 
 
 def _target(text: str) -> str:
-    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", text):
-        raise argparse.ArgumentTypeError("expected module:function, such as mykernels:segment_sum")
+    if not re.fullmatch(r"\w+(\.\w+)*(:\w+(\.\w+)*)?", text) or text.endswith(".py"):
+        raise argparse.ArgumentTypeError(
+            "expected a module or module:function, such as mykernels or mykernels:segment_sum"
+        )
     return text
 
 
@@ -98,8 +100,8 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--impl",
         type=_target,
-        metavar="MODULE:FUNCTION",
-        help="check this function in place of the binding",
+        metavar="MODULE[:FUNCTION]",
+        help="check the functions that a module declares, or one function, in place of the bindings",
     )
     parser.add_argument(
         "--device", default="cpu", metavar="NAME", help="the device to run on (cpu)"
@@ -204,6 +206,10 @@ def build_parser() -> argparse.ArgumentParser:
     merge = command(commands, "merge", "suite:merge", "join the JSON reports of a run's shards")
     merge.add_argument("reports", type=Path, nargs="+", metavar="REPORT")
     _add_report_files(merge)
+    drafts = command(
+        commands, "limitations", "suite:limitations", "draft a limitation for each failure"
+    )
+    drafts.add_argument("report", type=Path, metavar="REPORT", help="from conform --json")
 
     golden = command(
         commands, "golden", "golden:verify", "verify, record, freeze or pin golden vectors"

@@ -25,6 +25,7 @@ def say(line: str) -> None:
 def run_progress(session: Session) -> Iterator[Callable[[Part], None]]:
     """Draw a bar on a terminal, with a line for each failing op. Elsewhere, write a line for every op."""
     effort, done = efforts(session), Counter[str]()
+    totals = Counter(column for _, column in effort)
     with tqdm(
         total=sum(effort.values()), bar_format=_BAR, smoothing=0, leave=False, disable=None
     ) as bar:
@@ -35,7 +36,7 @@ def run_progress(session: Session) -> Iterator[Callable[[Part], None]]:
                 bar.set_postfix_str(f"{part.op} on {part.backend}", refresh=False)
                 bar.update(effort[part.op, part.backend])
                 if bar.disable or part.failures:
-                    count = f"{done[part.backend]}/{len(session.contracts)}"
+                    count = f"{done[part.backend]}/{totals[part.backend]}"
                     say(f"[{part.backend} {count}] {part.op}: {cell(part.rows)}")
 
         yield finished

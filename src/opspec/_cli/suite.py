@@ -15,6 +15,7 @@ from opspec._cli.projects import project_here
 from opspec.conformance.audit.findings import Audit
 from opspec.conformance.mutation.score import Score
 from opspec.conformance.reports import report as reports
+from opspec.conformance.reports.drafts import drafts
 from opspec.conformance.reports.junit import write_junit
 from opspec.conformance.reports.terminal import report_text
 from opspec.conformance.running import runner
@@ -77,6 +78,11 @@ def merge(arguments: Namespace) -> int:
     merged = reports.merge([reports.read_json(path) for path in arguments.reports])
     prepare_files(arguments.json, arguments.junit)
     return _publish(merged, arguments)
+
+
+def limitations(arguments: Namespace) -> int:
+    print(drafts(reports.read_json(arguments.report)))
+    return 0
 
 
 def mutate(arguments: Namespace) -> int:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 
+@pytest.mark.slow
 def test_a_newcomer_gets_an_op_conforming_and_documented(checkout, wheel, tmp_path):
     installed, folder = tmp_path / "installed", tmp_path / "an empty folder"
     folder.mkdir()

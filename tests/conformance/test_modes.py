@@ -96,6 +96,7 @@ def test_a_mode_catches_its_fault_and_the_script_repeats_it(own_function, output
     assert shows(failure, output := output_of(failure["script"])), (failure, output)
 
 
+@pytest.mark.slow
 def test_a_lost_second_derivative_is_caught(conform):
     function = "faults_on_jax:without_curvature"
     report = conform("embedding_lookup", "jax", function, "grad", "second-grad")

@@ -218,6 +218,7 @@ def test_junit_holds_failures_and_versions(scratch, opspec):
     assert root.find(".//property[@name='numpy']") is not None
 
 
+@pytest.mark.slow
 def test_the_pytest_plugin_runs_the_same_cases(scratch, opspec):
     def pytest_says(*flags):
         return subprocess.run(
@@ -252,6 +253,7 @@ def test_a_limitation_excuses_no_fault_of_the_reference(scratch, opspec):
     assert "AssertionError" in result.out
 
 
+@pytest.mark.slow
 def test_more_processes_give_the_same_report(scratch, opspec, monkeypatch):
     spec = (scratch.root / "specs/demo/pick.yaml").read_text()
     aliases = "".join(f"pick{number} = pick\n" for number in range(2))

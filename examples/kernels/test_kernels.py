@@ -1,0 +1,46 @@
+"""Checks each kernel in both ways: beside a reference of its own, and against the op's spec."""
+
+import importlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opspec.testing import assert_accurate
+
+FAULTY = ["drops_the_last_tile", "loads_in_half_precision"]
+TENSORS = {"in_triton": ("torch", "from_numpy"), "in_pallas": ("jax.numpy", "asarray")}
+
+
+def reference(data, segment_ids, num_segments):
+    return np.stack([data[segment_ids == segment].sum(0) for segment in range(num_segments)])
+
+
+@pytest.mark.parametrize("module", TENSORS)
+def test_without_a_spec(module, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    kernels, rng = importlib.import_module(module), np.random.default_rng(0)
+    framework, convert = TENSORS[module]
+    tensor = getattr(importlib.import_module(framework), convert)
+    arguments = rng.standard_normal((200, 70), np.float32), rng.integers(0, 9, 200, np.int32), 9
+
+    def check(kernel):
+        assert_accurate(lambda x, ids, n: kernel(tensor(x), tensor(ids), n), reference, *arguments)
+
+    check(kernels.segment_sum)
+    for name in FAULTY:
+        with pytest.raises(AssertionError):
+            check(getattr(kernels, name))
+
+
+@pytest.mark.parametrize("module", TENSORS)
+def test_against_the_spec(module, tmp_path):
+    path = tmp_path / "report.json"
+    command = [sys.executable, "-m", "opspec", "conform", "--impl", module, "--json", path]
+    subprocess.run(command, cwd=Path(__file__).parent, check=False)
+    rows = {row["backend"].partition(":")[2]: row for row in json.loads(path.read_text())["rows"]}
+    assert rows["segment_sum"]["passed"] > 20
+    assert [name for name, row in rows.items() if row["failed"]] == FAULTY

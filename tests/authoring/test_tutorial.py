@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 
 @pytest.mark.slow
 def test_a_newcomer_gets_an_op_conforming_and_documented(checkout, wheel, tmp_path):

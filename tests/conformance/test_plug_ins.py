@@ -1,4 +1,4 @@
-"""A backend from another package. This one is NumPy under another name; PyTorch's has a tox environment."""
+"""A backend from another package. This one is NumPy under another name; the example has a tox environment."""
 
 import ast
 import json
@@ -70,9 +70,9 @@ def test_a_broken_plug_in_is_named(plug_in, opspec):
     assert (result.status, "BACKEND cannot be loaded" in result.err) == (2, True)
 
 
-def test_pytorchs_uses_only_the_public_interface(checkout):
+def test_the_example_uses_only_the_public_interface(checkout):
     sources = [
-        path.read_text() for path in checkout.glob("examples/torch_backend/opspec_torch/**/*.py")
+        path.read_text() for path in checkout.glob("examples/dask_backend/opspec_dask/**/*.py")
     ]
     modules = {
         node.module

@@ -1,0 +1,1 @@
+"""The kernels for Dask, by family."""

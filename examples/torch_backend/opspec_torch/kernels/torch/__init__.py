@@ -1,1 +1,0 @@
-"""PyTorch kernels. They only compute: a binding has checked their arguments."""

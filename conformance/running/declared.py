@@ -1,30 +1,30 @@
-"""Checks a declaration against the project's specs, and makes an implementation of it."""
+"""Makes implementations of the functions that users declare."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from opspec._base import dtypes
 from opspec._base.declarations import Declaration
-from opspec._base.diagnostics import Diagnostic, FileErrors, UsageError, display_path, suggestion
+from opspec._base.diagnostics import Diagnostic, FileErrors, UsageError, display_path
 from opspec.backend import Backend, Mode
-from opspec.codegen.project import Project
-from opspec.conformance.cases.steering import parse_where
+from opspec.codegen.model import Op
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation, declared_limitations
 from opspec.conformance.running.selection import Selection
 
 
-def refuse_misfits(project: Project, declarations: Sequence[Declaration]) -> None:
+def refuse_misfits(
+    declarations: Sequence[Declaration], problems: Callable[[Declaration], Iterable[str]]
+) -> None:
     """Raises FileErrors, with each thing that a declaration says and the project cannot meet."""
     times = Counter((each.target, each.op, each.backend) for each in declarations)
     found = [
         Diagnostic(each.place, problem)
         for each in declarations
         for problem in (
-            _problems(project, each)
+            problems(each)
             if times[each.target, each.op, each.backend] == 1
             else [f"{each.target} is declared twice for {each.op} on {each.backend}"]
         )
@@ -33,32 +33,8 @@ def refuse_misfits(project: Project, declarations: Sequence[Declaration]) -> Non
         raise FileErrors(found)
 
 
-def _problems(project: Project, declaration: Declaration) -> Iterable[str]:
-    backends = {backend.name: backend for backend in project.all_backends}
-    op, backend = project.ops.get(declaration.op), backends.get(declaration.backend)
-    if op is None:
-        yield f"unknown op {declaration.op!r}{suggestion(declaration.op, project.ops)}"
-    if backend is None:
-        name = declaration.backend
-        yield f"the project has no backend {name!r}{suggestion(name, backends)}"
-    if declaration.intermediates not in dtypes.LEVELS:
-        yield f"intermediates must be {' or '.join(map(repr, dtypes.LEVELS))}"
-    if op is None or backend is None:
-        return
-    modes = [mode.name for mode in backend.modes if project.has_mode(op, mode)]
-    for name in (name for name in declaration.modes if name not in modes):
-        yield f"{op.name} has no mode {name!r} on {backend.name}; it has {', '.join(modes)}"
-    if project.has_state(op) and (declaration.where or declaration.finite):
-        yield f"where and finite cannot steer {op.name}, since its calls come from its family's scenario"
-    for text in declaration.where:
-        try:
-            parse_where(op, text)
-        except UsageError as refusal:
-            yield str(refusal).removeprefix("--")
-
-
 def in_place_of(
-    project: Project,
+    ops: Mapping[str, Op],
     selection: Selection,
     stand_ins: Mapping[tuple[str, str], Implementation],
     declarations: Sequence[Declaration],
@@ -83,7 +59,7 @@ def in_place_of(
         )
         if any(mode.name in (selection.modes or [mode.name]) for mode in own.modes):
             implementations[each.op, column] = own
-        limitations += _limitations(project, each, plain.backend, column)
+        limitations += _limitations(ops[each.op], each, plain.backend, column)
     if not implementations:
         raise UsageError(f"{selection.implementation} declares none of the chosen modes")
     return implementations, tuple(limitations)
@@ -97,9 +73,9 @@ def _modes(possible: tuple[Mode, ...], named: tuple[str, ...]) -> tuple[Mode, ..
 
 
 def _limitations(
-    project: Project, declaration: Declaration, backend: Backend, column: str
+    op: Op, declaration: Declaration, backend: Backend, column: str
 ) -> list[Limitation]:
-    at, op = declaration.place, project.ops[declaration.op]
+    at = declaration.place
     records = declared_limitations(declaration.limitations, at, op, backend)
     return [
         replace(each, backend=column, place=f"{display_path(at.path)}:{at.line} (number {number})")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def open_session(project: Project, selection: Selection) -> Session:
     limitations = of_bindings = _limitations(project)
     if declarations:
         implementations, limitations = declared.in_place_of(
-            project, selection, implementations, declarations
+            project.ops, selection, implementations, declarations
         )
     elif own:
         limitations = ()
@@ -67,7 +68,7 @@ def _chosen_declarations(
     if not found and ":" not in target:
         advice = "mark functions with opspec.testing.implements, or name one as MODULE:FUNCTION"
         raise UsageError(f"{target} declares no implementation; {advice}")
-    declared.refuse_misfits(project, found)
+    declared.refuse_misfits(found, lambda each: _problems(project, each))
     chosen = [
         each
         for each in found
@@ -86,6 +87,30 @@ def _chosen_declarations(
     needed = tuple(each.backend for each in chosen)
     _chosen_backends(project, replace(selection, backends=needed, modes=()))
     return [each for each in chosen if each.backend in names]
+
+
+def _problems(project: Project, declaration: Declaration) -> Iterable[str]:
+    backends = {backend.name: backend for backend in project.all_backends}
+    op, backend = project.ops.get(declaration.op), backends.get(declaration.backend)
+    if op is None:
+        yield f"unknown op {declaration.op!r}{suggestion(declaration.op, project.ops)}"
+    if backend is None:
+        name = declaration.backend
+        yield f"the project has no backend {name!r}{suggestion(name, backends)}"
+    if declaration.intermediates not in dtypes.LEVELS:
+        yield f"intermediates must be {' or '.join(map(repr, dtypes.LEVELS))}"
+    if op is None or backend is None:
+        return
+    modes = [mode.name for mode in backend.modes if project.has_mode(op, mode)]
+    for name in (name for name in declaration.modes if name not in modes):
+        yield f"{op.name} has no mode {name!r} on {backend.name}; it has {', '.join(modes)}"
+    if project.has_state(op) and (declaration.where or declaration.finite):
+        yield f"where and finite cannot steer {op.name}, since its calls come from its family's scenario"
+    for text in declaration.where:
+        try:
+            parse_where(op, text)
+        except UsageError as refusal:
+            yield str(refusal).removeprefix("--")
 
 
 def _steerable(project: Project, ops: list[Op], selection: Selection) -> list[Op]:

@@ -38,8 +38,7 @@ class Project(Settings):
             return True
         if backend.package:
             return op.name in backend.ops
-        family = (other for other in self.ops.values() if other.family == op.family)
-        return backend.has_engine or not any(other.effects for other in family)
+        return backend.has_engine or not op.effects
 
     def module_place(self, module: str) -> tuple[Path, Path]:
         """Return the folder that a module of the project is imported from, and the file that it has or would have."""

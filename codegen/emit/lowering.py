@@ -213,7 +213,8 @@ class _Writer:
         argument = step.argument
         name = argument.name
         if isinstance(argument, Attr):
-            method, optional, extra = "attr", argument.nullable, [string(argument.type)]
+            method = "dtype_attr" if argument.item_type == "dtype" else "attr"
+            optional, extra = argument.nullable, [string(argument.type)]
         elif argument.kind == "nested":
             method, optional, extra = "nested", argument.optional, []
         else:

@@ -33,7 +33,7 @@ def _parts(array: Array) -> list[Array]:
     return [array.real, array.imag] if array.dtype.kind == "c" else [array]
 
 
-def _identical(found: Array, wanted: Array) -> Array:
+def identical(found: Array, wanted: Array) -> Array:
     if not is_inexact(dtype_of(found)):
         return np.asarray(found == wanted)
     same = [
@@ -109,7 +109,7 @@ def _judged(found: Array, wanted: Wanted, bound: Array | Span | None) -> tuple[A
             allowed = np.where(cast(found, "float64") > due, bound.high - due, due - bound.low)
     else:
         due, rounded = wanted.values, cast(wanted.values, wanted.dtype)
-        ok = _identical(found, rounded) if bound is None else within(found, due, bound)
+        ok = identical(found, rounded) if bound is None else within(found, due, bound)
         may_overflow = ~np.isfinite(rounded)
         allowed = np.broadcast_to(0.0 if bound is None else bound, found.shape)
     if wanted.any_nonfinite:

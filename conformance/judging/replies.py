@@ -15,6 +15,7 @@ from opspec.conformance.expected.expectation import Expectation, shape_matches
 from opspec.conformance.expected.interpreter import Broken
 from opspec.conformance.expected.slopes import Slopes
 from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.comparison import identical
 from opspec.conformance.judging.curvature import judge_curvature
 from opspec.conformance.judging.gradients import judge_gradients
 from opspec.conformance.judging.outcome import (
@@ -185,11 +186,8 @@ def _same_structure(found: Any, wanted: Any) -> bool:
             and all(map(_same_structure, found, wanted))
         )
     if isinstance(wanted, np.ndarray):
-        return isinstance(found, np.ndarray) and (found.dtype, found.shape, found.tobytes()) == (
-            wanted.dtype,
-            wanted.shape,
-            wanted.tobytes(),
-        )
+        is_alike = isinstance(found, np.ndarray) and found.dtype == wanted.dtype
+        return is_alike and found.shape == wanted.shape and bool(identical(found, wanted).all())
     return type(found) is type(wanted) and bool(found == wanted)
 
 

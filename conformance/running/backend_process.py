@@ -9,9 +9,8 @@ from typing import Any
 
 from opspec._base.diagnostics import UsageError
 from opspec.conformance.protocol import Ready, Reply, Request, Start
-from opspec.conformance.running.process import Died, Process, after
+from opspec.conformance.running.process import START_SECONDS, Died, Process, after
 
-_START_SECONDS = 300
 # The line of a C++ library's log that says why it aborts. A stack trace follows it.
 _FATAL = re.compile(r"F\d{4} [\d:. ]+(.*)")
 
@@ -40,7 +39,7 @@ class BackendProcess:
         if self._ready is None:
             self.launch()
             try:
-                answer = self._receive(_START_SECONDS)
+                answer = self._receive(START_SECONDS)
             except Died as death:
                 answer = str(death)
             if not isinstance(answer, Ready):
@@ -57,7 +56,7 @@ class BackendProcess:
     def resolve(self, target: str) -> str | None:
         """Import "module:function" there, and say why it cannot be called if it cannot."""
         try:
-            return self.ask("resolve", target, timeout=_START_SECONDS)
+            return self.ask("resolve", target, timeout=START_SECONDS)
         except Died as death:
             return str(death)
 

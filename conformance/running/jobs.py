@@ -31,8 +31,12 @@ def check_op(checker: Checker, op: str, columns: list[str], with_reference: bool
     suite = checker.suite(op, keep=False)
     reference = check_reference(suite) if with_reference else None
     if any(session.implementations[op, column].declaration for column in columns):
+        own = suite
         for column in columns:
-            checker.tell(_check_declared(checker, suite, column))
+            # Neighbours that declare the same calls share them.
+            if (selection := session.selection_of(op, column)) != own.selection:
+                own = suite if selection == suite.selection else checker.suite(op, False, column)
+            checker.tell(_check_declared(checker, own, suite, column))
     else:
         gaps, unmet = _gaps(suite)
         for column in columns:
@@ -45,11 +49,9 @@ def check_op(checker: Checker, op: str, columns: list[str], with_reference: bool
         checker.tell(reference)
 
 
-def _check_declared(checker: Checker, whole: Suite[Any], column: str) -> Part:
+def _check_declared(checker: Checker, suite: Suite[Any], whole: Suite[Any], column: str) -> Part:
     """Run a function on the calls that it declares. What they do not reach is its own affair."""
     session, op = checker.session, whole.op.name
-    is_steered = session.selection_of(op, column) != session.selection
-    suite = checker.suite(op, False, column) if is_steered else whole
     gaps, unmet = _gaps(suite)
     part = OpRun(session, suite, checker.process(column), column).run()
     part.gaps, part.held = gaps, suite.shortfall.held

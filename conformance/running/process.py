@@ -14,6 +14,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
+#: How long a process may take to import a framework, or a user's module.
+START_SECONDS = 300
 _CLOSED = object()
 _POLL_SECONDS = 0.2
 # The guard leads the worker's process group, and kills the whole group when its input closes. That

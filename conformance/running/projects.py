@@ -86,7 +86,9 @@ def _chosen_declarations(
     # This raises for a backend that is not installed, or lacks the device.
     needed = tuple(each.backend for each in chosen)
     _chosen_backends(project, replace(selection, backends=needed, modes=()))
-    return [each for each in chosen if each.backend in names]
+    if not (able := [each for each in chosen if each.backend in names]):
+        raise UsageError(f"{target} declares none of the chosen modes")
+    return able
 
 
 def _problems(project: Project, declaration: Declaration) -> Iterable[str]:

@@ -26,7 +26,7 @@ def scope_of(
         intermediates=implementation.intermediates,
     )
     if own is not whole:
-        calls = whole.valid_calls()
+        calls = whole.valid_calls
         scope.calls, scope.admitted = len(calls), sum(map(own.is_asked_for, calls))
         scope.left_out = _left_out(own)
     return scope

@@ -111,7 +111,8 @@ class SequenceSuite(Suite[Sequence]):
         ):
             op, broken = expectation.case.op, expectation.verdict.broken
             own = implementation if op is self.op else implementation.binding_of(op.name)
-            if broken and not own.is_binding:
+            # Without an engine there is no state to look at between the calls.
+            if (broken and not own.is_binding) or (op.effects and not own.backend.has_engine):
                 continue
             eager_only = bool(op.effects and op.effects.eager_only)
             traceable = (

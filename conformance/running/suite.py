@@ -86,8 +86,9 @@ class Suite(ABC, Generic[C]):
         is_elsewhere = wanted and all(case.id != wanted for case in cases)
         return self.stated + self.generate("full") if is_elsewhere else cases
 
+    @cached_property
     def valid_calls(self) -> list[Case]:
-        """Return the valid calls of the quick profile but those for tiles, whatever the profile is."""
+        """The valid calls of the quick profile but those for tiles, whatever the profile is."""
         cases = [*self.generate("quick"), *self.stated]
         return [call for case in cases for call in self.valid_calls_in(case) if not call.purpose]
 

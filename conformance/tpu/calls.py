@@ -80,7 +80,7 @@ def _cover(cases: list[Case]) -> list[Case]:
 
 def generated_calls(suite: Suite[Any], quick: bool) -> list[TpuCall]:
     """Return calls with every dtype and choice, and a large, an empty and a scalar shape. With `quick`, one call."""
-    cases = suite.valid_calls()
+    cases = suite.valid_calls
     if quick:
         cases = [c for c in cases if c.dtypes <= {"float32", "int32", "uint32"}] or cases
     forward, backward = _cover(cases), _cover([case for case in cases if _differentiable(case)])

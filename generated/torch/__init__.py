@@ -16,10 +16,12 @@ from opspec.runtimes.torch.support import Call, SparseTable, Tensor
 
 __all__ = [
     "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "SparseTable",
-    "TopKResult", "UniqueResult", "bincount", "collapse_repeated", "ctc_greedy_decode", "ctc_loss",
-    "ctc_unique_labels", "embedding_lookup", "embedding_lookup_ragged", "embedding_lookup_unique",
-    "gather", "gather_nd", "one_hot", "resource_gather", "scatter_nd_add", "scatter_nd_update",
-    "searchsorted", "segment_max", "segment_mean", "segment_min", "segment_sum", "top_k", "unique",
+    "SplitDedupDataResult", "TopKResult", "UniqueResult", "bincount", "collapse_repeated",
+    "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels", "embedding_lookup",
+    "embedding_lookup_ragged", "embedding_lookup_unique", "gather", "gather_nd", "merge_dedup_data",
+    "one_hot", "resource_gather", "scatter_nd_add", "scatter_nd_update", "searchsorted",
+    "segment_max", "segment_mean", "segment_min", "segment_sum", "split_dedup_data", "top_k",
+    "unique",
 ]
 
 
@@ -65,6 +67,14 @@ class UniqueResult(NamedTuple):
     count: Tensor  # type: ignore[assignment, unused-ignore]
 
 
+@Call.result_class
+class SplitDedupDataResult(NamedTuple):
+    """The outputs of `split_dedup_data`."""
+
+    integer_tensor: Tensor
+    float_tensor: Tensor
+
+
 if TYPE_CHECKING:
     from ._ctc import collapse_repeated, ctc_greedy_decode, ctc_loss, ctc_unique_labels
     from ._embedding import embedding_lookup, embedding_lookup_ragged, embedding_lookup_unique
@@ -73,6 +83,7 @@ if TYPE_CHECKING:
     )
     from ._ordering import searchsorted, top_k, unique
     from ._segment import bincount, segment_max, segment_mean, segment_min, segment_sum
+    from ._tpu_embedding import merge_dedup_data, split_dedup_data
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._ctc": ["collapse_repeated", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels"],
@@ -83,4 +94,5 @@ else:
         ],
         "._ordering": ["searchsorted", "top_k", "unique"],
         "._segment": ["bincount", "segment_max", "segment_mean", "segment_min", "segment_sum"],
+        "._tpu_embedding": ["merge_dedup_data", "split_dedup_data"],
     })

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 import numpy as np
 
 from opspec import errors
-from opspec._base.dtypes import describe
+from opspec._base.dtypes import GROUPS, describe
 from opspec.runtimes.common import literals
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
@@ -39,6 +39,8 @@ class BaseCall(RuleFunctions):
 
     #: The kernel takes NumPy inputs as they came.
     on_host = False
+    #: A binding of the first release checks a dtype attribute against no more dtypes than it knew.
+    _knows_newer_dtypes = False
 
     def __init__(self, op: str, name: str | None = None) -> None:
         self.op = op
@@ -243,6 +245,11 @@ class BaseCall(RuleFunctions):
             else self.tensor(name, value, tuple(self.defaults.values()))
         )
 
+    def dtype_attr(self, name: str, value: Any, type_: str) -> Any:
+        """Return an attribute that is any dtype of the table, or a list of them."""
+        self._knows_newer_dtypes = True
+        return self.attr(name, value, type_)
+
     def attr(self, name: str, value: Any, type_: str) -> Any:
         if type(value) is _PLAIN_TYPES.get(type_):
             return value
@@ -252,11 +259,13 @@ class BaseCall(RuleFunctions):
             if type_ == "object":
                 return value
             if not type_.startswith("list["):
-                return self._scalar_attr(value, type_)
+                return self._scalar_attr(name, value, type_)
             if isinstance(value, list | tuple | range) or np.ndim(value) == 1:
                 return tuple(
-                    self._scalar_attr(self._untensored(item), type_[5:-1]) for item in value
+                    self._scalar_attr(name, self._untensored(item), type_[5:-1]) for item in value
                 )
+        except errors.OpError:
+            raise
         except (TypeError, OverflowError):
             pass
         error = errors.DTypeError if "dtype" in type_ else errors.InvalidArgumentError
@@ -272,8 +281,10 @@ class BaseCall(RuleFunctions):
             raise TypeError
         return value
 
-    def _scalar_attr(self, value: Any, type_: str) -> Any:
+    def _scalar_attr(self, name: str, value: Any, type_: str) -> Any:
         plain = literals.plain_attr(value, type_)
+        if type_ == "dtype" and not self._knows_newer_dtypes:
+            self.check_dtype(name, plain, GROUPS["any"])
         return self.narrow(plain) if type_ == "dtype" else plain
 
     # Rules.

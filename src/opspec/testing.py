@@ -47,9 +47,9 @@ def implements(
     declaration = _declarations.Declaration(
         op=op,
         backend=backend,
-        where=tuple(map(str, conditions)),
+        where=conditions,
         finite=bool(finite),
-        modes=tuple(map(str, names)),
+        modes=names,
         intermediates=intermediates,
         overwrites_inputs=bool(overwrites_inputs),
         limitations=json.dumps(list(map(dict, records)), default=str),

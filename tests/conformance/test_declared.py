@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -141,6 +142,13 @@ def test_a_first_format_report_gives_drafts_too(conform, scratch, opspec):
 def test_a_mistake_in_a_declaration_is_named(conform, source, message):
     result = conform(f"{source}\ndef pick(x, ids): ...")
     assert result.status and message in result.err, result
+
+
+def test_a_mode_that_rules_out_every_declared_backend_is_refused(conform):
+    settings = Path("pyproject.toml")
+    settings.write_text(settings.read_text().replace('["numpy"]', '["numpy", "jax"]'))
+    result = conform(WHOLE, "--mode", "jit")
+    assert result.status == 2 and "declares none of the chosen modes" in result.err
 
 
 def test_a_declaration_that_no_call_meets_fails(conform):

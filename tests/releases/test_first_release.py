@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from opspec import errors
+from opspec.runtimes.numpy.support import Call
+
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
@@ -52,3 +55,9 @@ def test_recording_its_vectors_again_changes_no_byte(project, opspec):
 def test_its_specs_still_generate_and_conform(opspec):
     assert opspec("generate").status == 0
     assert opspec("conform", "--backend", "numpy").status == 0
+
+
+def test_its_bindings_refuse_a_dtype_that_is_newer_than_they_are():
+    with pytest.raises(errors.DTypeError, match="dtype-choice"), Call("one_hot") as call:
+        call.attr("dtype", "float8_e5m2", "dtype")
+    assert Call("quantize").dtype_attr("dtype", "float8_e5m2", "dtype") == "float8_e5m2"

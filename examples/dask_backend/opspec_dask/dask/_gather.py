@@ -52,7 +52,7 @@ def one_hot(
         _call.check_dtype("indices", indices, _dtypes.INTEGER)
         depth = _call.attr("depth", depth, "size")
         axis = _call.attr("axis", axis, "int")
-        dtype = _call.attr("dtype", dtype, "dtype")
+        dtype = _call.dtype_attr("dtype", dtype, "dtype")
         if depth < 0:
             raise _call.error(
                 InvalidArgumentError,

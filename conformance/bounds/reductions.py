@@ -112,6 +112,8 @@ def reduce(
     axes = _axes(axis, x.ndim)
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     length = math.prod(x.shape[axis] for axis in axes)
+    if function in (np.logical_or, np.logical_and) and not length:
+        x, initial = truth(x), function.identity if initial is None else initial
     if initial is not None and not length:
         result, initial = move(np.broadcast_to, alike(x, initial)[1], kept).each(np.copy), None
     elif function is np.logaddexp:

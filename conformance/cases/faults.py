@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -99,6 +100,7 @@ def _attr_faults(attr: Attr, verdict: Verdict, rng: random.Random) -> Iterator[t
             ("near", current + sign * step) for sign in (-1, 1) if isinstance(current, int | float)
         ]
         changes += [("other", rng.randint(-6, 9)), ("zero", 0)]
+        changes += [("infinite", math.inf)] * (attr.item_type == "float")
     else:
         usual = dtypes.GROUPS["any"]
         # Where the choices are all of the usual dtypes, only a newer one breaks their rule.

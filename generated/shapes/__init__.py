@@ -9,24 +9,26 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.shapes import Call, ShapeDtype
 
 __all__ = [
-    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult",
+    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "QuantizeResult",
     "RetrieveTpuEmbeddingAdagradParametersResult", "RetrieveTpuEmbeddingAdamParametersResult",
     "RetrieveTpuEmbeddingFtrlParametersResult", "SplitDedupDataResult", "TopKResult",
-    "UniqueResult", "bincount", "collapse_repeated", "configure_tpu_embedding", "ctc_greedy_decode",
-    "ctc_loss", "ctc_unique_labels", "dynamic_enqueue_tpu_embedding_ragged_tensor_batch",
-    "embedding_lookup", "embedding_lookup_ragged", "embedding_lookup_unique",
-    "enqueue_tpu_embedding_ragged_tensor_batch", "gather", "gather_nd",
-    "is_tpu_embedding_initialized", "load_tpu_embedding_adagrad_parameters",
-    "load_tpu_embedding_adam_parameters", "load_tpu_embedding_ftrl_parameters",
-    "load_tpu_embedding_stochastic_gradient_descent_parameters", "merge_dedup_data", "one_hot",
-    "recv_tpu_embedding_activations", "resource_gather",
-    "retrieve_tpu_embedding_adagrad_parameters", "retrieve_tpu_embedding_adam_parameters",
-    "retrieve_tpu_embedding_ftrl_parameters",
-    "retrieve_tpu_embedding_stochastic_gradient_descent_parameters", "scatter_nd_add",
-    "scatter_nd_update", "searchsorted", "segment_max", "segment_mean", "segment_min",
-    "segment_sum", "send_tpu_embedding_gradients", "split_dedup_data", "top_k", "unique",
-    "xla_recv_tpu_embedding_activations", "xla_recv_tpu_embedding_deduplication_data",
-    "xla_send_tpu_embedding_gradients",
+    "UniqueResult", "attention", "bincount", "collapse_repeated", "configure_tpu_embedding",
+    "cross_entropy", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels", "dequantize",
+    "dynamic_enqueue_tpu_embedding_ragged_tensor_batch", "embedding_lookup",
+    "embedding_lookup_ragged", "embedding_lookup_unique",
+    "enqueue_tpu_embedding_ragged_tensor_batch", "gather", "gather_nd", "gelu",
+    "is_tpu_embedding_initialized", "layer_norm", "linear_cross_entropy",
+    "load_tpu_embedding_adagrad_parameters", "load_tpu_embedding_adam_parameters",
+    "load_tpu_embedding_ftrl_parameters",
+    "load_tpu_embedding_stochastic_gradient_descent_parameters", "matmul", "merge_dedup_data",
+    "one_hot", "paged_attention", "quantize", "ragged_dot", "recv_tpu_embedding_activations",
+    "resource_gather", "retrieve_tpu_embedding_adagrad_parameters",
+    "retrieve_tpu_embedding_adam_parameters", "retrieve_tpu_embedding_ftrl_parameters",
+    "retrieve_tpu_embedding_stochastic_gradient_descent_parameters", "rms_norm", "rope",
+    "scatter_nd_add", "scatter_nd_update", "searchsorted", "segment_max", "segment_mean",
+    "segment_min", "segment_sum", "send_tpu_embedding_gradients", "softmax", "split_dedup_data",
+    "swiglu", "top_k", "unique", "xla_recv_tpu_embedding_activations",
+    "xla_recv_tpu_embedding_deduplication_data", "xla_send_tpu_embedding_gradients",
 ]
 
 
@@ -106,6 +108,14 @@ class SplitDedupDataResult(NamedTuple):
     float_tensor: ShapeDtype
 
 
+@Call.result_class
+class QuantizeResult(NamedTuple):
+    """The outputs of `quantize`."""
+
+    values: ShapeDtype
+    scales: ShapeDtype
+
+
 if TYPE_CHECKING:
     from ._ctc import collapse_repeated, ctc_greedy_decode, ctc_loss, ctc_unique_labels
     from ._embedding import embedding_lookup, embedding_lookup_ragged, embedding_lookup_unique
@@ -125,6 +135,10 @@ if TYPE_CHECKING:
         retrieve_tpu_embedding_stochastic_gradient_descent_parameters, send_tpu_embedding_gradients,
         split_dedup_data, xla_recv_tpu_embedding_activations,
         xla_recv_tpu_embedding_deduplication_data, xla_send_tpu_embedding_gradients,
+    )
+    from ._transformer import (
+        attention, cross_entropy, dequantize, gelu, layer_norm, linear_cross_entropy, matmul,
+        paged_attention, quantize, ragged_dot, rms_norm, rope, softmax, swiglu,
     )
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
@@ -148,5 +162,10 @@ else:
             "send_tpu_embedding_gradients", "split_dedup_data",
             "xla_recv_tpu_embedding_activations", "xla_recv_tpu_embedding_deduplication_data",
             "xla_send_tpu_embedding_gradients",
+        ],
+        "._transformer": [
+            "attention", "cross_entropy", "dequantize", "gelu", "layer_norm",
+            "linear_cross_entropy", "matmul", "paged_attention", "quantize", "ragged_dot",
+            "rms_norm", "rope", "softmax", "swiglu",
         ],
     })

@@ -15,12 +15,14 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.torch.support import Call, SparseTable, Tensor
 
 __all__ = [
-    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "SparseTable",
-    "SplitDedupDataResult", "TopKResult", "UniqueResult", "bincount", "collapse_repeated",
-    "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels", "embedding_lookup",
-    "embedding_lookup_ragged", "embedding_lookup_unique", "gather", "gather_nd", "merge_dedup_data",
-    "one_hot", "resource_gather", "scatter_nd_add", "scatter_nd_update", "searchsorted",
-    "segment_max", "segment_mean", "segment_min", "segment_sum", "split_dedup_data", "top_k",
+    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "QuantizeResult",
+    "SparseTable", "SplitDedupDataResult", "TopKResult", "UniqueResult", "attention", "bincount",
+    "collapse_repeated", "cross_entropy", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels",
+    "dequantize", "embedding_lookup", "embedding_lookup_ragged", "embedding_lookup_unique",
+    "gather", "gather_nd", "gelu", "layer_norm", "linear_cross_entropy", "matmul",
+    "merge_dedup_data", "one_hot", "paged_attention", "quantize", "ragged_dot", "resource_gather",
+    "rms_norm", "rope", "scatter_nd_add", "scatter_nd_update", "searchsorted", "segment_max",
+    "segment_mean", "segment_min", "segment_sum", "softmax", "split_dedup_data", "swiglu", "top_k",
     "unique",
 ]
 
@@ -75,6 +77,14 @@ class SplitDedupDataResult(NamedTuple):
     float_tensor: Tensor
 
 
+@Call.result_class
+class QuantizeResult(NamedTuple):
+    """The outputs of `quantize`."""
+
+    values: Tensor
+    scales: Tensor
+
+
 if TYPE_CHECKING:
     from ._ctc import collapse_repeated, ctc_greedy_decode, ctc_loss, ctc_unique_labels
     from ._embedding import embedding_lookup, embedding_lookup_ragged, embedding_lookup_unique
@@ -84,6 +94,10 @@ if TYPE_CHECKING:
     from ._ordering import searchsorted, top_k, unique
     from ._segment import bincount, segment_max, segment_mean, segment_min, segment_sum
     from ._tpu_embedding import merge_dedup_data, split_dedup_data
+    from ._transformer import (
+        attention, cross_entropy, dequantize, gelu, layer_norm, linear_cross_entropy, matmul,
+        paged_attention, quantize, ragged_dot, rms_norm, rope, softmax, swiglu,
+    )
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._ctc": ["collapse_repeated", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels"],
@@ -95,4 +109,9 @@ else:
         "._ordering": ["searchsorted", "top_k", "unique"],
         "._segment": ["bincount", "segment_max", "segment_mean", "segment_min", "segment_sum"],
         "._tpu_embedding": ["merge_dedup_data", "split_dedup_data"],
+        "._transformer": [
+            "attention", "cross_entropy", "dequantize", "gelu", "layer_norm",
+            "linear_cross_entropy", "matmul", "paged_attention", "quantize", "ragged_dot",
+            "rms_norm", "rope", "softmax", "swiglu",
+        ],
     })

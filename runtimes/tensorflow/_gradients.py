@@ -49,22 +49,29 @@ def with_derivatives(compute: Callable[[], Any], source: Any, backward: Rule, fo
     `backward` gives the source's gradient from the result's, and `forward` the result's tangent from
     the source's.
     """
-    if not is_differentiated(source) or _saving_control_flow():
+    return with_derivatives_by(compute, [source], lambda incoming: [backward(incoming)], forward)
+
+
+def with_derivatives_by(
+    compute: Callable[[], Any], sources: list[Any], backward: Rule, forward: Callable[..., Any]
+) -> Any:
+    """Do what `with_derivatives` does, for a list of sources with one dtype and of their gradients."""
+    if not is_differentiated(sources[0]) or _saving_control_flow():
         return compute()
 
     def gradient(incoming: Any) -> list[Any]:
-        return [backward(tf.convert_to_tensor(incoming))]
+        return backward(tf.convert_to_tensor(incoming))
 
     @tf.custom_gradient  # type: ignore[untyped-decorator]
-    def attach(value: Any, _: Any) -> Any:
+    def attach(value: Any, *_: Any) -> Any:
         return value, lambda incoming: [None, *gradient(incoming)]
 
     # Tapes are told apart from the graph, since `tf.custom_gradient` can lose a tangent.
     with unrecorded():
         result = compute()
         is_taped_only = tf.executing_eagerly() and can_record()
-        result = tf.identity(result) if is_taped_only else attach(result, source)
-    record(result, source, gradient, forward)
+        result = tf.identity(result) if is_taped_only else attach(result, *sources)
+    record(result, sources, gradient, forward)
     return result
 
 
@@ -77,7 +84,7 @@ def ensure_shape(tensor: Any, shape: Sequence[int | None]) -> Any:
     """Do what `tf.ensure_shape` does, which fails in a graph's forward mode."""
     with unrecorded():
         result = tf.ensure_shape(tensor, shape)
-    record(result, tensor, lambda incoming: [incoming], tf.identity)
+    record(result, [tensor], lambda incoming: [incoming], tf.identity)
     return result
 
 

@@ -102,12 +102,14 @@ def unrecorded() -> Any:
 
 
 def record(
-    result: Any, source: Any, backward: Callable[[Any], Any], forward: Callable[[Any], Any]
+    result: Any, sources: list[Any], backward: Callable[[Any], Any], forward: Callable[..., Any]
 ) -> None:
-    """Tell tapes and forward accumulators that `result`, made `unrecorded`, comes from `source`."""
+    """Tell tapes and forward accumulators that `result`, made `unrecorded`, comes from `sources`."""
     if can_record():
         record_operation = find(f"{_RECORD}:record_operation")
-        record_operation("Opspec", [result], [source], backward, lambda tangent: [forward(tangent)])
+        record_operation(
+            "Opspec", [result], sources, backward, lambda *tangents: [forward(*tangents)]
+        )
 
 
 def replace_gradient(result: Any, backward: Callable[[Any], Any]) -> None:

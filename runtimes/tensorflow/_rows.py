@@ -69,7 +69,7 @@ def gather_rows(table: Any, ids: Any, listed: Callable[[], Any] | None = None) -
     with unrecorded():
         found = _gather_op(table, ids)
     replace_gradient(found, backward)
-    record(found, source, lambda incoming: [backward(incoming)], lambda t: tf.gather(t, ids))
+    record(found, [source], lambda incoming: [backward(incoming)], lambda t: tf.gather(t, ids))
     return found
 
 

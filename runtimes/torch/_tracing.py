@@ -33,12 +33,17 @@ def readable(tensor: torch.Tensor) -> torch.Tensor | None:
     return None if is_batched or is_foreign or is_captured or inner.is_meta else inner
 
 
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Say whether a tensor is outside `torch.func`'s transformations, and has no tangent."""
+    is_wrapped = torch.func.debug_unwrap(tensor) is not tensor
+    return not is_wrapped and forward_ad.unpack_dual(tensor).tangent is None
+
+
 def may_be_differentiated(tensor: torch.Tensor) -> bool:
     """Say whether a kernel must take care of this tensor's derivatives, in either direction."""
     return tensor.is_floating_point() and (
         (tensor.requires_grad and torch.is_grad_enabled())
-        or torch.func.debug_unwrap(tensor) is not tensor
-        or forward_ad.unpack_dual(tensor).tangent is not None
+        or not is_plain(tensor)
         or torch.compiler.is_exporting()
     )
 

@@ -1,0 +1,150 @@
+"""References for the transformer ops. Their bounds follow from these very steps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from opspec.conformance.tensors import Array, float_limits
+from opspec.testing import may_round
+
+
+def softmax(x: Array, axis: int) -> Array:
+    weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+def cross_entropy(logits: Array, labels: Array, ignore_index: int, label_in_range: Array) -> Array:
+    counts = label_in_range & (labels != ignore_index)
+    logits = np.where(counts[..., None], logits, 0)
+    own = np.take_along_axis(logits, np.where(counts, labels, 0).astype(int)[..., None], -1)
+    loss = scipy.special.logsumexp(logits, -1) - own[..., 0]
+    return np.where(counts, loss, np.where(label_in_range, 0, np.nan))
+
+
+def linear_cross_entropy(
+    x: Array, weight: Array, labels: Array, ignore_index: int, label_in_range: Array
+) -> Array:
+    return cross_entropy(x @ weight.T, labels, ignore_index, label_in_range)
+
+
+def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, features: int) -> Array:
+    centred = x - x.sum(-1, keepdims=True) / features
+    variance = (centred**2).sum(-1, keepdims=True) / features
+    return centred / np.sqrt(variance + epsilon) * scale + bias
+
+
+def rms_norm(x: Array, scale: Array, epsilon: float, features: int) -> Array:
+    return x / np.sqrt((x**2).sum(-1, keepdims=True) / features + epsilon) * scale
+
+
+def gelu(x: Array, approximate: bool) -> Array:
+    if approximate:
+        return x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2
+    return x * (1 + scipy.special.erf(x / 2**0.5)) / 2
+
+
+def swiglu(gate: Array, up: Array) -> Array:
+    return gate * scipy.special.expit(gate) * up
+
+
+def rope(x: Array, cos: Array, sin: Array, interleaved: bool, pairs: int) -> Array:
+    first, second = np.s_[::2, 1::2] if interleaved else np.s_[:pairs, pairs:]
+    a, b, cos, sin = x[..., first], x[..., second], cos[:, :, None], sin[:, :, None]
+    y = np.zeros(x.shape)
+    y[..., first], y[..., second] = a * cos - b * sin, b * cos + a * sin
+    return y
+
+
+def _attend(query: Array, key: Array, value: Array, seen: Array, scale: float | None) -> Array:
+    heads, dim = query.shape[2:]
+    key, value = (np.repeat(x, heads // x.shape[2], 2) for x in (key, value))
+    scores = np.einsum("bqhd,bkhd->bhqk", query, key, optimize=True)
+    scores = np.where(seen[:, None], scores * (dim**-0.5 if scale is None else scale), -np.inf)
+    sees_any = seen[:, None].any(-1, keepdims=True)
+    probabilities = np.where(sees_any, softmax(np.where(sees_any, scores, 0), -1), 0)
+    return np.einsum("bhqk,bkhd->bqhd", may_round(probabilities), value, optimize=True)
+
+
+def attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    causal: bool,
+    window: int | None,
+    scale: float | None,
+) -> Array:
+    i, j = np.indices((1, query.shape[1], key.shape[1]))[1:]
+    seen = ((j <= i) | (not causal)) & (window is None or abs(i - j) <= window)
+    return _attend(query, key, value, seen if mask is None else seen & mask, scale)
+
+
+def _cached(page_table: Array, lengths: Array, page_size: int) -> tuple[Array, Array]:
+    """Return each token's row in the cache, and whether it is seen."""
+    tokens = np.arange(page_table.shape[1] * page_size)
+    seen = tokens < lengths[:, None]
+    return np.where(
+        seen, page_table[:, tokens // page_size] * page_size + tokens % page_size, 0
+    ), seen
+
+
+def paged_attention(
+    query: Array,
+    key_pages: Array,
+    value_pages: Array,
+    page_table: Array,
+    lengths: Array,
+    scale: float | None,
+    length_in_range: Array,
+    page_in_range: Array,
+) -> Array:
+    valid = length_in_range & page_in_range.all(1)
+    rows, seen = _cached(page_table, np.where(valid, lengths, 0), key_pages.shape[1])
+    key, value = (
+        np.where(seen[..., None, None], pages.reshape(-1, *pages.shape[2:])[rows], 0)
+        for pages in (key_pages, value_pages)
+    )
+    output = _attend(query[:, None], key, value, seen[:, None], scale)[:, 0]
+    return np.where(valid[:, None, None], output, np.nan)
+
+
+def finite_where_seen(
+    key_pages: Array, value_pages: Array, page_table: Array, lengths: Array, rng: Any
+) -> dict[str, Array]:
+    """Make the seen tokens finite. If any token was not, fill all the rest with such numbers."""
+    pages, page_size = key_pages.shape[:2]
+    rows, seen = _cached(page_table.clip(0, pages - 1).astype(int), lengths, page_size)
+    is_seen = np.isin(np.arange(pages * page_size), rows[seen]).reshape(pages, page_size, 1, 1)
+    return {
+        name: np.where(is_seen, np.where(np.isfinite(cache), cache, 1), rng.choice(odd))
+        for name, cache in (("key_pages", key_pages), ("value_pages", value_pages))
+        if (odd := cache[~np.isfinite(cache)]).size
+    }
+
+
+def matmul(a: Array, b: Array) -> Array:
+    return a @ b
+
+
+def ragged_dot(
+    lhs: Array, rhs: Array, group_sizes: Array, size_in_range: Array, sizes_add_up: Array
+) -> Array:
+    if not (np.all(size_in_range) and sizes_add_up):
+        return np.full((len(lhs), rhs.shape[2]), np.nan)
+    runs = np.split(lhs, np.cumsum(group_sizes)[:-1])
+    return np.concatenate([rows @ matrix for rows, matrix in zip(runs, rhs, strict=True)])
+
+
+def quantize(x: Array, dtype: str, block: int, blocks: int) -> tuple[Array, Array]:
+    largest = 127 if dtype == "int8" else float(float_limits(dtype).max)
+    split = x.reshape(*x.shape[:-1], blocks, block)
+    scales = abs(split).max(-1, initial=0) / largest
+    values = (split / np.where(scales == 0, 1, scales)[..., None]).clip(-largest, largest)
+    return (np.rint(values) if dtype == "int8" else values).reshape(x.shape), scales
+
+
+def dequantize(values: Array, scales: Array, block: int) -> Array:
+    return values * np.repeat(scales, block, -1)

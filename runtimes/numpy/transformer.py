@@ -1,0 +1,197 @@
+"""NumPy kernels for the transformer ops. Half precision is computed in float32, and rounded once."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opspec._base.dtypes import accumulator
+from opspec.runtimes.common import transformer as common
+from opspec.runtimes.numpy.support import Tensor
+
+# NaN and the infinities are results like any other.
+_quietly = np.errstate(all="ignore")
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x.astype(accumulator(x.dtype.name), copy=False)
+
+
+def _special() -> Any:
+    """Return `scipy.special`, which takes longer to import than all the rest of the backend."""
+    import scipy.special
+
+    return scipy.special
+
+
+@_quietly
+def softmax(x: Tensor, axis: int) -> Tensor:
+    wide = _widened(x)
+    weights = wide - wide.max(axis, keepdims=True, initial=-np.inf)
+    np.exp(weights, out=weights)
+    weights /= weights.sum(axis, keepdims=True)
+    return weights.astype(x.dtype, copy=False)
+
+
+def _losses(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+    counts = labels != ignore_index
+    shifted = logits - logits.max(-1, keepdims=True)
+    own = np.take_along_axis(shifted, np.where(counts, labels, 0).astype(np.intp)[..., None], -1)
+    return np.where(counts, np.log(np.exp(shifted, out=shifted).sum(-1)) - own[..., 0], 0)
+
+
+@_quietly
+def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int, **_: None) -> Tensor:
+    return _losses(_widened(logits), labels, ignore_index).astype(logits.dtype, copy=False)
+
+
+@_quietly
+def linear_cross_entropy(
+    x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, **_: None
+) -> Tensor:
+    loss, wide, size = (
+        np.empty(len(x), x.dtype),
+        _widened(weight),
+        common.token_block(*weight.shape),
+    )
+    for block in (slice(start, start + size) for start in range(0, len(x), size)):
+        loss[block] = _losses(_widened(x[block]) @ wide.T, labels[block], ignore_index)
+    return loss
+
+
+def _normalized(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
+    mean_square = np.vecdot(x, x)[..., None] / x.shape[-1]
+    y = x * (1 / np.sqrt(mean_square + epsilon))
+    y *= _widened(scale)
+    return y
+
+
+@_quietly
+def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+    wide = _widened(x)
+    y = _normalized(wide - wide.sum(-1, keepdims=True) / x.shape[-1], scale, epsilon)
+    y += _widened(bias)
+    return y.astype(x.dtype, copy=False)
+
+
+@_quietly
+def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
+    return _normalized(_widened(x), scale, epsilon).astype(x.dtype, copy=False)
+
+
+@_quietly
+def gelu(x: Tensor, approximate: bool) -> Tensor:
+    wide = _widened(x)
+    if approximate:
+        share = (1 + np.tanh(wide * (common.GELU_LINEAR + common.GELU_CUBIC * wide * wide))) / 2
+    else:
+        share = _special().ndtr(wide)
+    return np.asarray(wide * share, x.dtype)
+
+
+@_quietly
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    wide = _widened(gate)
+    return np.asarray(wide / (1 + np.exp(-wide)) * _widened(up), gate.dtype)
+
+
+@_quietly
+def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+    pairs, y = cos.shape[2], np.empty(x.shape, x.dtype)
+    first, second = np.s_[::2, 1::2] if interleaved else np.s_[:pairs, pairs:]
+    a, b, cos, sin = map(
+        _widened, (x[..., first], x[..., second], cos[:, :, None], sin[:, :, None])
+    )
+    y[..., first], y[..., second] = a * cos - b * sin, b * cos + a * sin
+    return y
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, seen: Any, scale: float | None) -> Tensor:
+    """Take and give `[batch, length, heads, dim]`. `seen` is `[batch or 1, q_len, kv_len]`, or None."""
+    (batch, length, heads, dim), kv_heads = query.shape, key.shape[2]
+    grouped = query.reshape(batch, length, kv_heads, heads // kv_heads, dim).transpose(
+        0, 2, 3, 1, 4
+    )
+    factor = 1 / math.sqrt(dim) if scale is None else scale
+    scores = (grouped * factor) @ key.transpose(0, 2, 3, 1)[:, :, None]
+    if seen is not None:
+        np.copyto(scores, -np.inf, where=~seen[:, None, None])
+    scores -= scores.max(-1, keepdims=True, initial=np.finfo(scores.dtype).min)
+    # The greatest weight is 1, unless no key is seen.
+    total = np.maximum(np.exp(scores, out=scores).sum(-1, keepdims=True), 1)
+    output = scores @ value.transpose(0, 2, 1, 3)[:, :, None] / total
+    return output.transpose(0, 3, 1, 2, 4).reshape(query.shape)
+
+
+@_quietly
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    window: int | None,
+    scale: float | None,
+) -> Tensor:
+    output, key, value = np.empty(query.shape, query.dtype), _widened(key), _widened(value)
+    for start in range(0, query.shape[1], common.QUERY_BLOCK):
+        stop = min(start + common.QUERY_BLOCK, query.shape[1])
+        rows, near = slice(start, stop), common.keys_in_reach(start, stop, causal, window)
+        distances = np.arange(start, stop)[None, :, None] - np.arange(key.shape[1])[near]
+        seen = common.within_reach(distances, causal, window)
+        if mask is not None:
+            seen = mask[:, rows, near] if seen is None else mask[:, rows, near] & seen
+        block = _widened(query[:, rows])
+        output[:, rows] = _attend(block, key[:, near], value[:, near], seen, scale)
+    return output
+
+
+@_quietly
+def paged_attention(
+    query: Tensor,
+    key_pages: Tensor,
+    value_pages: Tensor,
+    page_table: Tensor,
+    lengths: Tensor,
+    scale: float | None,
+    **_: None,
+) -> Tensor:
+    output = np.empty(query.shape, query.dtype)
+    for number, length in enumerate(lengths.tolist()):
+        slots, rows = np.divmod(np.arange(length), key_pages.shape[1])
+        places = page_table[number, slots], rows
+        key, value = (_widened(pages[places])[None] for pages in (key_pages, value_pages))
+        output[number] = _attend(_widened(query[number])[None, None], key, value, None, scale)[0, 0]
+    return output
+
+
+@_quietly
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return np.asarray(_widened(a) @ _widened(b), a.dtype)
+
+
+def ragged_dot(lhs: Tensor, rhs: Tensor, group_sizes: Tensor, **_: None) -> Tensor:
+    product, ends = np.empty((len(lhs), rhs.shape[2]), lhs.dtype), np.cumsum(group_sizes)
+    for group in np.flatnonzero(group_sizes):
+        rows = slice(ends[group] - group_sizes[group], ends[group])
+        product[rows] = matmul(lhs[rows], rhs[group])
+    return product
+
+
+@_quietly
+def quantize(x: Tensor, dtype: str, block: int) -> tuple[Tensor, Tensor]:
+    most = common.largest(dtype)
+    split = x.astype(np.float32, copy=False).reshape(*x.shape[:-1], x.shape[-1] // block, block)
+    scales = np.abs(split).max(-1) / most
+    values = (split / np.where(scales == 0, 1, scales)[..., None]).clip(-most, most)
+    values = np.rint(values) if dtype == "int8" else values
+    return values.astype(dtype).reshape(x.shape), scales
+
+
+@_quietly
+def dequantize(values: Tensor, scales: Tensor, dtype: str) -> Tensor:
+    block = values.shape[-1] // max(scales.shape[-1], 1)
+    split = values.astype(accumulator(dtype)).reshape(*scales.shape, block)
+    return (split * scales[..., None]).astype(dtype, copy=False).reshape(values.shape)

@@ -1,0 +1,267 @@
+"""TensorFlow kernels for the transformer ops. Half precision is computed in float32, and rounded once."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from opspec.runtimes.common import transformer as common
+from opspec.runtimes.tensorflow._blocks import in_blocks
+from opspec.runtimes.tensorflow._tensors import accumulator, or_else, sizes
+
+
+def _widened(x: Any) -> Any:
+    return tf.cast(x, accumulator(x.dtype))
+
+
+def _as_rows(x: Any) -> Any:
+    """Return a matrix. Many of TensorFlow's kernels stop at five dimensions."""
+    *batch, width = sizes(x)
+    return tf.reshape(_widened(x), [math.prod(batch), width])
+
+
+def _like(y: Any, x: Any) -> Any:
+    return tf.cast(tf.reshape(y, sizes(x)), x.dtype)
+
+
+def _product(a: Any, b: Any, transpose_b: bool = False) -> Any:
+    """Multiply matrices. No single op can ask a GPU not to round float32 to TensorFloat-32."""
+    rounds = a.dtype == tf.float32 and tf.config.experimental.tensor_float_32_execution_enabled()
+    dtype = tf.float64 if rounds and tf.config.get_visible_devices("GPU") else a.dtype
+    return tf.cast(
+        tf.matmul(tf.cast(a, dtype), tf.cast(b, dtype), transpose_b=transpose_b), a.dtype
+    )
+
+
+def _peak(x: Any, axis: int) -> Any:
+    return tf.reduce_max(tf.stop_gradient(x), axis, keepdims=True)
+
+
+def softmax(x: Any, axis: int) -> Any:
+    # With oneDNN, `tf.nn.softmax([1, nan])` is `[0, nan]`. Here a NaN reaches its row by the sum.
+    shape, axis = sizes(x), axis % x.shape.rank
+    wide = tf.reshape(
+        _widened(x), [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
+    )
+    weights = tf.exp(wide - _peak(wide, 1))
+    return _like(weights / tf.reduce_sum(weights, 1, keepdims=True), x)
+
+
+def _targets(labels: Any, ignore_index: int, valid: Any) -> Any:
+    """Return a vector of each label plus one, and 0 for a label that does not count."""
+    targets = tf.cast(labels, tf.int32) + 1
+    if common.can_hold(labels.dtype.name, ignore_index):
+        ignored = tf.cast(tf.constant(ignore_index, labels.dtype), tf.int64)
+        targets = tf.where(tf.equal(tf.cast(labels, tf.int64), ignored), 0, targets)
+    return tf.reshape(or_else(valid, targets, 0), [-1])
+
+
+def _losses(targets: Any, logits: Any) -> Any:
+    shifted = logits - _peak(logits, 1)
+    is_own = tf.equal(tf.range(sizes(logits)[1]), targets[:, None] - 1)
+    own = tf.reduce_sum(or_else(is_own, shifted, 0), 1)
+    return or_else(targets > 0, tf.math.log(tf.reduce_sum(tf.exp(shifted), 1)) - own, 0)
+
+
+def _counted(rows: Any, targets: Any) -> Any:
+    """Zero the rows that do not count, from which a gradient could carry a NaN."""
+    return or_else(targets[:, None] > 0, _as_rows(rows), 0)
+
+
+def cross_entropy(logits: Any, labels: Any, ignore_index: int, label_in_range: Any) -> Any:
+    targets = _targets(labels, ignore_index, label_in_range)
+    loss = tf.reshape(_losses(targets, _counted(logits, targets)), sizes(labels))
+    return tf.cast(or_else(label_in_range, loss, math.nan), logits.dtype)
+
+
+def linear_cross_entropy(
+    x: Any, weight: Any, labels: Any, ignore_index: int, label_in_range: Any
+) -> Any:
+    targets = _targets(labels, ignore_index, label_in_range)
+    loss = in_blocks(
+        lambda targets, rows, wide: _losses(targets, _product(rows, wide, transpose_b=True)),
+        common.token_block(*(size or 1024 for size in weight.shape)),
+        targets,
+        _counted(x, targets),
+        _widened(weight),
+    )
+    return tf.cast(or_else(label_in_range, loss, math.nan), x.dtype)
+
+
+def _normalized(rows: Any, scale: Any, epsilon: float) -> Any:
+    mean_square = tf.reduce_mean(tf.square(rows), 1, keepdims=True)
+    return rows * tf.math.rsqrt(mean_square + epsilon) * _widened(scale)
+
+
+def layer_norm(x: Any, scale: Any, bias: Any, epsilon: float) -> Any:
+    rows = _as_rows(x)
+    centred = rows - tf.reduce_mean(rows, 1, keepdims=True)
+    return _like(_normalized(centred, scale, epsilon) + _widened(bias), x)
+
+
+def rms_norm(x: Any, scale: Any, epsilon: float) -> Any:
+    return _like(_normalized(_as_rows(x), scale, epsilon), x)
+
+
+def gelu(x: Any, approximate: bool) -> Any:
+    # `tf.nn.gelu` rounds its constants to float32, also for a float64.
+    wide = _widened(x)
+    if approximate:
+        share = 1 + tf.tanh(wide * (common.GELU_LINEAR + common.GELU_CUBIC * tf.square(wide)))
+    else:
+        share = 1 + tf.math.erf(wide * math.sqrt(0.5))
+    return tf.cast(0.5 * wide * share, x.dtype)
+
+
+def swiglu(gate: Any, up: Any) -> Any:
+    wide = _widened(gate)
+    return tf.cast(wide * tf.sigmoid(wide) * _widened(up), gate.dtype)
+
+
+def rope(x: Any, cos: Any, sin: Any, interleaved: bool) -> Any:
+    pairs, axis = sizes(cos)[2], 4 if interleaved else 3
+    split = tf.reshape(_widened(x), [*sizes(x)[:3], *((pairs, 2) if interleaved else (2, pairs))])
+    a, b = tf.unstack(split, 2, axis)
+    cos, sin = _widened(cos)[:, :, None], _widened(sin)[:, :, None]
+    return _like(tf.stack([a * cos - b * sin, b * cos + a * sin], axis), x)
+
+
+def _scaled(query: Any, scale: float | None) -> Any:
+    wide = _widened(query)
+    return wide / tf.sqrt(tf.cast(sizes(query)[-1], wide.dtype)) if scale is None else wide * scale
+
+
+def _by_head(x: Any) -> Any:
+    return tf.transpose(x, [0, 2, 1, 3])
+
+
+def _attend(query: Any, key: Any, value: Any, seen: Any) -> Any:
+    """Take and give `[batch, kv_heads, length, dim]`. `seen` is `[batch or 1, queries, kv_len]`."""
+    scores = _product(query, key, transpose_b=True)
+    if seen is not None:
+        scores = or_else(seen[:, None], scores, -math.inf)
+    weights = tf.exp(scores - tf.maximum(_peak(scores, 3), scores.dtype.min))
+    total = tf.reduce_sum(weights, 3, keepdims=True)
+    return _product(weights, value) / or_else(tf.not_equal(total, 0), total, 1)
+
+
+def attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any,
+    causal: bool,
+    window: int | None,
+    scale: float | None,
+) -> Any:
+    batch, _, heads, dim = sizes(query)
+    kv_heads = sizes(key)[2]
+    group = heads // kv_heads
+
+    def attend(positions: Any, rows: Any, key: Any, value: Any) -> Any:
+        # The heads that share keys are more queries of one head.
+        count, positions = (
+            sizes(rows)[0],
+            tf.reshape(positions[:, None] + tf.zeros([group], tf.int32), [-1]),
+        )
+        split = tf.reshape(rows, [count, batch, kv_heads, group, dim])
+        queries = tf.reshape(
+            tf.transpose(split, [1, 2, 0, 3, 4]), [batch, kv_heads, count * group, dim]
+        )
+        seen = common.within_reach(
+            positions[None, :, None] - tf.range(sizes(key)[2]), causal, window
+        )
+        if mask is not None:
+            given = tf.gather(mask, positions, axis=1)
+            seen = given if seen is None else given & seen
+        output = tf.reshape(
+            _attend(queries, key, value, seen), [batch, kv_heads, count, group, dim]
+        )
+        return tf.reshape(tf.transpose(output, [2, 0, 1, 3, 4]), sizes(rows))
+
+    rows = tf.transpose(_scaled(query, scale), [1, 0, 2, 3])
+    shared = (_by_head(_widened(x)) for x in (key, value))
+    output = in_blocks(attend, common.QUERY_BLOCK, tf.range(sizes(rows)[0]), rows, *shared)
+    return _like(tf.transpose(output, [1, 0, 2, 3]), query)
+
+
+def paged_attention(
+    query: Any,
+    key_pages: Any,
+    value_pages: Any,
+    page_table: Any,
+    lengths: Any,
+    scale: float | None,
+    length_in_range: Any,
+    page_in_range: Any,
+) -> Any:
+    (batch, slots), (pages, page_size, kv_heads, dim) = sizes(page_table), sizes(key_pages)
+    seen = tf.cast(tf.range(slots * page_size), lengths.dtype) < lengths[:, None]
+    table = tf.clip_by_value(tf.cast(page_table, tf.int32), 0, pages - 1)
+
+    def cached(all_pages: Any) -> Any:
+        tokens = tf.reshape(tf.gather(all_pages, table), [batch, slots * page_size, kv_heads, dim])
+        return _by_head(or_else(seen[:, :, None, None], _widened(tokens), 0))
+
+    rows = tf.reshape(_scaled(query, scale), [batch, kv_heads, sizes(query)[1] // kv_heads, dim])
+    output = _like(_attend(rows, cached(key_pages), cached(value_pages), seen[:, None]), query)
+    for valid in (
+        length_in_range,
+        None if page_in_range is None else tf.reduce_all(page_in_range, 1),
+    ):
+        output = or_else(None if valid is None else valid[:, None, None], output, math.nan)
+    return tf.stop_gradient(output)
+
+
+def matmul(a: Any, b: Any) -> Any:
+    return tf.cast(_product(_widened(a), _widened(b)), a.dtype)
+
+
+def ragged_dot(lhs: Any, rhs: Any, group_sizes: Any, size_in_range: Any, sizes_add_up: Any) -> Any:
+    """Fill each group up to whole tiles of the mean group's size, of which there are under two a group."""
+    (m, _), (groups, _, n) = sizes(lhs), sizes(rhs)
+    tile, counts = m // groups + 1, tf.cast(group_sizes, tf.int32)
+    ends, tile_ends = tf.cumsum(counts), tf.cumsum((counts + tile - 1) // tile)
+
+    def group_of(length: Any, ends: Any) -> Any:
+        return tf.reduce_sum(tf.cast(tf.range(length)[:, None] >= ends[:-1], tf.int32), 1)
+
+    # How far each group's rows move.
+    shifts, owners = tf.pad(tile_ends * tile - ends, [[1, 0]]), group_of(2 * groups, tile_ends)
+    sources = tf.reshape(tf.range(2 * groups * tile), [2 * groups, tile])
+    sources -= tf.gather(shifts, owners)[:, None]
+    sources = tf.where(sources < tf.gather(ends, owners)[:, None], sources, m)
+    tiles = _take(tf.pad(_widened(lhs), [[0, 1], [0, 0]]), sources)
+    products = tf.reshape(_product(tiles, _take(_widened(rhs), owners)), [2 * groups * tile, n])
+    product = _take(products, tf.range(m) + tf.gather(shifts, group_of(m, ends)))
+    product = or_else(
+        None if size_in_range is None else tf.reduce_all(size_in_range), product, math.nan
+    )
+    return tf.cast(or_else(sizes_add_up, product, math.nan), lhs.dtype)
+
+
+def _take(rows: Any, places: Any) -> Any:
+    """Gather rows, with a gradient that is a tensor. `tf.gather` has IndexedSlices for one."""
+    return tf.gather_nd(rows, places[..., None])
+
+
+def quantize(x: Any, dtype: str, block: int) -> tuple[Any, Any]:
+    (*batch, width), most = sizes(x), common.largest(dtype)
+    wide = tf.cast(tf.stop_gradient(x), tf.float32)
+    split = tf.reshape(wide, [math.prod(batch) * (width // block), block])
+    scales = tf.reduce_max(tf.abs(split), 1) / most
+    values = tf.clip_by_value(
+        split / or_else(tf.not_equal(scales, 0), scales, 1)[:, None], -most, most
+    )
+    values = tf.reshape(tf.math.rint(values) if dtype == "int8" else values, sizes(x))
+    return tf.cast(values, dtype), tf.reshape(scales, [*batch, width // block])
+
+
+def dequantize(values: Any, scales: Any, dtype: str) -> Any:
+    wide = accumulator(tf.as_dtype(dtype))
+    factors = tf.reshape(tf.cast(scales, wide), [math.prod(sizes(scales)), 1])
+    block = sizes(values)[-1] // tf.maximum(sizes(scales)[-1], 1)
+    split = tf.reshape(tf.stop_gradient(tf.cast(values, wide)), [sizes(factors)[0], block])
+    return tf.cast(tf.reshape(split * factors, sizes(values)), dtype)

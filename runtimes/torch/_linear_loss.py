@@ -1,0 +1,86 @@
+"""The cross-entropy of `x @ weight.T`, and its derivatives, from a block of tokens at a time.
+
+Each function takes `x`, `weight` and `labels`, in which -1 stands for a label that does not count.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opspec.runtimes.common.transformer import token_block
+from opspec.runtimes.torch._tracing import is_plain, is_recording
+
+
+def _blocks(weight: Tensor, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    return zip(*(each.split(token_block(*weight.shape)) for each in tensors), strict=True)
+
+
+def _loss(x: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
+    picked = [
+        (rows @ weight.T).log_softmax(1).gather(1, own.clamp(min=0)[:, None])[:, 0]
+        for rows, own in _blocks(weight, x, labels)
+    ]
+    return torch.where(labels < 0, 0, -torch.cat(picked))
+
+
+def _slopes(rows: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
+    """Return the derivative of each loss by its logits, as if every label counted."""
+    probabilities, own = (rows @ weight.T).softmax(1), labels.clamp(min=0)[:, None]
+    return probabilities.scatter_add(1, own, probabilities.new_full(own.shape, -1))
+
+
+def _gradients(
+    x: Tensor, weight: Tensor, labels: Tensor, cotangent: Tensor
+) -> tuple[Tensor, Tensor]:
+    by_rows, by_weight = [], weight.new_zeros(weight.shape)
+    in_place = not torch.is_grad_enabled() and all(map(is_plain, (x, weight, labels, cotangent)))
+    for rows, own, factors in _blocks(weight, x, labels, torch.where(labels < 0, 0, cotangent)):
+        slopes = _slopes(rows, weight, own)
+        by_rows.append(slopes @ weight * factors[:, None])
+        add = by_weight.addmm_ if in_place else by_weight.addmm
+        by_weight = add(slopes.T, rows * factors[:, None])
+    return torch.cat(by_rows), by_weight
+
+
+# A graph holds each as one operator. Traced, the backward pass would keep the forward one's logits.
+_loss_operator = torch.library.custom_op("opspec::linear_cross_entropy", _loss, mutates_args=())
+_gradients_operator = torch.library.custom_op(
+    "opspec::linear_cross_entropy_gradients", _gradients, mutates_args=()
+)
+_loss_operator.register_fake(lambda x, *_: x.new_empty(x.shape[0]))
+_gradients_operator.register_fake(lambda x, w, *_: (x.new_empty(x.shape), w.new_empty(w.shape)))
+
+
+class _Loss(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
+        return (_loss_operator if is_recording() else _loss)(x, weight, labels)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.save_for_backward(*inputs)
+        ctx.save_for_forward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> Any:
+        gradients = _gradients_operator if is_recording() else _gradients
+        return *gradients(*ctx.saved_tensors, cotangent), None
+
+    @staticmethod
+    def jvp(ctx: Any, of_x: Tensor, of_weight: Tensor, _: Any) -> Tensor:
+        x, weight, labels = ctx.saved_tensors
+        tangents = [
+            (_slopes(rows, weight, own) * (of_rows @ weight.T + rows @ of_weight.T)).sum(1)
+            for rows, of_rows, own in _blocks(weight, x, of_x, labels)
+        ]
+        return torch.where(labels < 0, 0, torch.cat(tangents))
+
+
+_loss_operator.register_autograd(_Loss.backward, setup_context=_Loss.setup_context)
+linear_loss = _Loss.apply

@@ -1,0 +1,174 @@
+"""PyTorch kernels for the transformer ops."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from opspec.runtimes.common import transformer as common
+from opspec.runtimes.torch._arrays import name_of
+from opspec.runtimes.torch._attention import Sight, attend, probabilities
+from opspec.runtimes.torch._dtypes import accumulator, widened
+from opspec.runtimes.torch._linear_loss import linear_loss
+from opspec.runtimes.torch._products import precise
+from opspec.runtimes.torch._rows import along_rows, or_zero
+from opspec.runtimes.torch._tracing import is_recording, readable
+
+
+def _or_nan(x: Tensor, valid: Tensor | None) -> Tensor:
+    return x if valid is None else torch.where(along_rows(valid, x), x, math.nan)
+
+
+def softmax(x: Tensor, axis: int) -> Tensor:
+    return widened(x).softmax(axis).to(x.dtype)
+
+
+def _targets(labels: Tensor, ignore_index: int, valid: Tensor | None) -> Tensor:
+    """Return the labels as int64, with -1 for those that do not count."""
+    targets = labels.long()
+    if common.can_hold(name_of(labels.dtype), ignore_index):
+        wrapped = ignore_index - 2**64 * (ignore_index >= 2**63)
+        targets = torch.where(targets == wrapped, -1, targets)
+    return targets if valid is None else torch.where(valid, targets, -1)
+
+
+def cross_entropy(
+    logits: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
+) -> Tensor:
+    targets = _targets(labels, ignore_index, label_in_range)
+    # From a row that does not count, the gradient could carry a NaN.
+    counted = or_zero(widened(logits), targets >= 0)
+    own = counted.log_softmax(-1).gather(-1, targets.clamp(min=0)[..., None])[..., 0]
+    return _or_nan(or_zero(-own, targets >= 0), label_in_range).to(logits.dtype)
+
+
+def linear_cross_entropy(
+    x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
+) -> Tensor:
+    targets = _targets(labels, ignore_index, label_in_range)
+    loss = linear_loss(or_zero(precise(x), targets >= 0), precise(weight), targets)
+    return _or_nan(loss, label_in_range).to(x.dtype)
+
+
+def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+    y = functional.layer_norm(widened(x), x.shape[-1:], widened(scale), widened(bias), epsilon)
+    return y.to(x.dtype)
+
+
+def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
+    wide = widened(x)
+    inverse = (wide.square().mean(-1, keepdim=True) + epsilon).rsqrt()
+    return (wide * inverse * widened(scale)).to(x.dtype)
+
+
+def gelu(x: Tensor, approximate: bool) -> Tensor:
+    return functional.gelu(widened(x), approximate="tanh" if approximate else "none").to(x.dtype)
+
+
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    return (functional.silu(widened(gate)) * widened(up)).to(gate.dtype)
+
+
+def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+    pairs, axis = cos.shape[2], 4 if interleaved else 3
+    a, b = widened(x).unflatten(3, (pairs, 2) if interleaved else (2, pairs)).unbind(axis)
+    cos, sin = widened(cos)[:, :, None], widened(sin)[:, :, None]
+    return torch.stack([a * cos - b * sin, b * cos + a * sin], axis).flatten(3).to(x.dtype)
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    window: int | None,
+    scale: float | None,
+) -> Tensor:
+    factor = query.shape[-1] ** -0.5 if scale is None else scale
+    return attend(query, key, value, mask, Sight(causal, window), factor)
+
+
+def paged_attention(
+    query: Tensor,
+    key_pages: Tensor,
+    value_pages: Tensor,
+    page_table: Tensor,
+    lengths: Tensor,
+    scale: float | None,
+    length_in_range: Tensor | None,
+    page_in_range: Tensor | None,
+) -> Tensor:
+    pages, page_size, kv_heads, dim = key_pages.shape
+    seen = torch.arange(page_table.shape[1] * page_size, device=query.device) < lengths[:, None]
+    key, value = (
+        or_zero(precise(x.detach()[page_table.clamp(0, pages - 1)].flatten(1, 2)), seen).transpose(
+            1, 2
+        )
+        for x in (key_pages, value_pages)
+    )
+    rows = precise(query.detach()).unflatten(1, (kv_heads, query.shape[1] // kv_heads))
+    found = probabilities(rows * (dim**-0.5 if scale is None else scale), key, seen[:, None, None])
+    output = _or_nan((found @ value).flatten(1, 2), length_in_range)
+    return _or_nan(output, None if page_in_range is None else page_in_range.all(1)).to(query.dtype)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return (precise(a) @ precise(b)).to(a.dtype)
+
+
+def _in_tiles(lhs: Tensor, rhs: Tensor, sizes: Tensor) -> Tensor:
+    """Fill each group up to whole tiles of the mean group's size, of which there are under two a group."""
+    m, groups = lhs.shape[0], rhs.shape[0]
+    tile = m // groups + 1
+    ends, tile_ends = sizes.cumsum(0), ((sizes + tile - 1) // tile).cumsum(0)
+
+    def positions(length: int) -> Tensor:
+        return torch.arange(length, device=lhs.device)
+
+    shifts = functional.pad(tile_ends * tile - ends, (1, 0))  # How far each group's rows move.
+    owners = (positions(2 * groups)[:, None] >= tile_ends[:-1]).sum(1)
+    sources = positions(2 * groups * tile).view(2 * groups, tile) - shifts[owners][:, None]
+    sources = torch.where(sources < ends[owners][:, None], sources, m)
+    products = functional.pad(lhs, (0, 0, 0, 1))[sources] @ rhs[owners]
+    return products.flatten(0, 1)[
+        positions(m) + shifts[(positions(m)[:, None] >= ends[:-1]).sum(1)]
+    ]
+
+
+def ragged_dot(
+    lhs: Tensor,
+    rhs: Tensor,
+    group_sizes: Tensor,
+    size_in_range: Tensor | None,
+    sizes_add_up: Tensor | None,
+) -> Tensor:
+    if not is_recording() and (known := readable(group_sizes)) is not None:
+        pairs = zip(precise(lhs).split(known.tolist()), precise(rhs), strict=True)
+        return torch.cat([rows @ matrix for rows, matrix in pairs]).to(lhs.dtype)
+    valid = torch.ones((), dtype=torch.bool, device=lhs.device)
+    for mask in (size_in_range, sizes_add_up):
+        valid = valid if mask is None else valid & mask.all()
+    # Bad sizes go through as if the first group had every row.
+    as_one = functional.pad(group_sizes.new_full((1,), lhs.shape[0]), (0, rhs.shape[0] - 1))
+    sizes = torch.where(valid, group_sizes, as_one).long()
+    return _or_nan(_in_tiles(precise(lhs), precise(rhs), sizes), valid).to(lhs.dtype)
+
+
+def quantize(x: Tensor, dtype: str, block: int) -> tuple[Tensor, Tensor]:
+    most = common.largest(dtype)
+    split = x.detach().float().unflatten(-1, (x.shape[-1] // block, block))
+    scales = split.abs().amax(-1) / most
+    values = (split / torch.where(scales == 0, 1, scales)[..., None]).clamp(-most, most)
+    values = values.round() if dtype == "int8" else values
+    return values.flatten(-2).to(getattr(torch, dtype)), scales
+
+
+def dequantize(values: Tensor, scales: Tensor, dtype: str) -> Tensor:
+    narrow, blocks = getattr(torch, dtype), scales.shape[-1]
+    wide = values.detach().to(accumulator(narrow))
+    split = wide.unflatten(-1, (blocks, values.shape[-1] // torch.sym_max(blocks, 1)))
+    return (split * scales.to(wide.dtype)[..., None]).flatten(-2).to(narrow)

@@ -1,0 +1,15 @@
+format: 1
+types:
+  T: floating
+attrs:
+  ignore_index: {type: int, default: -100, doc: A label that has the loss 0 and no gradient. It may be one of the classes.}
+errors:
+  has-classes:
+    require: classes >= 1
+    raise: ShapeError
+    message: there must be at least one class
+  label-in-range:
+    require: 0 <= labels < classes or labels == ignore_index
+    raise: OutOfRangeError
+    message: "labels{at} = {labels} is not in [0, {classes}), and is not ignore_index = {ignore_index}"
+    compiled: nan

@@ -22,17 +22,18 @@ FORBIDDEN = {
     "runtimes/numpy": r"jax|tensorflow|opspec\.runtimes\.(jax|tensorflow)",
     "runtimes/jax": r"scipy|tensorflow|opspec\.runtimes\.(numpy|tensorflow)",
     "runtimes/tensorflow": r"scipy|jax|opspec\.runtimes\.(numpy|jax)",
-    "conformance": r"opspec\.(runtimes|numpy|jax|tensorflow|_cli|_site|_authoring)",
+    # The recorders convert PyTorch's tensors as its backend does.
+    "conformance": r"opspec\.(runtimes(?!\.torch\._arrays)|numpy|jax|tensorflow|_cli|_site|_authoring)",
     "conformance/references": FRAMEWORKS,
 }
 # Inside these folders, a part imports only itself and those before it.
 ORDERS = {
     "codegen": "language model derive reading project emit diff",
     "conformance": "kinds tensors tracebacks case calls contract implementation protocol bounds expected cases "
-    "judging reports running recording golden_jobs audit mutation tpu natives references recorders",
+    "judging reports running recording golden_jobs libraries audit mutation tpu natives references recorders",
 }
 # The built-in ops' own data, as a user's project has it.
-DATA = {"natives", "recorders", "references"}
+DATA = {"libraries", "natives", "recorders", "references"}
 
 
 def imported_by(path):

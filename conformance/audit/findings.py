@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,11 +35,74 @@ class Finding:
         return all(n.result.startswith("raises") for n in self.natives if n.differs)
 
 
+@dataclass(frozen=True)
+class Fault:
+    """A library's wrong result or crash. The script shows it without opspec."""
+
+    name: str
+    summary: str
+    script: str
+    cases: int
+
+
+@dataclass(frozen=True)
+class Score:
+    """How one library's function for one op did."""
+
+    op: str
+    library: str
+    call: str
+    #: The level of intermediates that it meets, apart from its faults.
+    level: str
+    passed: int
+    #: The calls and the modes that it was tried on.
+    where: list[str]
+    modes: list[str]
+    conventions: list[str]
+    faults: list[Fault]
+    #: The failures that no known fault accounts for.
+    unexplained: list[str]
+
+    @property
+    def cell(self) -> str:
+        count = len(self.faults)
+        faults = f", {count} fault{'s' * (count > 1)}" * bool(count)
+        return ("FAIL" if self.unexplained else self.level) + faults
+
+
 @dataclass
 class Audit:
     seed: int
     versions: dict[str, str] = field(default_factory=dict)
     ops: dict[str, list[Finding]] = field(default_factory=dict)
+    scores: list[Score] = field(default_factory=list)
+
+    @property
+    def grid(self) -> list[list[str]]:
+        """The scores as a table of op by library, with a row of titles."""
+        cells = {(score.op, score.library): score.cell for score in self.scores}
+        ops, titles = (list(dict.fromkeys(key[n] for key in cells)) for n in (0, 1))
+        return [["op", *titles], *([op, *(cells.get((op, t), "") for t in titles)] for op in ops)]
+
+    @property
+    def faults(self) -> list[Fault]:
+        """Each fault once, though several functions may have it."""
+        return list({fault.name: fault for score in self.scores for fault in score.faults}.values())
+
+    def _scores_text(self) -> list[str]:
+        lines = ["Real libraries", "=" * 14, *table(self.grid), ""]
+        for score in self.scores:
+            lines.append(f"{score.op} in {score.library}: {score.call}; {score.passed} passed")
+            notes = {
+                "tried only where": score.where,
+                "convention:": score.conventions,
+                "fault:": [f"{fault.name}, in {fault.cases} cases" for fault in score.faults],
+                "FAIL:": score.unexplained,
+            }
+            lines += [f"  {label} {text}" for label, texts in notes.items() for text in texts]
+        for fault in self.faults:
+            lines += ["", f"{fault.name}:", textwrap.indent(fault.script.rstrip(), "    ")]
+        return [*lines, ""]
 
     def text(self) -> str:
         lines = []
@@ -54,6 +118,7 @@ class Audit:
                     *(f"  {line}" for line in (finding.call, *table(rows))),
                     "",
                 ]
+        lines += self._scores_text() if self.scores else []
         versions = ", ".join(map(" ".join, self.versions.items()))
         return "\n".join(
             [

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from opspec.runtimes.common import transformer as common
 from opspec.runtimes.tensorflow._blocks import in_blocks
+from opspec.runtimes.tensorflow._gradients import linear
 from opspec.runtimes.tensorflow._tensors import accumulator, or_else, sizes
 
 
@@ -244,7 +245,11 @@ def ragged_dot(lhs: Any, rhs: Any, group_sizes: Any, size_in_range: Any, sizes_a
 
 def _take(rows: Any, places: Any) -> Any:
     """Gather rows, with a gradient that is a tensor. `tf.gather` has IndexedSlices for one."""
-    return tf.gather_nd(rows, places[..., None])
+    return linear(
+        lambda source: tf.gather(source, places),
+        rows,
+        lambda incoming: tf.math.unsorted_segment_sum(incoming, places, sizes(rows)[0]),
+    )
 
 
 def quantize(x: Any, dtype: str, block: int) -> tuple[Any, Any]:

@@ -275,7 +275,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     audit = command(
-        commands, "audit", "suite:audit", "list where the frameworks' own ops differ from the specs"
+        commands, "audit", "audit:audit", "list where the frameworks' own ops differ from the specs"
     )
     _add_ops(audit)
     _add_seed(audit)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import collections
 import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from opspec._base.backends import BUILT_IN, is_installed
-from opspec._base.diagnostics import UsageError, suggestion
+from opspec._base.backends import BUILT_IN
+from opspec._base.diagnostics import UsageError
 from opspec._cli.progress import run_progress, say
 from opspec._cli.projects import project_here
-from opspec.conformance.audit.findings import Audit
 from opspec.conformance.mutation.score import Score
 from opspec.conformance.reports import report as reports
 from opspec.conformance.reports.drafts import drafts
@@ -107,49 +105,3 @@ def mutate(arguments: Namespace) -> int:
     score = sum(scores, Score())
     print(score.text())
     return 0 if score.percent >= arguments.min_score else 1
-
-
-def audit(arguments: Namespace) -> int:
-    project, jobs = project_here(), "opspec.conformance.audit.jobs"
-    selection = Selection(
-        tuple(arguments.op),
-        tuple(arguments.backend),
-        seed=arguments.seed,
-        golden=False,
-        timeout=arguments.timeout,
-        jobs=default_jobs(),
-    )
-    session = open_session(project, selection)
-    prepare_files(arguments.json)
-    found, natives = Audit(selection.seed), collections.defaultdict(list)
-    installed = [name for name, backend in session.backends.items() if is_installed(backend)]
-    for name in (name for name in session.backends if name not in installed):
-        say(
-            f"{name} is not audited, since it is not installed; run: {session.backends[name].install}"
-        )
-    with Checkers(session, say) as checkers:
-        for versions, pairs in checkers.run_all(
-            f"{jobs}:mapped", [(n, project.natives) for n in installed]
-        ):
-            found.versions |= versions
-            for op, native in pairs:
-                natives[op].append(native)
-                if op not in project.ops:
-                    say(
-                        f"{native.title} is not audited: unknown op {op!r}{suggestion(op, project.ops)}"
-                    )
-        ops = [
-            op
-            for op, contract in session.contracts.items()
-            if natives[op] and not contract.has_state
-        ]
-        results = checkers.run_all(f"{jobs}:differences", [(op, natives[op]) for op in ops])
-    for op, result in zip(ops, results, strict=True):
-        if isinstance(result, Lost):
-            print(f"the audit needs a working reference: {op}: {result.message}", file=sys.stderr)
-            return 1
-        found.ops[op] = result
-    print(found.text())
-    if arguments.json:
-        found.write_json(arguments.json)
-    return 0

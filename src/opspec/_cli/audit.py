@@ -1,0 +1,92 @@
+"""The command that lists where other libraries differ from the specs."""
+
+from __future__ import annotations
+
+import collections
+import sys
+from argparse import Namespace
+
+from opspec._base.backends import is_installed
+from opspec._base.diagnostics import suggestion
+from opspec._cli.progress import say
+from opspec._cli.projects import project_here
+from opspec._cli.suite import prepare_files
+from opspec.codegen.project import Project
+from opspec.conformance.audit import scoreboard
+from opspec.conformance.audit.findings import Audit
+from opspec.conformance.libraries import LIBRARIES
+from opspec.conformance.running import runner
+from opspec.conformance.running.checkers import Checkers, Lost
+from opspec.conformance.running.projects import open_session
+from opspec.conformance.running.resources import default_jobs
+from opspec.conformance.running.selection import Selection
+
+
+def _score_libraries(project: Project, selection: Selection, found: Audit) -> None:
+    for library in LIBRARIES:
+        is_chosen = library.backend in (selection.backends or [library.backend])
+        if not is_chosen or scoreboard.described(library).keys().isdisjoint(
+            selection.ops or project.ops
+        ):
+            continue
+        if (version := scoreboard.version(library)) is None:
+            say(
+                f"{library.title} is not audited, since it is not installed; run: pip install {library.distribution}"
+            )
+            continue
+        scores = scoreboard.scores(
+            library, selection, lambda each: runner.run(open_session(project, each))
+        )
+        say(
+            f"{library.title}: {len(scores)} ops, {sum(len(each.faults) for each in scores)} faults"
+        )
+        found.scores += scores
+        found.versions[library.distribution] = version
+
+
+def audit(arguments: Namespace) -> int:
+    project, jobs = project_here(), "opspec.conformance.audit.jobs"
+    selection = Selection(
+        tuple(arguments.op),
+        tuple(arguments.backend),
+        seed=arguments.seed,
+        golden=False,
+        timeout=arguments.timeout,
+        jobs=default_jobs(),
+    )
+    session = open_session(project, selection)
+    prepare_files(arguments.json)
+    found, natives = Audit(selection.seed), collections.defaultdict(list)
+    installed = [name for name, backend in session.backends.items() if is_installed(backend)]
+    for name in (name for name in session.backends if name not in installed):
+        say(
+            f"{name} is not audited, since it is not installed; run: {session.backends[name].install}"
+        )
+    with Checkers(session, say) as checkers:
+        for versions, pairs in checkers.run_all(
+            f"{jobs}:mapped", [(n, project.natives) for n in installed]
+        ):
+            found.versions |= versions
+            for op, native in pairs:
+                natives[op].append(native)
+                if op not in project.ops:
+                    say(
+                        f"{native.title} is not audited: unknown op {op!r}{suggestion(op, project.ops)}"
+                    )
+        ops = [
+            op
+            for op, contract in session.contracts.items()
+            if natives[op] and not contract.has_state
+        ]
+        results = checkers.run_all(f"{jobs}:differences", [(op, natives[op]) for op in ops])
+    for op, result in zip(ops, results, strict=True):
+        if isinstance(result, Lost):
+            print(f"the audit needs a working reference: {op}: {result.message}", file=sys.stderr)
+            return 1
+        found.ops[op] = result
+    if project.spec_package == "opspec":
+        _score_libraries(project, selection, found)
+    print(found.text())
+    if arguments.json:
+        found.write_json(arguments.json)
+    return 0

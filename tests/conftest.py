@@ -131,13 +131,13 @@ def own_function(checkout):
             Contract(op, references), Selection(golden=False, shrink_seconds=0, seed=seed)
         )
 
-    def make(op, name, target, *modes, project=built_in, seed=0, level="float32"):
+    def make(op, name, target, *modes, project=built_in, seed=0):
         backend, suite = BUILT_IN[name], suite_of(project.ops[op], project.references, seed)
         process = processes.setdefault(
             name, BackendProcess(Start(backend, "cpu", True, paths), 300)
         )
         own = tuple(mode for mode in backend.modes if project.has_mode(suite.op, mode))
-        implementations = {(op, name): Implementation(backend, target, own, intermediates=level)}
+        implementations = {(op, name): Implementation(backend, target, own)}
         session = Session(
             replace(suite.selection, modes=modes), {op: suite.contract}, implementations
         )

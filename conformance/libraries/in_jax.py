@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 _MODES = ("jit", "grad", "jit-x64")

@@ -6,7 +6,6 @@ import importlib
 import os
 from typing import Any
 
-from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 os.environ["KERAS_BACKEND"] = "tensorflow"

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 _DTYPES = "T in [float16, float32]"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import scipy.special
 
-from opspec.conformance.libraries import fault
 from opspec.conformance.tensors import Array
 from opspec.testing import implements
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 _LABELS = ["dtype(labels) == int64"]

@@ -16,29 +16,9 @@ def _widened(x: Array) -> Array:
     return x.astype(np.float32) if x.dtype.itemsize < 4 else x
 
 
-def rms_norm(x: Array, scale: Array, epsilon: float = 1e-5) -> Array:
-    """Adds epsilon to the root, and not under it."""
-    root = np.sqrt(np.square(_widened(x)).sum(-1, keepdims=True) / x.shape[-1])
-    return np.asarray(_widened(x) / (root + epsilon) * _widened(scale), x.dtype)
-
-
-def softmax(x: Array, axis: int = -1) -> Array:
-    """Does not subtract the greatest logit."""
-    weights = np.exp(_widened(x))
-    return np.asarray(weights / weights.sum(axis, keepdims=True), x.dtype)
-
-
 def where(condition: Array, x: Array, y: Array) -> Array:
     """Multiplies by the mask, which lets a NaN through from the other side."""
     return np.asarray(condition * x + ~condition * y, x.dtype)
-
-
-def matmul(a: Array, b: Array) -> Array:
-    """Accumulates half precision in half precision."""
-    total = np.zeros_like(right.matmul(a, b))
-    for k in range(a.shape[-1]):
-        total += a[..., :, k, None] * b[..., None, k, :]
-    return total
 
 
 def conv1d(x: Array, filters: Array, stride: int = 1, padding: int = 0) -> Array:

@@ -15,9 +15,9 @@ FAULTS = {}
 TILE = 64
 
 
-def planted(op, faults=FAULTS):
+def planted(op):
     def register(function):
-        faults[function.__name__] = op
+        FAULTS[function.__name__] = op
         wrong, right = (functools.partial(function, flag) for flag in (True, False))
         return SimpleNamespace(wrong=wrong, right=right)
 
@@ -143,7 +143,7 @@ def last_whole_tile_of_the_sum(wrong, a, b):
 
 @planted("matmul")
 def tiles_off_the_diagonal_swapped(wrong, a, b):
-    output = np.array(nn.matmul(a, b))
+    output = np.array(ops.matmul(a, b))
     if wrong and min(output.shape[-2:]) >= 256:
         output[..., :128, 128:256] = output[..., 128:256, :128]
     return output
@@ -151,7 +151,7 @@ def tiles_off_the_diagonal_swapped(wrong, a, b):
 
 @planted("matmul")
 def accumulator_not_cleared(wrong, a, b):
-    output = np.array(nn.matmul(a, b))
+    output = np.array(ops.matmul(a, b))
     if wrong and min(*output.shape[-2:], a.shape[-1]) > 32:
         output[..., 32, 32] += output[..., 0, 0]
     return output
@@ -198,15 +198,15 @@ def padded_with_zeros(wrong, x, axis=-1):
 
 
 @planted("rms_norm")
-def mean_over_the_padding(wrong, x, scale, epsilon=1e-5):
+def mean_over_the_padding(wrong, x, scale, epsilon=1e-6):
     count = x.shape[-1] + -x.shape[-1] % 16 * (wrong and x.shape[-1] > TILE)
     mean_square = np.square(wide(x)).sum(-1, keepdims=True) / count
     return (wide(x) / np.sqrt(mean_square + epsilon) * wide(scale)).astype(x.dtype)
 
 
 @planted("rms_norm")
-def rows_past_the_largest_grid(wrong, x, scale, epsilon=1e-5):
-    y = np.array(nn.rms_norm(x, scale, epsilon), order="C")
+def rows_past_the_largest_grid(wrong, x, scale, epsilon=1e-6):
+    y = np.array(ops.rms_norm(x, scale, epsilon), order="C")
     if wrong and y.size:
         y.reshape(-1, x.shape[-1])[65535:] = 0
     return y
@@ -253,3 +253,8 @@ def result_in_an_input(wrong, x, y):
     if wrong and (x.shape, x.dtype) == (z.shape, z.dtype) and x.size > 4096 and x.flags.writeable:
         x[...] = z
     return z
+
+
+@planted("row_sums")
+def eight_bits_summed_in_float16(wrong, x):
+    return x.astype(np.float16 if wrong else np.float32).cumsum(-1)[:, -1:].sum(-1, np.float32), x

@@ -1,4 +1,4 @@
-"""Right functions from NumPy, SciPy, JAX and TensorFlow lie within the derived bounds."""
+"""Right functions from NumPy, JAX and TensorFlow lie within the derived bounds."""
 
 import runpy
 from pathlib import Path
@@ -13,12 +13,6 @@ FUNCTIONS = [
     for op in vars(OFFERED[f"on_{backend}"])
     if not op.startswith("_")
 ]
-# These are composed of ops that each round their result to half precision.
-STORE_EACH_STEP = {
-    (backend, op)
-    for backend in BACKENDS[1:]
-    for op in ("softmax", "gelu", "layer_norm", "attention")
-}
 
 
 @pytest.mark.slow
@@ -34,7 +28,6 @@ def test_a_library_function_passes(own_function, project_with, op, seed):
             "jit" if backend == "jax" else "eager",
             project=project_with(op),
             seed=seed,
-            level="storage" if (backend, op) in STORE_EACH_STEP else "float32",
         )
         failures += [f"{backend}: {failure.message}" for failure in result.failures]
         assert result.rows[0].passed > 20

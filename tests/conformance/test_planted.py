@@ -1,4 +1,4 @@
-"""The quick profile's generated cases catch the faults of tiles and of rounding, and pass their right twins."""
+"""The quick profile's generated cases catch the faults of tiles, and pass their right twins."""
 
 import importlib
 import sys
@@ -11,12 +11,10 @@ HERE = Path(__file__).parent
 EXAMPLE = HERE.parents[1] / "examples/nn_ops"
 with mock.patch.object(sys, "path", [str(EXAMPLE), str(HERE), *sys.path]):
     FAULTS = {
-        f"{module}:{name}": op
-        for module in ("planted", "planted_rounding")
-        for name, op in importlib.import_module(module).FAULTS.items()
+        f"planted:{name}": op for name, op in importlib.import_module("planted").FAULTS.items()
     }
-# Between them these have faults of tiles, of reused buffers, of rules and of rounding.
-IN_EVERY_RUN = ("gather", "segment_sum", "top_k", "transpose", "layer_norm")
+# Between them these have faults of tiles, of reused buffers and of rules.
+IN_EVERY_RUN = ("gather", "segment_sum", "top_k", "transpose")
 RUNS = [
     pytest.param(op, seed, marks=[pytest.mark.slow] * (seed > 0 or op not in IN_EVERY_RUN))
     for op in dict.fromkeys(FAULTS.values())

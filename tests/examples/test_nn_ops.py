@@ -16,12 +16,9 @@ OPS = (
     "conv1d",
     "dropout",
     "exp",
-    "matmul",
     "nonzero",
     "qr",
     "reduce_sum",
-    "rms_norm",
-    "softmax",
     "transpose",
     "where",
 )

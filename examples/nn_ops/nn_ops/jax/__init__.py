@@ -16,8 +16,7 @@ from opspec.runtimes.jax.support import Call, ShardedTable, Tensor, asarray, che
 
 __all__ = [
     "QrResult", "ShardedTable", "add", "asarray", "checked", "concat", "conv1d", "dropout", "exp",
-    "matmul", "nonzero", "qr", "reduce_sum", "rms_norm", "shard_table", "softmax", "transpose",
-    "where",
+    "nonzero", "qr", "reduce_sum", "shard_table", "transpose", "where",
 ]
 
 
@@ -30,14 +29,11 @@ class QrResult(NamedTuple):
 
 
 if TYPE_CHECKING:
-    from ._nn import (
-        add, concat, conv1d, dropout, exp, matmul, nonzero, qr, reduce_sum, rms_norm, softmax,
-        transpose, where,
-    )
+    from ._nn import add, concat, conv1d, dropout, exp, nonzero, qr, reduce_sum, transpose, where
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._nn": [
-            "add", "concat", "conv1d", "dropout", "exp", "matmul", "nonzero", "qr", "reduce_sum",
-            "rms_norm", "softmax", "transpose", "where",
+            "add", "concat", "conv1d", "dropout", "exp", "nonzero", "qr", "reduce_sum", "transpose",
+            "where",
         ],
     })

@@ -12,15 +12,6 @@ Array = NDArray[Any]
 Axes = tuple[int, ...]
 
 
-def rms_norm(x: Array, scale: Array, epsilon: float, features: int) -> Array:
-    return np.asarray(x / np.sqrt((x**2).sum(-1, keepdims=True) / features + epsilon) * scale)
-
-
-def softmax(x: Array, axis: int) -> Array:
-    weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
-    return np.asarray(weights / weights.sum(axis, keepdims=True))
-
-
 def exp(x: Array) -> Array:
     return np.asarray(np.exp(x))
 
@@ -57,10 +48,6 @@ def is_dropout(x: Array, y: Array, rate: float, T: str) -> None:
 
 def where(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
-
-
-def matmul(a: Array, b: Array) -> Array:
-    return np.asarray(np.einsum("...ik,...kj->...ij", a, b))
 
 
 def conv1d(x: Array, filters: Array, stride: int, padding: int, windows: int, taps: int) -> Array:

@@ -9,8 +9,8 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.shapes import Call, ShapeDtype
 
 __all__ = [
-    "QrResult", "add", "concat", "conv1d", "dropout", "exp", "matmul", "nonzero", "qr",
-    "reduce_sum", "rms_norm", "softmax", "transpose", "where",
+    "QrResult", "add", "concat", "conv1d", "dropout", "exp", "nonzero", "qr", "reduce_sum",
+    "transpose", "where",
 ]
 
 
@@ -23,14 +23,11 @@ class QrResult(NamedTuple):
 
 
 if TYPE_CHECKING:
-    from ._nn import (
-        add, concat, conv1d, dropout, exp, matmul, nonzero, qr, reduce_sum, rms_norm, softmax,
-        transpose, where,
-    )
+    from ._nn import add, concat, conv1d, dropout, exp, nonzero, qr, reduce_sum, transpose, where
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._nn": [
-            "add", "concat", "conv1d", "dropout", "exp", "matmul", "nonzero", "qr", "reduce_sum",
-            "rms_norm", "softmax", "transpose", "where",
+            "add", "concat", "conv1d", "dropout", "exp", "nonzero", "qr", "reduce_sum", "transpose",
+            "where",
         ],
     })

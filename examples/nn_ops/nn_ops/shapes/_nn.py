@@ -209,55 +209,6 @@ def exp(x: TensorLike, name: str | None = None) -> ShapeDtype:
         return _call.describe(dims, T)
 
 
-def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> ShapeDtype:
-    """The shapes and dtypes of the outputs of `matmul`.
-
-    Multiply two batches of matrices.
-    """
-    with Call("matmul", name) as _call:
-        _ok: Any
-        a = _call.tensor("a", a, _dtypes.FLOATING, b)
-        _call.check_dtype("a", a, _dtypes.FLOATING)
-        _a_dtype = _call.dtype(a)
-        T = _a_dtype
-        b = _call.tensor("b", b, _dtypes.FLOATING, a)
-        _b_dtype = _call.dtype(b)
-        if _b_dtype != T:
-            raise _call.error(
-                DTypeError, "b-same-dtype", "b has dtype {}, but a has {}", _b_dtype, T,
-            )
-        _a_shape = _call.shape(a)
-        if len(_a_shape) < 2:
-            raise _call.error(
-                ShapeError, "a-rank",
-                "a has shape {}, but [a_batch..., rows, inner] needs rank at least 2", _a_shape,
-            )
-        a_batch = _a_shape[:-2]
-        rows = _a_shape[-2]
-        inner = _a_shape[-1]
-        _b_shape = _call.shape(b)
-        if len(_b_shape) < 2:
-            raise _call.error(
-                ShapeError, "b-rank",
-                "b has shape {}, but [b_batch..., inner, columns] needs rank at least 2", _b_shape,
-            )
-        b_batch = _b_shape[:-2]
-        columns = _b_shape[-1]
-        if not _call.holds(_ok := _b_shape[-2] == inner):
-            _call.enforce_shape(
-                _ok, ShapeError, "b-dim-inner",
-                "b has shape {}, but must match [b_batch..., inner, columns] with inner = {}",
-                _b_shape, inner,
-            )
-        if not _call.holds(_ok := _call.broadcastable(a_batch, b_batch)):
-            _call.enforce_shape(
-                _ok, ShapeError, "batches-broadcast",
-                "the batch dimensions {} of a do not broadcast with {} of b", a_batch, b_batch,
-            )
-        batch = _call.broadcast(a_batch, b_batch)
-        return _call.describe(batch + (rows, columns), T)
-
-
 def nonzero(x: TensorLike, name: str | None = None) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `nonzero`.
 
@@ -325,76 +276,6 @@ def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> S
                 InvalidArgumentError, "axes-differ", "the axes {} name one axis twice", axes,
             )
         return _call.describe(kept, T)
-
-
-def rms_norm(
-    x: TensorLike, scale: TensorLike, epsilon: float = 1e-05, name: str | None = None,
-) -> ShapeDtype:
-    """The shapes and dtypes of the outputs of `rms_norm`.
-
-    Divide each row by its root mean square, and scale it.
-    """
-    with Call("rms_norm", name) as _call:
-        _ok: Any
-        x = _call.tensor("x", x, _dtypes.FLOATING, scale)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
-        scale = _call.tensor("scale", scale, _dtypes.FLOATING, x)
-        _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
-            raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
-            )
-        epsilon = _call.attr("epsilon", epsilon, "float")
-        if not (epsilon > 0 and _call.isfinite(epsilon)):
-            raise _call.error(
-                InvalidArgumentError, "epsilon-valid",
-                "epsilon must be positive and finite, not {}", epsilon,
-            )
-        _x_shape = _call.shape(x)
-        if len(_x_shape) < 1:
-            raise _call.error(
-                ShapeError, "x-rank",
-                "x has shape {}, but [batch..., features] needs rank at least 1", _x_shape,
-            )
-        batch = _x_shape[:-1]
-        features = _x_shape[-1]
-        _scale_shape = _call.shape(scale)
-        if len(_scale_shape) != 1:
-            raise _call.error(
-                ShapeError, "scale-rank", "scale has shape {}, but [features] needs rank 1",
-                _scale_shape,
-            )
-        if not _call.holds(_ok := _scale_shape[0] == features):
-            _call.enforce_shape(
-                _ok, ShapeError, "scale-dim-features",
-                "scale has shape {}, but must match [features] with features = {}", _scale_shape,
-                features,
-            )
-        features = _call.refine(features, _scale_shape[0])
-        return _call.describe(batch + (features,), T)
-
-
-def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> ShapeDtype:
-    """The shapes and dtypes of the outputs of `softmax`.
-
-    Turn logits into probabilities along an axis.
-    """
-    with Call("softmax", name) as _call:
-        x = _call.tensor("x", x, _dtypes.FLOATING)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
-        axis = _call.attr("axis", axis, "int")
-        _x_shape = _call.shape(x)
-        if not -len(_x_shape) <= axis < len(_x_shape):
-            raise _call.error(
-                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
-                -len(_x_shape), len(_x_shape) - 1,
-            )
-        dims = _x_shape
-        return _call.describe(dims, T)
 
 
 def transpose(x: TensorLike, perm: Sequence[int], name: str | None = None) -> ShapeDtype:

@@ -19,19 +19,6 @@ def _widened(x: Array) -> Array:
     return x.astype(jnp.float32) if x.dtype.itemsize < 4 else x
 
 
-@partial(jax.jit, static_argnums=2)
-def rms_norm(x: Array, scale: Array, epsilon: float) -> Array:
-    wide = _widened(x)
-    mean_square = jnp.mean(jnp.square(wide), -1, keepdims=True)
-    scales = jnp.broadcast_to(_widened(scale), x.shape)
-    return (wide * lax.rsqrt(mean_square + epsilon) * scales).astype(x.dtype)
-
-
-@partial(jax.jit, static_argnums=1)
-def softmax(x: Array, axis: int) -> Array:
-    return jax.nn.softmax(_widened(x), axis).astype(x.dtype)
-
-
 @jax.custom_jvp
 def _where_in_half_precision(condition: Array, x: Array, y: Array) -> Array:
     return jnp.where(condition, x, y)
@@ -52,11 +39,6 @@ def where(condition: Array, x: Array, y: Array) -> Array:
     if x.dtype in (jnp.float16, jnp.bfloat16):
         return _where_in_half_precision(condition, x, y)
     return jnp.where(condition, x, y)
-
-
-@jax.jit
-def matmul(a: Array, b: Array) -> Array:
-    return jnp.matmul(_widened(a), _widened(b), precision=_PRECISION).astype(a.dtype)
 
 
 @partial(jax.jit, static_argnums=(2, 3))

@@ -15,23 +15,6 @@ def _widened(x: Array) -> Array:
     return x.astype(np.float32) if x.dtype.itemsize < 4 else x
 
 
-def rms_norm(x: Array, scale: Array, epsilon: float) -> Array:
-    wide = _widened(x)
-    # np.mean warns about an empty row.
-    mean_square = np.square(wide).sum(-1, keepdims=True) / x.shape[-1]
-    return np.asarray(wide / np.sqrt(mean_square + epsilon) * _widened(scale), x.dtype)
-
-
-def softmax(x: Array, axis: int) -> Array:
-    wide = _widened(x)
-    weights = np.exp(wide - wide.max(axis, keepdims=True, initial=-np.inf))
-    return np.asarray(weights / weights.sum(axis, keepdims=True), x.dtype)
-
-
-def matmul(a: Array, b: Array) -> Array:
-    return np.asarray(_widened(a) @ _widened(b), a.dtype)
-
-
 def conv1d(x: Array, filters: Array, stride: int, padding: int) -> Array:
     taps, channels, features = filters.shape
     padded = np.pad(_widened(x), [(0, 0), (padding, padding), (0, 0)])

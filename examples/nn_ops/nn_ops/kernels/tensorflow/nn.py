@@ -11,19 +11,6 @@ def _widened(x: tf.Tensor) -> tf.Tensor:
     return tf.cast(x, tf.float32) if x.dtype.size < 4 else x
 
 
-def rms_norm(x: tf.Tensor, scale: tf.Tensor, epsilon: float) -> tf.Tensor:
-    wide = _widened(x)
-    mean_square = tf.reduce_mean(tf.square(wide), -1, keepdims=True)
-    return tf.cast(wide / tf.sqrt(mean_square + epsilon) * _widened(scale), x.dtype)
-
-
-def softmax(x: tf.Tensor, axis: int) -> tf.Tensor:
-    # With oneDNN, `tf.nn.softmax([1, nan])` is `[0, nan]`. Here a NaN reaches its row by the sum.
-    wide = _widened(x)
-    weights = tf.exp(wide - tf.stop_gradient(tf.reduce_max(wide, axis, keepdims=True)))
-    return tf.cast(weights / tf.reduce_sum(weights, axis, keepdims=True), x.dtype)
-
-
 def where(condition: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     if x.dtype not in (tf.float16, tf.bfloat16):
         return tf.where(condition, x, y)
@@ -42,10 +29,6 @@ def where(condition: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         return tf.bitcast(tf.where(condition, *bits), x.dtype), gradient
 
     return tf.custom_gradient(choose)(x, y)
-
-
-def matmul(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.matmul(_widened(a), _widened(b)), a.dtype)
 
 
 def conv1d(x: tf.Tensor, filters: tf.Tensor, stride: int, padding: int) -> tf.Tensor:

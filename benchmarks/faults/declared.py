@@ -1,0 +1,20 @@
+"""Declares each kernel as `<op>__right` and as `<op>__<fault>`, for `opspec conform --impl`."""
+
+from __future__ import annotations
+
+from benchmarks.faults import attention, pointwise, products, rows  # noqa: F401  They register.
+from benchmarks.faults.planting import KERNELS, on_torch
+from opspec.testing import implements
+
+
+def _declare(op: str, fault: str, *modes: str) -> None:
+    name = f"{op}__{fault or 'right'}"
+    globals()[name] = implements(op, "torch", modes=modes)(on_torch(op, fault))
+
+
+for _op, _kernel in KERNELS.items():
+    _declare(_op, "", "eager", *["grad"] * bool(_kernel.backward_faults))
+    for _fault in _kernel.forward_faults:
+        _declare(_op, _fault, "eager")
+    for _fault in _kernel.backward_faults:
+        _declare(_op, _fault, "grad")

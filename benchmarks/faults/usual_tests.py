@@ -1,0 +1,88 @@
+"""How kernels are usually tested: `allclose` on a few normal inputs, beside a float64 result."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+import opspec.torch as ops
+from benchmarks.faults.planting import KERNELS, on_torch
+
+#: By title, the options of `torch.testing.assert_close`.
+TOLERANCES: dict[str, dict[str, float]] = {
+    "`allclose` at 1e-2": {"rtol": 1e-2, "atol": 1e-2},
+    "PyTorch's default tolerances": {},
+}
+
+
+def _calls(normal: Callable[..., Any], rows: int, width: int) -> dict[str, list[tuple[Any, ...]]]:
+    labels = torch.randint(width, (rows,)).index_fill(0, torch.tensor(1), -100)
+    heads = normal(2, rows, 4, 64), normal(2, rows, 2, 64), normal(2, rows, 2, 64)
+    pages = normal(2, 4, 64), normal(16, 16, 2, 64), normal(16, 16, 2, 64)
+    angles = normal(1, rows, 32)
+    return {
+        "attention": [heads, (*heads, None, True), (*heads, None, False, 32)],
+        "paged_attention": [(*pages, torch.randperm(16).view(2, 8), torch.tensor([rows, 40]))],
+        "softmax": [(normal(rows, width),)],
+        "cross_entropy": [(normal(rows, width), labels)],
+        "linear_cross_entropy": [(normal(rows, 64), normal(width, 64) / 8, labels)],
+        "layer_norm": [(normal(rows, width), normal(width), normal(width))],
+        "rms_norm": [(normal(rows, width), normal(width))],
+        "gelu": [(normal(rows, width), approximate) for approximate in (False, True)],
+        "swiglu": [(normal(rows, width), normal(rows, width))],
+        "rope": [(normal(2, rows, 4, 64), angles.cos(), angles.sin())],
+        "quantize": [(normal(rows, 512),)],
+        "dequantize": [
+            (*ops.quantize(normal(rows, 512)), str(angles.dtype).removeprefix("torch."))
+        ],
+        "matmul": [(normal(rows, width), normal(width, 64))],
+        "ragged_dot": [(normal(rows, 64), normal(3, 64, 64), torch.tensor([20, rows - 50, 30]))],
+    }
+
+
+@functools.cache
+def _all_calls() -> list[dict[str, list[tuple[Any, ...]]]]:
+    torch.manual_seed(0)
+    dtypes, sizes = (torch.float32, torch.float16, torch.bfloat16), ((128, 1024), (100, 1000))
+    return [
+        _calls(functools.partial(torch.randn, dtype=dtype), *size)
+        for dtype, size in itertools.product(dtypes, sizes)
+    ]
+
+
+def _results(op: str, function: Any, call: tuple[Any, ...], widen: bool) -> list[Any]:
+    """Return the outputs, and the gradients for a normal cotangent if the kernel has any."""
+    given, sources, has_backward = list(call), [], bool(KERNELS[op].backward_faults)
+    for place, each in enumerate(call):
+        if torch.is_tensor(each) and each.is_floating_point() and op != "dequantize":
+            given[place] = (each.double() if widen else each.clone()).requires_grad_(has_backward)
+            sources.append(given[place])
+    output = function(*given)
+    if not has_backward:
+        return list(output) if isinstance(output, tuple) else [output]
+    cotangent = torch.randn(output.shape, generator=torch.manual_seed(1)).to(call[0].dtype)
+    return [output, *torch.autograd.grad(output, sources, cotangent.to(output.dtype))]
+
+
+def _is_close(found: list[Any], wanted: list[Any], options: dict[str, float]) -> bool:
+    try:
+        torch.testing.assert_close(
+            found, [w.to(f.dtype) for f, w in zip(found, wanted, strict=True)], **options
+        )
+    except AssertionError:
+        return False
+    return True
+
+
+def failures(op: str, fault: str) -> Iterator[tuple[str, int]]:
+    """Yield each tolerance with the number of each call that fails it."""
+    for number, call in enumerate(call for calls in _all_calls() for call in calls[op]):
+        found = _results(op, on_torch(op, fault), call, False)
+        wanted = _results(op, getattr(ops, op), call, True)
+        for title, options in TOLERANCES.items():
+            if not _is_close(found, wanted, options):
+                yield title, number

@@ -51,12 +51,14 @@ def _pulled_back(function: Callable[..., Any], tags: Any, sources: Any, cotangen
 
 
 def _pushed_forward(function: Callable[..., Any], tags: Any, sources: Any, tangents: Any) -> Any:
-    """The gradient is linear in the cotangent, so its own gradient by that is the tangent."""
-    cotangent = tf.zeros_like(function(tags, *sources))
-    with tf.GradientTape() as tape:
-        tape.watch(cotangent)
-        gradients = _pulled_back(function, tags, sources, cotangent)
-    return tape.gradient(gradients, cotangent, tangents)
+    """Return a tangent, in a graph. A tape would record nothing here in forward mode.
+
+    The gradient is linear in the cotangent, so its own gradient by that is the tangent.
+    """
+    sources = list(map(tf.identity, sources))
+    result = function(tags, *sources)
+    cotangent = tf.zeros_like(result)
+    return tf.gradients(tf.gradients(result, sources, cotangent), cotangent, tangents)[0]
 
 
 def in_blocks(function: Callable[..., Any], most: Any, tags: Any, rows: Any, *shared: Any) -> Any:
@@ -81,7 +83,7 @@ def in_blocks(function: Callable[..., Any], most: Any, tags: Any, rows: Any, *sh
         def step(block: Any, tags: Any, tangent: Any) -> list[Any]:
             return [_pushed_forward(function, tags, [block, *shared], [tangent, *of_shared])]
 
-        return loop(step, tensors=[rows, tags, of_rows])[0]
+        return tf.function(lambda: loop(step, tensors=[rows, tags, of_rows])[0], autograph=False)()
 
     def compute() -> Any:
         return loop(lambda block, tags: [function(tags, block, *shared)], tensors=[rows, tags])[0]

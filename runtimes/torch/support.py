@@ -15,7 +15,7 @@ from opspec import errors
 from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import dtype_name
-from opspec.runtimes.torch import _alignments  # noqa: F401  A saved program may hold its operators.
+from opspec.runtimes.torch import _alignments, _linear_loss  # noqa: F401  For saved programs.
 from opspec.runtimes.torch._arrays import from_numpy, name_of, to_numpy
 from opspec.runtimes.torch._private import name_for_saving, outside_transforms
 from opspec.runtimes.torch._sparse import SparseTable, sparse_tables

@@ -16,6 +16,8 @@ def _seen(fault: str, q_len: int, kv_len: int, mask: Any, causal: bool, window: 
         seen = seen & (j <= i + (kv_len - q_len) * (fault == "causal_from_the_end"))
     if causal and fault == "diagonal_tile_skipped":  # If only its first key is in reach.
         seen = seen & ~((j == q_len - 1) & (j % 64 == 0) & (j > 0))
+    if window is not None and fault == "window_reaches_one_tile":
+        seen = seen & (abs(i // 64 - j // 64) <= 1)
     if window is not None:
         seen = seen & (abs(i - j) <= window - (fault == "window_one_short"))
     return seen[:, None]
@@ -49,6 +51,7 @@ def _flash(
         "causal_from_the_end",
         "diagonal_tile_skipped",
         "window_one_short",
+        "window_reaches_one_tile",
         "padded_keys_are_seen",
         "scores_in_half",
         "finite_mask",

@@ -160,6 +160,13 @@ def _slope_by_base(y: Bounded, a: Bounded, b: Bounded) -> Any:
     return np.where(b == 0, 0, b * a ** (b.value - 1 if is_whole else b - 1))
 
 
+def _sigmoid_ends(function: Function, x: Bounded) -> Ends:
+    """A sigmoid is often `1 / (1 + exp(-x))`, which is 0 once a stored exponential overflows."""
+    precision, (low, high) = current().precision, rising(function, x)
+    overflows = precision.stores_steps & (-x.low >= math.log(precision.storage.largest))
+    return np.where(overflows, 0, low), high
+
+
 def _function(units: Any, slope: Callable[..., Any], ends: Any = rising, **more: bool) -> Rule:
     return Rule(ends, units, (slope,), **more)
 
@@ -239,5 +246,7 @@ RULES: dict[str, Rule] = {
         lambda x: _FITTED + _exponential(np.minimum(x, 0) ** 2),
         lambda y, x: np.exp(-np.square(x) / 2) / math.sqrt(2 * math.pi),
     ),
-    "expit": _function(lambda x: _MOST + _exponential(np.minimum(x, 0)), lambda y, x: y * (1 - y)),
+    "expit": _function(
+        lambda x: _MOST + _exponential(np.minimum(x, 0)), lambda y, x: y * (1 - y), _sigmoid_ends
+    ),
 }

@@ -31,7 +31,9 @@ _EDGES = (
     (80, 96, 160, 208, 272),
 )
 _WHOLE_TILES, _PART_TILES = (256, 256, 384), (257, 273, 319, 321)
-_MOST_PAIRS, _MOST_TRIPLES = 16, 6
+# More than one tile, and less than the sizes beside it.
+_REACH = 100
+_MOST_PAIRS, _MOST_TRIPLES, _MOST_SQUARES = 16, 6, 4
 _COMMON_DTYPES = ("float32", "int32", "int64")
 
 
@@ -159,6 +161,31 @@ class Recipes:
 
         return sorted(found, key=rank)[:most]
 
+    def _squares(self) -> Iterator[Recipe]:
+        """Yield equal sizes for one axis of two inputs, such as two lengths, with each set of flags.
+
+        A flag such as `causal`, or an optional reach such as a window, decides which tiles are skipped.
+        """
+        flags: dict[str, Sequence[Any]] = {
+            attr.name: (False, True) if attr.type == "bool" else (OMITTED, _REACH)
+            for attr in self._op.attrs
+            if attr.type == "bool"
+            or (attr.type == "int" and attr.nullable and attr.min and not attr.max)
+        }
+        pairs = [
+            (a.name, b.name)
+            for first, second in itertools.combinations(self._op.inputs, 2)
+            if len(first.shape.dims) == len(second.shape.dims)
+            for a, b in zip(first.shape.dims, second.shape.dims, strict=True)
+            if a.name != b.name and {a.name, b.name} <= set(self._names) - self._runs
+        ]
+        if flags and pairs:
+            for values in itertools.islice(itertools.product(*flags.values()), _MOST_SQUARES):
+                recipe = self._tiled(pairs[0], [_PART_TILES[0]] * 2, 200_000)
+                yield replace(
+                    recipe, choices=recipe.choices | dict(zip(flags, values, strict=True))
+                )
+
     def tiles(self, millions: int) -> Iterator[Recipe]:
         """Yield sizes at the edges of tiles: alone, past 2**16, in pairs, in triples and in millions."""
         rng, choice = self._rng, self._rng.choice
@@ -184,6 +211,7 @@ class Recipes:
             rows, columns = 4096 * millions + choice((0, 1, 16)), choice((256, 257))
             shape = (rows, columns) if len(slots) > 1 else (rows * columns,)
             yield self._tiled(slots, shape, 1_200_000 * millions)
+        yield from self._squares()
 
     def models(self) -> Iterator[Recipe]:
         """Yield two recipes for each real model whose sizes the spec gives."""

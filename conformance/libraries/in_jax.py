@@ -10,7 +10,8 @@ from jax import Array
 
 from opspec.testing import implements
 
-_MODES = ("jit", "grad", "jit-x64")
+# With x64 every dtype is tried as itself.
+_MODES = ("jit-x64", "grad-x64")
 
 
 @implements("softmax", "jax", modes=_MODES)

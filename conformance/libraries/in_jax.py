@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 # With x64 every dtype is tried as itself.
@@ -57,7 +58,16 @@ def swiglu(gate: Array, up: Array) -> Array:
     return jax.nn.silu(gate) * up
 
 
-@implements("attention", "jax", where=["heads * kv_len >= 1"], modes=_MODES)
+@implements(
+    "attention",
+    "jax",
+    where=["heads * kv_len >= 1"],
+    modes=_MODES,
+    limitations=[
+        fault("jax_attention_refuses_half", dtype="float16", message="precision"),
+        fault("jax_attention_in_float32", dtype="float64"),
+    ],
+)
 def attention(
     query: Array,
     key: Array,
@@ -95,7 +105,14 @@ def matmul(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b)
 
 
-@implements("ragged_dot", "jax", modes=_MODES)
+@implements(
+    "ragged_dot",
+    "jax",
+    modes=_MODES,
+    limitations=[
+        fault("jax_ragged_dot_spreads_infinity", kind=kind) for kind in ("infinity", "nan")
+    ],
+)
 def ragged_dot(lhs: Array, rhs: Array, group_sizes: Array) -> Array:
     """`jax.lax.ragged_dot`
 

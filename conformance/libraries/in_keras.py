@@ -6,6 +6,7 @@ import importlib
 import os
 from typing import Any
 
+from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -51,7 +52,7 @@ def rms_norm(x: Any, scale: Any, epsilon: float) -> Any:
     return ops.rms_normalization(x, scale, epsilon=epsilon)
 
 
-@implements("gelu", "tensorflow")
+@implements("gelu", "tensorflow", limitations=[fault("tensorflow_gelu_constants", dtype="float64")])
 def gelu(x: Any, approximate: bool) -> Any:
     """`gelu`
 
@@ -66,7 +67,16 @@ def swiglu(gate: Any, up: Any) -> Any:
     return ops.silu(gate) * up
 
 
-@implements("attention", "tensorflow", where=["heads * kv_len >= 1"])
+@implements(
+    "attention",
+    "tensorflow",
+    where=["heads * kv_len >= 1"],
+    limitations=[
+        fault("keras_grouped_heads", message="Einsum"),
+        fault("keras_attention_in_float32", dtype="float64"),
+        fault("tensorflow_einsum_in_half", dtype=["bfloat16", "float16"], kind="large"),
+    ],
+)
 def attention(
     query: Any, key: Any, value: Any, mask: Any, causal: bool, window: Any, scale: float | None
 ) -> Any:

@@ -63,11 +63,16 @@ def attention(query: Array, key: Array, value: Array, causal: bool, scale: float
 @implements(
     "paged_attention",
     "jax",
-    where=["scale == 1", "slots >= 1 and slots % 2 == 0", "heads >= 1", "1 <= batch * heads <= 64"],
+    where=["slots >= 1 and slots % 2 == 0", "heads >= 1", "1 <= batch * heads <= 64"],
     modes="jit",
 )
 def paged_attention(
-    query: Array, key_pages: Array, value_pages: Array, page_table: Array, lengths: Array
+    query: Array,
+    key_pages: Array,
+    value_pages: Array,
+    page_table: Array,
+    lengths: Array,
+    scale: float | None,
 ) -> Array:
     """`gpu.paged_attention`
 
@@ -76,7 +81,7 @@ def paged_attention(
     Every entry of the table must name a page.
     """
     return _kernel("gpu.paged_attention", "paged_attention")(
-        query,
+        query * (query.shape[-1] ** -0.5 if scale is None else scale),
         *(jnp.moveaxis(pages, 2, 0) for pages in (key_pages, value_pages)),
         page_table.clip(0, len(key_pages) - 1),
         lengths,

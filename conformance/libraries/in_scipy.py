@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 import scipy.special
 
+from opspec.conformance.libraries import fault
 from opspec.conformance.tensors import Array
 from opspec.testing import implements
 
 _OWN_DTYPES = "T in [float16, float32, float64]"
+_SUMS = [fault("numpy_sums_float16_in_float16", dtype="float16", kind="large")]
 
 
-@implements("softmax", "numpy", where=[_OWN_DTYPES, "dims[axis] >= 1"])
+@implements("softmax", "numpy", where=[_OWN_DTYPES, "dims[axis] >= 1"], limitations=_SUMS)
 def softmax(x: Array, axis: int) -> Array:
     """`softmax`
 
@@ -20,7 +22,7 @@ def softmax(x: Array, axis: int) -> Array:
     return scipy.special.softmax(x, axis)
 
 
-@implements("cross_entropy", "numpy", where=[_OWN_DTYPES])
+@implements("cross_entropy", "numpy", where=[_OWN_DTYPES], limitations=_SUMS)
 def cross_entropy(logits: Array, labels: Array, ignore_index: int) -> Array:
     """`log_softmax`, at the label
 

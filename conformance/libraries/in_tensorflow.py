@@ -6,7 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from opspec.conformance.libraries import fault
 from opspec.testing import implements
+
+SOFTMAX_FAULTS = [
+    fault("onednn_softmax_hides_nan", dtype=["bfloat16", "float16", "float32"], message="nan"),
+    fault("onednn_softmax_rank", message="dims"),
+]
+GELU_FAULTS = [fault("tensorflow_gelu_constants", dtype="float64")]
 
 
 @implements("softmax", "tensorflow")
@@ -28,14 +35,18 @@ def cross_entropy(logits: Any, labels: Any, ignore_index: int) -> Any:
     return tf.where(counts, loss, tf.zeros_like(loss))
 
 
-@implements("layer_norm", "tensorflow")
+@implements(
+    "layer_norm",
+    "tensorflow",
+    limitations=[fault("tensorflow_normalizes_in_float16", dtype="float16")],
+)
 def layer_norm(x: Any, scale: Any, bias: Any, epsilon: float) -> Any:
     """`tf.nn.moments` and `tf.nn.batch_normalization`"""
     mean, variance = tf.nn.moments(x, [-1], keepdims=True)
     return tf.nn.batch_normalization(x, mean, variance, bias, scale, epsilon)
 
 
-@implements("gelu", "tensorflow")
+@implements("gelu", "tensorflow", limitations=GELU_FAULTS)
 def gelu(x: Any, approximate: bool) -> Any:
     """`tf.nn.gelu`"""
     return tf.nn.gelu(x, approximate)

@@ -23,7 +23,7 @@ from opspec.conformance.tensors import dtype_of, exact, is_inexact
 
 Function = Callable[..., Any]
 Recorder = Callable[[Bench], Iterator[Recording]]
-_COUNT = 6
+_COUNT = 15
 
 
 def _is_ordinary(case: Case) -> bool:

@@ -37,6 +37,8 @@ class Traced(Deferred):
             )
         if function == "widen":
             return Traced(_signed(plain[0])) if plain[0].dtype.kind in "biu" else self
+        # Without a dtype of its own, a symbolic size would wrap to that of a narrow operand.
+        plain = [jnp.asarray(p).astype(int) if jax.export.is_symbolic_dim(p) else p for p in plain]
         integers = [p for p in plain if getattr(p, "dtype", np.dtype(float)).kind in "iu"]
         if len({p.dtype for p in integers}) > 1:
             plain = [_signed(p) if any(p is i for i in integers) else p for p in plain]
@@ -47,7 +49,6 @@ class Traced(Deferred):
                 scalar(p) if type(p) is int and p >= 2**31 and function != "where" else p
                 for p in plain
             ]
-        plain = [jnp.asarray(p) if jax.export.is_symbolic_dim(p) else p for p in plain]
         # The rule language broadcasts and promotes, whatever the caller allows in its own code.
         with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
             return Traced(getattr(jnp, function)(*plain))

@@ -234,6 +234,7 @@ def quantize(x: Array, dtype: str, block: int) -> tuple[Array, Array]:
 @jitted("dtype")
 def dequantize(values: Array, scales: Array, dtype: str) -> Array:
     wide = accumulator(dtype)
-    block = values.shape[-1] // jax.core.max_dim(scales.shape[-1], 1)
+    # A symbolic size is at least 1.
+    block = 1 if scales.shape[-1] == 0 else values.shape[-1] // scales.shape[-1]
     split = lax.stop_gradient(values).astype(wide).reshape(*scales.shape, block)
     return (split * scales.astype(wide)[..., None]).astype(dtype).reshape(values.shape)

@@ -109,8 +109,18 @@ def gradients_in_control_flow(function: Function, program: Program) -> Function:
     """Half of each gradient comes through two turns of a loop, and half through a branch."""
 
     def run(cotangents: list[Any], *tensors: Any) -> Any:
+        # TensorFlow cannot take a float of one byte into a branch, so it goes as that byte.
+        packed = [
+            tf.bitcast(t, tf.uint8) if t.dtype.is_floating and t.dtype.size == 1 else t
+            for t in tensors
+        ]
+
         def loss() -> Any:
-            pairs = zip(program.floating(function(*tensors)), cotangents, strict=True)
+            given = [
+                p if p is t else tf.bitcast(p, t.dtype)
+                for p, t in zip(packed, tensors, strict=True)
+            ]
+            pairs = zip(program.floating(function(*given)), cotangents, strict=True)
             return tf.add_n([tf.cast(tf.reduce_sum(o * c), tf.float64) for o, c in pairs])
 
         sources, zero = [tensors[n] for n in program.differentiate], tf.zeros([], tf.float64)

@@ -35,7 +35,7 @@ errors:
     compiled: nan
 hints:
   # The reference gathers each sequence's pages, for each head.
-  where: [batch * slots * page_size * heads * dim <= 2000000]
+  where: ["batch * slots * page_size * max(heads, kv_heads) * max(dim, 1) <= 2000000"]
   inputs: finite_where_seen
 sizes:
   llama: {batch: 2, heads: 32, kv_heads: 8, dim: 128, pages: 32, page_size: 16, slots: 12}

@@ -172,3 +172,10 @@ def test_a_nan_stays_out_of_the_gradients_that_it_has_no_part_in(backend):
     matrices = np.stack([rows[:1].T, rows[1:].T])
     found = _gradients(backend, lambda ops, *x: ops.ragged_dot(*x, [1, 1]), rows, matrices)
     assert [np.asarray(each)[0].ravel().tolist() for each in found] == [[1, 2], [1, 2]]
+
+
+def test_narrow_labels_are_compared_with_a_symbolic_number_of_classes():
+    logits, labels = normal(2, 256), np.array([0, 255], np.uint8)
+    shapes = jax.export.symbolic_args_specs([logits, labels], ["n, classes", "n"])
+    exported = jax.export.export(jax.jit(opspec.jax.cross_entropy))(*shapes)
+    assert_close(exported.call(logits, labels), opspec.numpy.cross_entropy(logits, labels))

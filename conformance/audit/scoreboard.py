@@ -48,40 +48,44 @@ def _faults(report: Report, op: str) -> Iterator[Fault]:
         yield Fault(name, summary, script, cases)
 
 
+def _wrong(report: Report, op: str) -> int:
+    return sum(row.failed + row.known for row in report.rows if row.op == op)
+
+
 def scores(library: Library, selection: Selection, run: Run) -> list[Score]:
-    """Return a score for each of the library's ops that is selected."""
+    """Return a score for each of the library's ops that is selected.
+
+    An op is scored at the wider level of intermediates if fewer of its cases are wrong there.
+    """
     lines = described(library)
     ops = tuple(op for op in lines if op in (selection.ops or lines))
     module = f"{libraries.__name__}.{library.module}"
     selection = replace(selection, ops=ops, backends=(library.backend,), implementation=module)
-    report = run(selection)
-    levels = {scope.op: scope.intermediates for scope in report.scopes}
-    # A function that declares the wider level is tried at the narrower one too.
-    if wider := tuple(op for op in levels if levels[op] != dtypes.DEFAULT_LEVEL):
-        strict = run(
-            replace(selection, ops=wider, intermediates=dtypes.DEFAULT_LEVEL, shrink_seconds=0)
-        )
-        passing = set(wider) - {failure.op for failure in strict.failures}
-        levels |= dict.fromkeys(passing, dtypes.DEFAULT_LEVEL)
+    strict = run(replace(selection, intermediates=dtypes.DEFAULT_LEVEL, shrink_seconds=0))
+    reports = dict.fromkeys(ops, strict)
+    if wider := tuple(op for op in ops if _wrong(strict, op)):
+        again = run(replace(selection, ops=wider, intermediates=dtypes.STORAGE_LEVEL))
+        reports |= {op: again for op in wider if _wrong(again, op) < _wrong(strict, op)}
     found = []
-    for scope in report.scopes:
-        rows = [row for row in report.rows if row.op == scope.op and row.backend != REFERENCE]
-        call, *conventions = lines[scope.op]
+    for op, report in reports.items():
+        scope = next(scope for scope in report.scopes if scope.op == op)
+        rows = [row for row in report.rows if row.op == op and row.backend != REFERENCE]
+        call, *conventions = lines[op]
         found.append(
             Score(
-                op=scope.op,
+                op=op,
                 library=library.title,
                 call=call,
-                level=levels[scope.op],
+                level=scope.intermediates,
                 passed=sum(row.passed for row in rows),
                 where=scope.where,
                 modes=scope.modes,
                 conventions=conventions,
-                faults=list(_faults(report, scope.op)),
+                faults=list(_faults(report, op)),
                 unexplained=[
                     f"{failure.message} (opspec conform {failure.rerun})"
                     for failure in report.failures
-                    if failure.op == scope.op
+                    if failure.op == op
                 ],
             )
         )

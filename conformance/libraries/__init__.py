@@ -33,3 +33,10 @@ LIBRARIES = (
 def fault(script: str, **matches: Any) -> dict[str, Any]:
     """Return the limitation for the fault that a script shows. `matches` are a limitation's keys."""
     return {"reason": script, **matches}
+
+
+#: `tf.nn` and Keras share this kernel, on the CPUs on which TensorFlow turns oneDNN on.
+ONEDNN_SOFTMAX = [
+    *(fault("onednn_softmax_hides_nan", kind=kind, message="nan") for kind in ("nan", "infinity")),
+    fault("onednn_softmax_rank", message="dims"),
+]

@@ -6,14 +6,14 @@ import importlib
 import os
 from typing import Any
 
-from opspec.conformance.libraries import fault
+from opspec.conformance.libraries import ONEDNN_SOFTMAX, fault
 from opspec.testing import implements
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 ops = importlib.import_module("keras.ops")
 
 
-@implements("softmax", "tensorflow")
+@implements("softmax", "tensorflow", limitations=ONEDNN_SOFTMAX)
 def softmax(x: Any, axis: int) -> Any:
     """`softmax`"""
     return ops.softmax(x, axis)

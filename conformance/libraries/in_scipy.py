@@ -10,7 +10,7 @@ from opspec.conformance.tensors import Array
 from opspec.testing import implements
 
 _OWN_DTYPES = "T in [float16, float32, float64]"
-_SUMS = [fault("numpy_sums_float16_in_float16", dtype="float16", kind="large")]
+_SUMS = [fault("numpy_sums_float16_in_float16", dtype="float16")]
 
 
 @implements("softmax", "numpy", where=[_OWN_DTYPES, "dims[axis] >= 1"], limitations=_SUMS)

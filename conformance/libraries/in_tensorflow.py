@@ -6,17 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from opspec.conformance.libraries import fault
+from opspec.conformance.libraries import ONEDNN_SOFTMAX, fault
 from opspec.testing import implements
 
-SOFTMAX_FAULTS = [
-    fault("onednn_softmax_hides_nan", dtype=["bfloat16", "float16", "float32"], message="nan"),
-    fault("onednn_softmax_rank", message="dims"),
-]
-GELU_FAULTS = [fault("tensorflow_gelu_constants", dtype="float64")]
 
-
-@implements("softmax", "tensorflow")
+@implements("softmax", "tensorflow", limitations=ONEDNN_SOFTMAX)
 def softmax(x: Any, axis: int) -> Any:
     """`tf.nn.softmax`"""
     return tf.nn.softmax(x, axis)
@@ -46,7 +40,7 @@ def layer_norm(x: Any, scale: Any, bias: Any, epsilon: float) -> Any:
     return tf.nn.batch_normalization(x, mean, variance, bias, scale, epsilon)
 
 
-@implements("gelu", "tensorflow", limitations=GELU_FAULTS)
+@implements("gelu", "tensorflow", limitations=[fault("tensorflow_gelu_constants", dtype="float64")])
 def gelu(x: Any, approximate: bool) -> Any:
     """`tf.nn.gelu`"""
     return tf.nn.gelu(x, approximate)

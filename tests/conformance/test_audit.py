@@ -1,4 +1,8 @@
 import json
+import re
+from pathlib import Path
+
+from opspec.conformance import libraries
 
 NATIVES = """
 import numpy as np
@@ -48,3 +52,20 @@ def test_a_mapping_with_too_many_results_differs_and_one_for_no_op_is_named(
 def test_mappings_that_cannot_be_imported_are_named(scratch, opspec):
     scratch.write("PACKAGE/natives/numpy.py", "def take(:")
     assert "natives.numpy: SyntaxError" in opspec("audit").err
+
+
+def test_a_real_library_gets_its_level_its_conventions_and_its_faults(no_project, opspec):
+    result = opspec("audit", "--op=softmax", "--op=swiglu", "--backend=numpy")
+    rows = [line.split(None, 1) for line in result.out.splitlines()]
+    assert ["softmax", "storage, 1 fault"] in rows
+    assert ["swiglu", "float32"] in rows
+    assert "convention: By default it takes all the axes at once." in result.out
+    assert "scipy.special.softmax(np.zeros((8192, 2), np.float16), axis=0)" in result.out
+
+
+def test_each_fault_has_a_script_that_does_without_opspec():
+    folder = Path(libraries.__file__).parent
+    declared = "".join(path.read_text() for path in folder.glob("*.py"))
+    scripts = {path.stem: path.read_text() for path in folder.glob("faults/*.py")}
+    assert set(re.findall(r'fault\(\s*"(\w+)"', declared)) == set(scripts)
+    assert not any("opspec" in script for script in scripts.values())

@@ -75,6 +75,7 @@ def swiglu(gate: Any, up: Any) -> Any:
         fault("keras_grouped_heads", message="Einsum"),
         fault("keras_attention_in_float32", dtype="float64"),
         fault("tensorflow_einsum_in_half", dtype=["bfloat16", "float16"], kind="large"),
+        fault("keras_scores_overflow", dtype="float16"),
     ],
 )
 def attention(

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec._base.diagnostics import Location
+from opspec.backend import Mode
 from opspec.codegen.language.expressions import Expr, Query, Stage, Symbol, free_names
 
 #: The classes in `opspec.errors` that a rule may raise.
@@ -113,6 +114,7 @@ class Input:
     count: Formula | None
     each: tuple[str, ...]
     hints: Hints
+    ragged: bool = False
 
     @property
     def required(self) -> bool:
@@ -135,6 +137,8 @@ class Attr:
     min: Formula | None
     max: Formula | None
     when: Formula | None
+    #: None stands for a default that is not None.
+    takes_none: bool = False
 
     @property
     def nullable(self) -> bool:
@@ -256,10 +260,15 @@ def rule_errors(steps: Iterable[Step]) -> dict[str, str]:
 @dataclass(frozen=True)
 class Effects:
     """An op that reads or changes its family's state. With `eager_only`, it cannot be traced, and
-    that text says what to do instead."""
+    that text says what to do instead. With `in_graphs`, a graph that can call Python calls it on each run."""
 
     doc: str
     eager_only: str | None
+    in_graphs: bool = False
+
+    def refuses(self, mode: Mode) -> bool:
+        """Say whether the op raises when it is run in this mode."""
+        return mode.traces and bool(self.eager_only) and not (self.in_graphs and mode.calls_back)
 
 
 @dataclass(frozen=True)

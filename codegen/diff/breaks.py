@@ -47,6 +47,14 @@ def breaks(old: Op, new: Op) -> list[str]:
         found.append("the op now has effects")
     elif new.effects and old.effects and new.effects.eager_only and not old.effects.eager_only:
         found.append("the op can no longer be traced")
+    elif new.effects and old.effects and new.effects.eager_only and old.effects.in_graphs:
+        found += ["the op no longer runs in a graph"] * (not new.effects.in_graphs)
+    found += (
+        f"{attr.name} no longer takes None"
+        for attr in old.attrs
+        if attr.takes_none
+        and any(a.name == attr.name and not (a.takes_none or a.nullable) for a in new.attrs)
+    )
     return found
 
 
@@ -100,6 +108,7 @@ def _forms(tensor: Input) -> set[str]:
         "nested": tensor.kind == "nested",
         "a variable": tensor.kind == "variable",
         "sharded": tensor.sharded,
+        "ragged": tensor.ragged,
     }
     return {form for form, allowed in forms.items() if allowed}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opspec._base import dtypes
-from opspec.codegen.emit import docstrings, signatures
+from opspec.codegen.emit import descriptions, docstrings, signatures
 from opspec.codegen.emit.lower_expression import ExpressionLowering
 from opspec.codegen.emit.python_text import INDENT, string, wrapped_call
 from opspec.codegen.language.expressions import Expr, free_names
@@ -37,6 +37,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Function:
+    decorators: list[str]
     head: list[str]
     paragraphs: list[list[str]]
     sections: dict[str, list[docstrings.Entry]]
@@ -83,6 +84,7 @@ class Lowering:
             needs.names.add("_kernels")
             contexts += ", _kernels.state() as _state"
         return Function(
+            decorators=_decorators(op) if target.computes else [],
             head=signatures.head(op, target.computes, needs.names),
             paragraphs=self._paragraphs
             if target.computes
@@ -148,6 +150,12 @@ class Lowering:
 
 def kernel_alias(op: Op) -> str:
     return f"_{op.name}_kernel"
+
+
+def _decorators(op: Op) -> list[str]:
+    lines = ["@Call.binding"]
+    lines += [f"@Call.over_ragged({string(each.name)})" for each in op.inputs if each.ragged]
+    return lines + ["@Call.in_graphs(_kernels)"] * bool(op.effects and op.effects.in_graphs)
 
 
 def _opening(op: Op, target: Target) -> list[str]:
@@ -231,6 +239,9 @@ class _Writer:
         call = wrapped_call(
             f"{name} = _call.{method}", [string(name), name, *extra], _BODY_DEPTH + optional
         )
+        if isinstance(argument, Attr) and argument.takes_none:
+            default = descriptions.default_source(argument)
+            return [f"{name} = {default} if {name} is None else {name}", *call]
         return _block(f"if {name} is not None:", call) if optional else call
 
     def _dtype_rule(self, name: str, allowed: tuple[str, ...]) -> list[str]:

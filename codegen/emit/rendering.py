@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jinja2
@@ -67,7 +67,8 @@ def render(project: Project) -> dict[Path, str]:
         for family, lowerings in families.items():
             if own := [each for each in lowerings if each.op in had]:
                 files[Path(target.name, f"_{family}.py")] = _family_text(project, target, own)
-        files[Path(target.name, "__init__.py")] = _package_text(target, had)
+        exports = project.exports.get(target.name, ())
+        files[Path(target.name, "__init__.py")] = _package_text(target, had, exports)
     return files
 
 
@@ -93,7 +94,7 @@ def _family_text(project: Project, target: Target, lowerings: list[Lowering]) ->
     )
 
 
-def _package_text(target: Target, ops: list[Op]) -> str:
+def _package_text(target: Target, ops: list[Op], exports: Sequence[str]) -> str:
     """Return `__init__.py`. It has the result classes, which a framework may need before any op is used."""
     uses = {"Call", "TYPE_CHECKING"}
     classes = {
@@ -107,7 +108,10 @@ def _package_text(target: Target, ops: list[Op]) -> str:
         f"._{family}": sorted(op.name for op in members)
         for family, members in itertools.groupby(ops, lambda op: op.family)
     }
-    public = sorted([*target.exports, *(name for op in ops for name in op.public_names)])
+    public = [*target.exports, *(name for op in ops for name in op.public_names)]
+    for module, name in sorted(path.split(":") for path in exports):
+        families.setdefault(module, []).append(name)
+        public.append(name)
     return _TEMPLATES.get_template("package.py.jinja").render(
         header=HEADER,
         target=target,
@@ -122,7 +126,7 @@ def _package_text(target: Target, ops: list[Op]) -> str:
             for module, names in families.items()
             for line in _listed(f"{string(module)}: ", names, 2, ",")
         ],
-        public=_listed("__all__ = ", public, 0),
+        public=_listed("__all__ = ", sorted(public), 0),
     )
 
 

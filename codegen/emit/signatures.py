@@ -22,7 +22,7 @@ def _parameter(argument: Input | Attr, uses: set[str]) -> str:
         single, optional = "Any" if argument.kind == "nested" else "TensorLike", argument.optional
     else:
         single = _ATTR_ANNOTATIONS.get(argument.item_type, argument.item_type)
-        optional = argument.nullable
+        optional = argument.nullable or argument.takes_none
     annotation = _annotation(single, argument.is_list, uses)
     if isinstance(argument, Input) and argument.accepts_single:
         annotation = f"{single} | {annotation}"

@@ -116,6 +116,7 @@ class Declarations:
             count=None,
             each=tuple(word.text for word in reader.scalars(fields.get("each"))),
             hints=Hints(),
+            ragged=reader.flag(fields.get("ragged")),
         )
         element = (
             BOOL if allowed == ("bool",) else INT if set(allowed) <= set(dtypes.INTEGER) else FLOAT
@@ -140,6 +141,10 @@ class Declarations:
                 reader.note(fields["choices"], "expected at least one choice, of a plain type")
         if default := fields.get("default"):
             attr = replace(attr, required=False, default=self._default(attr, default))
+        if reader.flag(fields.get("takes_none")):
+            attr = replace(attr, takes_none=not attr.nullable)
+            if attr.required:
+                reader.note(fields["takes_none"], "'takes_none' needs a default")
         stage = Stage.SHAPE if type_ == "size" else Stage.STATIC
         nullable = default is not None and is_null(default)
         self.declare(key, Symbol("attribute", named_type(type_).or_none(nullable), stage))

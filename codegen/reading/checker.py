@@ -212,9 +212,10 @@ class _Checker:
         if "effects" not in self._fields:
             return None
         found = self._read.record(self._fields["effects"], spec_keys.EFFECTS)
-        return Effects(
-            self._read.text(found.get("doc")), self._read.text(found.get("eager_only")) or None
-        )
+        advice = self._read.text(found.get("eager_only")) or None
+        if (in_graphs := self._read.flag(found.get("in_graphs"))) and not advice:
+            self._read.note(found["in_graphs"], "'in_graphs' is for an op with 'eager_only'")
+        return Effects(self._read.text(found.get("doc")), advice, in_graphs)
 
     def _lets(self, scope: Scope) -> dict[str, Formula]:
         lets = {}

@@ -63,6 +63,7 @@ def _spec(whole: bool) -> Schema:
         shape=shape,
         kind={"enum": spec_keys.INPUT_KINDS},
         sharded=_FLAG,
+        ragged=_FLAG,
         optional=_FLAG,
         list={"enum": [True, False, "or-single"]},
         min_count={"type": "integer", "minimum": 0},
@@ -71,7 +72,13 @@ def _spec(whole: bool) -> Schema:
             spec_keys.HINTS, sorted=_FLAG, finite=_FLAG, distinct=_FLAG, matrix={"enum": MATRICES}
         ),
     )
-    attr = record(spec_keys.ATTR, type={"enum": spec_keys.ATTR_TYPES}, default={}, choices=words)
+    attr = record(
+        spec_keys.ATTR,
+        type={"enum": spec_keys.ATTR_TYPES},
+        default={},
+        takes_none=_FLAG,
+        choices=words,
+    )
     output = record(
         spec_keys.OUTPUT,
         dtype=_either({"enum": dtypes.ALL}, {"type": "string"}),
@@ -100,7 +107,7 @@ def _spec(whole: bool) -> Schema:
         attrs=_named(attr),
         outputs=_named(output),
         errors=_named(record(spec_keys.RULE, **outcomes)),
-        effects=record(spec_keys.EFFECTS),
+        effects=record(spec_keys.EFFECTS, in_graphs=_FLAG),
         queries=_named(record(spec_keys.QUERY, takes=words, state=_FLAG)),
         kernel=record(spec_keys.KERNEL, takes=_list(_TEXT), paths=_named(_TEXT), on_host=_FLAG),
         hints=record(spec_keys.CALL_HINTS, where=words),

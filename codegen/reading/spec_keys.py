@@ -59,6 +59,7 @@ INPUT = Keys(
         "shape": "a shape pattern, such as [batch..., rows]",
         "kind": "tensor (the default), variable, or nested for tuples of tensors",
         "sharded": "true if the tensor may be spread by rows over a mesh of devices",
+        "ragged": "true if the op maps each element apart, so that a ragged tensor gives a ragged result",
         "optional": "true if the input may be None, which is then its default",
         "list": "true for a list of tensors; or-single if one tensor may stand for a list of one",
         "min_count": "the fewest tensors in the list; 1 by default",
@@ -102,6 +103,7 @@ ATTR = Keys(
     {"type": f"one of {', '.join(ATTR_TYPES)}", "doc": "what the attribute is"},
     {
         "default": "the value when left out; null also makes None a valid value",
+        "takes_none": "true if None stands for the default",
         "choices": "the values allowed",
         "min": "the least value, as an expression",
         "max": "the greatest value, as an expression",
@@ -148,7 +150,10 @@ RULE = Keys(
 EFFECTS = Keys(
     "effects",
     {"doc": "what the op reads and changes"},
-    {"eager_only": "if the op cannot be traced, what to do instead"},
+    {
+        "eager_only": "if the op cannot be traced, what to do instead",
+        "in_graphs": "true if a graph that can call Python may hold the op all the same",
+    },
 )
 QUERY = Keys(
     "a query",

@@ -21,6 +21,7 @@ OPTIMIZERS: dict[str, dict[str, Any]] = {
     "adagrad": {},
     "adam": {"beta1": 0.9, "beta2": 0.99, "epsilon": 0.01},
     "ftrl": {"l1": 0.3, "l2": 0.2, "lr_power": -0.5, "beta": 0.1},
+    "adagrad_momentum": {"momentum": 0.5, "exponent": 2, "beta2": 1, "epsilon": 0.01},
 }
 _ROWS, _DIMENSION = 5, 2
 

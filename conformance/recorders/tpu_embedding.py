@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from opspec.conformance.calls import Call
@@ -72,6 +74,68 @@ dynamic_enqueue_tpu_embedding_ragged_tensor_batch = functools.partial(
 )
 
 
+def _in_turn(op: str, run: Run, batches: list[dict[str, Any]]) -> list[Call]:
+    """Enqueue and look up each batch. A list in it holds the contents of a list of tensors."""
+    for batch in batches:
+        tensors = {
+            name: tuple(
+                np.array(each, "float32" if "weights" in name else "int32") for each in value
+            )
+            for name, value in batch.items()
+            if isinstance(value, list)
+        }
+        run.add(op, **batch | tensors, mode_override="inference", device_ordinal=0)
+        run.step(train=False)
+    return run.calls
+
+
+def enqueue_tpu_embedding_integer_batch(bench: Bench) -> Recordings:
+    batch = {"batch": [[4, 0, 0, 1, 3, 2, 4, 4, 1]]}
+    calls = _in_turn("enqueue_tpu_embedding_integer_batch", Run(features=False), [batch])
+    yield _recording("an id for each slot", calls)
+
+
+_PAIRS = [[0, 0], [0, 1], [0, 2], [2, 1]]
+_WEIGHTED = {
+    "embedding_indices": [[1, 3, 1, 4], [2, 0, 4, 3]],
+    "aggregation_weights": [[1, 2, 0.5, 3], []],
+}
+
+
+def enqueue_tpu_embedding_sparse_tensor_batch(bench: Bench) -> Recordings:
+    batch = {"sample_indices": [_PAIRS] * 2, "table_ids": (0, 0), "max_sequence_lengths": (0, 2)}
+    batches = [_WEIGHTED | batch | {"combiners": (combiner,)} for combiner in _COMBINERS]
+    for style, features in _STYLES.items():
+        calls = _in_turn(
+            "enqueue_tpu_embedding_sparse_tensor_batch", Run(features=features), batches
+        )
+        yield _recording(f"every combiner and a sequence with a gap, by {style}", calls)
+
+
+def _of_any_form(op: str, bench: Bench) -> Recordings:
+    name, triples = "sample_indices_or_row_splits", [[0, 1, 0], [0, 1, 1], [1, 0, 0], [2, 1, 0]]
+    forms: dict[str, dict[str, Any]] = {
+        "sparse": {name: [_PAIRS, triples]},
+        "ragged": {name: [[0, 3, 3, 4], [0, 2, 2, 2, 3, 3, 4]]},
+        "a ragged sequence": {name: [[0, 0, 1, 4], [0, 3, 3, 4]]},
+        "dense": {
+            name: [[], []],
+            "embedding_indices": [[4, 0, 4], [1, 2, 3, 3, 0, 4]],
+            "aggregation_weights": [[], []],
+        },
+    }
+    for form, batch in forms.items():
+        batches = [_WEIGHTED | batch | {"combiners": (combiner,)} for combiner in _COMBINERS]
+        yield _recording(form, _in_turn(op, Run(), batches))
+
+
+_ANY_FORM = "enqueue_tpu_embedding_arbitrary_tensor_batch"
+enqueue_tpu_embedding_arbitrary_tensor_batch = functools.partial(_of_any_form, _ANY_FORM)
+dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch = functools.partial(
+    _of_any_form, f"dynamic_{_ANY_FORM}"
+)
+
+
 def xla_recv_tpu_embedding_deduplication_data(bench: Bench) -> Recordings:
     run = Run()
     for core in (1, 0, 1):
@@ -108,6 +172,17 @@ def _sent(xla: bool, bench: Bench) -> Recordings:
             run.enqueue(combiner)
             run.step(xla)
         yield _recording(kind + ", clipped, with a dynamic rate" * xla, run.retrieve())
+    decay = {"weight_decay_factor": 0.125, "multiply_weight_decay_factor_by_learning_rate": xla}
+    variants = {
+        "adam": {"use_non_lazy_adam": True},
+        "adagrad_momentum": {"use_nesterov": True, "beta2": 0.75},
+    }
+    for kind, settings in variants.items():
+        run = Run(kind, decay | {kind: OPTIMIZERS[kind] | settings})  # type: ignore[operator]
+        for _ in range(2):
+            run.enqueue()
+            run.step(xla)
+        yield _recording(f"{kind} with {', '.join(settings)} and weight decay", run.retrieve())  # type: ignore[arg-type]
     ftrl = OPTIMIZERS["ftrl"] | {"lr_power": -0.7, "multiply_linear_by_lr": xla}
     run = Run("ftrl", {"ftrl": ftrl})
     run.enqueue("mean", ([0, 2, 2, 3], [4, 3, 0], [1, -1, 2]))
@@ -130,9 +205,13 @@ def _shards(kind: str, hosts: int, bench: Bench) -> Recordings:
 _SGD = "stochastic_gradient_descent"
 load_tpu_embedding_stochastic_gradient_descent_parameters = functools.partial(_shards, _SGD, 2)
 load_tpu_embedding_adagrad_parameters = functools.partial(_shards, "adagrad", 2)
+load_tpu_embedding_adagrad_momentum_parameters = functools.partial(_shards, "adagrad_momentum", 2)
 load_tpu_embedding_adam_parameters = functools.partial(_shards, "adam", 2)
 load_tpu_embedding_ftrl_parameters = functools.partial(_shards, "ftrl", 2)
 retrieve_tpu_embedding_stochastic_gradient_descent_parameters = functools.partial(_shards, _SGD, 3)
 retrieve_tpu_embedding_adagrad_parameters = functools.partial(_shards, "adagrad", 3)
+retrieve_tpu_embedding_adagrad_momentum_parameters = functools.partial(
+    _shards, "adagrad_momentum", 3
+)
 retrieve_tpu_embedding_adam_parameters = functools.partial(_shards, "adam", 3)
 retrieve_tpu_embedding_ftrl_parameters = functools.partial(_shards, "ftrl", 3)

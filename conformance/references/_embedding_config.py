@@ -15,9 +15,16 @@ import numpy as np
 
 from opspec.conformance.references._wire import Message
 
-OPTIMIZERS = {4: "stochastic_gradient_descent", 3: "adagrad", 6: "adam", 5: "ftrl"}
+OPTIMIZERS = {
+    4: "stochastic_gradient_descent",
+    3: "adagrad",
+    6: "adam",
+    5: "ftrl",
+    26: "adagrad_momentum",
+}
 _SETTINGS = {
-    6: {"beta1": 3, "beta2": 4, "epsilon": 5, "use_sum_inside_sqrt": 10},
+    6: {"beta1": 3, "beta2": 4, "epsilon": 5, "use_sum_inside_sqrt": 10, "use_non_lazy_adam": 8},
+    26: {"momentum": 1, "use_nesterov": 2, "exponent": 3, "beta2": 4, "epsilon": 5},
     5: {"l1": 1, "l2": 2, "lr_power": 3, "beta": 7, "multiply_linear_by_lr": 6},
 }
 
@@ -32,9 +39,7 @@ def _table(number: int, message: Message) -> SimpleNamespace:
     kind, rate = next((n for n in OPTIMIZERS if n in training), 0), training.message(13)
     lacking = {
         "momentum": 8 in training,
-        "weight_decay_factor": training.one(16),
         "gradient_accumulation_status = DISABLED": training.one(17) == 2,
-        "adam.use_non_lazy_adam": training.message(6).one(8),
         "ftrl.allow_zero_accumulator": training.message(5).one(8),
     }
     _refuse(lacking, f"table_descriptor[{number}].optimization_parameters.")
@@ -46,6 +51,8 @@ def _table(number: int, message: Message) -> SimpleNamespace:
         optimizer=OPTIMIZERS.get(kind),
         rate=rate.one(1, None),
         tag=rate.message(2).one(1) if 2 in rate else None,
+        decay=training.one(16),
+        decays_by_rate=training.one(22),
         weight_limits=_limits(training.message(2)),
         gradient_limits=_limits(training.message(7)),
         **{name: training.message(kind).one(n) for name, n in _SETTINGS.get(kind, {}).items()},
@@ -84,6 +91,10 @@ def read(config: Any) -> SimpleNamespace:
     )
     if problems := [text for text, found in _problems(found).items() if found]:
         raise ValueError(problems[0])
+    if found.feature_descriptor:  # Other sizes can only repeat what the features say.
+        found.batch_size_per_tensor_core = 0
+        for table in found.table_descriptor:
+            table.num_features = 0
     return found
 
 
@@ -108,6 +119,9 @@ def _problems(config: SimpleNamespace) -> dict[str, Any]:
         "FTRL needs multiply_linear_by_lr for a learning rate of 0": (
             any(t.rate == 0 and not t.multiply_linear_by_lr for t in ftrl)
         ),
+        "Adagrad with momentum needs an exponent and an epsilon above 0": any(
+            t.exponent <= 0 or t.epsilon <= 0 for t in tables if t.optimizer == "adagrad_momentum"
+        ),
         "a feature needs an input_shape with every size at least 1": (
             any(not shape or min(shape) < 1 for _, shape, _ in features)
         ),
@@ -121,9 +135,6 @@ def _problems(config: SimpleNamespace) -> dict[str, Any]:
             min(config.num_hosts, config.num_tensor_cores) < 1
         ),
         "two tables have the same name": len(set(names)) != len(names),
-        "feature_descriptor excludes batch_size_per_tensor_core and num_features": (
-            features and any(sizes)
-        ),
         "without feature_descriptor, batch_size_per_tensor_core and each num_features must be at least 1": (
             not features and min(sizes) < 1
         ),
@@ -135,6 +146,14 @@ def _problems(config: SimpleNamespace) -> dict[str, Any]:
         ),
         f"a table gives more than {2**31 - 1} rows of activations": (
             any(math.prod(shape) >= 2**31 for _, shape, _ in features)
+        ),
+        "batch_size_per_tensor_core and num_features disagree with feature_descriptor": (
+            features
+            and any(sizes)
+            and any(
+                sum(math.prod(f[1]) for f in features if f[0] == n) != sizes[0] * table.num_features
+                for n, table in enumerate(tables)
+            )
         ),
     }
 
@@ -196,6 +215,18 @@ def activation_shapes(config: Any) -> tuple[tuple[int, ...], ...]:
     if features:
         return tuple((*shape, tables[table].dimension) for table, shape, _ in features)
     return tuple((batch_size(config) * table.num_features, table.dimension) for table in tables)
+
+
+def output_tables(config: Any) -> tuple[int, ...]:
+    return feature_tables(config) or tuple(range(len(vocabulary_sizes(config))))
+
+
+def table_rows(config: Any) -> tuple[int, ...]:
+    outputs = list(zip(output_tables(config), activation_shapes(config), strict=True))
+    return tuple(
+        sum(math.prod(shape[:-1]) for table, shape in outputs if table == number)
+        for number in range(len(vocabulary_sizes(config)))
+    )
 
 
 def tag_count(config: Any) -> int:

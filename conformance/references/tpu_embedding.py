@@ -10,42 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from opspec.conformance.bounds.array import exact_value
 from opspec.conformance.calls import Call
 from opspec.conformance.references import _embedding_config as configs
+from opspec.conformance.references._embedding_bags import Bags, bags_of, samples_of
 from opspec.conformance.references._embedding_config import *  # noqa: F403  The queries.
+from opspec.conformance.references._embedding_optimizers import SLOTS, updated
 from opspec.conformance.references._embedding_scenarios import scenario as scenario
 from opspec.conformance.tensors import Array, cast
 
-_INITIAL_SLOTS: dict[str, list[float]] = {"adagrad": [0.1], "adam": [0, 0], "ftrl": [0.1, 0]}
-
-
-@dataclass(frozen=True)
-class Bags:
-    """One input's ids. A bag is those that are combined into one row of a tensor of activations."""
-
-    output: int
-    table: int
-    #: Each bag's row of the output.
-    rows: Array
-    #: For each id: its bag, the id itself, and its weight in a column.
-    owners: Array
-    ids: Array
-    weights: Array
-    combiner: str
-
-    def totals(self, terms: Array) -> Array:
-        sums = np.zeros((len(self.rows), terms.shape[1]))
-        np.add.at(sums, self.owners, terms)
-        return sums
-
-    def divided(self, values: Array) -> Array:
-        """Divide a row for each bag by the bag's denominator, or give zeros where that is 0."""
-        if self.combiner == "sum":
-            return values
-        is_mean = self.combiner == "mean"
-        total = self.totals(self.weights if is_mean else self.weights**2)
-        return np.where(exact_value(total) == 0, 0, values / (total if is_mean else np.sqrt(total)))
+Lists = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -60,50 +33,24 @@ class Batch:
         return self
 
 
-def updated(table: Any, rate: Any, g: Array, w: Array, *slots: Array) -> list[Array]:
-    """Rows and their slots after one step with the summed gradients `g`."""
-    g = g.clip(*table.gradient_limits)
-    if table.optimizer == "adagrad":
-        slots = (slots[0] + g * g,)
-        w = w - g * rate / np.sqrt(slots[0])
-    elif table.optimizer == "adam":
-        m = slots[0] * table.beta1 + g * (1 - table.beta1)
-        v = slots[1] * table.beta2 + g * g * (1 - table.beta2)
-        inside = table.use_sum_inside_sqrt
-        scale = np.sqrt(v + table.epsilon**2) if inside else np.sqrt(v) + table.epsilon
-        w, slots = w - m * rate / scale, (m, v)
-    elif table.optimizer == "ftrl":
-        a, power = slots[0] + g * g, -table.lr_power
-        growth = a**power - slots[0] ** power
-        if table.multiply_linear_by_lr:  # The same, times the rate, which may then be 0.
-            linear, l1 = slots[1] + (g * rate - growth * w), table.l1 * rate
-            quadratic = a**power + table.beta + table.l2 * (2 * rate)
-        else:
-            linear, l1 = slots[1] + (g - growth / rate * w), table.l1
-            quadratic = (a**power + table.beta) / rate + 2 * table.l2
-        w = (linear.clip(-l1, l1) - linear) / quadratic
-        slots = (a, linear)
-    else:
-        w = w - g * rate
-    return [w.clip(*table.weight_limits), *slots]
-
-
 class State:
     def __init__(self) -> None:
         self.config: bytes | None = None
         self.generation = 0
         self.ordinal = 0
+        self.next_limit = 10_000
 
     def configure_tpu_embedding(self, config: bytes) -> None:
         self.config, self.generation = config, self.generation + 1
         self.tables = configs.read(config).table_descriptor
         self.queues: dict[int, list[Batch]] = defaultdict(list)
+        self.limit = self.next_limit
         self.received: dict[int, Batch] = {}
         #: By table, the parameters and each slot.
         self.arrays = [
             [
                 np.full((table.rows, table.dimension), float(np.float32(value)))
-                for value in (0, *_INITIAL_SLOTS.get(table.optimizer, []))
+                for value in (0, *SLOTS.get(table.optimizer, {}).values())
             ]
             for table in self.tables
         ]
@@ -113,47 +60,93 @@ class State:
             return self.config is not None
         return not configs.config_difference(config, self.config)
 
-    def enqueue_tpu_embedding_ragged_tensor_batch(
+    def _queue(self, bags: list[Bags], mode_override: str, device_ordinal: int) -> None:
+        mode = configs.config_mode(self.config) if mode_override == "unspecified" else mode_override
+        queue = self.queues[self.ordinal if device_ordinal == -1 else device_ordinal]
+        queue.append(Batch(bags, mode in ("train", "training"), self.generation))
+
+    def enqueue_tpu_embedding_sparse_tensor_batch(
         self,
-        sample_splits: tuple[Array, ...],
-        embedding_indices: tuple[Array, ...],
-        aggregation_weights: tuple[Array, ...],
+        sample_indices: Lists,
+        embedding_indices: Lists,
+        aggregation_weights: Lists,
         mode_override: str,
         table_ids: tuple[int, ...],
         device_ordinal: int,
         combiners: tuple[str, ...],
-        max_sequence_lengths: tuple[int, ...],
-        num_features: tuple[int, ...],
+        samples: tuple[int, ...],
+        lengths: tuple[int, ...],
+        slots: tuple[int, ...],
     ) -> None:
-        config, bags = configs.read(self.config), []
+        has_features, bags = bool(configs.feature_tables(self.config)), []
         first_slot = [0] * len(self.tables)
         for i, table in enumerate(table_ids):
-            ids = np.asarray(embedding_indices[i], int)
-            splits = np.asarray(
-                sample_splits[i] if len(sample_splits[i]) else range(len(ids) + 1), int
-            )
-            length = max_sequence_lengths[i] if max_sequence_lengths else 0
-            owners = np.repeat(np.arange(len(splits) - 1), np.diff(splits))
-            weights, combiner = aggregation_weights[i], combiners[table] if combiners else "sum"
-            if length:  # Each of a sample's first ids is a bag of its own.
-                steps = np.arange(len(ids)) - splits[owners]
-                owners, ids = (each[steps < length] for each in (owners * length + steps, ids))
-                combiner = "sum"
-            if length or not len(weights):
-                weights = np.ones(len(ids))
-            rows = np.arange((len(splits) - 1) * (length or 1))
-            slots = (num_features[i] if num_features else 1) * (length or 1)
-            if not config.feature_descriptor:
+            rows = np.arange(samples[i] * (lengths[i] or 1))
+            if not has_features:
                 width = self.tables[table].num_features
-                rows = rows // slots * width + first_slot[table] + rows % slots
-            output = i if config.feature_descriptor else table
-            bags.append(Bags(output, table, rows, owners, ids, weights[:, None], combiner))
-            first_slot[table] += slots
-        mode = config.mode if mode_override == "unspecified" else mode_override
-        queue = self.queues[self.ordinal if device_ordinal == -1 else device_ordinal]
-        queue.append(Batch(bags, mode in ("train", "training"), self.generation))
+                rows = rows // slots[i] * width + first_slot[table] + rows % slots[i]
+            given = sample_indices[i], embedding_indices[i], aggregation_weights[i], lengths[i]
+            output = i if has_features else table
+            bags.append(bags_of(output, table, rows, combiners, *given))
+            first_slot[table] += slots[i]
+        self._queue(bags, mode_override, device_ordinal)
+
+    def enqueue_tpu_embedding_ragged_tensor_batch(
+        self,
+        sample_splits: Lists,
+        embedding_indices: Lists,
+        aggregation_weights: Lists,
+        mode_override: str,
+        table_ids: tuple[int, ...],
+        device_ordinal: int,
+        combiners: tuple[str, ...],
+        samples: tuple[int, ...],
+        lengths: tuple[int, ...],
+        slots: tuple[int, ...],
+    ) -> None:
+        self.enqueue_tpu_embedding_sparse_tensor_batch(
+            tuple(map(samples_of, sample_splits)), embedding_indices, aggregation_weights,
+            mode_override, table_ids, device_ordinal, combiners, samples, lengths, slots,
+        )  # fmt: skip
+
+    def enqueue_tpu_embedding_arbitrary_tensor_batch(
+        self,
+        sample_indices_or_row_splits: Lists,
+        embedding_indices: Lists,
+        aggregation_weights: Lists,
+        mode_override: str,
+        device_ordinal: int,
+        combiners: tuple[str, ...],
+    ) -> None:
+        bags = []
+        for i, (*shape, _) in enumerate(configs.activation_shapes(self.config)):
+            places, ids = np.asarray(sample_indices_or_row_splits[i], int), embedding_indices[i]
+            rows, weights, length = np.arange(np.prod(shape)), aggregation_weights[i], 0
+            if len(places) and places.ndim == 1:
+                each = len(rows) // (len(places) - 1)
+                places, length = samples_of(places), each if each > 1 else 0
+            elif len(places) and places.shape[1] > 2:
+                kept = places[:, -2] < shape[-1]
+                ids, weights = ids[kept], weights[kept] if len(weights) else weights
+                places = rows.reshape(shape)[tuple(places[kept, :-1].T)]
+            table = configs.output_tables(self.config)[i]
+            bags.append(bags_of(i, table, rows, combiners, places, ids, weights, length))
+        self._queue(bags, mode_override, device_ordinal)
+
+    def enqueue_tpu_embedding_integer_batch(
+        self, batch: Lists, mode_override: str, device_ordinal: int
+    ) -> None:
+        left, bags, none = list(batch), [], np.zeros(0)
+        for i, table in enumerate(configs.output_tables(self.config)):
+            rows = np.arange(np.prod(configs.activation_shapes(self.config)[i][:-1]))
+            ids, left[table] = np.split(left[table], [len(rows)])
+            bags.append(bags_of(i, table, rows, (), none, ids, none, 0))
+        self._queue(bags, mode_override, device_ordinal)
 
     dynamic_enqueue_tpu_embedding_ragged_tensor_batch = enqueue_tpu_embedding_ragged_tensor_batch
+    dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch = (
+        enqueue_tpu_embedding_arbitrary_tensor_batch
+    )
 
     def xla_recv_tpu_embedding_deduplication_data(self) -> Batch:
         return self.queues[self.ordinal].pop(0)
@@ -186,6 +179,8 @@ class State:
             if not ids:
                 continue
             touched, places = np.unique(np.concatenate(ids), return_inverse=True)
+            if getattr(table, "use_non_lazy_adam", False):
+                touched, places = np.arange(table.rows), np.concatenate(ids)
             summed = np.zeros((len(touched), table.dimension))
             np.add.at(summed, places, np.concatenate(terms))
             rate = table.rate if table.tag is None else learning_rates[table.tag]
@@ -215,6 +210,11 @@ class State:
     ) -> None:
         self._load(table, shard_id, parameters, accumulators)
 
+    def load_tpu_embedding_adagrad_momentum_parameters(
+        self, table: int, shard_id: int, parameters: Array, accumulators: Array, momenta: Array
+    ) -> None:
+        self._load(table, shard_id, parameters, accumulators, momenta)
+
     def load_tpu_embedding_adam_parameters(
         self, table: int, shard_id: int, parameters: Array, momenta: Array, velocities: Array
     ) -> None:
@@ -233,6 +233,7 @@ class State:
 
     retrieve_tpu_embedding_stochastic_gradient_descent_parameters = _retrieve
     retrieve_tpu_embedding_adagrad_parameters = _retrieve
+    retrieve_tpu_embedding_adagrad_momentum_parameters = _retrieve
     retrieve_tpu_embedding_adam_parameters = _retrieve
     retrieve_tpu_embedding_ftrl_parameters = _retrieve
 
@@ -249,6 +250,9 @@ class State:
 
     def queued_batches(self) -> int:
         return len(self.queues[self.ordinal])
+
+    def queue_room(self, ordinal: int) -> int:
+        return self.limit - len(self.queues[ordinal])
 
     def gradients_due(self) -> bool:
         return self.ordinal in self.received and self.received[self.ordinal].training
@@ -274,6 +278,14 @@ class State:
     def embedding_cores(self, _: int) -> Iterator[None]:
         """Their number changes only the layout of the data."""
         yield
+
+    @contextmanager
+    def queue_limit(self, batches: int) -> Iterator[None]:
+        self.next_limit, outer = batches, self.next_limit
+        try:
+            yield
+        finally:
+            self.next_limit = outer
 
     def observations(self) -> list[Call]:
         """A queue cannot be seen without taking from it, so scenarios end by emptying them."""

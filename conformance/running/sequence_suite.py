@@ -114,7 +114,10 @@ class SequenceSuite(Suite[Sequence]):
             # Without an engine there is no state to look at between the calls.
             if (broken and not own.is_binding) or (op.effects and not own.backend.has_engine):
                 continue
-            eager_only = bool(op.effects and op.effects.eager_only)
+            # A graph that calls an op back wraps all its errors, so those are judged eagerly.
+            eager_only = op.effects is not None and (
+                op.effects.refuses(mode) or (op.effects.in_graphs and bool(broken))
+            )
             traceable = (
                 mode.traces
                 and applies(expectation, mode, own)

@@ -15,22 +15,27 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.jax.support import Call, ShardedTable, Tensor, asarray, checked, shard_table
 
 __all__ = [
-    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "QuantizeResult",
+    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "EmbeddingEngine",
+    "QuantizeResult", "RetrieveTpuEmbeddingAdagradMomentumParametersResult",
     "RetrieveTpuEmbeddingAdagradParametersResult", "RetrieveTpuEmbeddingAdamParametersResult",
     "RetrieveTpuEmbeddingFtrlParametersResult", "ShardedTable", "SplitDedupDataResult",
     "TopKResult", "UniqueResult", "asarray", "attention", "bincount", "checked",
     "collapse_repeated", "configure_tpu_embedding", "cross_entropy", "ctc_greedy_decode",
     "ctc_loss", "ctc_unique_labels", "dequantize",
+    "dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch",
     "dynamic_enqueue_tpu_embedding_ragged_tensor_batch", "embedding_lookup",
     "embedding_lookup_ragged", "embedding_lookup_unique",
-    "enqueue_tpu_embedding_ragged_tensor_batch", "gather", "gather_nd", "gelu",
-    "is_tpu_embedding_initialized", "layer_norm", "linear_cross_entropy",
+    "enqueue_tpu_embedding_arbitrary_tensor_batch", "enqueue_tpu_embedding_integer_batch",
+    "enqueue_tpu_embedding_ragged_tensor_batch", "enqueue_tpu_embedding_sparse_tensor_batch",
+    "gather", "gather_nd", "gelu", "is_tpu_embedding_initialized", "layer_norm",
+    "linear_cross_entropy", "load_tpu_embedding_adagrad_momentum_parameters",
     "load_tpu_embedding_adagrad_parameters", "load_tpu_embedding_adam_parameters",
     "load_tpu_embedding_ftrl_parameters",
     "load_tpu_embedding_stochastic_gradient_descent_parameters", "matmul", "merge_dedup_data",
     "one_hot", "paged_attention", "quantize", "ragged_dot", "recv_tpu_embedding_activations",
-    "resource_gather", "retrieve_tpu_embedding_adagrad_parameters",
-    "retrieve_tpu_embedding_adam_parameters", "retrieve_tpu_embedding_ftrl_parameters",
+    "resource_gather", "retrieve_tpu_embedding_adagrad_momentum_parameters",
+    "retrieve_tpu_embedding_adagrad_parameters", "retrieve_tpu_embedding_adam_parameters",
+    "retrieve_tpu_embedding_ftrl_parameters",
     "retrieve_tpu_embedding_stochastic_gradient_descent_parameters", "rms_norm", "rope",
     "scatter_nd_add", "scatter_nd_update", "searchsorted", "segment_max", "segment_mean",
     "segment_min", "segment_sum", "send_tpu_embedding_gradients", "shard_table", "softmax",
@@ -79,6 +84,15 @@ class UniqueResult(NamedTuple):
     y: Tensor
     idx: Tensor
     count: Tensor  # type: ignore[assignment, unused-ignore]
+
+
+@Call.result_class
+class RetrieveTpuEmbeddingAdagradMomentumParametersResult(NamedTuple):
+    """The outputs of `retrieve_tpu_embedding_adagrad_momentum_parameters`."""
+
+    parameters: Tensor
+    accumulators: Tensor
+    momenta: Tensor
 
 
 @Call.result_class
@@ -132,13 +146,17 @@ if TYPE_CHECKING:
     from ._ordering import searchsorted, top_k, unique
     from ._segment import bincount, segment_max, segment_mean, segment_min, segment_sum
     from ._tpu_embedding import (
-        configure_tpu_embedding, dynamic_enqueue_tpu_embedding_ragged_tensor_batch,
-        enqueue_tpu_embedding_ragged_tensor_batch, is_tpu_embedding_initialized,
+        configure_tpu_embedding, dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch,
+        dynamic_enqueue_tpu_embedding_ragged_tensor_batch,
+        enqueue_tpu_embedding_arbitrary_tensor_batch, enqueue_tpu_embedding_integer_batch,
+        enqueue_tpu_embedding_ragged_tensor_batch, enqueue_tpu_embedding_sparse_tensor_batch,
+        is_tpu_embedding_initialized, load_tpu_embedding_adagrad_momentum_parameters,
         load_tpu_embedding_adagrad_parameters, load_tpu_embedding_adam_parameters,
         load_tpu_embedding_ftrl_parameters,
         load_tpu_embedding_stochastic_gradient_descent_parameters, merge_dedup_data,
-        recv_tpu_embedding_activations, retrieve_tpu_embedding_adagrad_parameters,
-        retrieve_tpu_embedding_adam_parameters, retrieve_tpu_embedding_ftrl_parameters,
+        recv_tpu_embedding_activations, retrieve_tpu_embedding_adagrad_momentum_parameters,
+        retrieve_tpu_embedding_adagrad_parameters, retrieve_tpu_embedding_adam_parameters,
+        retrieve_tpu_embedding_ftrl_parameters,
         retrieve_tpu_embedding_stochastic_gradient_descent_parameters, send_tpu_embedding_gradients,
         split_dedup_data, xla_recv_tpu_embedding_activations,
         xla_recv_tpu_embedding_deduplication_data, xla_send_tpu_embedding_gradients,
@@ -147,6 +165,7 @@ if TYPE_CHECKING:
         attention, cross_entropy, dequantize, gelu, layer_norm, linear_cross_entropy, matmul,
         paged_attention, quantize, ragged_dot, rms_norm, rope, softmax, swiglu,
     )
+    from opspec._engines.on_jax import EmbeddingEngine
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._ctc": ["collapse_repeated", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels"],
@@ -158,13 +177,18 @@ else:
         "._ordering": ["searchsorted", "top_k", "unique"],
         "._segment": ["bincount", "segment_max", "segment_mean", "segment_min", "segment_sum"],
         "._tpu_embedding": [
-            "configure_tpu_embedding", "dynamic_enqueue_tpu_embedding_ragged_tensor_batch",
-            "enqueue_tpu_embedding_ragged_tensor_batch", "is_tpu_embedding_initialized",
+            "configure_tpu_embedding", "dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch",
+            "dynamic_enqueue_tpu_embedding_ragged_tensor_batch",
+            "enqueue_tpu_embedding_arbitrary_tensor_batch", "enqueue_tpu_embedding_integer_batch",
+            "enqueue_tpu_embedding_ragged_tensor_batch",
+            "enqueue_tpu_embedding_sparse_tensor_batch", "is_tpu_embedding_initialized",
+            "load_tpu_embedding_adagrad_momentum_parameters",
             "load_tpu_embedding_adagrad_parameters", "load_tpu_embedding_adam_parameters",
             "load_tpu_embedding_ftrl_parameters",
             "load_tpu_embedding_stochastic_gradient_descent_parameters", "merge_dedup_data",
-            "recv_tpu_embedding_activations", "retrieve_tpu_embedding_adagrad_parameters",
-            "retrieve_tpu_embedding_adam_parameters", "retrieve_tpu_embedding_ftrl_parameters",
+            "recv_tpu_embedding_activations", "retrieve_tpu_embedding_adagrad_momentum_parameters",
+            "retrieve_tpu_embedding_adagrad_parameters", "retrieve_tpu_embedding_adam_parameters",
+            "retrieve_tpu_embedding_ftrl_parameters",
             "retrieve_tpu_embedding_stochastic_gradient_descent_parameters",
             "send_tpu_embedding_gradients", "split_dedup_data",
             "xla_recv_tpu_embedding_activations", "xla_recv_tpu_embedding_deduplication_data",
@@ -175,4 +199,5 @@ else:
             "linear_cross_entropy", "matmul", "paged_attention", "quantize", "ragged_dot",
             "rms_norm", "rope", "softmax", "swiglu",
         ],
+        "opspec._engines.on_jax": ["EmbeddingEngine"],
     })

@@ -11,6 +11,7 @@ from opspec.runtimes.common import tpu_embedding as _queries
 from opspec.runtimes.shapes import Call, DTypeLike, ShapeDtype, TensorLike
 
 from . import (
+    RetrieveTpuEmbeddingAdagradMomentumParametersResult,
     RetrieveTpuEmbeddingAdagradParametersResult, RetrieveTpuEmbeddingAdamParametersResult,
     RetrieveTpuEmbeddingFtrlParametersResult, SplitDedupDataResult,
 )
@@ -18,6 +19,7 @@ from . import (
 _FLOAT16_OR_BFLOAT16_OR_FLOAT32 = ("float16", "bfloat16", "float32")
 _FLOAT32 = ("float32",)
 _FLOAT32_OR_FLOAT64 = ("float32", "float64")
+_INT32 = ("int32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT32_OR_INT64_OR_UINT32_OR_UINT64 = ("int32", "int64", "uint32", "uint64")
 
@@ -36,35 +38,18 @@ def configure_tpu_embedding(config: Any, name: str | None = None) -> None:
             )
 
 
-def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
-    sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+def dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch(
+    sample_indices_or_row_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
     aggregation_weights: Sequence[TensorLike], mode_override: str, device_ordinal: int,
-    table_ids: Sequence[int], combiners: Sequence[str] = (),
-    max_sequence_lengths: Sequence[int] = (), num_features: Sequence[int] = (),
-    name: str | None = None,
+    combiners: Sequence[str] | None = (), name: str | None = None,
 ) -> None:
-    """The shapes and dtypes of the outputs of `dynamic_enqueue_tpu_embedding_ragged_tensor_batch`.
+    """The shapes and dtypes of the outputs of
+    `dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch`.
 
-    Queue a batch of ragged ids for a core that is chosen at run time.
+    Queue a batch of dense, ragged and sparse ids for a core that is chosen at run time.
     """
-    with Call("dynamic_enqueue_tpu_embedding_ragged_tensor_batch", name) as _call:
+    with Call("dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch", name) as _call:
         _ok: Any
-        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
-        if len(sample_splits) < 1:
-            raise _call.error(
-                InvalidArgumentError, "sample-splits-min-count",
-                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
-            )
-        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
-        _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
-        T1 = _sample_splits_dtype[0]
-        for i in range(len(sample_splits)):
-            if _sample_splits_dtype[i] != T1:
-                raise _call.error(
-                    DTypeError, "sample-splits-same-dtype",
-                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
-                    _sample_splits_dtype[i], T1,
-                )
         embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
         if len(embedding_indices) < 1:
             raise _call.error(
@@ -100,12 +85,32 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                     "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
                     _aggregation_weights_dtype[i], T3,
                 )
+        sample_indices_or_row_splits = _call.tensors(
+            "sample_indices_or_row_splits", sample_indices_or_row_splits, _INT32_OR_INT64,
+        )
+        if len(sample_indices_or_row_splits) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-indices-or-row-splits-min-count",
+                "sample_indices_or_row_splits has {} tensors, but needs at least 1",
+                len(sample_indices_or_row_splits),
+            )
+        _call.check_dtype(
+            "sample_indices_or_row_splits", sample_indices_or_row_splits, _INT32_OR_INT64,
+        )
+        _sample_indices_or_row_splits_dtype = [_call.dtype(_item) for _item in sample_indices_or_row_splits]
+        T1 = _sample_indices_or_row_splits_dtype[0]
+        for i in range(len(sample_indices_or_row_splits)):
+            if _sample_indices_or_row_splits_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-indices-or-row-splits-same-dtype",
+                    "sample_indices_or_row_splits[{}] has dtype {}, but "
+                    "sample_indices_or_row_splits[0] has {}", i,
+                    _sample_indices_or_row_splits_dtype[i], T1,
+                )
         mode_override = _call.attr("mode_override", mode_override, "str")
         device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
-        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        combiners = () if combiners is None else combiners
         combiners = _call.attr("combiners", combiners, "list[str]")
-        max_sequence_lengths = _call.attr("max_sequence_lengths", max_sequence_lengths, "list[int]")
-        num_features = _call.attr("num_features", num_features, "list[int]")
         if mode_override not in ("unspecified", "inference", "train", "training"):
             raise _call.error(
                 InvalidArgumentError, "mode-override-choice",
@@ -117,68 +122,24 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                 InvalidArgumentError, "device-ordinal-range",
                 "device_ordinal is {}, but must be at least -1", device_ordinal,
             )
-        for i in range(len(table_ids)):
-            if table_ids[i] < 0:
-                raise _call.error(
-                    InvalidArgumentError, "table-ids-range",
-                    "table_ids[{}] is {}, but must be at least 0", i, table_ids[i],
-                )
-        inputs = len(sample_splits)
-        if len(table_ids) != inputs:
-            raise _call.error(
-                InvalidArgumentError, "table-ids-valid",
-                "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
-            )
         for i in range(len(combiners)):
             if combiners[i] not in ("sum", "mean", "sqrtn"):
                 raise _call.error(
                     InvalidArgumentError, "combiners-choice",
                     "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
                 )
-        for i in range(len(max_sequence_lengths)):
-            if max_sequence_lengths[i] < 0:
-                raise _call.error(
-                    InvalidArgumentError, "max-sequence-lengths-range",
-                    "max_sequence_lengths[{}] is {}, but must be at least 0", i,
-                    max_sequence_lengths[i],
-                )
-        if len(max_sequence_lengths) not in (0, inputs):
-            raise _call.error(
-                InvalidArgumentError, "max-sequence-lengths-valid",
-                "max_sequence_lengths has {} entries, but there are {} inputs",
-                len(max_sequence_lengths), inputs,
-            )
-        for i in range(len(num_features)):
-            if num_features[i] < 1:
-                raise _call.error(
-                    InvalidArgumentError, "num-features-range",
-                    "num_features[{}] is {}, but must be at least 1", i, num_features[i],
-                )
-        if len(num_features) not in (0, inputs):
-            raise _call.error(
-                InvalidArgumentError, "num-features-valid",
-                "num_features has {} entries, but there are {} inputs", len(num_features), inputs,
-            )
-        if len(embedding_indices) != len(sample_splits):
+        if len(embedding_indices) != len(sample_indices_or_row_splits):
             raise _call.error(
                 InvalidArgumentError, "embedding-indices-count",
                 "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
-                len(sample_splits),
+                len(sample_indices_or_row_splits),
             )
-        if len(aggregation_weights) != len(sample_splits):
+        if len(aggregation_weights) != len(sample_indices_or_row_splits):
             raise _call.error(
                 InvalidArgumentError, "aggregation-weights-count",
                 "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
-                len(sample_splits),
+                len(sample_indices_or_row_splits),
             )
-        _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
-        for i in range(len(sample_splits)):
-            if len(_sample_splits_shape[i]) != 1:
-                raise _call.error(
-                    ShapeError, "sample-splits-rank",
-                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
-                    _sample_splits_shape[i],
-                )
         _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
         for i in range(len(embedding_indices)):
             if len(_embedding_indices_shape[i]) != 1:
@@ -197,6 +158,24 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                     _aggregation_weights_shape[i],
                 )
         weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_indices_or_row_splits_shape = [_call.shape(_item) for _item in sample_indices_or_row_splits]
+        for i in range(len(sample_indices_or_row_splits)):
+            if len(_sample_indices_or_row_splits_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError, "sample-indices-or-row-splits-rank",
+                    "sample_indices_or_row_splits[{}] has shape {}, but [index_count, columns...] "
+                    "needs rank at least 1", i, _sample_indices_or_row_splits_shape[i],
+                )
+        index_count = tuple(_sample_indices_or_row_splits_shape[i][0] for i in range(len(sample_indices_or_row_splits)))
+        columns = tuple(_sample_indices_or_row_splits_shape[i][1:] for i in range(len(sample_indices_or_row_splits)))
+        inputs = len(embedding_indices)
+        sparse = tuple(k for k in range(inputs) if _call.known(_call.both(index_count[k] > 0, lambda: len(columns[k]) > 0), "index_count, k, columns"))
+        for i in sparse:
+            if not _call.holds(_ok := index_count[i] == id_count[i]):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-per-id", "input {} has {} indices, but {} ids", i,
+                    index_count[i], id_count[i],
+                )
         for i in range(inputs):
             if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
                 _call.enforce_shape(
@@ -206,35 +185,19 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                 )
 
 
-def enqueue_tpu_embedding_ragged_tensor_batch(
+def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
-    aggregation_weights: Sequence[TensorLike], mode_override: str, table_ids: Sequence[int],
-    device_ordinal: int = -1, combiners: Sequence[str] = (),
-    max_sequence_lengths: Sequence[int] = (), num_features: Sequence[int] = (),
+    aggregation_weights: Sequence[TensorLike], mode_override: str, device_ordinal: int,
+    table_ids: Sequence[int], combiners: Sequence[str] | None = (),
+    max_sequence_lengths: Sequence[int] | None = (), num_features: Sequence[int] | None = (),
     name: str | None = None,
 ) -> None:
-    """The shapes and dtypes of the outputs of `enqueue_tpu_embedding_ragged_tensor_batch`.
+    """The shapes and dtypes of the outputs of `dynamic_enqueue_tpu_embedding_ragged_tensor_batch`.
 
-    Queue a batch of ragged ids for the embedding engine.
+    Queue a batch of ragged ids for a core that is chosen at run time.
     """
-    with Call("enqueue_tpu_embedding_ragged_tensor_batch", name) as _call:
+    with Call("dynamic_enqueue_tpu_embedding_ragged_tensor_batch", name) as _call:
         _ok: Any
-        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
-        if len(sample_splits) < 1:
-            raise _call.error(
-                InvalidArgumentError, "sample-splits-min-count",
-                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
-            )
-        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
-        _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
-        T1 = _sample_splits_dtype[0]
-        for i in range(len(sample_splits)):
-            if _sample_splits_dtype[i] != T1:
-                raise _call.error(
-                    DTypeError, "sample-splits-same-dtype",
-                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
-                    _sample_splits_dtype[i], T1,
-                )
         embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
         if len(embedding_indices) < 1:
             raise _call.error(
@@ -270,11 +233,30 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                     "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
                     _aggregation_weights_dtype[i], T3,
                 )
+        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
+        if len(sample_splits) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-splits-min-count",
+                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
+            )
+        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
+        _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
+        T1 = _sample_splits_dtype[0]
+        for i in range(len(sample_splits)):
+            if _sample_splits_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-splits-same-dtype",
+                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
+                    _sample_splits_dtype[i], T1,
+                )
         mode_override = _call.attr("mode_override", mode_override, "str")
         device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
-        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        combiners = () if combiners is None else combiners
         combiners = _call.attr("combiners", combiners, "list[str]")
+        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        max_sequence_lengths = () if max_sequence_lengths is None else max_sequence_lengths
         max_sequence_lengths = _call.attr("max_sequence_lengths", max_sequence_lengths, "list[int]")
+        num_features = () if num_features is None else num_features
         num_features = _call.attr("num_features", num_features, "list[int]")
         if mode_override not in ("unspecified", "inference", "train", "training"):
             raise _call.error(
@@ -287,6 +269,12 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 InvalidArgumentError, "device-ordinal-range",
                 "device_ordinal is {}, but must be at least -1", device_ordinal,
             )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
         for i in range(len(table_ids)):
             if table_ids[i] < 0:
                 raise _call.error(
@@ -299,12 +287,6 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 InvalidArgumentError, "table-ids-valid",
                 "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
             )
-        for i in range(len(combiners)):
-            if combiners[i] not in ("sum", "mean", "sqrtn"):
-                raise _call.error(
-                    InvalidArgumentError, "combiners-choice",
-                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
-                )
         for i in range(len(max_sequence_lengths)):
             if max_sequence_lengths[i] < 0:
                 raise _call.error(
@@ -341,14 +323,6 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
                 len(sample_splits),
             )
-        _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
-        for i in range(len(sample_splits)):
-            if len(_sample_splits_shape[i]) != 1:
-                raise _call.error(
-                    ShapeError, "sample-splits-rank",
-                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
-                    _sample_splits_shape[i],
-                )
         _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
         for i in range(len(embedding_indices)):
             if len(_embedding_indices_shape[i]) != 1:
@@ -367,6 +341,552 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                     _aggregation_weights_shape[i],
                 )
         weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
+        for i in range(len(sample_splits)):
+            if len(_sample_splits_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "sample-splits-rank",
+                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
+                    _sample_splits_shape[i],
+                )
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
+                _call.enforce_shape(
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
+                )
+
+
+def enqueue_tpu_embedding_arbitrary_tensor_batch(
+    sample_indices_or_row_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, device_ordinal: int = -1,
+    combiners: Sequence[str] | None = (), name: str | None = None,
+) -> None:
+    """The shapes and dtypes of the outputs of `enqueue_tpu_embedding_arbitrary_tensor_batch`.
+
+    Queue a batch of dense, ragged and sparse ids for the embedding engine.
+    """
+    with Call("enqueue_tpu_embedding_arbitrary_tensor_batch", name) as _call:
+        _ok: Any
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        if len(embedding_indices) < 1:
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
+            )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
+        T2 = _embedding_indices_dtype[0]
+        for i in range(len(embedding_indices)):
+            if _embedding_indices_dtype[i] != T2:
+                raise _call.error(
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
+                )
+        aggregation_weights = _call.tensors(
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
+        )
+        if len(aggregation_weights) < 1:
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-min-count",
+                "aggregation_weights has {} tensors, but needs at least 1",
+                len(aggregation_weights),
+            )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
+        _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
+        T3 = _aggregation_weights_dtype[0]
+        for i in range(len(aggregation_weights)):
+            if _aggregation_weights_dtype[i] != T3:
+                raise _call.error(
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
+                )
+        sample_indices_or_row_splits = _call.tensors(
+            "sample_indices_or_row_splits", sample_indices_or_row_splits, _INT32_OR_INT64,
+        )
+        if len(sample_indices_or_row_splits) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-indices-or-row-splits-min-count",
+                "sample_indices_or_row_splits has {} tensors, but needs at least 1",
+                len(sample_indices_or_row_splits),
+            )
+        _call.check_dtype(
+            "sample_indices_or_row_splits", sample_indices_or_row_splits, _INT32_OR_INT64,
+        )
+        _sample_indices_or_row_splits_dtype = [_call.dtype(_item) for _item in sample_indices_or_row_splits]
+        T1 = _sample_indices_or_row_splits_dtype[0]
+        for i in range(len(sample_indices_or_row_splits)):
+            if _sample_indices_or_row_splits_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-indices-or-row-splits-same-dtype",
+                    "sample_indices_or_row_splits[{}] has dtype {}, but "
+                    "sample_indices_or_row_splits[0] has {}", i,
+                    _sample_indices_or_row_splits_dtype[i], T1,
+                )
+        mode_override = _call.attr("mode_override", mode_override, "str")
+        device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
+        combiners = () if combiners is None else combiners
+        combiners = _call.attr("combiners", combiners, "list[str]")
+        if mode_override not in ("unspecified", "inference", "train", "training"):
+            raise _call.error(
+                InvalidArgumentError, "mode-override-choice",
+                "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
+                "'training'", mode_override,
+            )
+        if device_ordinal < -1:
+            raise _call.error(
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
+            )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
+        if len(embedding_indices) != len(sample_indices_or_row_splits):
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
+                len(sample_indices_or_row_splits),
+            )
+        if len(aggregation_weights) != len(sample_indices_or_row_splits):
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
+                len(sample_indices_or_row_splits),
+            )
+        _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
+        for i in range(len(embedding_indices)):
+            if len(_embedding_indices_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
+                    _embedding_indices_shape[i],
+                )
+        id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
+        _aggregation_weights_shape = [_call.shape(_item) for _item in aggregation_weights]
+        for i in range(len(aggregation_weights)):
+            if len(_aggregation_weights_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
+                    _aggregation_weights_shape[i],
+                )
+        weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_indices_or_row_splits_shape = [_call.shape(_item) for _item in sample_indices_or_row_splits]
+        for i in range(len(sample_indices_or_row_splits)):
+            if len(_sample_indices_or_row_splits_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError, "sample-indices-or-row-splits-rank",
+                    "sample_indices_or_row_splits[{}] has shape {}, but [index_count, columns...] "
+                    "needs rank at least 1", i, _sample_indices_or_row_splits_shape[i],
+                )
+        index_count = tuple(_sample_indices_or_row_splits_shape[i][0] for i in range(len(sample_indices_or_row_splits)))
+        columns = tuple(_sample_indices_or_row_splits_shape[i][1:] for i in range(len(sample_indices_or_row_splits)))
+        inputs = len(embedding_indices)
+        sparse = tuple(k for k in range(inputs) if _call.known(_call.both(index_count[k] > 0, lambda: len(columns[k]) > 0), "index_count, k, columns"))
+        for i in sparse:
+            if not _call.holds(_ok := index_count[i] == id_count[i]):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-per-id", "input {} has {} indices, but {} ids", i,
+                    index_count[i], id_count[i],
+                )
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
+                _call.enforce_shape(
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
+                )
+
+
+def enqueue_tpu_embedding_integer_batch(
+    batch: Sequence[TensorLike], mode_override: str, device_ordinal: int = -1,
+    name: str | None = None,
+) -> None:
+    """The shapes and dtypes of the outputs of `enqueue_tpu_embedding_integer_batch`.
+
+    Queue a batch with one id for each row of the activations.
+    """
+    with Call("enqueue_tpu_embedding_integer_batch", name) as _call:
+        batch = _call.tensors("batch", batch, _INT32)
+        if len(batch) < 1:
+            raise _call.error(
+                InvalidArgumentError, "batch-min-count",
+                "batch has {} tensors, but needs at least 1", len(batch),
+            )
+        _call.check_dtype("batch", batch, _INT32)
+        mode_override = _call.attr("mode_override", mode_override, "str")
+        device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
+        if mode_override not in ("unspecified", "inference", "train", "training"):
+            raise _call.error(
+                InvalidArgumentError, "mode-override-choice",
+                "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
+                "'training'", mode_override,
+            )
+        if device_ordinal < -1:
+            raise _call.error(
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
+            )
+        _batch_shape = [_call.shape(_item) for _item in batch]
+        for i in range(len(batch)):
+            if len(_batch_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "batch-rank", "batch[{}] has shape {}, but [id_count] needs rank 1",
+                    i, _batch_shape[i],
+                )
+
+
+def enqueue_tpu_embedding_ragged_tensor_batch(
+    sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, table_ids: Sequence[int],
+    device_ordinal: int = -1, combiners: Sequence[str] | None = (),
+    max_sequence_lengths: Sequence[int] | None = (), num_features: Sequence[int] | None = (),
+    name: str | None = None,
+) -> None:
+    """The shapes and dtypes of the outputs of `enqueue_tpu_embedding_ragged_tensor_batch`.
+
+    Queue a batch of ragged ids for the embedding engine.
+    """
+    with Call("enqueue_tpu_embedding_ragged_tensor_batch", name) as _call:
+        _ok: Any
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        if len(embedding_indices) < 1:
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
+            )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
+        T2 = _embedding_indices_dtype[0]
+        for i in range(len(embedding_indices)):
+            if _embedding_indices_dtype[i] != T2:
+                raise _call.error(
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
+                )
+        aggregation_weights = _call.tensors(
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
+        )
+        if len(aggregation_weights) < 1:
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-min-count",
+                "aggregation_weights has {} tensors, but needs at least 1",
+                len(aggregation_weights),
+            )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
+        _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
+        T3 = _aggregation_weights_dtype[0]
+        for i in range(len(aggregation_weights)):
+            if _aggregation_weights_dtype[i] != T3:
+                raise _call.error(
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
+                )
+        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
+        if len(sample_splits) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-splits-min-count",
+                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
+            )
+        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
+        _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
+        T1 = _sample_splits_dtype[0]
+        for i in range(len(sample_splits)):
+            if _sample_splits_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-splits-same-dtype",
+                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
+                    _sample_splits_dtype[i], T1,
+                )
+        mode_override = _call.attr("mode_override", mode_override, "str")
+        device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
+        combiners = () if combiners is None else combiners
+        combiners = _call.attr("combiners", combiners, "list[str]")
+        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        max_sequence_lengths = () if max_sequence_lengths is None else max_sequence_lengths
+        max_sequence_lengths = _call.attr("max_sequence_lengths", max_sequence_lengths, "list[int]")
+        num_features = () if num_features is None else num_features
+        num_features = _call.attr("num_features", num_features, "list[int]")
+        if mode_override not in ("unspecified", "inference", "train", "training"):
+            raise _call.error(
+                InvalidArgumentError, "mode-override-choice",
+                "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
+                "'training'", mode_override,
+            )
+        if device_ordinal < -1:
+            raise _call.error(
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
+            )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
+        for i in range(len(table_ids)):
+            if table_ids[i] < 0:
+                raise _call.error(
+                    InvalidArgumentError, "table-ids-range",
+                    "table_ids[{}] is {}, but must be at least 0", i, table_ids[i],
+                )
+        inputs = len(sample_splits)
+        if len(table_ids) != inputs:
+            raise _call.error(
+                InvalidArgumentError, "table-ids-valid",
+                "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
+            )
+        for i in range(len(max_sequence_lengths)):
+            if max_sequence_lengths[i] < 0:
+                raise _call.error(
+                    InvalidArgumentError, "max-sequence-lengths-range",
+                    "max_sequence_lengths[{}] is {}, but must be at least 0", i,
+                    max_sequence_lengths[i],
+                )
+        if len(max_sequence_lengths) not in (0, inputs):
+            raise _call.error(
+                InvalidArgumentError, "max-sequence-lengths-valid",
+                "max_sequence_lengths has {} entries, but there are {} inputs",
+                len(max_sequence_lengths), inputs,
+            )
+        for i in range(len(num_features)):
+            if num_features[i] < 1:
+                raise _call.error(
+                    InvalidArgumentError, "num-features-range",
+                    "num_features[{}] is {}, but must be at least 1", i, num_features[i],
+                )
+        if len(num_features) not in (0, inputs):
+            raise _call.error(
+                InvalidArgumentError, "num-features-valid",
+                "num_features has {} entries, but there are {} inputs", len(num_features), inputs,
+            )
+        if len(embedding_indices) != len(sample_splits):
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
+                len(sample_splits),
+            )
+        if len(aggregation_weights) != len(sample_splits):
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
+                len(sample_splits),
+            )
+        _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
+        for i in range(len(embedding_indices)):
+            if len(_embedding_indices_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
+                    _embedding_indices_shape[i],
+                )
+        id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
+        _aggregation_weights_shape = [_call.shape(_item) for _item in aggregation_weights]
+        for i in range(len(aggregation_weights)):
+            if len(_aggregation_weights_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
+                    _aggregation_weights_shape[i],
+                )
+        weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
+        for i in range(len(sample_splits)):
+            if len(_sample_splits_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "sample-splits-rank",
+                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
+                    _sample_splits_shape[i],
+                )
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
+                _call.enforce_shape(
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
+                )
+
+
+def enqueue_tpu_embedding_sparse_tensor_batch(
+    sample_indices: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, table_ids: Sequence[int],
+    device_ordinal: int = -1, combiners: Sequence[str] | None = (),
+    max_sequence_lengths: Sequence[int] | None = (), num_features: Sequence[int] | None = (),
+    name: str | None = None,
+) -> None:
+    """The shapes and dtypes of the outputs of `enqueue_tpu_embedding_sparse_tensor_batch`.
+
+    Queue a batch of sparse ids for the embedding engine.
+    """
+    with Call("enqueue_tpu_embedding_sparse_tensor_batch", name) as _call:
+        _ok: Any
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        if len(embedding_indices) < 1:
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
+            )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
+        T2 = _embedding_indices_dtype[0]
+        for i in range(len(embedding_indices)):
+            if _embedding_indices_dtype[i] != T2:
+                raise _call.error(
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
+                )
+        aggregation_weights = _call.tensors(
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
+        )
+        if len(aggregation_weights) < 1:
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-min-count",
+                "aggregation_weights has {} tensors, but needs at least 1",
+                len(aggregation_weights),
+            )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
+        _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
+        T3 = _aggregation_weights_dtype[0]
+        for i in range(len(aggregation_weights)):
+            if _aggregation_weights_dtype[i] != T3:
+                raise _call.error(
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
+                )
+        sample_indices = _call.tensors("sample_indices", sample_indices, _INT32_OR_INT64)
+        if len(sample_indices) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-indices-min-count",
+                "sample_indices has {} tensors, but needs at least 1", len(sample_indices),
+            )
+        _call.check_dtype("sample_indices", sample_indices, _INT32_OR_INT64)
+        _sample_indices_dtype = [_call.dtype(_item) for _item in sample_indices]
+        T1 = _sample_indices_dtype[0]
+        for i in range(len(sample_indices)):
+            if _sample_indices_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-indices-same-dtype",
+                    "sample_indices[{}] has dtype {}, but sample_indices[0] has {}", i,
+                    _sample_indices_dtype[i], T1,
+                )
+        mode_override = _call.attr("mode_override", mode_override, "str")
+        device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
+        combiners = () if combiners is None else combiners
+        combiners = _call.attr("combiners", combiners, "list[str]")
+        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        max_sequence_lengths = () if max_sequence_lengths is None else max_sequence_lengths
+        max_sequence_lengths = _call.attr("max_sequence_lengths", max_sequence_lengths, "list[int]")
+        num_features = () if num_features is None else num_features
+        num_features = _call.attr("num_features", num_features, "list[int]")
+        if mode_override not in ("unspecified", "inference", "train", "training"):
+            raise _call.error(
+                InvalidArgumentError, "mode-override-choice",
+                "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
+                "'training'", mode_override,
+            )
+        if device_ordinal < -1:
+            raise _call.error(
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
+            )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
+        for i in range(len(table_ids)):
+            if table_ids[i] < 0:
+                raise _call.error(
+                    InvalidArgumentError, "table-ids-range",
+                    "table_ids[{}] is {}, but must be at least 0", i, table_ids[i],
+                )
+        inputs = len(embedding_indices)
+        if len(table_ids) != inputs:
+            raise _call.error(
+                InvalidArgumentError, "table-ids-valid",
+                "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
+            )
+        for i in range(len(max_sequence_lengths)):
+            if max_sequence_lengths[i] < 0:
+                raise _call.error(
+                    InvalidArgumentError, "max-sequence-lengths-range",
+                    "max_sequence_lengths[{}] is {}, but must be at least 0", i,
+                    max_sequence_lengths[i],
+                )
+        if len(max_sequence_lengths) not in (0, inputs):
+            raise _call.error(
+                InvalidArgumentError, "max-sequence-lengths-valid",
+                "max_sequence_lengths has {} entries, but there are {} inputs",
+                len(max_sequence_lengths), inputs,
+            )
+        for i in range(len(num_features)):
+            if num_features[i] < 1:
+                raise _call.error(
+                    InvalidArgumentError, "num-features-range",
+                    "num_features[{}] is {}, but must be at least 1", i, num_features[i],
+                )
+        if len(num_features) not in (0, inputs):
+            raise _call.error(
+                InvalidArgumentError, "num-features-valid",
+                "num_features has {} entries, but there are {} inputs", len(num_features), inputs,
+            )
+        if len(embedding_indices) != len(sample_indices):
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
+                len(sample_indices),
+            )
+        if len(aggregation_weights) != len(sample_indices):
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
+                len(sample_indices),
+            )
+        _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
+        for i in range(len(embedding_indices)):
+            if len(_embedding_indices_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
+                    _embedding_indices_shape[i],
+                )
+        id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
+        _aggregation_weights_shape = [_call.shape(_item) for _item in aggregation_weights]
+        for i in range(len(aggregation_weights)):
+            if len(_aggregation_weights_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
+                    _aggregation_weights_shape[i],
+                )
+        weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_indices_shape = [_call.shape(_item) for _item in sample_indices]
+        for i in range(len(sample_indices)):
+            if len(_sample_indices_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError, "sample-indices-rank",
+                    "sample_indices[{}] has shape {}, but [index_count, columns...] needs rank at "
+                    "least 1", i, _sample_indices_shape[i],
+                )
+        columns = tuple(_sample_indices_shape[i][1:] for i in range(len(sample_indices)))
+        for i in range(inputs):
+            if not _call.holds(_ok := len(columns[i]) == 0 or _call.same(columns[i], (2,))):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-form",
+                    "sample_indices[{}] has shape {}, but must be a vector or have 2 columns", i,
+                    _sample_indices_shape[i],
+                )
         for i in range(inputs):
             if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
                 _call.enforce_shape(
@@ -389,6 +909,101 @@ def is_tpu_embedding_initialized(config: Any = "", name: str | None = None) -> A
                 _queries.config_problem(config),
             )
         return None
+
+
+def load_tpu_embedding_adagrad_momentum_parameters(
+    parameters: TensorLike, accumulators: TensorLike, momenta: TensorLike, num_shards: int,
+    shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
+    name: str | None = None,
+) -> None:
+    """The shapes and dtypes of the outputs of `load_tpu_embedding_adagrad_momentum_parameters`.
+
+    Load one shard of a table that Adagrad with momentum trains, with its slots.
+    """
+    with Call("load_tpu_embedding_adagrad_momentum_parameters", name) as _call:
+        _ok: Any
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
+        accumulators = _call.tensor("accumulators", accumulators, _FLOAT32)
+        _call.check_dtype("accumulators", accumulators, _FLOAT32)
+        momenta = _call.tensor("momenta", momenta, _FLOAT32)
+        _call.check_dtype("momenta", momenta, _FLOAT32)
+        config = _call.attr("config", config, "object")
+        num_shards = _call.attr("num_shards", num_shards, "int")
+        shard_id = _call.attr("shard_id", shard_id, "int")
+        table_id = _call.attr("table_id", table_id, "int")
+        table_name = _call.attr("table_name", table_name, "str")
+        if num_shards < 1:
+            raise _call.error(
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
+            )
+        if not 0 <= shard_id < num_shards:
+            raise _call.error(
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
+            )
+        if table_id < -1:
+            raise _call.error(
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
+                table_id,
+            )
+        if (table_id == -1) == (table_name == ""):
+            raise _call.error(
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
+            )
+        _parameters_shape = _call.shape(parameters)
+        if len(_parameters_shape) != 2:
+            raise _call.error(
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
+            )
+        rows = _parameters_shape[0]
+        dimension = _parameters_shape[1]
+        _accumulators_shape = _call.shape(accumulators)
+        if len(_accumulators_shape) != 2:
+            raise _call.error(
+                ShapeError, "accumulators-rank",
+                "accumulators has shape {}, but [rows, dimension] needs rank 2",
+                _accumulators_shape,
+            )
+        if not _call.holds(_ok := _accumulators_shape[0] == rows):
+            _call.enforce_shape(
+                _ok, ShapeError, "accumulators-dim-rows",
+                "accumulators has shape {}, but must match [rows, dimension] with rows = {}",
+                _accumulators_shape, rows,
+            )
+        rows = _call.refine(rows, _accumulators_shape[0])
+        if not _call.holds(_ok := _accumulators_shape[1] == dimension):
+            _call.enforce_shape(
+                _ok, ShapeError, "accumulators-dim-dimension",
+                "accumulators has shape {}, but must match [rows, dimension] with dimension = {}",
+                _accumulators_shape, dimension,
+            )
+        dimension = _call.refine(dimension, _accumulators_shape[1])
+        _momenta_shape = _call.shape(momenta)
+        if len(_momenta_shape) != 2:
+            raise _call.error(
+                ShapeError, "momenta-rank",
+                "momenta has shape {}, but [rows, dimension] needs rank 2", _momenta_shape,
+            )
+        if not _call.holds(_ok := _momenta_shape[0] == rows):
+            _call.enforce_shape(
+                _ok, ShapeError, "momenta-dim-rows",
+                "momenta has shape {}, but must match [rows, dimension] with rows = {}",
+                _momenta_shape, rows,
+            )
+        if not _call.holds(_ok := _momenta_shape[1] == dimension):
+            _call.enforce_shape(
+                _ok, ShapeError, "momenta-dim-dimension",
+                "momenta has shape {}, but must match [rows, dimension] with dimension = {}",
+                _momenta_shape, dimension,
+            )
+        if _queries.is_given(config) and _queries.config_problem(config) != "":
+            raise _call.error(
+                InvalidArgumentError, "config-valid", "config is refused: {}",
+                _queries.config_problem(config),
+            )
 
 
 def load_tpu_embedding_adagrad_parameters(
@@ -798,6 +1413,56 @@ def recv_tpu_embedding_activations(
                 len(shapes),
             )
         return [_call.describe(shapes[i], "float32") for i in range(len(shapes))]
+
+
+def retrieve_tpu_embedding_adagrad_momentum_parameters(
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
+    name: str | None = None,
+) -> RetrieveTpuEmbeddingAdagradMomentumParametersResult:
+    """The shapes and dtypes of the outputs of
+    `retrieve_tpu_embedding_adagrad_momentum_parameters`.
+
+    Retrieve one shard of a table that Adagrad with momentum trains, with its slots.
+    """
+    with Call("retrieve_tpu_embedding_adagrad_momentum_parameters", name) as _call:
+        rows = _call.open_size()
+        dimension = _call.open_size()
+        config = _call.attr("config", config, "object")
+        num_shards = _call.attr("num_shards", num_shards, "int")
+        shard_id = _call.attr("shard_id", shard_id, "int")
+        table_id = _call.attr("table_id", table_id, "int")
+        table_name = _call.attr("table_name", table_name, "str")
+        if num_shards < 1:
+            raise _call.error(
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
+            )
+        if not 0 <= shard_id < num_shards:
+            raise _call.error(
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
+            )
+        if table_id < -1:
+            raise _call.error(
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
+                table_id,
+            )
+        if (table_id == -1) == (table_name == ""):
+            raise _call.error(
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
+            )
+        if _queries.is_given(config) and _queries.config_problem(config) != "":
+            raise _call.error(
+                InvalidArgumentError, "config-valid", "config is refused: {}",
+                _queries.config_problem(config),
+            )
+        stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
+        stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
+        return RetrieveTpuEmbeddingAdagradMomentumParametersResult(
+            _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
+            _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
+            _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
+        )
 
 
 def retrieve_tpu_embedding_adagrad_parameters(

@@ -15,21 +15,26 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.tensorflow.support import Call, Tensor
 
 __all__ = [
-    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "QuantizeResult",
+    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "EmbeddingEngine",
+    "QuantizeResult", "RetrieveTpuEmbeddingAdagradMomentumParametersResult",
     "RetrieveTpuEmbeddingAdagradParametersResult", "RetrieveTpuEmbeddingAdamParametersResult",
-    "RetrieveTpuEmbeddingFtrlParametersResult", "SplitDedupDataResult", "TopKResult",
-    "UniqueResult", "attention", "bincount", "collapse_repeated", "configure_tpu_embedding",
-    "cross_entropy", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels", "dequantize",
+    "RetrieveTpuEmbeddingFtrlParametersResult", "SplitDedupDataResult", "TPUEmbedding",
+    "TopKResult", "UniqueResult", "attention", "bincount", "collapse_repeated",
+    "configure_tpu_embedding", "cross_entropy", "ctc_greedy_decode", "ctc_loss",
+    "ctc_unique_labels", "dequantize", "dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch",
     "dynamic_enqueue_tpu_embedding_ragged_tensor_batch", "embedding_lookup",
     "embedding_lookup_ragged", "embedding_lookup_unique",
-    "enqueue_tpu_embedding_ragged_tensor_batch", "gather", "gather_nd", "gelu",
-    "is_tpu_embedding_initialized", "layer_norm", "linear_cross_entropy",
+    "enqueue_tpu_embedding_arbitrary_tensor_batch", "enqueue_tpu_embedding_integer_batch",
+    "enqueue_tpu_embedding_ragged_tensor_batch", "enqueue_tpu_embedding_sparse_tensor_batch",
+    "gather", "gather_nd", "gelu", "is_tpu_embedding_initialized", "layer_norm",
+    "linear_cross_entropy", "load_tpu_embedding_adagrad_momentum_parameters",
     "load_tpu_embedding_adagrad_parameters", "load_tpu_embedding_adam_parameters",
     "load_tpu_embedding_ftrl_parameters",
     "load_tpu_embedding_stochastic_gradient_descent_parameters", "matmul", "merge_dedup_data",
     "one_hot", "paged_attention", "quantize", "ragged_dot", "recv_tpu_embedding_activations",
-    "resource_gather", "retrieve_tpu_embedding_adagrad_parameters",
-    "retrieve_tpu_embedding_adam_parameters", "retrieve_tpu_embedding_ftrl_parameters",
+    "resource_gather", "retrieve_tpu_embedding_adagrad_momentum_parameters",
+    "retrieve_tpu_embedding_adagrad_parameters", "retrieve_tpu_embedding_adam_parameters",
+    "retrieve_tpu_embedding_ftrl_parameters",
     "retrieve_tpu_embedding_stochastic_gradient_descent_parameters", "rms_norm", "rope",
     "scatter_nd_add", "scatter_nd_update", "searchsorted", "segment_max", "segment_mean",
     "segment_min", "segment_sum", "send_tpu_embedding_gradients", "softmax", "split_dedup_data",
@@ -78,6 +83,15 @@ class UniqueResult(NamedTuple):
     y: Tensor
     idx: Tensor
     count: Tensor  # type: ignore[assignment, unused-ignore]
+
+
+@Call.result_class
+class RetrieveTpuEmbeddingAdagradMomentumParametersResult(NamedTuple):
+    """The outputs of `retrieve_tpu_embedding_adagrad_momentum_parameters`."""
+
+    parameters: Tensor
+    accumulators: Tensor
+    momenta: Tensor
 
 
 @Call.result_class
@@ -131,13 +145,17 @@ if TYPE_CHECKING:
     from ._ordering import searchsorted, top_k, unique
     from ._segment import bincount, segment_max, segment_mean, segment_min, segment_sum
     from ._tpu_embedding import (
-        configure_tpu_embedding, dynamic_enqueue_tpu_embedding_ragged_tensor_batch,
-        enqueue_tpu_embedding_ragged_tensor_batch, is_tpu_embedding_initialized,
+        configure_tpu_embedding, dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch,
+        dynamic_enqueue_tpu_embedding_ragged_tensor_batch,
+        enqueue_tpu_embedding_arbitrary_tensor_batch, enqueue_tpu_embedding_integer_batch,
+        enqueue_tpu_embedding_ragged_tensor_batch, enqueue_tpu_embedding_sparse_tensor_batch,
+        is_tpu_embedding_initialized, load_tpu_embedding_adagrad_momentum_parameters,
         load_tpu_embedding_adagrad_parameters, load_tpu_embedding_adam_parameters,
         load_tpu_embedding_ftrl_parameters,
         load_tpu_embedding_stochastic_gradient_descent_parameters, merge_dedup_data,
-        recv_tpu_embedding_activations, retrieve_tpu_embedding_adagrad_parameters,
-        retrieve_tpu_embedding_adam_parameters, retrieve_tpu_embedding_ftrl_parameters,
+        recv_tpu_embedding_activations, retrieve_tpu_embedding_adagrad_momentum_parameters,
+        retrieve_tpu_embedding_adagrad_parameters, retrieve_tpu_embedding_adam_parameters,
+        retrieve_tpu_embedding_ftrl_parameters,
         retrieve_tpu_embedding_stochastic_gradient_descent_parameters, send_tpu_embedding_gradients,
         split_dedup_data, xla_recv_tpu_embedding_activations,
         xla_recv_tpu_embedding_deduplication_data, xla_send_tpu_embedding_gradients,
@@ -146,6 +164,8 @@ if TYPE_CHECKING:
         attention, cross_entropy, dequantize, gelu, layer_norm, linear_cross_entropy, matmul,
         paged_attention, quantize, ragged_dot, rms_norm, rope, softmax, swiglu,
     )
+    from opspec._engines.mid_level import TPUEmbedding
+    from opspec._engines.on_tensorflow import EmbeddingEngine
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._ctc": ["collapse_repeated", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels"],
@@ -157,13 +177,18 @@ else:
         "._ordering": ["searchsorted", "top_k", "unique"],
         "._segment": ["bincount", "segment_max", "segment_mean", "segment_min", "segment_sum"],
         "._tpu_embedding": [
-            "configure_tpu_embedding", "dynamic_enqueue_tpu_embedding_ragged_tensor_batch",
-            "enqueue_tpu_embedding_ragged_tensor_batch", "is_tpu_embedding_initialized",
+            "configure_tpu_embedding", "dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch",
+            "dynamic_enqueue_tpu_embedding_ragged_tensor_batch",
+            "enqueue_tpu_embedding_arbitrary_tensor_batch", "enqueue_tpu_embedding_integer_batch",
+            "enqueue_tpu_embedding_ragged_tensor_batch",
+            "enqueue_tpu_embedding_sparse_tensor_batch", "is_tpu_embedding_initialized",
+            "load_tpu_embedding_adagrad_momentum_parameters",
             "load_tpu_embedding_adagrad_parameters", "load_tpu_embedding_adam_parameters",
             "load_tpu_embedding_ftrl_parameters",
             "load_tpu_embedding_stochastic_gradient_descent_parameters", "merge_dedup_data",
-            "recv_tpu_embedding_activations", "retrieve_tpu_embedding_adagrad_parameters",
-            "retrieve_tpu_embedding_adam_parameters", "retrieve_tpu_embedding_ftrl_parameters",
+            "recv_tpu_embedding_activations", "retrieve_tpu_embedding_adagrad_momentum_parameters",
+            "retrieve_tpu_embedding_adagrad_parameters", "retrieve_tpu_embedding_adam_parameters",
+            "retrieve_tpu_embedding_ftrl_parameters",
             "retrieve_tpu_embedding_stochastic_gradient_descent_parameters",
             "send_tpu_embedding_gradients", "split_dedup_data",
             "xla_recv_tpu_embedding_activations", "xla_recv_tpu_embedding_deduplication_data",
@@ -174,4 +199,6 @@ else:
             "linear_cross_entropy", "matmul", "paged_attention", "quantize", "ragged_dot",
             "rms_norm", "rope", "softmax", "swiglu",
         ],
+        "opspec._engines.mid_level": ["TPUEmbedding"],
+        "opspec._engines.on_tensorflow": ["EmbeddingEngine"],
     })

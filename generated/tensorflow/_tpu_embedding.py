@@ -12,6 +12,7 @@ from opspec.runtimes.tensorflow import tpu_embedding as _kernels
 from opspec.runtimes.tensorflow.support import Call, DTypeLike, Tensor, TensorLike
 
 from . import (
+    RetrieveTpuEmbeddingAdagradMomentumParametersResult,
     RetrieveTpuEmbeddingAdagradParametersResult, RetrieveTpuEmbeddingAdamParametersResult,
     RetrieveTpuEmbeddingFtrlParametersResult, SplitDedupDataResult,
 )
@@ -19,6 +20,7 @@ from . import (
 _FLOAT16_OR_BFLOAT16_OR_FLOAT32 = ("float16", "bfloat16", "float32")
 _FLOAT32 = ("float32",)
 _FLOAT32_OR_FLOAT64 = ("float32", "float64")
+_INT32 = ("int32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT32_OR_INT64_OR_UINT32_OR_UINT64 = ("int32", "int64", "uint32", "uint64")
 
@@ -27,9 +29,9 @@ _INT32_OR_INT64_OR_UINT32_OR_UINT64 = ("int32", "int64", "uint32", "uint64")
 def configure_tpu_embedding(config: Any, name: str | None = None) -> None:
     """Set up the embedding engine, afresh if it was set up before.
 
-    Each backend has an engine of its own. Until they are loaded, parameters and slots are 0,
-    except for accumulators, which are 0.1. A `num_hosts` or `num_tensor_cores` that is not set
-    is 1.
+    It acts on the backend's current engine. Until they are loaded, parameters and slots are 0,
+    except for the accumulators of Adagrad and FTRL, which are 0.1. A `num_hosts` or
+    `num_tensor_cores` that is not set is 1.
 
     A step that was compiled before this call never trains the old tables: given new
     deduplication data it is traced again, and otherwise it raises.
@@ -60,11 +62,325 @@ def configure_tpu_embedding(config: Any, name: str | None = None) -> None:
 
 
 @Call.binding
+@Call.in_graphs(_kernels)
+def dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch(
+    sample_indices_or_row_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, device_ordinal: int,
+    combiners: Sequence[str] | None = (), name: str | None = None,
+) -> None:
+    """Queue a batch of dense, ragged and sparse ids for a core that is chosen at run time.
+
+    Input `i` gives tensor `i` of the activations, whose rows are combined as in
+    `enqueue_tpu_embedding_ragged_tensor_batch`. Its entry of `sample_indices_or_row_splits`
+    places its ids.
+
+    An empty entry means one id for each row, or no ids at all.
+
+    A vector is row splits. If the activations have `L` rows for each sample, and `L` is above
+    1, the input is a sequence: it is cut or padded with zeros, and its weights are not used.
+
+    A matrix is the `indices` of a sparse tensor, in any order, whose last axis is combined.
+    With two columns, the first counts all the rows. With more, they index the feature's
+    `input_shape`, and an id past the end of its last axis is cut off.
+
+    Deduplicates the batch on the host and adds it to one core's first-in, first-out queue.
+
+    Parameters
+    ----------
+    sample_indices_or_row_splits : list of tensors
+        For each input, nothing, its row splits or its sparse indices. Shape [index_count,
+        columns...]; T1 (int32 or int64).
+    embedding_indices : list of tensors
+        The rows to look up. Shape [id_count]; T2 (int32 or int64).
+    aggregation_weights : list of tensors
+        A weight for each id. Empty means ones. Shape [weight_count]; T3 (float32 or float64).
+    mode_override : str
+        The batch's mode; `unspecified` is the config's. An inference batch takes no gradients.
+        `training` warns, since a TPU takes only `train`.
+    device_ordinal : int
+        The core whose queue takes the batch, as a number or a scalar tensor; -1 is the current
+        core.
+    combiners : list[str], default ()
+        A combiner for each table. Empty means `sum` for all.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Raises
+    ------
+    InvalidArgumentError
+        Rules: embedding-indices-min-count, aggregation-weights-min-count,
+        sample-indices-or-row-splits-min-count, mode-override-type, device-ordinal-type,
+        combiners-type, mode-override-choice, device-ordinal-range, combiners-choice,
+        embedding-indices-count, aggregation-weights-count, mode-known, combiner-per-table,
+        input-per-output, splits-start, splits-ascend, splits-end.
+    DTypeError
+        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
+        aggregation-weights-same-dtype, sample-indices-or-row-splits-dtype,
+        sample-indices-or-row-splits-same-dtype.
+    ShapeError
+        Rules: embedding-indices-rank, aggregation-weights-rank, sample-indices-or-row-splits-rank,
+        index-form, id-per-row, sample-count, index-per-id, weight-per-id.
+    FailedPreconditionError
+        Rules: engine-configured, queue-has-room.
+    OutOfRangeError
+        Rules: core-in-range, sample-in-range, id-in-range.
+    """
+    with Call("dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch", name) as _call, _kernels.state() as _state:
+        _ok: Any
+        _call.refuse_tracing(
+            "enqueue outside the compiled function, and pass it the result of "
+            "xla_recv_tpu_embedding_deduplication_data; or on TensorFlow, set jit_compile=False",
+        )
+        _call.keep_on_host()
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        if len(embedding_indices) < 1:
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
+            )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
+        T2 = _embedding_indices_dtype[0]
+        for i in range(len(embedding_indices)):
+            if _embedding_indices_dtype[i] != T2:
+                raise _call.error(
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
+                )
+        aggregation_weights = _call.tensors(
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
+        )
+        if len(aggregation_weights) < 1:
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-min-count",
+                "aggregation_weights has {} tensors, but needs at least 1",
+                len(aggregation_weights),
+            )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
+        _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
+        T3 = _aggregation_weights_dtype[0]
+        for i in range(len(aggregation_weights)):
+            if _aggregation_weights_dtype[i] != T3:
+                raise _call.error(
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
+                )
+        sample_indices_or_row_splits = _call.tensors(
+            "sample_indices_or_row_splits", sample_indices_or_row_splits, _INT32_OR_INT64,
+        )
+        if len(sample_indices_or_row_splits) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-indices-or-row-splits-min-count",
+                "sample_indices_or_row_splits has {} tensors, but needs at least 1",
+                len(sample_indices_or_row_splits),
+            )
+        _call.check_dtype(
+            "sample_indices_or_row_splits", sample_indices_or_row_splits, _INT32_OR_INT64,
+        )
+        _sample_indices_or_row_splits_dtype = [_call.dtype(_item) for _item in sample_indices_or_row_splits]
+        T1 = _sample_indices_or_row_splits_dtype[0]
+        for i in range(len(sample_indices_or_row_splits)):
+            if _sample_indices_or_row_splits_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-indices-or-row-splits-same-dtype",
+                    "sample_indices_or_row_splits[{}] has dtype {}, but "
+                    "sample_indices_or_row_splits[0] has {}", i,
+                    _sample_indices_or_row_splits_dtype[i], T1,
+                )
+        mode_override = _call.attr("mode_override", mode_override, "str")
+        device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
+        combiners = () if combiners is None else combiners
+        combiners = _call.attr("combiners", combiners, "list[str]")
+        if mode_override not in ("unspecified", "inference", "train", "training"):
+            raise _call.error(
+                InvalidArgumentError, "mode-override-choice",
+                "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
+                "'training'", mode_override,
+            )
+        if device_ordinal < -1:
+            raise _call.error(
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
+            )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
+        if len(embedding_indices) != len(sample_indices_or_row_splits):
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
+                len(sample_indices_or_row_splits),
+            )
+        if len(aggregation_weights) != len(sample_indices_or_row_splits):
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
+                len(sample_indices_or_row_splits),
+            )
+        _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
+        for i in range(len(embedding_indices)):
+            if len(_embedding_indices_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
+                    _embedding_indices_shape[i],
+                )
+        id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
+        _aggregation_weights_shape = [_call.shape(_item) for _item in aggregation_weights]
+        for i in range(len(aggregation_weights)):
+            if len(_aggregation_weights_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
+                    _aggregation_weights_shape[i],
+                )
+        weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_indices_or_row_splits_shape = [_call.shape(_item) for _item in sample_indices_or_row_splits]
+        for i in range(len(sample_indices_or_row_splits)):
+            if len(_sample_indices_or_row_splits_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError, "sample-indices-or-row-splits-rank",
+                    "sample_indices_or_row_splits[{}] has shape {}, but [index_count, columns...] "
+                    "needs rank at least 1", i, _sample_indices_or_row_splits_shape[i],
+                )
+        index_count = tuple(_sample_indices_or_row_splits_shape[i][0] for i in range(len(sample_indices_or_row_splits)))
+        columns = tuple(_sample_indices_or_row_splits_shape[i][1:] for i in range(len(sample_indices_or_row_splits)))
+        if not _state.is_configured():
+            raise _call.error(
+                FailedPreconditionError, "engine-configured",
+                "the engine is not configured; call configure_tpu_embedding first",
+            )
+        ordinal = _state.current_core() if device_ordinal == -1 else device_ordinal
+        setup = _state.configured()
+        if ordinal >= _queries.core_count(setup):
+            raise _call.error(
+                OutOfRangeError, "core-in-range",
+                "device_ordinal picks core {}, which is not in [0, {})", ordinal,
+                _queries.core_count(setup),
+            )
+        mode = _queries.config_mode(setup) if mode_override == "unspecified" else mode_override
+        if mode == "unspecified":
+            raise _call.error(
+                InvalidArgumentError, "mode-known",
+                "neither mode_override nor the config gives a mode",
+            )
+        if _state.queue_room(ordinal) <= 0:
+            raise _call.error(
+                FailedPreconditionError, "queue-has-room",
+                "the queue of core {} is full; receive the batches that you enqueue, or raise "
+                "opspec.tpu_embedding.queue_limit", ordinal,
+            )
+        vocabularies = _queries.vocabulary_sizes(setup)
+        tables = len(vocabularies)
+        if len(combiners) not in (0, tables):
+            raise _call.error(
+                InvalidArgumentError, "combiner-per-table",
+                "combiners has {} entries, but the config has {} tables", len(combiners), tables,
+            )
+        inputs = len(embedding_indices)
+        table_ids = _queries.output_tables(setup)
+        if inputs != len(table_ids):
+            raise _call.error(
+                InvalidArgumentError, "input-per-output",
+                "there are {} inputs, but the config gives {} tensors of activations", inputs,
+                len(table_ids),
+            )
+        sparse = tuple(k for k in range(inputs) if _call.known(_call.both(index_count[k] > 0, lambda: len(columns[k]) > 0), "index_count, k, columns"))
+        shapes = _queries.activation_shapes(setup)
+        for i in sparse:
+            if not _call.holds(_ok := _call.either(_call.same(columns[i], (2,)), lambda: _call.same(columns[i], (len(shapes[i]),)))):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-form",
+                    "sample_indices_or_row_splits[{}] has shape {}, but sparse indices need 2 or "
+                    "{} columns", i, _sample_indices_or_row_splits_shape[i], len(shapes[i]),
+                )
+        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(index_count[i] > 0, lambda: _call.known(id_count[i], "id_count, i") in (0, feature_rows[i]))):
+                _call.enforce_shape(
+                    _ok, ShapeError, "id-per-row", "input {} has {} ids, but the config needs {}",
+                    i, id_count[i], feature_rows[i],
+                )
+        ragged = tuple(k for k in range(inputs) if _call.known(_call.both(index_count[k] > 0, lambda: len(columns[k]) == 0), "index_count, k, columns"))
+        for i in ragged:
+            if not _call.holds(_ok := _call.both(index_count[i] > 1, lambda: feature_rows[i] % (index_count[i] - 1) == 0)):
+                _call.enforce_shape(
+                    _ok, ShapeError, "sample-count",
+                    "input {} has {} samples, which do not divide the config's {} rows", i,
+                    index_count[i] - 1, feature_rows[i],
+                )
+        for i in sparse:
+            if not _call.holds(_ok := index_count[i] == id_count[i]):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-per-id", "input {} has {} indices, but {} ids", i,
+                    index_count[i], id_count[i],
+                )
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
+                _call.enforce_shape(
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
+                )
+        _sample_indices_or_row_splits_values = [_call.values(_item) for _item in sample_indices_or_row_splits]
+        for i in ragged:
+            if not _call.holds(_ok := _sample_indices_or_row_splits_values[i][:1] == 0):
+                _call.enforce(
+                    _ok, InvalidArgumentError, "splits-start",
+                    "sample_indices_or_row_splits[{}] starts at {}, not at 0", i,
+                    _sample_indices_or_row_splits_values[i][:1],
+                )
+        for i in ragged:
+            if not _call.holds(_ok := _sample_indices_or_row_splits_values[i][:-1] <= _sample_indices_or_row_splits_values[i][1:]):
+                _call.enforce(
+                    _ok, InvalidArgumentError, "splits-ascend",
+                    "sample_indices_or_row_splits[{}]{at} = {} is above the next split, {}", i,
+                    _sample_indices_or_row_splits_values[i][:-1],
+                    _sample_indices_or_row_splits_values[i][1:],
+                )
+        for i in ragged:
+            if not _call.holds(_ok := _sample_indices_or_row_splits_values[i][-1:] == id_count[i]):
+                _call.enforce(
+                    _ok, InvalidArgumentError, "splits-end",
+                    "sample_indices_or_row_splits[{}] ends at {}, but there are {} ids", i,
+                    _sample_indices_or_row_splits_values[i][-1:], id_count[i],
+                )
+        extents = tuple((feature_rows[k], 0) if _call.known(_call.same(columns[k], (2,)), "columns, k") else shapes[k] for k in range(inputs))
+        for i in sparse:
+            if not _call.holds(_ok := (0 <= _sample_indices_or_row_splits_values[i]) & ((_sample_indices_or_row_splits_values[i] < _call.vector(extents[i])) | (_call.position(_sample_indices_or_row_splits_values[i], 1) >= max(len(extents[i]) - 2, 1)))):
+                _call.enforce(
+                    _ok, OutOfRangeError, "sample-in-range",
+                    "sample_indices_or_row_splits[{}]{at} = {} is outside the feature's shape {}",
+                    i, _sample_indices_or_row_splits_values[i], extents[i][:-1],
+                )
+        _embedding_indices_values = [_call.values(_item) for _item in embedding_indices]
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.between(0, _embedding_indices_values[i], vocabularies[table_ids[i]])):
+                _call.enforce(
+                    _ok, OutOfRangeError, "id-in-range",
+                    "embedding_indices[{}]{at} = {} is not in [0, {})", i,
+                    _embedding_indices_values[i], vocabularies[table_ids[i]],
+                )
+        table_combiners = combiners if len(combiners) > 0 else tuple("sum" for t in range(tables))
+        _call.run(
+            _kernels.dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch, _state,
+            sample_indices_or_row_splits, embedding_indices, aggregation_weights, table_combiners,
+            mode_override, ordinal,
+        )
+
+
+@Call.binding
+@Call.in_graphs(_kernels)
 def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
     aggregation_weights: Sequence[TensorLike], mode_override: str, device_ordinal: int,
-    table_ids: Sequence[int], combiners: Sequence[str] = (),
-    max_sequence_lengths: Sequence[int] = (), num_features: Sequence[int] = (),
+    table_ids: Sequence[int], combiners: Sequence[str] | None = (),
+    max_sequence_lengths: Sequence[int] | None = (), num_features: Sequence[int] | None = (),
     name: str | None = None,
 ) -> None:
     """Queue a batch of ragged ids for a core that is chosen at run time.
@@ -95,6 +411,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         A weight for each id. Empty means ones. Shape [weight_count]; T3 (float32 or float64).
     mode_override : str
         The batch's mode; `unspecified` is the config's. An inference batch takes no gradients.
+        `training` warns, since a TPU takes only `train`.
     device_ordinal : int
         The core whose queue takes the batch, as a number or a scalar tensor; -1 is the current
         core.
@@ -112,21 +429,21 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     Raises
     ------
     InvalidArgumentError
-        Rules: sample-splits-min-count, embedding-indices-min-count, aggregation-weights-min-count,
-        mode-override-type, device-ordinal-type, table-ids-type, combiners-type,
+        Rules: embedding-indices-min-count, aggregation-weights-min-count, sample-splits-min-count,
+        mode-override-type, device-ordinal-type, combiners-type, table-ids-type,
         max-sequence-lengths-type, num-features-type, mode-override-choice, device-ordinal-range,
-        table-ids-range, table-ids-valid, combiners-choice, max-sequence-lengths-range,
+        combiners-choice, table-ids-range, table-ids-valid, max-sequence-lengths-range,
         max-sequence-lengths-valid, num-features-range, num-features-valid, embedding-indices-count,
         aggregation-weights-count, mode-known, combiner-per-table, input-per-feature,
         feature-divides, slots-filled, splits-start, splits-ascend, splits-end.
     DTypeError
-        Rules: sample-splits-dtype, sample-splits-same-dtype, embedding-indices-dtype,
-        embedding-indices-same-dtype, aggregation-weights-dtype, aggregation-weights-same-dtype.
+        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
+        aggregation-weights-same-dtype, sample-splits-dtype, sample-splits-same-dtype.
     ShapeError
-        Rules: sample-splits-rank, embedding-indices-rank, aggregation-weights-rank, sample-count,
+        Rules: embedding-indices-rank, aggregation-weights-rank, sample-splits-rank, sample-count,
         weight-per-id.
     FailedPreconditionError
-        Rules: engine-configured.
+        Rules: engine-configured, queue-has-room.
     OutOfRangeError
         Rules: core-in-range, table-in-range, id-in-range.
     """
@@ -134,25 +451,9 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
         _ok: Any
         _call.refuse_tracing(
             "enqueue outside the compiled function, and pass it the result of "
-            "xla_recv_tpu_embedding_deduplication_data",
+            "xla_recv_tpu_embedding_deduplication_data; or on TensorFlow, set jit_compile=False",
         )
         _call.keep_on_host()
-        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
-        if len(sample_splits) < 1:
-            raise _call.error(
-                InvalidArgumentError, "sample-splits-min-count",
-                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
-            )
-        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
-        _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
-        T1 = _sample_splits_dtype[0]
-        for i in range(len(sample_splits)):
-            if _sample_splits_dtype[i] != T1:
-                raise _call.error(
-                    DTypeError, "sample-splits-same-dtype",
-                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
-                    _sample_splits_dtype[i], T1,
-                )
         embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
         if len(embedding_indices) < 1:
             raise _call.error(
@@ -188,11 +489,30 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                     "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
                     _aggregation_weights_dtype[i], T3,
                 )
+        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
+        if len(sample_splits) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-splits-min-count",
+                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
+            )
+        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
+        _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
+        T1 = _sample_splits_dtype[0]
+        for i in range(len(sample_splits)):
+            if _sample_splits_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-splits-same-dtype",
+                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
+                    _sample_splits_dtype[i], T1,
+                )
         mode_override = _call.attr("mode_override", mode_override, "str")
         device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
-        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        combiners = () if combiners is None else combiners
         combiners = _call.attr("combiners", combiners, "list[str]")
+        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        max_sequence_lengths = () if max_sequence_lengths is None else max_sequence_lengths
         max_sequence_lengths = _call.attr("max_sequence_lengths", max_sequence_lengths, "list[int]")
+        num_features = () if num_features is None else num_features
         num_features = _call.attr("num_features", num_features, "list[int]")
         if mode_override not in ("unspecified", "inference", "train", "training"):
             raise _call.error(
@@ -205,6 +525,12 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                 InvalidArgumentError, "device-ordinal-range",
                 "device_ordinal is {}, but must be at least -1", device_ordinal,
             )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
         for i in range(len(table_ids)):
             if table_ids[i] < 0:
                 raise _call.error(
@@ -217,12 +543,6 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                 InvalidArgumentError, "table-ids-valid",
                 "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
             )
-        for i in range(len(combiners)):
-            if combiners[i] not in ("sum", "mean", "sqrtn"):
-                raise _call.error(
-                    InvalidArgumentError, "combiners-choice",
-                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
-                )
         for i in range(len(max_sequence_lengths)):
             if max_sequence_lengths[i] < 0:
                 raise _call.error(
@@ -259,15 +579,6 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                 "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
                 len(sample_splits),
             )
-        _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
-        for i in range(len(sample_splits)):
-            if len(_sample_splits_shape[i]) != 1:
-                raise _call.error(
-                    ShapeError, "sample-splits-rank",
-                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
-                    _sample_splits_shape[i],
-                )
-        split_count = tuple(_sample_splits_shape[i][0] for i in range(len(sample_splits)))
         _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
         for i in range(len(embedding_indices)):
             if len(_embedding_indices_shape[i]) != 1:
@@ -286,6 +597,15 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                     _aggregation_weights_shape[i],
                 )
         weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
+        for i in range(len(sample_splits)):
+            if len(_sample_splits_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "sample-splits-rank",
+                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
+                    _sample_splits_shape[i],
+                )
+        split_count = tuple(_sample_splits_shape[i][0] for i in range(len(sample_splits)))
         if not _state.is_configured():
             raise _call.error(
                 FailedPreconditionError, "engine-configured",
@@ -304,6 +624,12 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
             raise _call.error(
                 InvalidArgumentError, "mode-known",
                 "neither mode_override nor the config gives a mode",
+            )
+        if _state.queue_room(ordinal) <= 0:
+            raise _call.error(
+                FailedPreconditionError, "queue-has-room",
+                "the queue of core {} is full; receive the batches that you enqueue, or raise "
+                "opspec.tpu_embedding.queue_limit", ordinal,
             )
         vocabularies = _queries.vocabulary_sizes(setup)
         tables = len(vocabularies)
@@ -389,19 +715,457 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                     "embedding_indices[{}]{at} = {} is not in [0, {})", i,
                     _embedding_indices_values[i], vocabularies[table_ids[i]],
                 )
+        table_combiners = combiners if len(combiners) > 0 else tuple("sum" for t in range(tables))
         _call.run(
             _kernels.dynamic_enqueue_tpu_embedding_ragged_tensor_batch, _state, sample_splits,
-            embedding_indices, aggregation_weights, table_ids, lengths, repeats,
-            combiners if len(combiners) > 0 else tuple("sum" for t in range(tables)), mode, ordinal,
+            embedding_indices, aggregation_weights, table_ids, lengths, repeats, table_combiners,
+            mode_override, ordinal,
         )
 
 
 @Call.binding
+@Call.in_graphs(_kernels)
+def enqueue_tpu_embedding_arbitrary_tensor_batch(
+    sample_indices_or_row_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, device_ordinal: int = -1,
+    combiners: Sequence[str] | None = (), name: str | None = None,
+) -> None:
+    """Queue a batch of dense, ragged and sparse ids for the embedding engine.
+
+    Input `i` gives tensor `i` of the activations, whose rows are combined as in
+    `enqueue_tpu_embedding_ragged_tensor_batch`. Its entry of `sample_indices_or_row_splits`
+    places its ids.
+
+    An empty entry means one id for each row, or no ids at all.
+
+    A vector is row splits. If the activations have `L` rows for each sample, and `L` is above
+    1, the input is a sequence: it is cut or padded with zeros, and its weights are not used.
+
+    A matrix is the `indices` of a sparse tensor, in any order, whose last axis is combined.
+    With two columns, the first counts all the rows. With more, they index the feature's
+    `input_shape`, and an id past the end of its last axis is cut off.
+
+    Deduplicates the batch on the host and adds it to one core's first-in, first-out queue.
+
+    Parameters
+    ----------
+    sample_indices_or_row_splits : list of tensors
+        For each input, nothing, its row splits or its sparse indices. Shape [index_count,
+        columns...]; T1 (int32 or int64).
+    embedding_indices : list of tensors
+        The rows to look up. Shape [id_count]; T2 (int32 or int64).
+    aggregation_weights : list of tensors
+        A weight for each id. Empty means ones. Shape [weight_count]; T3 (float32 or float64).
+    mode_override : str
+        The batch's mode; `unspecified` is the config's. An inference batch takes no gradients.
+        `training` warns, since a TPU takes only `train`.
+    device_ordinal : int, default -1
+        The core whose queue takes the batch; -1 is the current core.
+    combiners : list[str], default ()
+        A combiner for each table. Empty means `sum` for all.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Raises
+    ------
+    InvalidArgumentError
+        Rules: embedding-indices-min-count, aggregation-weights-min-count,
+        sample-indices-or-row-splits-min-count, mode-override-type, device-ordinal-type,
+        combiners-type, mode-override-choice, device-ordinal-range, combiners-choice,
+        embedding-indices-count, aggregation-weights-count, mode-known, combiner-per-table,
+        input-per-output, splits-start, splits-ascend, splits-end.
+    DTypeError
+        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
+        aggregation-weights-same-dtype, sample-indices-or-row-splits-dtype,
+        sample-indices-or-row-splits-same-dtype.
+    ShapeError
+        Rules: embedding-indices-rank, aggregation-weights-rank, sample-indices-or-row-splits-rank,
+        index-form, id-per-row, sample-count, index-per-id, weight-per-id.
+    FailedPreconditionError
+        Rules: engine-configured, queue-has-room.
+    OutOfRangeError
+        Rules: core-in-range, sample-in-range, id-in-range.
+    """
+    with Call("enqueue_tpu_embedding_arbitrary_tensor_batch", name) as _call, _kernels.state() as _state:
+        _ok: Any
+        _call.refuse_tracing(
+            "enqueue outside the compiled function, and pass it the result of "
+            "xla_recv_tpu_embedding_deduplication_data; or on TensorFlow, set jit_compile=False",
+        )
+        _call.keep_on_host()
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        if len(embedding_indices) < 1:
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
+            )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
+        T2 = _embedding_indices_dtype[0]
+        for i in range(len(embedding_indices)):
+            if _embedding_indices_dtype[i] != T2:
+                raise _call.error(
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
+                )
+        aggregation_weights = _call.tensors(
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
+        )
+        if len(aggregation_weights) < 1:
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-min-count",
+                "aggregation_weights has {} tensors, but needs at least 1",
+                len(aggregation_weights),
+            )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
+        _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
+        T3 = _aggregation_weights_dtype[0]
+        for i in range(len(aggregation_weights)):
+            if _aggregation_weights_dtype[i] != T3:
+                raise _call.error(
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
+                )
+        sample_indices_or_row_splits = _call.tensors(
+            "sample_indices_or_row_splits", sample_indices_or_row_splits, _INT32_OR_INT64,
+        )
+        if len(sample_indices_or_row_splits) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-indices-or-row-splits-min-count",
+                "sample_indices_or_row_splits has {} tensors, but needs at least 1",
+                len(sample_indices_or_row_splits),
+            )
+        _call.check_dtype(
+            "sample_indices_or_row_splits", sample_indices_or_row_splits, _INT32_OR_INT64,
+        )
+        _sample_indices_or_row_splits_dtype = [_call.dtype(_item) for _item in sample_indices_or_row_splits]
+        T1 = _sample_indices_or_row_splits_dtype[0]
+        for i in range(len(sample_indices_or_row_splits)):
+            if _sample_indices_or_row_splits_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-indices-or-row-splits-same-dtype",
+                    "sample_indices_or_row_splits[{}] has dtype {}, but "
+                    "sample_indices_or_row_splits[0] has {}", i,
+                    _sample_indices_or_row_splits_dtype[i], T1,
+                )
+        mode_override = _call.attr("mode_override", mode_override, "str")
+        device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
+        combiners = () if combiners is None else combiners
+        combiners = _call.attr("combiners", combiners, "list[str]")
+        if mode_override not in ("unspecified", "inference", "train", "training"):
+            raise _call.error(
+                InvalidArgumentError, "mode-override-choice",
+                "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
+                "'training'", mode_override,
+            )
+        if device_ordinal < -1:
+            raise _call.error(
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
+            )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
+        if len(embedding_indices) != len(sample_indices_or_row_splits):
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
+                len(sample_indices_or_row_splits),
+            )
+        if len(aggregation_weights) != len(sample_indices_or_row_splits):
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
+                len(sample_indices_or_row_splits),
+            )
+        _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
+        for i in range(len(embedding_indices)):
+            if len(_embedding_indices_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
+                    _embedding_indices_shape[i],
+                )
+        id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
+        _aggregation_weights_shape = [_call.shape(_item) for _item in aggregation_weights]
+        for i in range(len(aggregation_weights)):
+            if len(_aggregation_weights_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
+                    _aggregation_weights_shape[i],
+                )
+        weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_indices_or_row_splits_shape = [_call.shape(_item) for _item in sample_indices_or_row_splits]
+        for i in range(len(sample_indices_or_row_splits)):
+            if len(_sample_indices_or_row_splits_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError, "sample-indices-or-row-splits-rank",
+                    "sample_indices_or_row_splits[{}] has shape {}, but [index_count, columns...] "
+                    "needs rank at least 1", i, _sample_indices_or_row_splits_shape[i],
+                )
+        index_count = tuple(_sample_indices_or_row_splits_shape[i][0] for i in range(len(sample_indices_or_row_splits)))
+        columns = tuple(_sample_indices_or_row_splits_shape[i][1:] for i in range(len(sample_indices_or_row_splits)))
+        if not _state.is_configured():
+            raise _call.error(
+                FailedPreconditionError, "engine-configured",
+                "the engine is not configured; call configure_tpu_embedding first",
+            )
+        ordinal = _state.current_core() if device_ordinal == -1 else device_ordinal
+        setup = _state.configured()
+        if ordinal >= _queries.core_count(setup):
+            raise _call.error(
+                OutOfRangeError, "core-in-range",
+                "device_ordinal picks core {}, which is not in [0, {})", ordinal,
+                _queries.core_count(setup),
+            )
+        mode = _queries.config_mode(setup) if mode_override == "unspecified" else mode_override
+        if mode == "unspecified":
+            raise _call.error(
+                InvalidArgumentError, "mode-known",
+                "neither mode_override nor the config gives a mode",
+            )
+        if _state.queue_room(ordinal) <= 0:
+            raise _call.error(
+                FailedPreconditionError, "queue-has-room",
+                "the queue of core {} is full; receive the batches that you enqueue, or raise "
+                "opspec.tpu_embedding.queue_limit", ordinal,
+            )
+        vocabularies = _queries.vocabulary_sizes(setup)
+        tables = len(vocabularies)
+        if len(combiners) not in (0, tables):
+            raise _call.error(
+                InvalidArgumentError, "combiner-per-table",
+                "combiners has {} entries, but the config has {} tables", len(combiners), tables,
+            )
+        inputs = len(embedding_indices)
+        table_ids = _queries.output_tables(setup)
+        if inputs != len(table_ids):
+            raise _call.error(
+                InvalidArgumentError, "input-per-output",
+                "there are {} inputs, but the config gives {} tensors of activations", inputs,
+                len(table_ids),
+            )
+        sparse = tuple(k for k in range(inputs) if _call.known(_call.both(index_count[k] > 0, lambda: len(columns[k]) > 0), "index_count, k, columns"))
+        shapes = _queries.activation_shapes(setup)
+        for i in sparse:
+            if not _call.holds(_ok := _call.either(_call.same(columns[i], (2,)), lambda: _call.same(columns[i], (len(shapes[i]),)))):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-form",
+                    "sample_indices_or_row_splits[{}] has shape {}, but sparse indices need 2 or "
+                    "{} columns", i, _sample_indices_or_row_splits_shape[i], len(shapes[i]),
+                )
+        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(index_count[i] > 0, lambda: _call.known(id_count[i], "id_count, i") in (0, feature_rows[i]))):
+                _call.enforce_shape(
+                    _ok, ShapeError, "id-per-row", "input {} has {} ids, but the config needs {}",
+                    i, id_count[i], feature_rows[i],
+                )
+        ragged = tuple(k for k in range(inputs) if _call.known(_call.both(index_count[k] > 0, lambda: len(columns[k]) == 0), "index_count, k, columns"))
+        for i in ragged:
+            if not _call.holds(_ok := _call.both(index_count[i] > 1, lambda: feature_rows[i] % (index_count[i] - 1) == 0)):
+                _call.enforce_shape(
+                    _ok, ShapeError, "sample-count",
+                    "input {} has {} samples, which do not divide the config's {} rows", i,
+                    index_count[i] - 1, feature_rows[i],
+                )
+        for i in sparse:
+            if not _call.holds(_ok := index_count[i] == id_count[i]):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-per-id", "input {} has {} indices, but {} ids", i,
+                    index_count[i], id_count[i],
+                )
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
+                _call.enforce_shape(
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
+                )
+        _sample_indices_or_row_splits_values = [_call.values(_item) for _item in sample_indices_or_row_splits]
+        for i in ragged:
+            if not _call.holds(_ok := _sample_indices_or_row_splits_values[i][:1] == 0):
+                _call.enforce(
+                    _ok, InvalidArgumentError, "splits-start",
+                    "sample_indices_or_row_splits[{}] starts at {}, not at 0", i,
+                    _sample_indices_or_row_splits_values[i][:1],
+                )
+        for i in ragged:
+            if not _call.holds(_ok := _sample_indices_or_row_splits_values[i][:-1] <= _sample_indices_or_row_splits_values[i][1:]):
+                _call.enforce(
+                    _ok, InvalidArgumentError, "splits-ascend",
+                    "sample_indices_or_row_splits[{}]{at} = {} is above the next split, {}", i,
+                    _sample_indices_or_row_splits_values[i][:-1],
+                    _sample_indices_or_row_splits_values[i][1:],
+                )
+        for i in ragged:
+            if not _call.holds(_ok := _sample_indices_or_row_splits_values[i][-1:] == id_count[i]):
+                _call.enforce(
+                    _ok, InvalidArgumentError, "splits-end",
+                    "sample_indices_or_row_splits[{}] ends at {}, but there are {} ids", i,
+                    _sample_indices_or_row_splits_values[i][-1:], id_count[i],
+                )
+        extents = tuple((feature_rows[k], 0) if _call.known(_call.same(columns[k], (2,)), "columns, k") else shapes[k] for k in range(inputs))
+        for i in sparse:
+            if not _call.holds(_ok := (0 <= _sample_indices_or_row_splits_values[i]) & ((_sample_indices_or_row_splits_values[i] < _call.vector(extents[i])) | (_call.position(_sample_indices_or_row_splits_values[i], 1) >= max(len(extents[i]) - 2, 1)))):
+                _call.enforce(
+                    _ok, OutOfRangeError, "sample-in-range",
+                    "sample_indices_or_row_splits[{}]{at} = {} is outside the feature's shape {}",
+                    i, _sample_indices_or_row_splits_values[i], extents[i][:-1],
+                )
+        _embedding_indices_values = [_call.values(_item) for _item in embedding_indices]
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.between(0, _embedding_indices_values[i], vocabularies[table_ids[i]])):
+                _call.enforce(
+                    _ok, OutOfRangeError, "id-in-range",
+                    "embedding_indices[{}]{at} = {} is not in [0, {})", i,
+                    _embedding_indices_values[i], vocabularies[table_ids[i]],
+                )
+        table_combiners = combiners if len(combiners) > 0 else tuple("sum" for t in range(tables))
+        _call.run(
+            _kernels.enqueue_tpu_embedding_arbitrary_tensor_batch, _state,
+            sample_indices_or_row_splits, embedding_indices, aggregation_weights, table_combiners,
+            mode_override, ordinal,
+        )
+
+
+@Call.binding
+@Call.in_graphs(_kernels)
+def enqueue_tpu_embedding_integer_batch(
+    batch: Sequence[TensorLike], mode_override: str, device_ordinal: int = -1,
+    name: str | None = None,
+) -> None:
+    """Queue a batch with one id for each row of the activations.
+
+    A table's ids are in the order of its activations: sample by sample, or if the config has
+    features, feature by feature.
+
+    Deduplicates the batch on the host and adds it to one core's first-in, first-out queue.
+
+    Parameters
+    ----------
+    batch : list of tensors
+        The ids for each table. Shape [id_count]; int32.
+    mode_override : str
+        The batch's mode; `unspecified` is the config's. An inference batch takes no gradients.
+        `training` warns, since a TPU takes only `train`.
+    device_ordinal : int, default -1
+        The core whose queue takes the batch; -1 is the current core.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Raises
+    ------
+    InvalidArgumentError
+        Rules: batch-min-count, mode-override-type, device-ordinal-type, mode-override-choice,
+        device-ordinal-range, mode-known, input-per-table.
+    DTypeError
+        Rules: batch-dtype.
+    ShapeError
+        Rules: batch-rank, id-per-row.
+    FailedPreconditionError
+        Rules: engine-configured, queue-has-room.
+    OutOfRangeError
+        Rules: core-in-range, id-in-range.
+    """
+    with Call("enqueue_tpu_embedding_integer_batch", name) as _call, _kernels.state() as _state:
+        _ok: Any
+        _call.refuse_tracing(
+            "enqueue outside the compiled function, and pass it the result of "
+            "xla_recv_tpu_embedding_deduplication_data; or on TensorFlow, set jit_compile=False",
+        )
+        _call.keep_on_host()
+        batch = _call.tensors("batch", batch, _INT32)
+        if len(batch) < 1:
+            raise _call.error(
+                InvalidArgumentError, "batch-min-count",
+                "batch has {} tensors, but needs at least 1", len(batch),
+            )
+        _call.check_dtype("batch", batch, _INT32)
+        mode_override = _call.attr("mode_override", mode_override, "str")
+        device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
+        if mode_override not in ("unspecified", "inference", "train", "training"):
+            raise _call.error(
+                InvalidArgumentError, "mode-override-choice",
+                "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
+                "'training'", mode_override,
+            )
+        if device_ordinal < -1:
+            raise _call.error(
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
+            )
+        _batch_shape = [_call.shape(_item) for _item in batch]
+        for i in range(len(batch)):
+            if len(_batch_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "batch-rank", "batch[{}] has shape {}, but [id_count] needs rank 1",
+                    i, _batch_shape[i],
+                )
+        id_count = tuple(_batch_shape[i][0] for i in range(len(batch)))
+        if not _state.is_configured():
+            raise _call.error(
+                FailedPreconditionError, "engine-configured",
+                "the engine is not configured; call configure_tpu_embedding first",
+            )
+        ordinal = _state.current_core() if device_ordinal == -1 else device_ordinal
+        setup = _state.configured()
+        if ordinal >= _queries.core_count(setup):
+            raise _call.error(
+                OutOfRangeError, "core-in-range",
+                "device_ordinal picks core {}, which is not in [0, {})", ordinal,
+                _queries.core_count(setup),
+            )
+        mode = _queries.config_mode(setup) if mode_override == "unspecified" else mode_override
+        if mode == "unspecified":
+            raise _call.error(
+                InvalidArgumentError, "mode-known",
+                "neither mode_override nor the config gives a mode",
+            )
+        if _state.queue_room(ordinal) <= 0:
+            raise _call.error(
+                FailedPreconditionError, "queue-has-room",
+                "the queue of core {} is full; receive the batches that you enqueue, or raise "
+                "opspec.tpu_embedding.queue_limit", ordinal,
+            )
+        vocabularies = _queries.vocabulary_sizes(setup)
+        tables = len(vocabularies)
+        if len(batch) != tables:
+            raise _call.error(
+                InvalidArgumentError, "input-per-table",
+                "batch has {} tensors, but the config has {} tables", len(batch), tables,
+            )
+        for i in range(tables):
+            if not _call.holds(_ok := id_count[i] == _queries.table_rows(setup)[i]):
+                _call.enforce_shape(
+                    _ok, ShapeError, "id-per-row", "batch[{}] has {} ids, but the config needs {}",
+                    i, id_count[i], _queries.table_rows(setup)[i],
+                )
+        _batch_values = [_call.values(_item) for _item in batch]
+        for i in range(tables):
+            if not _call.holds(_ok := _call.between(0, _batch_values[i], vocabularies[i])):
+                _call.enforce(
+                    _ok, OutOfRangeError, "id-in-range", "batch[{}]{at} = {} is not in [0, {})", i,
+                    _batch_values[i], vocabularies[i],
+                )
+        _call.run(
+            _kernels.enqueue_tpu_embedding_integer_batch, _state, batch, mode_override, ordinal,
+        )
+
+
+@Call.binding
+@Call.in_graphs(_kernels)
 def enqueue_tpu_embedding_ragged_tensor_batch(
     sample_splits: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
     aggregation_weights: Sequence[TensorLike], mode_override: str, table_ids: Sequence[int],
-    device_ordinal: int = -1, combiners: Sequence[str] = (),
-    max_sequence_lengths: Sequence[int] = (), num_features: Sequence[int] = (),
+    device_ordinal: int = -1, combiners: Sequence[str] | None = (),
+    max_sequence_lengths: Sequence[int] | None = (), num_features: Sequence[int] | None = (),
     name: str | None = None,
 ) -> None:
     """Queue a batch of ragged ids for the embedding engine.
@@ -432,6 +1196,7 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         A weight for each id. Empty means ones. Shape [weight_count]; T3 (float32 or float64).
     mode_override : str
         The batch's mode; `unspecified` is the config's. An inference batch takes no gradients.
+        `training` warns, since a TPU takes only `train`.
     table_ids : list[int]
         The table of each input.
     device_ordinal : int, default -1
@@ -448,21 +1213,21 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
     Raises
     ------
     InvalidArgumentError
-        Rules: sample-splits-min-count, embedding-indices-min-count, aggregation-weights-min-count,
-        mode-override-type, device-ordinal-type, table-ids-type, combiners-type,
+        Rules: embedding-indices-min-count, aggregation-weights-min-count, sample-splits-min-count,
+        mode-override-type, device-ordinal-type, combiners-type, table-ids-type,
         max-sequence-lengths-type, num-features-type, mode-override-choice, device-ordinal-range,
-        table-ids-range, table-ids-valid, combiners-choice, max-sequence-lengths-range,
+        combiners-choice, table-ids-range, table-ids-valid, max-sequence-lengths-range,
         max-sequence-lengths-valid, num-features-range, num-features-valid, embedding-indices-count,
         aggregation-weights-count, mode-known, combiner-per-table, input-per-feature,
         feature-divides, slots-filled, splits-start, splits-ascend, splits-end.
     DTypeError
-        Rules: sample-splits-dtype, sample-splits-same-dtype, embedding-indices-dtype,
-        embedding-indices-same-dtype, aggregation-weights-dtype, aggregation-weights-same-dtype.
+        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
+        aggregation-weights-same-dtype, sample-splits-dtype, sample-splits-same-dtype.
     ShapeError
-        Rules: sample-splits-rank, embedding-indices-rank, aggregation-weights-rank, sample-count,
+        Rules: embedding-indices-rank, aggregation-weights-rank, sample-splits-rank, sample-count,
         weight-per-id.
     FailedPreconditionError
-        Rules: engine-configured.
+        Rules: engine-configured, queue-has-room.
     OutOfRangeError
         Rules: core-in-range, table-in-range, id-in-range.
     """
@@ -470,25 +1235,9 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
         _ok: Any
         _call.refuse_tracing(
             "enqueue outside the compiled function, and pass it the result of "
-            "xla_recv_tpu_embedding_deduplication_data",
+            "xla_recv_tpu_embedding_deduplication_data; or on TensorFlow, set jit_compile=False",
         )
         _call.keep_on_host()
-        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
-        if len(sample_splits) < 1:
-            raise _call.error(
-                InvalidArgumentError, "sample-splits-min-count",
-                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
-            )
-        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
-        _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
-        T1 = _sample_splits_dtype[0]
-        for i in range(len(sample_splits)):
-            if _sample_splits_dtype[i] != T1:
-                raise _call.error(
-                    DTypeError, "sample-splits-same-dtype",
-                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
-                    _sample_splits_dtype[i], T1,
-                )
         embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
         if len(embedding_indices) < 1:
             raise _call.error(
@@ -524,11 +1273,30 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                     "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
                     _aggregation_weights_dtype[i], T3,
                 )
+        sample_splits = _call.tensors("sample_splits", sample_splits, _INT32_OR_INT64)
+        if len(sample_splits) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-splits-min-count",
+                "sample_splits has {} tensors, but needs at least 1", len(sample_splits),
+            )
+        _call.check_dtype("sample_splits", sample_splits, _INT32_OR_INT64)
+        _sample_splits_dtype = [_call.dtype(_item) for _item in sample_splits]
+        T1 = _sample_splits_dtype[0]
+        for i in range(len(sample_splits)):
+            if _sample_splits_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-splits-same-dtype",
+                    "sample_splits[{}] has dtype {}, but sample_splits[0] has {}", i,
+                    _sample_splits_dtype[i], T1,
+                )
         mode_override = _call.attr("mode_override", mode_override, "str")
         device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
-        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        combiners = () if combiners is None else combiners
         combiners = _call.attr("combiners", combiners, "list[str]")
+        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        max_sequence_lengths = () if max_sequence_lengths is None else max_sequence_lengths
         max_sequence_lengths = _call.attr("max_sequence_lengths", max_sequence_lengths, "list[int]")
+        num_features = () if num_features is None else num_features
         num_features = _call.attr("num_features", num_features, "list[int]")
         if mode_override not in ("unspecified", "inference", "train", "training"):
             raise _call.error(
@@ -541,6 +1309,12 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 InvalidArgumentError, "device-ordinal-range",
                 "device_ordinal is {}, but must be at least -1", device_ordinal,
             )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
         for i in range(len(table_ids)):
             if table_ids[i] < 0:
                 raise _call.error(
@@ -553,12 +1327,6 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 InvalidArgumentError, "table-ids-valid",
                 "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
             )
-        for i in range(len(combiners)):
-            if combiners[i] not in ("sum", "mean", "sqrtn"):
-                raise _call.error(
-                    InvalidArgumentError, "combiners-choice",
-                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
-                )
         for i in range(len(max_sequence_lengths)):
             if max_sequence_lengths[i] < 0:
                 raise _call.error(
@@ -595,15 +1363,6 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
                 len(sample_splits),
             )
-        _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
-        for i in range(len(sample_splits)):
-            if len(_sample_splits_shape[i]) != 1:
-                raise _call.error(
-                    ShapeError, "sample-splits-rank",
-                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
-                    _sample_splits_shape[i],
-                )
-        split_count = tuple(_sample_splits_shape[i][0] for i in range(len(sample_splits)))
         _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
         for i in range(len(embedding_indices)):
             if len(_embedding_indices_shape[i]) != 1:
@@ -622,6 +1381,15 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                     _aggregation_weights_shape[i],
                 )
         weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_splits_shape = [_call.shape(_item) for _item in sample_splits]
+        for i in range(len(sample_splits)):
+            if len(_sample_splits_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "sample-splits-rank",
+                    "sample_splits[{}] has shape {}, but [split_count] needs rank 1", i,
+                    _sample_splits_shape[i],
+                )
+        split_count = tuple(_sample_splits_shape[i][0] for i in range(len(sample_splits)))
         if not _state.is_configured():
             raise _call.error(
                 FailedPreconditionError, "engine-configured",
@@ -640,6 +1408,12 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
             raise _call.error(
                 InvalidArgumentError, "mode-known",
                 "neither mode_override nor the config gives a mode",
+            )
+        if _state.queue_room(ordinal) <= 0:
+            raise _call.error(
+                FailedPreconditionError, "queue-has-room",
+                "the queue of core {} is full; receive the batches that you enqueue, or raise "
+                "opspec.tpu_embedding.queue_limit", ordinal,
             )
         vocabularies = _queries.vocabulary_sizes(setup)
         tables = len(vocabularies)
@@ -725,10 +1499,346 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                     "embedding_indices[{}]{at} = {} is not in [0, {})", i,
                     _embedding_indices_values[i], vocabularies[table_ids[i]],
                 )
+        table_combiners = combiners if len(combiners) > 0 else tuple("sum" for t in range(tables))
         _call.run(
             _kernels.enqueue_tpu_embedding_ragged_tensor_batch, _state, sample_splits,
-            embedding_indices, aggregation_weights, table_ids, lengths, repeats,
-            combiners if len(combiners) > 0 else tuple("sum" for t in range(tables)), mode, ordinal,
+            embedding_indices, aggregation_weights, table_ids, lengths, repeats, table_combiners,
+            mode_override, ordinal,
+        )
+
+
+@Call.binding
+@Call.in_graphs(_kernels)
+def enqueue_tpu_embedding_sparse_tensor_batch(
+    sample_indices: Sequence[TensorLike], embedding_indices: Sequence[TensorLike],
+    aggregation_weights: Sequence[TensorLike], mode_override: str, table_ids: Sequence[int],
+    device_ordinal: int = -1, combiners: Sequence[str] | None = (),
+    max_sequence_lengths: Sequence[int] | None = (), num_features: Sequence[int] | None = (),
+    name: str | None = None,
+) -> None:
+    """Queue a batch of sparse ids for the embedding engine.
+
+    It acts as `enqueue_tpu_embedding_ragged_tensor_batch`, but each id names its sample, in any
+    order.
+
+    In a sequence input, an id's step is its second index. With one index for each id, a
+    sample's ids take the steps in their order.
+
+    Deduplicates the batch on the host and adds it to one core's first-in, first-out queue.
+
+    Parameters
+    ----------
+    sample_indices : list of tensors
+        Each id's sample, or the `indices` of a sparse matrix. Empty means one id a sample. Shape
+        [index_count, columns...]; T1 (int32 or int64).
+    embedding_indices : list of tensors
+        The rows to look up. Shape [id_count]; T2 (int32 or int64).
+    aggregation_weights : list of tensors
+        A weight for each id. Empty means ones. Shape [weight_count]; T3 (float32 or float64).
+    mode_override : str
+        The batch's mode; `unspecified` is the config's. An inference batch takes no gradients.
+        `training` warns, since a TPU takes only `train`.
+    table_ids : list[int]
+        The table of each input.
+    device_ordinal : int, default -1
+        The core whose queue takes the batch; -1 is the current core.
+    combiners : list[str], default ()
+        A combiner for each table. Empty means `sum` for all.
+    max_sequence_lengths : list[int], default ()
+        The length of each sequence input, and 0 for one that is combined. Empty means zeros.
+    num_features : list[int], default ()
+        How many samples each input has for each sample of the batch. Empty means ones.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Raises
+    ------
+    InvalidArgumentError
+        Rules: embedding-indices-min-count, aggregation-weights-min-count, sample-indices-min-count,
+        mode-override-type, device-ordinal-type, combiners-type, table-ids-type,
+        max-sequence-lengths-type, num-features-type, mode-override-choice, device-ordinal-range,
+        combiners-choice, table-ids-range, table-ids-valid, max-sequence-lengths-range,
+        max-sequence-lengths-valid, num-features-range, num-features-valid, embedding-indices-count,
+        aggregation-weights-count, mode-known, combiner-per-table, input-per-feature,
+        feature-divides, slots-filled.
+    DTypeError
+        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
+        aggregation-weights-same-dtype, sample-indices-dtype, sample-indices-same-dtype.
+    ShapeError
+        Rules: embedding-indices-rank, aggregation-weights-rank, sample-indices-rank, index-form,
+        index-per-id, weight-per-id.
+    FailedPreconditionError
+        Rules: engine-configured, queue-has-room.
+    OutOfRangeError
+        Rules: core-in-range, table-in-range, sample-in-range, id-in-range.
+    """
+    with Call("enqueue_tpu_embedding_sparse_tensor_batch", name) as _call, _kernels.state() as _state:
+        _ok: Any
+        _call.refuse_tracing(
+            "enqueue outside the compiled function, and pass it the result of "
+            "xla_recv_tpu_embedding_deduplication_data; or on TensorFlow, set jit_compile=False",
+        )
+        _call.keep_on_host()
+        embedding_indices = _call.tensors("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        if len(embedding_indices) < 1:
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-min-count",
+                "embedding_indices has {} tensors, but needs at least 1", len(embedding_indices),
+            )
+        _call.check_dtype("embedding_indices", embedding_indices, _INT32_OR_INT64)
+        _embedding_indices_dtype = [_call.dtype(_item) for _item in embedding_indices]
+        T2 = _embedding_indices_dtype[0]
+        for i in range(len(embedding_indices)):
+            if _embedding_indices_dtype[i] != T2:
+                raise _call.error(
+                    DTypeError, "embedding-indices-same-dtype",
+                    "embedding_indices[{}] has dtype {}, but embedding_indices[0] has {}", i,
+                    _embedding_indices_dtype[i], T2,
+                )
+        aggregation_weights = _call.tensors(
+            "aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64,
+        )
+        if len(aggregation_weights) < 1:
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-min-count",
+                "aggregation_weights has {} tensors, but needs at least 1",
+                len(aggregation_weights),
+            )
+        _call.check_dtype("aggregation_weights", aggregation_weights, _FLOAT32_OR_FLOAT64)
+        _aggregation_weights_dtype = [_call.dtype(_item) for _item in aggregation_weights]
+        T3 = _aggregation_weights_dtype[0]
+        for i in range(len(aggregation_weights)):
+            if _aggregation_weights_dtype[i] != T3:
+                raise _call.error(
+                    DTypeError, "aggregation-weights-same-dtype",
+                    "aggregation_weights[{}] has dtype {}, but aggregation_weights[0] has {}", i,
+                    _aggregation_weights_dtype[i], T3,
+                )
+        sample_indices = _call.tensors("sample_indices", sample_indices, _INT32_OR_INT64)
+        if len(sample_indices) < 1:
+            raise _call.error(
+                InvalidArgumentError, "sample-indices-min-count",
+                "sample_indices has {} tensors, but needs at least 1", len(sample_indices),
+            )
+        _call.check_dtype("sample_indices", sample_indices, _INT32_OR_INT64)
+        _sample_indices_dtype = [_call.dtype(_item) for _item in sample_indices]
+        T1 = _sample_indices_dtype[0]
+        for i in range(len(sample_indices)):
+            if _sample_indices_dtype[i] != T1:
+                raise _call.error(
+                    DTypeError, "sample-indices-same-dtype",
+                    "sample_indices[{}] has dtype {}, but sample_indices[0] has {}", i,
+                    _sample_indices_dtype[i], T1,
+                )
+        mode_override = _call.attr("mode_override", mode_override, "str")
+        device_ordinal = _call.attr("device_ordinal", device_ordinal, "int")
+        combiners = () if combiners is None else combiners
+        combiners = _call.attr("combiners", combiners, "list[str]")
+        table_ids = _call.attr("table_ids", table_ids, "list[int]")
+        max_sequence_lengths = () if max_sequence_lengths is None else max_sequence_lengths
+        max_sequence_lengths = _call.attr("max_sequence_lengths", max_sequence_lengths, "list[int]")
+        num_features = () if num_features is None else num_features
+        num_features = _call.attr("num_features", num_features, "list[int]")
+        if mode_override not in ("unspecified", "inference", "train", "training"):
+            raise _call.error(
+                InvalidArgumentError, "mode-override-choice",
+                "mode_override is '{}', but must be 'unspecified', 'inference', 'train' or "
+                "'training'", mode_override,
+            )
+        if device_ordinal < -1:
+            raise _call.error(
+                InvalidArgumentError, "device-ordinal-range",
+                "device_ordinal is {}, but must be at least -1", device_ordinal,
+            )
+        for i in range(len(combiners)):
+            if combiners[i] not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiners-choice",
+                    "combiners[{}] is '{}', but must be 'sum', 'mean' or 'sqrtn'", i, combiners[i],
+                )
+        for i in range(len(table_ids)):
+            if table_ids[i] < 0:
+                raise _call.error(
+                    InvalidArgumentError, "table-ids-range",
+                    "table_ids[{}] is {}, but must be at least 0", i, table_ids[i],
+                )
+        inputs = len(embedding_indices)
+        if len(table_ids) != inputs:
+            raise _call.error(
+                InvalidArgumentError, "table-ids-valid",
+                "table_ids has {} entries, but there are {} inputs", len(table_ids), inputs,
+            )
+        for i in range(len(max_sequence_lengths)):
+            if max_sequence_lengths[i] < 0:
+                raise _call.error(
+                    InvalidArgumentError, "max-sequence-lengths-range",
+                    "max_sequence_lengths[{}] is {}, but must be at least 0", i,
+                    max_sequence_lengths[i],
+                )
+        if len(max_sequence_lengths) not in (0, inputs):
+            raise _call.error(
+                InvalidArgumentError, "max-sequence-lengths-valid",
+                "max_sequence_lengths has {} entries, but there are {} inputs",
+                len(max_sequence_lengths), inputs,
+            )
+        for i in range(len(num_features)):
+            if num_features[i] < 1:
+                raise _call.error(
+                    InvalidArgumentError, "num-features-range",
+                    "num_features[{}] is {}, but must be at least 1", i, num_features[i],
+                )
+        if len(num_features) not in (0, inputs):
+            raise _call.error(
+                InvalidArgumentError, "num-features-valid",
+                "num_features has {} entries, but there are {} inputs", len(num_features), inputs,
+            )
+        if len(embedding_indices) != len(sample_indices):
+            raise _call.error(
+                InvalidArgumentError, "embedding-indices-count",
+                "embedding_indices has {} tensors, but must have {}", len(embedding_indices),
+                len(sample_indices),
+            )
+        if len(aggregation_weights) != len(sample_indices):
+            raise _call.error(
+                InvalidArgumentError, "aggregation-weights-count",
+                "aggregation_weights has {} tensors, but must have {}", len(aggregation_weights),
+                len(sample_indices),
+            )
+        _embedding_indices_shape = [_call.shape(_item) for _item in embedding_indices]
+        for i in range(len(embedding_indices)):
+            if len(_embedding_indices_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "embedding-indices-rank",
+                    "embedding_indices[{}] has shape {}, but [id_count] needs rank 1", i,
+                    _embedding_indices_shape[i],
+                )
+        id_count = tuple(_embedding_indices_shape[i][0] for i in range(len(embedding_indices)))
+        _aggregation_weights_shape = [_call.shape(_item) for _item in aggregation_weights]
+        for i in range(len(aggregation_weights)):
+            if len(_aggregation_weights_shape[i]) != 1:
+                raise _call.error(
+                    ShapeError, "aggregation-weights-rank",
+                    "aggregation_weights[{}] has shape {}, but [weight_count] needs rank 1", i,
+                    _aggregation_weights_shape[i],
+                )
+        weight_count = tuple(_aggregation_weights_shape[i][0] for i in range(len(aggregation_weights)))
+        _sample_indices_shape = [_call.shape(_item) for _item in sample_indices]
+        for i in range(len(sample_indices)):
+            if len(_sample_indices_shape[i]) < 1:
+                raise _call.error(
+                    ShapeError, "sample-indices-rank",
+                    "sample_indices[{}] has shape {}, but [index_count, columns...] needs rank at "
+                    "least 1", i, _sample_indices_shape[i],
+                )
+        index_count = tuple(_sample_indices_shape[i][0] for i in range(len(sample_indices)))
+        columns = tuple(_sample_indices_shape[i][1:] for i in range(len(sample_indices)))
+        if not _state.is_configured():
+            raise _call.error(
+                FailedPreconditionError, "engine-configured",
+                "the engine is not configured; call configure_tpu_embedding first",
+            )
+        ordinal = _state.current_core() if device_ordinal == -1 else device_ordinal
+        setup = _state.configured()
+        if ordinal >= _queries.core_count(setup):
+            raise _call.error(
+                OutOfRangeError, "core-in-range",
+                "device_ordinal picks core {}, which is not in [0, {})", ordinal,
+                _queries.core_count(setup),
+            )
+        mode = _queries.config_mode(setup) if mode_override == "unspecified" else mode_override
+        if mode == "unspecified":
+            raise _call.error(
+                InvalidArgumentError, "mode-known",
+                "neither mode_override nor the config gives a mode",
+            )
+        if _state.queue_room(ordinal) <= 0:
+            raise _call.error(
+                FailedPreconditionError, "queue-has-room",
+                "the queue of core {} is full; receive the batches that you enqueue, or raise "
+                "opspec.tpu_embedding.queue_limit", ordinal,
+            )
+        vocabularies = _queries.vocabulary_sizes(setup)
+        tables = len(vocabularies)
+        if len(combiners) not in (0, tables):
+            raise _call.error(
+                InvalidArgumentError, "combiner-per-table",
+                "combiners has {} entries, but the config has {} tables", len(combiners), tables,
+            )
+        for i in range(inputs):
+            if table_ids[i] >= tables:
+                raise _call.error(
+                    OutOfRangeError, "table-in-range", "table_ids[{}] = {} is not in [0, {})", i,
+                    table_ids[i], tables,
+                )
+        features = _queries.feature_tables(setup)
+        if len(features) > 0 and table_ids != features:
+            raise _call.error(
+                InvalidArgumentError, "input-per-feature",
+                "table_ids is {}, but the config's features read the tables {}", table_ids,
+                features,
+            )
+        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
+        repeats = num_features if len(num_features) > 0 else tuple(1 for k in range(inputs))
+        lengths = max_sequence_lengths if len(max_sequence_lengths) > 0 else tuple(0 for k in range(inputs))
+        slots = tuple(repeats[k] * max(lengths[k], 1) for k in range(inputs))
+        for i in range(len(features)):
+            if feature_rows[i] % slots[i] != 0:
+                raise _call.error(
+                    InvalidArgumentError, "feature-divides",
+                    "feature {} has {} rows, but its max_sequence_lengths and num_features need a "
+                    "multiple of {}", i, feature_rows[i], slots[i],
+                )
+        filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
+        for i in range(tables if len(features) == 0 else 0):
+            if filled[i] != _queries.table_slots(setup)[i]:
+                raise _call.error(
+                    InvalidArgumentError, "slots-filled",
+                    "the inputs of table {} fill {} slots, but its num_features is {}", i,
+                    filled[i], _queries.table_slots(setup)[i],
+                )
+        for i in range(inputs):
+            if not _call.holds(_ok := len(columns[i]) == 0 or _call.same(columns[i], (2,))):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-form",
+                    "sample_indices[{}] has shape {}, but must be a vector or have 2 columns", i,
+                    _sample_indices_shape[i],
+                )
+        samples = tuple(feature_rows[k] // max(lengths[k], 1) if len(features) > 0 else _queries.batch_size(setup) * repeats[k] for k in range(inputs))
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(index_count[i] == id_count[i], lambda: _call.both(index_count[i] == 0, lambda: id_count[i] == samples[i]))):
+                _call.enforce_shape(
+                    _ok, ShapeError, "index-per-id",
+                    "input {} has {} indices and {} ids; it needs an index for each id, or else "
+                    "{} ids", i, index_count[i], id_count[i], samples[i],
+                )
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.either(weight_count[i] == 0, lambda: weight_count[i] == id_count[i])):
+                _call.enforce_shape(
+                    _ok, ShapeError, "weight-per-id",
+                    "aggregation_weights[{}] has {} weights, but there are {} ids", i,
+                    weight_count[i], id_count[i],
+                )
+        _sample_indices_values = [_call.values(_item) for _item in sample_indices]
+        for i in range(inputs):
+            if not _call.holds(_ok := (0 <= _sample_indices_values[i]) & ((_sample_indices_values[i] < samples[i]) | (_call.widen(_call.position(_sample_indices_values[i], -1)) * len(columns[i]) > 0))):
+                _call.enforce(
+                    _ok, OutOfRangeError, "sample-in-range",
+                    "sample_indices[{}]{at} = {} is outside the {} samples", i,
+                    _sample_indices_values[i], samples[i],
+                )
+        _embedding_indices_values = [_call.values(_item) for _item in embedding_indices]
+        for i in range(inputs):
+            if not _call.holds(_ok := _call.between(0, _embedding_indices_values[i], vocabularies[table_ids[i]])):
+                _call.enforce(
+                    _ok, OutOfRangeError, "id-in-range",
+                    "embedding_indices[{}]{at} = {} is not in [0, {})", i,
+                    _embedding_indices_values[i], vocabularies[table_ids[i]],
+                )
+        table_combiners = combiners if len(combiners) > 0 else tuple("sum" for t in range(tables))
+        _call.run(
+            _kernels.enqueue_tpu_embedding_sparse_tensor_batch, _state, sample_indices,
+            embedding_indices, aggregation_weights, table_ids, lengths, repeats, table_combiners,
+            mode_override, ordinal,
         )
 
 
@@ -764,6 +1874,187 @@ def is_tpu_embedding_initialized(config: Any = "", name: str | None = None) -> b
                 _queries.config_problem(config),
             )
         return _call.run(_kernels.is_tpu_embedding_initialized, _state, config)
+
+
+@Call.binding
+def load_tpu_embedding_adagrad_momentum_parameters(
+    parameters: TensorLike, accumulators: TensorLike, momenta: TensorLike, num_shards: int,
+    shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
+    name: str | None = None,
+) -> None:
+    """Load one shard of a table that Adagrad with momentum trains, with its slots.
+
+    A table is sharded over the config's `num_hosts`. With `div` each shard holds consecutive
+    ids; with `mod`, id `i` is row `i // num_hosts` of shard `i % num_hosts`. The first
+    `vocabulary_size % num_hosts` shards hold one more row. A table without an optimizer counts
+    as SGD.
+
+    Overwrites the shard with a copy of the inputs. Compiled steps see the new values.
+
+    Parameters
+    ----------
+    parameters : tensor; may be sharded over a mesh
+        The embeddings. Shape [rows, dimension]; float32.
+    accumulators : tensor; may be sharded over a mesh
+        The sums or moving averages of the squared gradients. Shape [rows, dimension]; float32.
+    momenta : tensor; may be sharded over a mesh
+        The decaying sums of the scaled gradients. Shape [rows, dimension]; float32.
+    num_shards : int
+        The config's `num_hosts`.
+    shard_id : int
+        The shard.
+    table_id : int, default -1
+        The table by its place in the config, or -1.
+    table_name : str, default ""
+        The table by its name, or empty.
+    config : object, default ""
+        A serialized `TPUEmbeddingConfiguration`, an `opspec.tpu_embedding.Config`, or empty.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Raises
+    ------
+    DTypeError
+        Rules: parameters-dtype, accumulators-dtype, momenta-dtype.
+    InvalidArgumentError
+        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
+        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
+        optimizer-matches.
+    ShapeError
+        Rules: parameters-rank, accumulators-rank, accumulators-dim-rows,
+        accumulators-dim-dimension, momenta-rank, momenta-dim-rows, momenta-dim-dimension,
+        shard-shape.
+    FailedPreconditionError
+        Rules: engine-configured, config-matches.
+    OutOfRangeError
+        Rules: id-known.
+    """
+    with Call("load_tpu_embedding_adagrad_momentum_parameters", name) as _call, _kernels.state() as _state:
+        _ok: Any
+        _call.refuse_tracing("load the tables outside the compiled function")
+        parameters = _call.tensor("parameters", parameters, _FLOAT32)
+        _call.check_dtype("parameters", parameters, _FLOAT32)
+        accumulators = _call.tensor("accumulators", accumulators, _FLOAT32)
+        _call.check_dtype("accumulators", accumulators, _FLOAT32)
+        momenta = _call.tensor("momenta", momenta, _FLOAT32)
+        _call.check_dtype("momenta", momenta, _FLOAT32)
+        config = _call.attr("config", config, "object")
+        num_shards = _call.attr("num_shards", num_shards, "int")
+        shard_id = _call.attr("shard_id", shard_id, "int")
+        table_id = _call.attr("table_id", table_id, "int")
+        table_name = _call.attr("table_name", table_name, "str")
+        if num_shards < 1:
+            raise _call.error(
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
+            )
+        if not 0 <= shard_id < num_shards:
+            raise _call.error(
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
+            )
+        if table_id < -1:
+            raise _call.error(
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
+                table_id,
+            )
+        if (table_id == -1) == (table_name == ""):
+            raise _call.error(
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
+            )
+        _parameters_shape = _call.shape(parameters)
+        if len(_parameters_shape) != 2:
+            raise _call.error(
+                ShapeError, "parameters-rank",
+                "parameters has shape {}, but [rows, dimension] needs rank 2", _parameters_shape,
+            )
+        rows = _parameters_shape[0]
+        dimension = _parameters_shape[1]
+        _accumulators_shape = _call.shape(accumulators)
+        if len(_accumulators_shape) != 2:
+            raise _call.error(
+                ShapeError, "accumulators-rank",
+                "accumulators has shape {}, but [rows, dimension] needs rank 2",
+                _accumulators_shape,
+            )
+        if not _call.holds(_ok := _accumulators_shape[0] == rows):
+            _call.enforce_shape(
+                _ok, ShapeError, "accumulators-dim-rows",
+                "accumulators has shape {}, but must match [rows, dimension] with rows = {}",
+                _accumulators_shape, rows,
+            )
+        rows = _call.refine(rows, _accumulators_shape[0])
+        if not _call.holds(_ok := _accumulators_shape[1] == dimension):
+            _call.enforce_shape(
+                _ok, ShapeError, "accumulators-dim-dimension",
+                "accumulators has shape {}, but must match [rows, dimension] with dimension = {}",
+                _accumulators_shape, dimension,
+            )
+        dimension = _call.refine(dimension, _accumulators_shape[1])
+        _momenta_shape = _call.shape(momenta)
+        if len(_momenta_shape) != 2:
+            raise _call.error(
+                ShapeError, "momenta-rank",
+                "momenta has shape {}, but [rows, dimension] needs rank 2", _momenta_shape,
+            )
+        if not _call.holds(_ok := _momenta_shape[0] == rows):
+            _call.enforce_shape(
+                _ok, ShapeError, "momenta-dim-rows",
+                "momenta has shape {}, but must match [rows, dimension] with rows = {}",
+                _momenta_shape, rows,
+            )
+        if not _call.holds(_ok := _momenta_shape[1] == dimension):
+            _call.enforce_shape(
+                _ok, ShapeError, "momenta-dim-dimension",
+                "momenta has shape {}, but must match [rows, dimension] with dimension = {}",
+                _momenta_shape, dimension,
+            )
+        if _queries.is_given(config) and _queries.config_problem(config) != "":
+            raise _call.error(
+                InvalidArgumentError, "config-valid", "config is refused: {}",
+                _queries.config_problem(config),
+            )
+        if not _state.is_configured():
+            raise _call.error(
+                FailedPreconditionError, "engine-configured",
+                "the engine is not configured; call configure_tpu_embedding first",
+            )
+        setup = _state.configured()
+        if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
+            raise _call.error(
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
+                _queries.config_difference(config, setup),
+            )
+        table = _queries.find_table(setup, table_id, table_name)
+        if table_id >= 0 and table < 0:
+            raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
+        if table < 0:
+            raise _call.error(
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
+            )
+        if num_shards != _queries.host_count(setup):
+            raise _call.error(
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
+                _queries.host_count(setup),
+            )
+        optimizer = "adagrad_momentum"
+        if _queries.optimizer_of(setup, table) != optimizer:
+            raise _call.error(
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
+            )
+        if not _call.holds(_ok := _call.same(_parameters_shape, _queries.shard_shape(setup, table, shard_id))):
+            _call.enforce_shape(
+                _ok, ShapeError, "shard-shape",
+                "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
+                shard_id, table, _queries.shard_shape(setup, table, shard_id),
+            )
+        _call.run(
+            _kernels.load_tpu_embedding_adagrad_momentum_parameters, _state, table, shard_id,
+            (parameters, accumulators, momenta),
+        )
 
 
 @Call.binding
@@ -1523,6 +2814,7 @@ def merge_dedup_data(
 
 
 @Call.binding
+@Call.in_graphs(_kernels)
 def recv_tpu_embedding_activations(
     num_outputs: int, config: Any, name: str | None = None,
 ) -> Sequence[Tensor]:
@@ -1557,7 +2849,8 @@ def recv_tpu_embedding_activations(
     with Call("recv_tpu_embedding_activations", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing(
             "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
-            "and call xla_recv_tpu_embedding_activations in it",
+            "and call xla_recv_tpu_embedding_activations in it; or on TensorFlow, set "
+            "jit_compile=False",
         )
         config = _call.attr("config", config, "object")
         num_outputs = _call.attr("num_outputs", num_outputs, "int")
@@ -1595,6 +2888,134 @@ def recv_tpu_embedding_activations(
                 len(shapes),
             )
         return _call.run(_kernels.recv_tpu_embedding_activations, _state)
+
+
+@Call.binding
+def retrieve_tpu_embedding_adagrad_momentum_parameters(
+    num_shards: int, shard_id: int, table_id: int = -1, table_name: str = "", config: Any = "",
+    name: str | None = None,
+) -> RetrieveTpuEmbeddingAdagradMomentumParametersResult:
+    """Retrieve one shard of a table that Adagrad with momentum trains, with its slots.
+
+    A table is sharded over the config's `num_hosts`. With `div` each shard holds consecutive
+    ids; with `mod`, id `i` is row `i // num_hosts` of shard `i % num_hosts`. The first
+    `vocabulary_size % num_hosts` shards hold one more row. A table without an optimizer counts
+    as SGD.
+
+    Changes nothing. The results are copies, which later updates leave alone.
+
+    Parameters
+    ----------
+    num_shards : int
+        The config's `num_hosts`.
+    shard_id : int
+        The shard.
+    table_id : int, default -1
+        The table by its place in the config, or -1.
+    table_name : str, default ""
+        The table by its name, or empty.
+    config : object, default ""
+        A serialized `TPUEmbeddingConfiguration`, an `opspec.tpu_embedding.Config`, or empty.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    parameters : tensor
+        The embeddings. Their bound carries the error of every update. Shape [stated...] if
+        len(stated) > 0 else [rows, dimension]; dtype float32.
+    accumulators : tensor
+        The sums or moving averages of the squared gradients. Shape [stated...] if len(stated) > 0
+        else [rows, dimension]; dtype float32.
+    momenta : tensor
+        The decaying sums of the scaled gradients. Shape [stated...] if len(stated) > 0 else [rows,
+        dimension]; dtype float32.
+
+    Raises
+    ------
+    InvalidArgumentError
+        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
+        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
+        optimizer-matches.
+    FailedPreconditionError
+        Rules: engine-configured, config-matches.
+    OutOfRangeError
+        Rules: id-known.
+    """
+    with Call("retrieve_tpu_embedding_adagrad_momentum_parameters", name) as _call, _kernels.state() as _state:
+        _call.refuse_tracing("retrieve the tables outside the compiled function")
+        rows = _call.open_size()
+        dimension = _call.open_size()
+        config = _call.attr("config", config, "object")
+        num_shards = _call.attr("num_shards", num_shards, "int")
+        shard_id = _call.attr("shard_id", shard_id, "int")
+        table_id = _call.attr("table_id", table_id, "int")
+        table_name = _call.attr("table_name", table_name, "str")
+        if num_shards < 1:
+            raise _call.error(
+                InvalidArgumentError, "num-shards-range",
+                "num_shards is {}, but must be at least 1", num_shards,
+            )
+        if not 0 <= shard_id < num_shards:
+            raise _call.error(
+                InvalidArgumentError, "shard-id-range", "shard_id is {}, but must be in [0, {}]",
+                shard_id, num_shards - 1,
+            )
+        if table_id < -1:
+            raise _call.error(
+                InvalidArgumentError, "table-id-range", "table_id is {}, but must be at least -1",
+                table_id,
+            )
+        if (table_id == -1) == (table_name == ""):
+            raise _call.error(
+                InvalidArgumentError, "table-name-valid", "give either table_id or table_name",
+            )
+        if _queries.is_given(config) and _queries.config_problem(config) != "":
+            raise _call.error(
+                InvalidArgumentError, "config-valid", "config is refused: {}",
+                _queries.config_problem(config),
+            )
+        if not _state.is_configured():
+            raise _call.error(
+                FailedPreconditionError, "engine-configured",
+                "the engine is not configured; call configure_tpu_embedding first",
+            )
+        setup = _state.configured()
+        if _queries.is_given(config) and _queries.config_difference(config, setup) != "":
+            raise _call.error(
+                FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
+                _queries.config_difference(config, setup),
+            )
+        table = _queries.find_table(setup, table_id, table_name)
+        if table_id >= 0 and table < 0:
+            raise _call.error(OutOfRangeError, "id-known", "the config has no table {}", table_id)
+        if table < 0:
+            raise _call.error(
+                InvalidArgumentError, "name-known", "the config has no table named '{}'",
+                table_name,
+            )
+        if num_shards != _queries.host_count(setup):
+            raise _call.error(
+                InvalidArgumentError, "shard-per-host",
+                "num_shards is {}, but the config has {} hosts", num_shards,
+                _queries.host_count(setup),
+            )
+        optimizer = "adagrad_momentum"
+        if _queries.optimizer_of(setup, table) != optimizer:
+            raise _call.error(
+                InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
+                _queries.optimizer_of(setup, table), optimizer,
+            )
+        stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
+        stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
+        _result = _call.run(
+            _kernels.retrieve_tpu_embedding_adagrad_momentum_parameters, _state, table, shard_id,
+        )
+        return RetrieveTpuEmbeddingAdagradMomentumParametersResult(
+            _call.shaped(_result[0], stated if len(stated) > 0 else (rows, dimension)),
+            _call.shaped(_result[1], stated if len(stated) > 0 else (rows, dimension)),
+            _call.shaped(_result[2], stated if len(stated) > 0 else (rows, dimension)),
+        )
 
 
 @Call.binding
@@ -2097,19 +3518,26 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
 
 
 @Call.binding
+@Call.in_graphs(_kernels)
 def send_tpu_embedding_gradients(
     inputs: Sequence[TensorLike], learning_rates: Sequence[TensorLike], config: Any,
     name: str | None = None,
 ) -> None:
     """Update the rows of the batch whose activations the current core received last.
 
-    Each row's gradients are summed and clipped, the optimizer takes one step, and the row is
-    clipped. Only rows that the batch looked up change, and they change in place.
+    Each row's gradients are summed and clipped, the row decays, the optimizer takes one step,
+    and the row is clipped. Only rows that the batch looked up change, but with
+    `use_non_lazy_adam` all of the table's do. They change in place.
 
     With `g` the summed gradient: SGD is `w -= lr*g`. Adagrad is `a += g*g; w -= lr*g/sqrt(a)`.
-    Adam is lazy and has no bias correction: `w -= lr*m/(sqrt(v) + epsilon)`, or `lr*m/sqrt(v +
-    epsilon**2)` with `use_sum_inside_sqrt`. FTRL is `ResourceSparseApplyFtrl` with
-    `beta/(2*lr)` added to `l2`.
+    Adam has no bias correction: `w -= lr*m/(sqrt(v) + epsilon)`, or `lr*m/sqrt(v + epsilon**2)`
+    with `use_sum_inside_sqrt`. FTRL is `ResourceSparseApplyFtrl` with `beta/(2*lr)` added to
+    `l2`.
+
+    Adagrad with momentum has `a += g*g`, or `a = beta2*a + (1 - beta2)*g*g` if `beta2` is not
+    1. Then `s = g*(a + epsilon)**(-1/exponent); m = momentum*m + s; w -= lr*m`, with
+    `momentum*m + s` for the last `m` under `use_nesterov`. Weight decay is `w -=
+    weight_decay_factor*w`, times `lr` if the config says so.
 
     Updates the tables and their slots, once for each `recv_tpu_embedding_activations`.
 
@@ -2139,7 +3567,8 @@ def send_tpu_embedding_gradients(
         _ok: Any
         _call.refuse_tracing(
             "pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, "
-            "and call xla_send_tpu_embedding_gradients in it",
+            "and call xla_send_tpu_embedding_gradients in it; or on TensorFlow, set "
+            "jit_compile=False",
         )
         inputs = _call.tensors("inputs", inputs, _FLOAT32)
         if len(inputs) < 1:
@@ -2396,6 +3825,7 @@ def xla_recv_tpu_embedding_activations(
 
 
 @Call.binding
+@Call.in_graphs(_kernels)
 def xla_recv_tpu_embedding_deduplication_data(config: Any, name: str | None = None) -> Any:
     """Take the next batch off the current core's queue, as deduplicated ids and weights.
 
@@ -2426,7 +3856,8 @@ def xla_recv_tpu_embedding_deduplication_data(config: Any, name: str | None = No
     """
     with Call("xla_recv_tpu_embedding_deduplication_data", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing(
-            "receive the data outside the compiled function, and pass it in as an argument",
+            "receive the data outside the compiled function, and pass it in as an argument; or on "
+            "TensorFlow, set jit_compile=False",
         )
         config = _call.attr("config", config, "object")
         if _queries.config_problem(config) != "":
@@ -2460,13 +3891,19 @@ def xla_send_tpu_embedding_gradients(
 ) -> None:
     """Update the rows that a batch of deduplication data looked up.
 
-    Each row's gradients are summed and clipped, the optimizer takes one step, and the row is
-    clipped. Only rows that the batch looked up change, and they change in place.
+    Each row's gradients are summed and clipped, the row decays, the optimizer takes one step,
+    and the row is clipped. Only rows that the batch looked up change, but with
+    `use_non_lazy_adam` all of the table's do. They change in place.
 
     With `g` the summed gradient: SGD is `w -= lr*g`. Adagrad is `a += g*g; w -= lr*g/sqrt(a)`.
-    Adam is lazy and has no bias correction: `w -= lr*m/(sqrt(v) + epsilon)`, or `lr*m/sqrt(v +
-    epsilon**2)` with `use_sum_inside_sqrt`. FTRL is `ResourceSparseApplyFtrl` with
-    `beta/(2*lr)` added to `l2`.
+    Adam has no bias correction: `w -= lr*m/(sqrt(v) + epsilon)`, or `lr*m/sqrt(v + epsilon**2)`
+    with `use_sum_inside_sqrt`. FTRL is `ResourceSparseApplyFtrl` with `beta/(2*lr)` added to
+    `l2`.
+
+    Adagrad with momentum has `a += g*g`, or `a = beta2*a + (1 - beta2)*g*g` if `beta2` is not
+    1. Then `s = g*(a + epsilon)**(-1/exponent); m = momentum*m + s; w -= lr*m`, with
+    `momentum*m + s` for the last `m` under `use_nesterov`. Weight decay is `w -=
+    weight_decay_factor*w`, times `lr` if the config says so.
 
     Updates the tables and their slots at each run, in compiled code too.
 

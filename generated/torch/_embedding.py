@@ -15,6 +15,7 @@ _INT32_OR_INT64 = ("int32", "int64")
 
 
 @Call.binding
+@Call.over_ragged("ids")
 def embedding_lookup(
     params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",
     max_norm: float | None = None, name: str | None = None, *, max_unique_ids: int | None = None,
@@ -29,7 +30,7 @@ def embedding_lookup(
     ----------
     params : tensor or variable, or a list of them; may be sharded over a mesh
         The table, or its shards in order. Shape [shard_rows, row...]; T (any dtype).
-    ids : tensor
+    ids : tensor; may be ragged, where the framework has such tensors
         The rows to read. Shape [picks...]; int32 or int64.
     partition_strategy : str, default "mod"
         With `mod`, id `i` is row `i // shards` of shard `i % shards`. With `div`, each shard holds
@@ -338,6 +339,7 @@ def embedding_lookup_ragged(
 
 
 @Call.binding
+@Call.over_ragged("ids")
 def embedding_lookup_unique(
     params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",
     name: str | None = None, *, max_unique_ids: int | None = None,
@@ -352,7 +354,7 @@ def embedding_lookup_unique(
     ----------
     params : tensor or variable, or a list of them; may be sharded over a mesh
         The table, or its shards in order. Shape [shard_rows, row...]; T (any dtype).
-    ids : tensor
+    ids : tensor; may be ragged, where the framework has such tensors
         The rows to read. Shape [picks...]; int32 or int64.
     partition_strategy : str, default "mod"
         With `mod`, id `i` is row `i // shards` of shard `i % shards`. With `div`, each shard holds

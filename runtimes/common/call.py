@@ -58,6 +58,16 @@ class BaseCall(RuleFunctions):
         return function
 
     @staticmethod
+    def over_ragged(argument: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+        """Lets a binding take one of the framework's ragged tensors for this argument."""
+        return lambda function: function
+
+    @staticmethod
+    def in_graphs(kernels: Any) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+        """Lets a graph call a binding with effects on each of its runs, if the framework can."""
+        return lambda function: function
+
+    @staticmethod
     def result_class(named_tuple: type[_R]) -> type[_R]:
         """Makes the class of an op's outputs known to the framework."""
         return named_tuple

@@ -59,6 +59,14 @@ def feature_tables(config: Any) -> tuple[int, ...]:
     return tuple(feature.table_id for feature in Config.parse(config).features)
 
 
+def output_tables(config: Any) -> tuple[int, ...]:
+    return tuple(output.table for output in Config.parse(config).outputs)
+
+
+def table_rows(config: Any) -> tuple[int, ...]:
+    return Config.parse(config).activation_rows
+
+
 def activation_shapes(config: Any) -> tuple[tuple[int, ...], ...]:
     return tuple(output.shape for output in Config.parse(config).outputs)
 

@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ MAX_ROWS = 2**31 - 1
 _MESSAGE = "TPUEmbeddingConfiguration"
 _MODES = ("unspecified", "inference", "training")
 _STRATEGIES = ("div", "mod")
+_DECAY = ("weight_decay_factor", "multiply_weight_decay_factor_by_learning_rate")
 _LIMITS = {"gradient_limits": "gradient_clipping_limits", "weight_limits": "clipping_limits"}
 
 
@@ -37,13 +38,17 @@ def _set_integers(record: Any, *names: str) -> None:
 
 @dataclass(frozen=True)
 class Table:
-    """`num_features` is for a configuration without features: the table's slots in each sample."""
+    """`num_features` is for a configuration without features: the table's slots in each sample.
+
+    `combiner` is only kept for `Config.combiners`. A config's bytes do not hold it.
+    """
 
     name: str
     vocabulary_size: int
     dimension: int
     optimizer: Optimizer | None = None
     num_features: int = 0
+    combiner: str = field(default="sum", compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         _set_integers(self, "vocabulary_size", "dimension", "num_features")
@@ -55,9 +60,9 @@ class Table:
             )
 
     @property
-    def initial_values(self) -> tuple[float, ...]:
-        """What the parameters and each slot hold until they are loaded."""
-        return (0.0, *(self.optimizer.initial_slots if self.optimizer else ()))
+    def initial_values(self) -> dict[str, float]:
+        """By name, what the parameters and each slot hold until they are loaded."""
+        return {"parameters": 0.0, **(self.optimizer.initial_slots if self.optimizer else {})}
 
 
 @dataclass(frozen=True)
@@ -100,11 +105,17 @@ class Config:
     sharding_strategy: Literal["div", "mod"] = "div"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "tables", tuple(self.tables))
+        object.__setattr__(self, "tables", _with_tags(tuple(self.tables)))
         object.__setattr__(self, "features", tuple(self.features))
         _set_integers(self, "batch_size_per_tensor_core", "num_hosts", "num_tensor_cores")
         if problem := self._problem():
             raise ValueError(problem)
+        if (
+            self.features and self.batch_size_per_tensor_core
+        ):  # They only repeat what the features say.
+            object.__setattr__(self, "batch_size_per_tensor_core", 0)
+            tables = tuple(replace(table, num_features=0) for table in self.tables)
+            object.__setattr__(self, "tables", tables)
 
     def _problem(self) -> str | None:
         sizes = [self.batch_size_per_tensor_core, *(table.num_features for table in self.tables)]
@@ -117,8 +128,6 @@ class Config:
             return "num_hosts and num_tensor_cores must be at least 1"
         if len(set(names)) < len(names):
             return "two tables have the same name"
-        if self.features and any(sizes):
-            return "feature_descriptor excludes batch_size_per_tensor_core and num_features"
         if not self.features and min(sizes) < 1:
             return "without feature_descriptor, batch_size_per_tensor_core and each num_features must be at least 1"
         if any(not 0 <= feature.table_id < len(self.tables) for feature in self.features):
@@ -127,7 +136,20 @@ class Config:
             return "the tags of dynamic learning rates must count from 0 without a gap"
         if max(self.activation_rows) > MAX_ROWS:
             return f"a table gives more than {MAX_ROWS} rows of activations"
+        if any(sizes) and self.activation_rows != tuple(sizes[0] * count for count in sizes[1:]):
+            return "batch_size_per_tensor_core and num_features disagree with feature_descriptor"
         return None
+
+    @property
+    def combiners(self) -> tuple[str, ...]:
+        """The tables' combiners, as the enqueue ops take them."""
+        return tuple(table.combiner for table in self.tables)
+
+    def learning_rates(self) -> list[Any]:
+        """Call the rates that were given as functions, and return them in the order of their tags."""
+        rates = (table.optimizer.learning_rate for table in self.tables if table.optimizer)
+        functions = {r.tag: r.function for r in rates if isinstance(r, DynamicRate) and r.function}
+        return [functions[tag]() for tag in sorted(functions)]
 
     @functools.cached_property
     def tags(self) -> frozenset[int]:
@@ -183,6 +205,21 @@ class Config:
         return _parse(as_bytes(config))
 
 
+def _with_tags(tables: tuple[Table, ...]) -> tuple[Table, ...]:
+    """Give each distinct callable learning rate the next free tag."""
+    rates = [table.optimizer.learning_rate if table.optimizer else None for table in tables]
+    first = len({rate.tag for rate in rates if isinstance(rate, DynamicRate)})
+    functions: list[Any] = []
+    tagged = []
+    for table, rate in zip(tables, rates, strict=True):
+        if table.optimizer and callable(rate):
+            functions += [rate] * (rate not in functions)
+            dynamic = DynamicRate(first + functions.index(rate), function=rate)
+            table = replace(table, optimizer=replace(table.optimizer, learning_rate=dynamic))
+        tagged.append(table)
+    return tuple(tagged)
+
+
 def as_bytes(value: Any) -> bytes | None:
     """A string attribute in any form that an op takes it, or None for another kind of value."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
@@ -229,6 +266,7 @@ def _optimizer(table: Any) -> Optimizer | None:
         return None
     rates = {"constant": rate.constant, "dynamic": DynamicRate(rate.dynamic.tag), None: None}
     settings = {name: getattr(getattr(message, kind), name) for name in KINDS[kind].setting_names()}
+    settings |= {name: getattr(message, name) for name in _DECAY}
     for ours, theirs in _LIMITS.items():
         limits = getattr(message, theirs)
         settings[ours] = tuple(
@@ -240,8 +278,10 @@ def _optimizer(table: Any) -> Optimizer | None:
 
 def _table_fields(table: Table) -> dict[str, Any]:
     fields = dict(vars(table))
+    del fields["combiner"]
     if optimizer := fields.pop("optimizer"):
         message, rate = {optimizer.kind: optimizer.settings()}, optimizer.learning_rate
+        message |= {name: getattr(optimizer, name) for name in _DECAY}
         if isinstance(rate, DynamicRate):
             message["learning_rate"] = {"dynamic": {"tag": rate.tag}}
         elif rate is not None:

@@ -29,7 +29,8 @@ def filled_tables(
 ) -> list[tuple[Any, ...]]:
     return [
         tuple(
-            fill((table.vocabulary_size, table.dimension), value) for value in table.initial_values
+            fill((table.vocabulary_size, table.dimension), value)
+            for value in table.initial_values.values()
         )
         for table in Config.parse(config).tables
     ]
@@ -54,6 +55,10 @@ class Core(ABC):
     def prepare(self, lookup: Lookup) -> Lookup:
         """A padded lookup as the methods below want it."""
         return lookup
+
+    @abstractmethod
+    def over_all_rows(self, lookup: Lookup, rows: int) -> Lookup:
+        """The same terms, with every row of the table among the ids."""
 
     @abstractmethod
     def take(self, table: Any, ids: Any) -> Any: ...
@@ -89,12 +94,15 @@ class Core(ABC):
             incoming.setdefault(output.table, []).append(flat)
         lookups, updates = self._lookups(data), {}
         for number, parts in incoming.items():
-            ids, optimizer = lookups[number].ids, config.tables[number].optimizer
-            assert optimizer
+            lookup, table = lookups[number], config.tables[number]
+            assert table.optimizer
+            if table.optimizer.updates_every_row:
+                lookup = self.over_all_rows(lookup, table.vocabulary_size)
             joined = self.xp.concatenate(parts, 0) if len(parts) > 1 else parts[0]
-            summed = self.spread(lookups[number], joined)
-            old = [self.take(array, ids) for array in tables[number]]
-            updates[number] = RowUpdate(ids, optimizer.step(self.xp, learning_rates, summed, old))
+            summed = self.spread(lookup, joined)
+            old = [self.take(array, lookup.ids) for array in tables[number]]
+            new = table.optimizer.step(self.xp, learning_rates, summed, old)
+            updates[number] = RowUpdate(lookup.ids, new)
         return updates
 
     def _lookups(self, data: Sequence[Any]) -> list[Lookup]:

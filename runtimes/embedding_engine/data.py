@@ -71,7 +71,8 @@ def lookups_of(data: Sequence[Any], interleave: Callable[[Sequence[Any]], Any]) 
 
 
 def is_training(data: Sequence[Any]) -> bool:
-    return bool(data[0][0].shape[0])
+    """Say whether a batch may take gradients. In a graph that receives it, the size is still open."""
+    return bool(data[0][0].shape[0] != 0)
 
 
 def has_layout(data: Any, tables: int) -> bool:
@@ -82,7 +83,7 @@ def has_layout(data: Any, tables: int) -> bool:
             for core in (data if isinstance(data, tuple) else ())
         )
         sizes = [(lookup.ids[1], lookup.places[1]) for lookup in _lookups_in(first)]
-        training = ("uint32", min(first[0][1], 1))
+        training = ("uint32", first[0][1] and min(first[0][1], 1))
     except (AttributeError, IndexError, TypeError, ValueError):
         return False
     wanted = [
@@ -107,30 +108,28 @@ class Packer:
     """Pads batches to few sizes. It takes the smallest that it has used before and that fits."""
 
     def __init__(self, cores: int) -> None:
-        self._cores = cores
+        self.cores = cores
         self._used: list[Array] = []
 
     def pack(self, lookups: Sequence[Lookup], training: bool) -> tuple[tuple[Array, ...], ...]:
         lengths = self._lengths(np.array([[len(part) for part in lookup] for lookup in lookups]))
         dealt = [Lookup(*map(self._deal, *pair)) for pair in zip(lookups, lengths, strict=True)]
-        marks = np.ones((self._cores, int(training)), np.uint32)
+        marks = np.ones((self.cores, int(training)), np.uint32)
         return tuple(zip(*arranged(marks, dealt), strict=True))
 
     def _lengths(self, counts: Array) -> Array:
         for lengths in self._used:
-            if (counts <= lengths * self._cores).all():
+            if (counts <= lengths * self.cores).all():
                 return lengths
-        lengths = np.array(
-            [[padded_length(n, self._cores) for n in row] for row in counts.tolist()]
-        )
+        lengths = np.array([[padded_length(n, self.cores) for n in row] for row in counts.tolist()])
         # No list shrinks, or many tables that vary apart would make a new size of most batches.
         self._used.append(np.maximum(lengths, self._used[-1]) if self._used else lengths)
         return self._used[-1]
 
     def _deal(self, values: Array, length: int) -> Array:
         padding = np.float32(0) if values.dtype.kind == "f" else np.uint32(PADDING)
-        dealt = np.full((self._cores, length), padding)
+        dealt = np.full((self.cores, length), padding)
         for core, hand in enumerate(dealt):
-            cards = values[core :: self._cores]
+            cards = values[core :: self.cores]
             hand[: len(cards)] = cards
         return dealt

@@ -15,14 +15,12 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
-import numpy as np
-
 from opspec.runtimes.common.literals import Array
-from opspec.runtimes.embedding_engine.batches import RaggedInput, deduplicate
 from opspec.runtimes.embedding_engine.config import Config, as_bytes
 from opspec.runtimes.embedding_engine.core import Tables
 from opspec.runtimes.embedding_engine.data import (
     DeduplicationData,
+    Lookup,
     Packer,
     has_layout,
     is_training,
@@ -30,6 +28,7 @@ from opspec.runtimes.embedding_engine.data import (
 
 _core = ContextVar("core", default=0)
 _embedding_cores = ContextVar("embedding_cores", default=2)
+_queue_limit = ContextVar("queue_limit", default=10_000)
 # Shared by the backends, so that none takes another's data for its own.
 _generations = itertools.count(1)
 
@@ -55,6 +54,11 @@ def embedding_cores(count: int) -> AbstractContextManager[None]:
     return _setting(_embedding_cores, count, 1)
 
 
+def queue_limit(batches: int) -> AbstractContextManager[None]:
+    """An engine configured inside this context holds so many batches in each queue."""
+    return _setting(_queue_limit, batches, 1)
+
+
 class _Session:
     """All that one `configure_tpu_embedding` starts afresh."""
 
@@ -64,6 +68,7 @@ class _Session:
         self.config = Config.parse(config)
         self.generation = next(_generations)
         self.packer = Packer(_embedding_cores.get())
+        self.queue_limit = _queue_limit.get()
         self.queues: defaultdict[int, deque[Any]] = defaultdict(deque)
         #: By core, the training batch whose activations were received and whose gradients are due.
         self.due: dict[int, DeduplicationData] = {}
@@ -143,6 +148,9 @@ class Engine(ABC):
     def queued_batches(self) -> int:
         return len(self._session.queues.get(_core.get(), ()))
 
+    def queue_room(self, ordinal: int) -> int:
+        return self._session.queue_limit - len(self._session.queues.get(ordinal, ()))
+
     def gradients_due(self) -> bool:
         return _core.get() in self._session.due
 
@@ -166,28 +174,17 @@ class Engine(ABC):
         self.reset()
         self._current = _Session(config, self._placement(()))
 
+    @property
+    def config(self) -> Config:
+        return self._session.config
+
     def is_initialized(self, config: Any) -> bool:
         return self.is_configured() and (
             not as_bytes(config) or Config.parse(config) == self._session.config
         )
 
-    def enqueue(
-        self,
-        sample_splits: Sequence[Any],
-        embedding_indices: Sequence[Any],
-        aggregation_weights: Sequence[Any],
-        table_ids: Sequence[int],
-        max_sequence_lengths: Sequence[int],
-        num_features: Sequence[int],
-        combiners: Sequence[str],
-        mode: str,
-        ordinal: int,
-    ) -> None:
+    def enqueue(self, lookups: Sequence[Lookup], mode: str, ordinal: int) -> None:
         session = self._session
-        tensors = (sample_splits, embedding_indices, aggregation_weights)
-        on_host = ([np.asarray(tensor) for tensor in each] for each in tensors)
-        inputs = list(map(RaggedInput, *on_host, table_ids, max_sequence_lengths, num_features))
-        lookups = deduplicate(session.config, inputs, combiners)
         cores = session.packer.pack(lookups, training=mode != "inference")
         session.queues[ordinal].append(self._to_device(cores, session.generation))
 
@@ -212,12 +209,11 @@ class Engine(ABC):
         self.train(self._session.due[_core.get()], gradients, learning_rates)
         del self._session.due[_core.get()]
 
-    def load(self, table: int, shard_id: int, values: Sequence[Any]) -> None:
+    def write_rows(self, table: int, ids: range, values: Sequence[Any]) -> None:
         if self._session.tables is None:
             self._session.placement = self._placement(values) or self._session.placement
-        if ids := self._session.config.shard(table, shard_id):
+        if ids:
             self._write(self._tables[table], ids, values)
 
-    def retrieve(self, table: int, shard_id: int) -> Any:
-        values = self._read(self._tables[table], self._session.config.shard(table, shard_id))
-        return tuple(values) if len(values) > 1 else values[0]
+    def read_rows(self, table: int, ids: range) -> Sequence[Any]:
+        return self._read(self._tables[table], ids)

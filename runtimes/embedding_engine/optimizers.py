@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, ClassVar
 
 UNLIMITED = (-math.inf, math.inf)
@@ -16,21 +16,28 @@ class DynamicRate:
     """A learning rate that each step sends, as `learning_rates[tag]`."""
 
     tag: int = 0
+    #: What gives the rate, if the optimizer was given a function. A config's bytes do not hold it.
+    function: Callable[[], Any] | None = field(default=None, compare=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Optimizer(ABC):
-    """`gradient_limits` clip a row's summed gradient before the update, and `weight_limits` the row after."""
+    """`gradient_limits` clip a row's summed gradient before the update, and `weight_limits` the row after.
 
-    learning_rate: float | DynamicRate | None
+    Weight decay shrinks the row before the update. A `Config` turns a callable rate into a `DynamicRate`.
+    """
+
+    learning_rate: float | DynamicRate | Callable[[], Any] | None
     _: KW_ONLY
     gradient_limits: tuple[float, float] = UNLIMITED
     weight_limits: tuple[float, float] = UNLIMITED
+    weight_decay_factor: float = 0.0
+    multiply_weight_decay_factor_by_learning_rate: bool = False
 
     #: The optimizer's name in TensorFlow's configuration and in the names of ops.
     kind: ClassVar[str]
-    #: What each slot holds until it is loaded.
-    initial_slots: ClassVar[tuple[float, ...]] = ()
+    #: By the names that TensorFlow's ops give the slots, what each holds until it is loaded.
+    initial_slots: ClassVar[dict[str, float]] = {}
 
     def __post_init__(self) -> None:
         for name in ("gradient_limits", "weight_limits"):
@@ -38,14 +45,18 @@ class Optimizer(ABC):
             object.__setattr__(self, name, (lower, upper))
             if not lower <= upper:
                 raise ValueError("a lower clipping limit must not be above the upper one")
-        for name, value in {"learning_rate": self.learning_rate, **self.settings()}.items():
+        for name, value in vars(self).items():
             if isinstance(value, float) and not math.isfinite(value):
                 raise ValueError(f"{name} must be finite")
 
     @classmethod
     def setting_names(cls) -> list[str]:
         """The fields of this optimizer alone, named as in TensorFlow's configuration."""
-        return [field.name for field in fields(cls)[len(fields(Optimizer)) :]]
+        return [each.name for each in fields(cls)[len(fields(Optimizer)) :]]
+
+    @property
+    def updates_every_row(self) -> bool:
+        return False
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.setting_names()}
@@ -54,12 +65,14 @@ class Optimizer(ABC):
         self, xp: Any, learning_rates: Sequence[Any], gradient: Any, rows: Sequence[Any]
     ) -> tuple[Any, ...]:
         """New rows of the parameters and each slot. `xp` has NumPy's `sqrt`, `clip` and `where`."""
-        rate = self.learning_rate
+        rate: Any = self.learning_rate
+        rate = learning_rates[rate.tag] if isinstance(rate, DynamicRate) else rate
         if self.gradient_limits != UNLIMITED:
             gradient = xp.clip(gradient, *self.gradient_limits)
-        weights, *slots = self._update(
-            xp, learning_rates[rate.tag] if isinstance(rate, DynamicRate) else rate, gradient, rows
-        )
+        if decay := self.weight_decay_factor:
+            decay *= rate if self.multiply_weight_decay_factor_by_learning_rate else 1
+            rows = [rows[0] - decay * rows[0], *rows[1:]]
+        weights, *slots = self._update(xp, rate, gradient, rows)
         if self.weight_limits != UNLIMITED:
             weights = xp.clip(weights, *self.weight_limits)
         return weights, *slots
@@ -80,10 +93,10 @@ class SGD(Optimizer):
 
 @dataclass(frozen=True)
 class Adagrad(Optimizer):
-    """Adagrad without an epsilon. Its slot is the accumulators."""
+    """Adagrad without an epsilon."""
 
     kind = "adagrad"
-    initial_slots = (0.1,)
+    initial_slots: ClassVar = {"accumulators": 0.1}
 
     def _update(self, xp: Any, rate: Any, gradient: Any, rows: Sequence[Any]) -> Sequence[Any]:
         weights, accumulators = rows
@@ -92,16 +105,53 @@ class Adagrad(Optimizer):
 
 
 @dataclass(frozen=True)
+class AdagradMomentum(Optimizer):
+    """Momentum on Adagrad's scaled gradient. With a `beta2` other than 1, old squares decay."""
+
+    momentum: float = 0.0
+    use_nesterov: bool = False
+    exponent: float = 2.0
+    beta2: float = 1.0
+    epsilon: float = 1e-10
+
+    kind = "adagrad_momentum"
+    initial_slots: ClassVar = {"accumulators": 0.0, "momenta": 0.0}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if min(self.exponent, self.epsilon) <= 0:
+            raise ValueError("Adagrad with momentum needs an exponent and an epsilon above 0")
+
+    def _update(self, xp: Any, rate: Any, gradient: Any, rows: Sequence[Any]) -> Sequence[Any]:
+        weights, accumulators, momenta = rows
+        squares = gradient * gradient
+        if self.beta2 == 1:
+            accumulators = accumulators + squares
+        else:
+            accumulators = self.beta2 * accumulators + (1 - self.beta2) * squares
+        sums = accumulators + self.epsilon
+        scaled = gradient / (xp.sqrt(sums) if self.exponent == 2 else sums ** (1 / self.exponent))
+        momenta = self.momentum * momenta + scaled
+        direction = self.momentum * momenta + scaled if self.use_nesterov else momenta
+        return weights - rate * direction, accumulators, momenta
+
+
+@dataclass(frozen=True)
 class Adam(Optimizer):
-    """Lazy Adam without bias correction. Its slots are the momenta and the velocities."""
+    """Adam without bias correction. TensorFlow's class, unlike this one, sums inside the root by default."""
 
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-7
     use_sum_inside_sqrt: bool = False
+    use_non_lazy_adam: bool = False
 
     kind = "adam"
-    initial_slots = (0.0, 0.0)
+    initial_slots: ClassVar = {"momenta": 0.0, "velocities": 0.0}
+
+    @property
+    def updates_every_row(self) -> bool:
+        return self.use_non_lazy_adam
 
     def _update(self, xp: Any, rate: Any, gradient: Any, rows: Sequence[Any]) -> Sequence[Any]:
         weights, momenta, velocities = rows
@@ -116,7 +166,7 @@ class Adam(Optimizer):
 
 @dataclass(frozen=True)
 class FTRL(Optimizer):
-    """Follow the regularized leader. Its slots are the accumulators and the linears."""
+    """Follow the regularized leader."""
 
     l1: float = 0.0
     l2: float = 0.0
@@ -125,7 +175,7 @@ class FTRL(Optimizer):
     multiply_linear_by_lr: bool = False
 
     kind = "ftrl"
-    initial_slots = (0.1, 0.0)
+    initial_slots: ClassVar = {"accumulators": 0.1, "linears": 0.0}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -154,6 +204,7 @@ class FTRL(Optimizer):
 KINDS: dict[str, type[Optimizer]] = {
     "stochastic_gradient_descent": SGD,
     "adagrad": Adagrad,
+    "adagrad_momentum": AdagradMomentum,
     "adam": Adam,
     "ftrl": FTRL,
 }

@@ -9,11 +9,13 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-OPTIMIZERS = {3: "adagrad", 4: "stochastic_gradient_descent", 5: "ftrl", 6: "adam"}
+OPTIMIZERS = {
+    3: "adagrad", 4: "stochastic_gradient_descent", 5: "ftrl", 6: "adam", 26: "adagrad_momentum",
+}  # fmt: skip
 _OTHER_OPTIMIZERS = {
     8: "momentum", 9: "rms_prop", 10: "centered_rms_prop", 11: "mdl_adagrad_light", 12: "adadelta",
     14: "proximal_adagrad", 19: "bounded_adagrad", 20: "online_yogi", 21: "proximal_yogi",
-    23: "frequency_estimator", 24: "user_defined_program", 25: "assign", 26: "adagrad_momentum",
+    23: "frequency_estimator", 24: "user_defined_program", 25: "assign",
     29: "lion", 30: "frequency_aware_adagrad",
 }  # fmt: skip
 
@@ -66,6 +68,13 @@ _SCHEMA: dict[str, dict[int, str]] = {
     "Quantization": {1: "bool enabled", 2: "Limits clipping_limits", 3: "int32 num_buckets"},
     "Stochastic_Gradient_Descent": {},
     "Adagrad": {},
+    "Adagrad_Momentum": {
+        1: "float momentum",
+        2: "bool use_nesterov",
+        3: "float exponent",
+        4: "float beta2",
+        5: "float epsilon",
+    },
     "Adam": {
         3: "float beta1",
         4: "float beta2",
@@ -103,10 +112,7 @@ _IMPLEMENTED: dict[str, tuple[int, ...]] = {
     "enabled": (),
     "pipeline_execution_with_tensor_core": (),
     "profile_data_directory": (),
-    "weight_decay_factor": (),
-    "use_non_lazy_adam": (),
     "allow_zero_accumulator": (),
-    **dict.fromkeys(_OTHER_OPTIMIZERS.values(), ()),
 }
 _VALUE_NAMES = {
     ("mode", 3): "BACKWARD_PASS_ONLY",
@@ -162,6 +168,8 @@ def unimplemented(message: Any, path: str = "") -> str | None:
 
     for field, value in message.ListFields():
         name = path + field.name
+        if field.containing_oneof and field.number in _OTHER_OPTIMIZERS:
+            return name
         if field.name in _IMPLEMENTED and value not in _IMPLEMENTED[field.name]:
             shown = _VALUE_NAMES.get((field.name, value), value)
             return f"{name} = {shown}" if _IMPLEMENTED[field.name] else name

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from opspec.runtimes.embedding_engine.config import Config
 from opspec.runtimes.embedding_engine.core import Core, RowUpdate, Tables
-from opspec.runtimes.embedding_engine.data import Lookup
+from opspec.runtimes.embedding_engine.data import PADDING, Lookup
 from opspec.runtimes.jax._mesh import Block, on_each_device, row_specs
 from opspec.runtimes.jax._sums import weighted_sums
 
@@ -32,6 +32,10 @@ class _JaxCore(Core):
 
     def interleave(self, parts: Sequence[jax.Array]) -> jax.Array:
         return jnp.stack(parts, 1).ravel()
+
+    def over_all_rows(self, lookup: Lookup, rows: int) -> Lookup:
+        places = lookup.ids.at[lookup.places].get(mode="fill", fill_value=PADDING)
+        return Lookup(jnp.arange(rows, dtype=jnp.uint32), places, lookup.rows, lookup.weights)
 
     def take(self, table: Any, ids: jax.Array) -> jax.Array:
         if isinstance(table, Block):

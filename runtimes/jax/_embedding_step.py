@@ -10,10 +10,16 @@ import numpy as np
 
 from opspec.runtimes.embedding_engine.config import Config, Feature, Table
 from opspec.runtimes.embedding_engine.core import filled_tables
-from opspec.runtimes.embedding_engine.optimizers import FTRL, SGD, Adagrad, Adam
+from opspec.runtimes.embedding_engine.optimizers import FTRL, SGD, Adagrad, AdagradMomentum, Adam
 from opspec.runtimes.jax import engine
 
-_OPTIMIZERS = {"sgd": SGD(0.1), "adagrad": Adagrad(0.1), "adam": Adam(0.1), "ftrl": FTRL(0.1)}
+_OPTIMIZERS = {
+    "sgd": SGD(0.1),
+    "adagrad_momentum": AdagradMomentum(0.1, 0.9),
+    "adagrad": Adagrad(0.1),
+    "adam": Adam(0.1),
+    "ftrl": FTRL(0.1),
+}
 
 
 def example_step(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ from opspec.runtimes.embedding_engine.data import DeduplicationData
 from opspec.runtimes.embedding_engine.engine import Engine
 from opspec.runtimes.embedding_engine.engine import core as core
 from opspec.runtimes.embedding_engine.engine import embedding_cores as embedding_cores
+from opspec.runtimes.embedding_engine.engine import queue_limit as queue_limit
 from opspec.runtimes.embedding_engine.kernels import *  # noqa: F403
 from opspec.runtimes.embedding_engine.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.jax import _embedding_core
@@ -63,7 +65,7 @@ def _write_rows(table: Any, ids: range, rows: jax.Array) -> None:
     _assign(table, on_each_device(put, table, rows, out_specs=row_specs(table)))
 
 
-class _JaxEngine(Engine):
+class JaxEngine(Engine):
     """Tables are Refs, which a caller's compiled step captures and updates in place.
 
     The kernels get the data as a plain tuple, so that a new generation does not compile them again.
@@ -120,16 +122,14 @@ class _JaxEngine(Engine):
                 _write_rows(table, ids, np.asarray(rows) if type(rows) is ShardedTable else rows)
 
 
-_ENGINE = _JaxEngine()
-
-
-def state() -> Engine:
-    return _ENGINE
+#: The engine that the ops act on.
+CURRENT = ContextVar("engine", default=JaxEngine())  # noqa: B039  It is meant to be shared.
+state = CURRENT.get
 
 
 def reset_state() -> None:
-    with _ENGINE:
-        _ENGINE.reset()
+    with state() as engine:
+        engine.reset()
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))

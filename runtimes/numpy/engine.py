@@ -37,6 +37,10 @@ class _NumPyCore(Core):
         ids, terms = (np.count_nonzero(part != PADDING) for part in lookup[:2])
         return Lookup(lookup.ids[:ids], *(part[:terms] for part in lookup[1:]))
 
+    def over_all_rows(self, lookup: Lookup, rows: int) -> Lookup:
+        ids = np.arange(rows, dtype=np.uint32)
+        return lookup._replace(ids=ids, places=lookup.ids[lookup.places])
+
     def take(self, table: Tensor, ids: Tensor) -> Tensor:
         return take_rows(table, ids)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from opspec.runtimes.embedding_engine.data import DeduplicationData
 from opspec.runtimes.embedding_engine.engine import Engine
 from opspec.runtimes.embedding_engine.engine import core as core
 from opspec.runtimes.embedding_engine.engine import embedding_cores as embedding_cores
+from opspec.runtimes.embedding_engine.engine import queue_limit as queue_limit
 from opspec.runtimes.embedding_engine.kernels import *  # noqa: F403
 from opspec.runtimes.embedding_engine.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.numpy._rows import put_rows
@@ -21,7 +23,7 @@ from opspec.runtimes.numpy.engine import CORE, initial_tables
 from opspec.runtimes.numpy.support import Tensor
 
 
-class _NumPyEngine(Engine):
+class NumPyEngine(Engine):
     def _allocate(self, config: Config) -> Tables:
         return initial_tables(config)
 
@@ -48,16 +50,14 @@ class _NumPyEngine(Engine):
             array[ids.start : ids.stop : ids.step] = rows
 
 
-_ENGINE = _NumPyEngine()
-
-
-def state() -> Engine:
-    return _ENGINE
+#: The engine that the ops act on.
+CURRENT = ContextVar("engine", default=NumPyEngine())  # noqa: B039  It is meant to be shared.
+state = CURRENT.get
 
 
 def reset_state() -> None:
-    with _ENGINE:
-        _ENGINE.reset()
+    with state() as engine:
+        engine.reset()
 
 
 def split_dedup_data(

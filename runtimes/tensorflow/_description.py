@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from opspec.backend import Backend, Mode
 
-_GRAPH = Mode("graph", value_rules="assert", traces=True, effects=True, cost=1)
+_GRAPH = Mode("graph", value_rules="assert", traces=True, effects=True, calls_back=True, cost=1)
 _GRAPH_PURE = replace(_GRAPH, effects=False)
 _GRAPH_OPTIONAL = replace(_GRAPH_PURE, optional=True, cost=2)
 _GRAPH_OPTIONAL_GRAD = replace(_GRAPH_OPTIONAL, gradient=True)

@@ -155,6 +155,30 @@ def untracked_variable(value: Any, **settings: Any) -> Any:
     return variable(value, trainable=False, **settings)
 
 
+_KERAS = find("keras.src.saving.keras_saveable:KerasSaveable") or object
+
+
+class Saved(find("tensorflow:__internal__.tracking.AutoTrackable") or tf.Module, _KERAS):  # type: ignore[misc, valid-type]
+    """An object that chooses its children in a checkpoint, and that a Keras model's files include."""
+
+    def _saved_variables(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _checkpointed(self) -> dict[str, Any]:
+        """Return the children that a checkpoint has and a SavedModel has not."""
+        raise NotImplementedError
+
+    def _trackable_children(self, save_type: str = "checkpoint", **options: Any) -> dict[str, Any]:
+        children = super()._trackable_children(save_type, **options) | self._saved_variables()
+        return children | self._checkpointed() if save_type == "checkpoint" else children
+
+    def _lookup_dependency(self, name: str, cached_dependencies: Any = None) -> Any:
+        return (cached_dependencies or self._trackable_children()).get(name)
+
+    def _obj_type(self) -> str:
+        return "Operation"  # The plainest kind that Keras knows.
+
+
 def op_definition(name: str) -> Any:
     """Return the registry's record of a raw op, or None if there is no such op."""
     return require("tensorflow.python.framework.op_def_registry:get", "Drafting a spec")(name)

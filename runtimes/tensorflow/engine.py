@@ -57,6 +57,10 @@ class _TensorFlowCore(Core):
         ids, terms = (_unpadded_shape(part) for part in lookup[:2])
         return Lookup(*map(tf.slice, lookup, [[0]] * 4, (ids, terms, terms, terms)))
 
+    def over_all_rows(self, lookup: Lookup, rows: int) -> Lookup:
+        places = tf.where(lookup.places < 0, -1, self.take(lookup.ids, lookup.places))
+        return Lookup(tf.range(rows), places, lookup.rows, lookup.weights)
+
     def take(self, table: Any, ids: Any) -> Any:
         return tf.gather(table, tf.maximum(ids, 0) if under_xla() else ids)
 

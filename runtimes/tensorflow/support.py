@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, ClassVar, ParamSpec, Self, TypeAlias, TypeVar
@@ -14,6 +15,7 @@ from opspec._base.dtypes import TABLE
 from opspec.runtimes.common.call import BaseCall, rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
+from opspec.runtimes.tensorflow import _callbacks, _ragged
 from opspec.runtimes.tensorflow._gradients import ensure_shape
 from opspec.runtimes.tensorflow._private import (
     EagerTensor,
@@ -99,6 +101,14 @@ class Call(BaseCall):
     def binding(function: Callable[_P, _R]) -> Callable[_P, _R]:
         keep_autograph_out(function)
         return function
+
+    @staticmethod
+    def over_ragged(argument: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+        return functools.partial(_ragged.over_ragged, argument)
+
+    @staticmethod
+    def in_graphs(kernels: Any) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+        return functools.partial(_callbacks.in_graphs, kernels)
 
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False

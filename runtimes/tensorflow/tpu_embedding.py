@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from opspec import errors
 from opspec.runtimes.common.literals import Array
 from opspec.runtimes.embedding_engine.config import Config
 from opspec.runtimes.embedding_engine.core import Tables, filled_tables
-from opspec.runtimes.embedding_engine.data import DeduplicationData
+from opspec.runtimes.embedding_engine.data import DeduplicationData, Lookup, arranged
 from opspec.runtimes.embedding_engine.engine import Engine
 from opspec.runtimes.embedding_engine.engine import core as core
 from opspec.runtimes.embedding_engine.engine import embedding_cores as embedding_cores
+from opspec.runtimes.embedding_engine.engine import queue_limit as queue_limit
 from opspec.runtimes.embedding_engine.kernels import *  # noqa: F403
 from opspec.runtimes.embedding_engine.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.tensorflow._deduplication_data import TraceableData
-from opspec.runtimes.tensorflow._private import under_xla, untracked_variable
+from opspec.runtimes.tensorflow._private import known_sizes, under_xla, untracked_variable
 from opspec.runtimes.tensorflow.engine import CORE
+from opspec.runtimes.tensorflow.support import Call
 
 _REPLACED = "configure_tpu_embedding has replaced the tables that this function was traced for"
 
@@ -35,7 +41,15 @@ def _without_padding(ids: Any, values: Sequence[Any], variables: Sequence[Any]) 
     return tf.where(is_real, ids, first), rows
 
 
-class _TensorFlowEngine(Engine):
+def _only_for_training(mark: Any) -> Any:
+    """A batch that a graph has received shows its mode only at run time."""
+    if known_sizes(mark)[0] is not None:
+        return contextlib.nullcontext()
+    message = "xla_send_tpu_embedding_gradients: an inference batch takes no gradients"
+    return tf.control_dependencies([tf.raw_ops.Assert(condition=tf.size(mark) > 0, data=[message])])
+
+
+class TensorFlowEngine(Engine):
     """Tables are variables, which a caller's compiled step captures and updates in place."""
 
     # Holds [1.0] until the tables are replaced, and then nothing.
@@ -43,10 +57,44 @@ class _TensorFlowEngine(Engine):
 
     def _allocate(self, config: Config) -> Tables:
         with tf.init_scope():
-            self._in_use = untracked_variable([1.0], shape=[None])
-            return filled_tables(
-                config, lambda shape, value: untracked_variable(tf.fill(shape, value))
+            return self._marked(
+                filled_tables(
+                    config, lambda shape, value: untracked_variable(tf.fill(shape, value))
+                )
             )
+
+    def _marked(self, tables: Tables) -> Tables:
+        self._in_use = untracked_variable([1.0], shape=[None])
+        return tables
+
+    def configure_around(self, config: Config, tables: Tables) -> None:
+        """Start afresh, with the caller's variables for tables."""
+        self._current = None
+        self.configure(config)
+        with tf.init_scope():
+            self._session.tables = self._marked(tables)
+
+    @property
+    def variables(self) -> Tables:
+        return self._tables
+
+    @functools.cached_property
+    def _turn(self) -> Any:
+        with tf.init_scope():
+            return untracked_variable(0.0)
+
+    def handles(self) -> list[Any]:
+        """Return the resources by which a graph orders the calls that it makes of this engine."""
+        tables = self._current.tables if self._current else None
+        return [each.handle for each in (self._turn, *tf.nest.flatten(tables or []))]
+
+    def data_specs(self) -> TraceableData:
+        """Return the form of a batch, with open sizes."""
+        integers, floats = (tf.TensorSpec([None], dtype) for dtype in (tf.uint32, tf.float32))
+        lookups = [Lookup(integers, integers, integers, floats)] * len(self.config.tables)
+        return TraceableData(
+            [arranged(integers, lookups)] * self._session.packer.cores, self._session.generation
+        )
 
     def _release(self, tables: Tables) -> None:
         self._in_use.assign([])
@@ -81,7 +129,7 @@ class _TensorFlowEngine(Engine):
     def _train(
         self, config: Config, tables: Tables, data: Any, gradients: Any, learning_rates: Any
     ) -> None:
-        with self._while_in_use():
+        with self._while_in_use(), _only_for_training(data[0][0]):
             updates = CORE.updated_rows(config, tables, data, gradients, learning_rates)
             for number, (ids, values) in updates.items():
                 if under_xla():
@@ -101,16 +149,34 @@ class _TensorFlowEngine(Engine):
             tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=rows, updates=new)
 
 
-_ENGINE = _TensorFlowEngine()
-
-
-def state() -> Engine:
-    return _ENGINE
+#: The engine that the ops act on.
+CURRENT = ContextVar("engine", default=TensorFlowEngine())  # noqa: B039  It is meant to be shared.
+state = CURRENT.get
 
 
 def reset_state() -> None:
-    with _ENGINE:
-        _ENGINE.reset()
+    with state() as engine:
+        engine.reset()
+
+
+def recv_tpu_embedding_activations_specs(_: Engine, config: Any, **__: Any) -> list[Any]:
+    call = Call("recv_tpu_embedding_activations")
+    try:
+        outputs = Config.parse(call.attr("config", config, "object")).outputs
+    except ValueError as error:
+        message = "config is refused: {}"
+        raise call.error(errors.InvalidArgumentError, "config-valid", message, error) from None
+    return [tf.TensorSpec(output.shape) for output in outputs]
+
+
+def xla_recv_tpu_embedding_deduplication_data_specs(engine: TensorFlowEngine, **_: Any) -> Any:
+    if not engine.is_configured():
+        raise errors.FailedPreconditionError(
+            "xla_recv_tpu_embedding_deduplication_data",
+            "engine-configured",
+            "the engine is not configured; call configure_tpu_embedding before tracing this op",
+        )
+    return engine.data_specs()
 
 
 def split_dedup_data(

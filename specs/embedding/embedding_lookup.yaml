@@ -14,7 +14,7 @@ departures:
 types:
   T: any
 inputs:
-  ids: {shape: [picks...]}
+  ids: {shape: [picks...], ragged: true}
 attrs:
   max_norm: {type: float, default: null, min: 0, doc: "If given, a row whose L2 norm is larger is scaled down to it."}
 signature: [params, ids, partition_strategy, max_norm, "*", max_unique_ids]

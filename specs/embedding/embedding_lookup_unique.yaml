@@ -14,7 +14,7 @@ types:
   T: any
 
 inputs:
-  ids: {shape: [picks...]}
+  ids: {shape: [picks...], ragged: true}
 signature: [params, ids, partition_strategy, "*", max_unique_ids]
 outputs:
   embeddings: {dtype: T, shape: [picks..., row...], accuracy: exact, doc: A row for each id.}

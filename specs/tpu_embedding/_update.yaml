@@ -2,12 +2,17 @@
 include: [_shapes]
 
 doc: |
-  Each row's gradients are summed and clipped, the optimizer takes one step, and the row is clipped.
-  Only rows that the batch looked up change, and they change in place.
+  Each row's gradients are summed and clipped, the row decays, the optimizer takes one step, and the row is
+  clipped. Only rows that the batch looked up change, but with `use_non_lazy_adam` all of the table's do.
+  They change in place.
 
-  With `g` the summed gradient: SGD is `w -= lr*g`. Adagrad is `a += g*g; w -= lr*g/sqrt(a)`. Adam is
-  lazy and has no bias correction: `w -= lr*m/(sqrt(v) + epsilon)`, or `lr*m/sqrt(v + epsilon**2)` with
+  With `g` the summed gradient: SGD is `w -= lr*g`. Adagrad is `a += g*g; w -= lr*g/sqrt(a)`. Adam
+  has no bias correction: `w -= lr*m/(sqrt(v) + epsilon)`, or `lr*m/sqrt(v + epsilon**2)` with
   `use_sum_inside_sqrt`. FTRL is `ResourceSparseApplyFtrl` with `beta/(2*lr)` added to `l2`.
+
+  Adagrad with momentum has `a += g*g`, or `a = beta2*a + (1 - beta2)*g*g` if `beta2` is not 1. Then
+  `s = g*(a + epsilon)**(-1/exponent); m = momentum*m + s; w -= lr*m`, with `momentum*m + s` for the last
+  `m` under `use_nesterov`. Weight decay is `w -= weight_decay_factor*w`, times `lr` if the config says so.
 departures:
   - Each call is one update. A TPU sums the gradients of all its cores into one.
 

@@ -1,10 +1,11 @@
-include: [_enqueue]
+include: [_ragged_batch]
 op: dynamic_enqueue_tpu_embedding_ragged_tensor_batch
+version: 2
 summary: Queue a batch of ragged ids for a core that is chosen at run time.
 mirrors: {tensorflow: DynamicEnqueueTPUEmbeddingRaggedTensorBatch}
 departures:
   - TensorFlow does not document this op. It is taken to act as `EnqueueTPUEmbeddingRaggedTensorBatch`.
-  - It runs on any device, but only eagerly.
+  - It runs on any device, eagerly or in a TensorFlow graph, but not under XLA.
   - One process holds every host's queues, so `device_ordinal` counts all of `num_tensor_cores`.
 
 attrs:

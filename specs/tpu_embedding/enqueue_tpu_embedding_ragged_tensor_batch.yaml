@@ -1,5 +1,6 @@
-include: [_enqueue]
+include: [_ragged_batch]
 op: enqueue_tpu_embedding_ragged_tensor_batch
+version: 2
 summary: Queue a batch of ragged ids for the embedding engine.
 mirrors: {tensorflow: EnqueueTPUEmbeddingRaggedTensorBatch}
 

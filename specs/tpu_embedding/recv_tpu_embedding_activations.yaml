@@ -3,12 +3,13 @@ op: recv_tpu_embedding_activations
 summary: Take the next batch off the current core's queue, and give its activations.
 mirrors: {tensorflow: RecvTPUEmbeddingActivations}
 departures:
-  - It runs only eagerly, and an empty queue is an error instead of a wait.
+  - It runs eagerly or in a TensorFlow graph, but not under XLA, and an empty queue is an error instead of a wait.
 effects:
   doc: |
     Removes the oldest batch from the current core's queue. The core's next
     `send_tpu_embedding_gradients` is for this batch.
-  eager_only: pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, and call xla_recv_tpu_embedding_activations in it
+  eager_only: pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, and call xla_recv_tpu_embedding_activations in it; or on TensorFlow, set jit_compile=False
+  in_graphs: true
 
 attrs:
   num_outputs: {type: int, min: 1, doc: "The number of outputs: of features if the config has them, else of tables."}

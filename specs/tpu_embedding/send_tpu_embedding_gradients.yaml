@@ -4,7 +4,8 @@ summary: Update the rows of the batch whose activations the current core receive
 mirrors: {tensorflow: SendTPUEmbeddingGradients}
 effects:
   doc: Updates the tables and their slots, once for each `recv_tpu_embedding_activations`.
-  eager_only: pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, and call xla_send_tpu_embedding_gradients in it
+  eager_only: pass the compiled function the result of xla_recv_tpu_embedding_deduplication_data, and call xla_send_tpu_embedding_gradients in it; or on TensorFlow, set jit_compile=False
+  in_graphs: true
 
 inputs:
   inputs: {dtype: float32, shape: [sizes...], list: true, each: [sizes], doc: The gradient of each tensor of activations.}

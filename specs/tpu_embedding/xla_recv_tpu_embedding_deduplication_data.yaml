@@ -8,10 +8,11 @@ doc: |
 mirrors: {tensorflow: XlaRecvTPUEmbeddingDeduplicationData}
 departures:
   - What a TPU puts in the tensors is not public. The layout is opspec's own.
-  - It runs only eagerly, and an empty queue is an error instead of a wait.
+  - It runs eagerly or in a TensorFlow graph, but not under XLA, and an empty queue is an error instead of a wait.
 effects:
   doc: Removes the oldest batch from the current core's queue.
-  eager_only: receive the data outside the compiled function, and pass it in as an argument
+  eager_only: receive the data outside the compiled function, and pass it in as an argument; or on TensorFlow, set jit_compile=False
+  in_graphs: true
 
 outputs:
   output:

@@ -36,6 +36,8 @@ class Mode:
     gradient: bool = False
     #: Ops with effects run in this mode.
     effects: bool = False
+    #: Its traced code can call Python on each run, and so holds the ops that a spec marks `in_graphs`.
+    calls_back: bool = False
     #: Inputs that a spec marks `sharded` are spread over the devices. Only families with one have it.
     sharded: bool = False
     #: What a new set of shapes and dtypes costs, from 0 (nothing) to 2 (a compilation).

@@ -37,8 +37,8 @@ def registered_parameters(definition):
     ]
 
 
-def test_there_are_19_ops():
-    assert len(OPS) == 19
+def test_there_are_25_ops():
+    assert len(OPS) == 25
 
 
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)

@@ -12,6 +12,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 import filelock
 
@@ -76,6 +77,20 @@ def _stage(path: Path, content: str, staged: dict[Path, Path], folders: list[Pat
     _write(new, content)
     if place.exists():
         shutil.copymode(place, new)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a new file that takes the place of `path` once it is written whole."""
+    place = path.resolve()
+    place.parent.mkdir(parents=True, exist_ok=True)
+    new = place.with_name(f".{secrets.token_hex(8)}{_STAGED}")
+    try:
+        with new.open("wb") as file:
+            yield file
+        os.replace(new, place)
+    finally:
+        new.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

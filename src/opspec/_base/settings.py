@@ -7,7 +7,8 @@ import importlib
 import keyword
 import re
 import tomllib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,8 @@ class Settings:
     manual: Path | None = None
     #: Whether the suite runs the optional modes too.
     all_modes: bool = False
+    #: By backend, each "module:name" that its package of bindings offers beside the ops.
+    exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def built_in_settings() -> Settings:
@@ -120,6 +123,17 @@ def _is_module(value: Any) -> bool:
     )
 
 
+def _are_exports(exports: Any, backends: list[str]) -> bool:
+    def is_path(path: Any) -> bool:
+        module, _, name = str(path).partition(":")
+        return _is_module(module) and _is_module(name) and "." not in name
+
+    return isinstance(exports, dict) and all(
+        backend in backends and isinstance(paths, list) and all(map(is_path, paths))
+        for backend, paths in exports.items()
+    )
+
+
 def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Settings:
     problems = []
 
@@ -133,7 +147,7 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Settings:
             Diagnostic(Location(path, number + 1, 1, len(lines[number]), lines[number]), message)
         )
 
-    known = ("format", "backends", "implements", "modes", *_FOLDERS, *_MODULES)
+    known = ("format", "backends", "implements", "modes", "exports", *_FOLDERS, *_MODULES)
     for key, value in settings.items():
         if key not in known:
             note(key, f"unknown key {key!r} in [tool.opspec]{suggestion(key, known)}")
@@ -163,6 +177,8 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Settings:
             )
         else:
             note("backends", f"backends must be a list of names, such as {list(DEFAULT)}")
+    if not _are_exports(settings.get("exports", {}), [backend.name for backend in backends]):
+        note("exports", "exports must give, by backend, a list such as ['mylib.layers:Layer']")
     if problems:
         raise FileErrors(problems)
     root, package = path.parent, settings["package"]
@@ -175,6 +191,7 @@ def _read_settings(path: Path, text: str, settings: dict[str, Any]) -> Settings:
         limitations=root / settings.get("limitations", "limitations.yaml"),
         manual=root / settings.get("manual", "docs"),
         all_modes=settings.get("modes") == "all",
+        exports=settings.get("exports", {}),
         package=package,
         kernels=settings.get("kernels", f"{package}.kernels"),
         references=settings.get("references", f"{package}.references"),

@@ -119,7 +119,9 @@ def rule_entries(op: Op) -> list[RuleEntry]:
         entries.append(
             RuleEntry(
                 "not-traced",
-                "The op is not being traced.",
+                "The op is not being traced"
+                + ", except as a graph that can call Python" * op.effects.in_graphs
+                + ".",
                 "",
                 "FailedPreconditionError",
                 op.effects.eager_only,

@@ -136,7 +136,7 @@ class Scoreboard:
                     if row.passed
                     else "? is unchecked"
                 )
-                if row and not row.failed and mode.traces and op.effects and op.effects.eager_only:
+                if row and not row.failed and op.effects and op.effects.refuses(mode):
                     state = "refuses to be traced"
                 support.setdefault(backend.title, {}).setdefault(state, []).append(mode.name)
         if self.has_tpu and (programs := self._programs(op)) is not None:

@@ -1,0 +1,35 @@
+include: [_enqueue]
+op: enqueue_tpu_embedding_integer_batch
+summary: Queue a batch with one id for each row of the activations.
+doc: |
+  A table's ids are in the order of its activations: sample by sample, or if the config has features,
+  feature by feature.
+mirrors: {tensorflow: EnqueueTPUEmbeddingIntegerBatch}
+
+inputs:
+  batch: {dtype: int32, shape: [id_count], list: true, each: [id_count], doc: The ids for each table.}
+attrs:
+  device_ordinal: {default: -1}
+signature: [batch, mode_override, device_ordinal]
+queries:
+  table_rows: {takes: [object], returns: "list[int]", doc: How many rows of activations each table gives.}
+
+errors:
+  input-per-table:
+    require: len(batch) == tables
+    raise: InvalidArgumentError
+    message: "batch has {len(batch)} tensors, but the config has {tables} tables"
+  id-per-row:
+    for: i in range(tables)
+    require: id_count[i] == table_rows(setup)[i]
+    raise: ShapeError
+    message: "batch[{i}] has {id_count[i]} ids, but the config needs {table_rows(setup)[i]}"
+  id-in-range:
+    for: i in range(tables)
+    require: 0 <= batch[i] < vocabularies[i]
+    raise: OutOfRangeError
+    message: "batch[{i}]{at} = {batch[i]} is not in [0, {vocabularies[i]})"
+    compiled: unspecified
+
+kernel:
+  takes: [batch, mode_override, ordinal]

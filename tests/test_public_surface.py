@@ -22,7 +22,7 @@ MODULES = {
     "src/opspec/errors.py": "OpError DTypeError FailedPreconditionError InvalidArgumentError OutOfRangeError ShapeError",
     "src/opspec/testing.py": "assert_accurate implements may_round",
     "src/opspec/backend.py": "Adapter Backend Mode Program",
-    "src/opspec/tpu_embedding.py": "Config Table Feature SGD Adagrad Adam FTRL DynamicRate core embedding_cores DeduplicationData PADDING tuple_mask",
+    "src/opspec/tpu_embedding.py": "Config Table Feature SGD Adagrad AdagradMomentum Adam FTRL DynamicRate config_from_tensorflow core embedding_cores queue_limit DeduplicationData PADDING tuple_mask",
     "runtimes/plugin.py": "BaseCall Deferred",
     "runtimes/shapes.py": "Call DTypeLike ShapeDtype Size TensorLike",
     "runtimes/numpy/support.py": SUPPORT,
@@ -36,18 +36,21 @@ MODULES = {
     "conformance/recording.py": "Bench NotHere Recording SequenceRecording Source",
 }
 
-LIMITS = "* gradient_limits weight_limits"
+LIMITS = "* gradient_limits weight_limits weight_decay_factor multiply_weight_decay_factor_by_learning_rate"
 CONSTRUCTORS = {
     "tpu_embedding.Config": "tables features * batch_size_per_tensor_core mode num_hosts num_tensor_cores sharding_strategy",
-    "tpu_embedding.Table": "name vocabulary_size dimension optimizer num_features",
+    "tpu_embedding.Table": "name vocabulary_size dimension optimizer num_features * combiner",
     "tpu_embedding.Feature": "table_id input_shape name",
     "tpu_embedding.DynamicRate": "tag",
     "tpu_embedding.SGD": f"learning_rate {LIMITS}",
     "tpu_embedding.Adagrad": f"learning_rate {LIMITS}",
-    "tpu_embedding.Adam": f"learning_rate beta1 beta2 epsilon use_sum_inside_sqrt {LIMITS}",
+    "tpu_embedding.Adam": f"learning_rate beta1 beta2 epsilon use_sum_inside_sqrt use_non_lazy_adam {LIMITS}",
+    "tpu_embedding.AdagradMomentum": f"learning_rate momentum use_nesterov exponent beta2 epsilon {LIMITS}",
+    "numpy.EmbeddingEngine": "config",
+    "tensorflow.TPUEmbedding": "feature_config optimizer pipeline_execution_with_tensor_core",
     "tpu_embedding.FTRL": f"learning_rate l1 l2 lr_power beta multiply_linear_by_lr {LIMITS}",
     "backend.Backend": "name * title requires install support adapter modes open_shapes variables exports environment ops package settings numpy_tensors constructor tpu_compiler",
-    "backend.Mode": "name * value_rules traces open_shapes static_outputs narrows gradient effects sharded cost optional variables derivative batched symbolic joins audit",
+    "backend.Mode": "name * value_rules traces open_shapes static_outputs narrows gradient effects calls_back sharded cost optional variables derivative batched symbolic joins audit",
     "backend.Program": "function * differentiate floating shapes",
     "backend.Adapter": "device quick",
     "runtimes.plugin.BaseCall": "op name",
@@ -75,10 +78,12 @@ MEMBERS = {
     "runtimes.common.tpu_embedding": """
         activation_shapes batch_size config_difference config_mode config_problem core_count
         feature_tables find_table host_count is_given is_mask mask_column optimizer_of shard_shape
-        table_slots tag_count untrainable_tables vocabulary_sizes
+        output_tables table_rows table_slots tag_count untrainable_tables vocabulary_sizes
     """,
     "backend.Adapter": "versions to_native to_numpy prepare script definitions is_assertion to_sharded device_name context cache_in",
-    "tpu_embedding.Config": "serialize parse",
+    "tpu_embedding.Config": "serialize parse combiners learning_rates",
+    "numpy.EmbeddingEngine": "current as_default get_state set_state save load",
+    "tensorflow.TPUEmbedding": "build enqueue dequeue apply_gradients embedding_tables",
     "conformance.recording.Bench": "sample",
 }
 

@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 _MODES = ("jit", "grad")
@@ -65,6 +66,13 @@ def attention(query: Array, key: Array, value: Array, causal: bool, scale: float
     "jax",
     where=["slots >= 1 and slots % 2 == 0", "heads >= 1", "1 <= batch * heads <= 64"],
     modes="jit",
+    limitations=[
+        *(
+            fault("pallas_reads_past_the_length", kind=kind, message="is nan")
+            for kind in ("nan", "infinity")
+        ),
+        fault("pallas_sums_overflow", dtype="float16", message="inf,"),
+    ],
 )
 def paged_attention(
     query: Array,

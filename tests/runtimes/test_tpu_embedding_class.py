@@ -35,7 +35,8 @@ def parameters(embedding):
 
 def train(embedding, ids=RAGGED):
     embedding.enqueue(ids)
-    embedding.apply_gradients(found := embedding.dequeue())
+    found = embedding.dequeue()
+    embedding.apply_gradients(found)
     return found
 
 
@@ -286,8 +287,9 @@ def test_a_saved_model_serves_without_opspec(tmp_path):
     tf.saved_model.save(module, tmp_path)
     printed = subprocess.check_output([sys.executable, "-c", SERVE, tmp_path], text=True)
     assert_same(np.array(json.loads(printed)), np.array([module.train(RAGGED)[::2]] * 2))
+    loaded = tf.saved_model.load(tmp_path)
     with pytest.raises(tf.errors.InvalidArgumentError, match="cannot train"):
-        tf.saved_model.load(tmp_path).train(RAGGED)
+        loaded.train(RAGGED)
 
 
 def test_a_tensorflow_run_continues_on_jax():

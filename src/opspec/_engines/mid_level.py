@@ -18,8 +18,11 @@ from opspec._engines.on_tensorflow import EmbeddingEngine
 from opspec.runtimes.embedding_engine.config import Config, Table
 from opspec.runtimes.embedding_engine.engine import core
 from opspec.runtimes.tensorflow._private import saving, under_xla, untracked_variable
+from opspec.runtimes.tensorflow.support import Call
 from opspec.runtimes.tensorflow.tpu_embedding import TensorFlowEngine
 
+# AutoGraph leaves these methods, and all that they call, alone.
+_as_written = Call.binding
 _NOT_SAVED = "a SavedModel serves embeddings only from an enqueue and a dequeue in one function"
 
 
@@ -62,6 +65,7 @@ class TPUEmbedding(EmbeddingEngine):
     It needs no strategy, and each instance has its own tables and queue.
     """
 
+    @_as_written
     def __init__(
         self, feature_config: Any, optimizer: Any, pipeline_execution_with_tensor_core: bool = False
     ) -> None:
@@ -88,6 +92,7 @@ class TPUEmbedding(EmbeddingEngine):
             t: variables[0] for t, variables in zip(tables, self._engine.variables, strict=True)
         }
 
+    @_as_written
     def build(
         self, per_replica_input_shapes: Any = None, per_replica_batch_size: int | None = None
     ) -> None:
@@ -136,6 +141,7 @@ class TPUEmbedding(EmbeddingEngine):
         if method != "enqueue" and not (self._model.is_built or saving()):
             raise RuntimeError(f"{method} needs a built TPUEmbedding; call enqueue or build first")
 
+    @_as_written
     def enqueue(
         self,
         features: Any,
@@ -179,6 +185,7 @@ class TPUEmbedding(EmbeddingEngine):
                 places, values, scales, mode, 0, config.combiners, name
             )
 
+    @_as_written
     def dequeue(self, name: str | None = None) -> Any:
         """Return the activations of the oldest batch, in the structure of the feature config."""
         self._refuse_where_it_cannot_run("dequeue")
@@ -209,6 +216,7 @@ class TPUEmbedding(EmbeddingEngine):
             found.append(tf.reshape(rows, [*stated, feature.table.dim]) if stated else rows)
         return found
 
+    @_as_written
     def apply_gradients(self, gradients: Any, name: str | None = None) -> None:
         """Update the tables, given the gradient of each of the activations. None stands for zeros."""
         self._refuse_where_it_cannot_run("apply_gradients")

@@ -8,7 +8,7 @@ errors, generated cases and pages all read one thing.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -272,12 +272,34 @@ class Effects:
 
 
 @dataclass(frozen=True)
+class ExampleCall:
+    """One call in the example of an op with state. Later calls know its result as `name`."""
+
+    op: str
+    given: Mapping[str, Any]
+    gives: Mapping[str, Any] | None
+    name: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class ExampleObject:
+    """Bytes that an example passes, and the code by which its page makes them."""
+
+    code: str
+    value: bytes
+
+
+@dataclass(frozen=True)
 class Example:
     doc: str
     given: Mapping[str, Any]
     gives: Mapping[str, Any] | None
     raises: str | None
     location: Location
+    #: In place of one call.
+    calls: tuple[ExampleCall, ...] = ()
+    objects: Mapping[str, ExampleObject] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -290,6 +312,7 @@ class Op:
     doc: str
     mirrors: Mapping[str, str]
     departures: tuple[str, ...]
+    aliases: tuple[str, ...]
     types: Mapping[str, tuple[str, ...]]
     inputs: tuple[Input, ...]
     attrs: tuple[Attr, ...]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from opspec.codegen.emit import descriptions
 from opspec.codegen.emit.python_text import INDENT, WIDTH, docstring_line, prose
-from opspec.codegen.model import Attr, Input, Op, Output
+from opspec.codegen.model import Attr, Convert, Input, Op, Output, Rule
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,18 @@ def _doc_lines(text: str, depth: int) -> list[str]:
 
 def paragraphs(*texts: str) -> list[list[str]]:
     return [_doc_lines(text, 2) for text in texts if text.strip()]
+
+
+def _rules(op: Op) -> dict[str, str]:
+    """Return what each rule requires."""
+    meanings = {}
+    for step in op.steps:
+        if isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
+            meanings[step.rule] = f"`{step.argument.name}` is a static `{step.argument.type}`."
+        elif isinstance(step, Rule):
+            when = f", if `{step.when.source}`" if step.when else ""
+            meanings[step.id] = step.doc or f"`{step.require.source}`{when}."
+    return meanings
 
 
 def sections(op: Op) -> dict[str, list[Entry]]:
@@ -48,12 +60,13 @@ def sections(op: Op) -> dict[str, list[Entry]]:
         return entry(f"{output.name} : {descriptions.output_form(output)}", output.doc, form)
 
     raised: dict[str, list[str]] = {}
-    for rule, error in op.rule_errors.items():
-        raised.setdefault(error, []).append(rule)
+    for rule, meaning in _rules(op).items():
+        raised.setdefault(op.rule_errors[rule], []).extend(_doc_lines(f"{rule}: {meaning}", 2))
     name = entry("name : str, default None", "A name scope, on backends that have them.")
     found = {
         "Parameters": [*map(parameter, op.positional), name, *map(parameter, op.keyword_only)],
         "Returns": [result(output) for output in op.outputs],
-        "Raises": [entry(error, f"Rules: {', '.join(rules)}.") for error, rules in raised.items()],
+        "Raises": [Entry(error, lines) for error, lines in raised.items()],
+        "Departures": [entry("From what it mirrors:", *op.departures)] * bool(op.departures),
     }
     return {title: entries for title, entries in found.items() if entries}

@@ -135,6 +135,7 @@ class _Checker:
             summary=" ".join(read.text(fields.get("summary")).split()),
             doc=read.text(fields.get("doc")),
             mirrors={key.text: read.text(node) for key, node in self._entries("mirrors")},
+            aliases=tuple(word.text.strip() for word in read.scalars(fields.get("aliases"))),
             departures=tuple(word.text.strip() for word in read.scalars(fields.get("departures"))),
             types=names.types,
             inputs=tuple(inputs),

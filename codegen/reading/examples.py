@@ -7,7 +7,7 @@ from typing import Any
 
 from opspec._base import dtypes
 from opspec._base.diagnostics import suggestion
-from opspec.codegen.model import Example, Input, Op
+from opspec.codegen.model import Example, ExampleCall, ExampleObject, Input, Op
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.records import Keys, Reader
 from opspec.codegen.reading.yaml_nodes import Mapping, Node, Sequence, is_null
@@ -26,6 +26,9 @@ def read_examples(
     """Read a spec's examples. `rules` has the op's rule ids, or is None if a mistake hides them."""
     examples = []
     for item in read.items(node):
+        if isinstance(item, Mapping) and any(key.text == "calls" for key, _ in read.entries(item)):
+            examples.append(_sequence(read, item, op))
+            continue
         found = read.record(item, spec_keys.EXAMPLE)
         given = _named(read, found.get("given"), "argument", op.arguments)
         for name, argument in op.arguments.items():
@@ -58,6 +61,35 @@ def read_examples(
             )
         )
     return tuple(examples)
+
+
+def _sequence(read: Reader, node: Node, op: Op) -> Example:
+    """Read calls of several ops. Their arguments are checked where the whole family is known."""
+    found, objects, calls = read.record(node, spec_keys.SEQUENCE), {}, []
+    for key, value in read.entries(found.get("objects")):
+        fields = read.record(value, spec_keys.EXAMPLE_OBJECT)
+        try:
+            content = bytes.fromhex(read.text(fields.get("hex")))
+            objects[key.text] = ExampleObject(read.text(fields.get("code")), content)
+        except ValueError:
+            read.note(fields["hex"], "expected pairs of hexadecimal digits")
+    for item in read.items(found.get("calls")):
+        call = read.record(item, spec_keys.EXAMPLE_CALL)
+        given, gives = (
+            {key.text: value.plain() for key, value in read.entries(call.get(part))}
+            for part in ("given", "gives")
+        )
+        name = read.text(call.get("as"))
+        if name and not name.isidentifier():
+            read.note(call["as"], "expected a name, such as 'data'")
+        calls.append(
+            ExampleCall(read.text(call.get("op")), given, gives or None, name, item.location())
+        )
+    if not op.effects or all(call.op != op.name for call in calls):
+        read.note(node, "'calls' is for an op with effects, and must have a call of that op")
+    return Example(
+        read.text(found.get("doc")), {}, None, None, node.location(), tuple(calls), objects
+    )
 
 
 def _plain(nodes: dict[str, Node]) -> dict[str, Any]:

@@ -94,12 +94,18 @@ def _spec(whole: bool) -> Schema:
         "raise": {"enum": ERRORS},
         "compiled": {"enum": list(spec_keys.COMPILED)},
     }
+    values = {"given": _named({}), "gives": _named({})}
+    sequence = record(
+        spec_keys.SEQUENCE,
+        calls=_list(record(spec_keys.EXAMPLE_CALL, **values)),
+        objects=_named(record(spec_keys.EXAMPLE_OBJECT)),
+    )
     return record(
         spec_keys.SPEC,
         format={"const": spec_keys.FORMAT},
         version={"type": "integer", "minimum": 1},
         **dict.fromkeys(
-            ("include", "departures", "signature", "data_dependent", "gradient"), words
+            ("include", "aliases", "departures", "signature", "data_dependent", "gradient"), words
         ),
         **dict.fromkeys(("mirrors", "let", "ranks"), _named(_TEXT)),
         types=_named(dtype_set),
@@ -112,7 +118,7 @@ def _spec(whole: bool) -> Schema:
         kernel=record(spec_keys.KERNEL, takes=_list(_TEXT), paths=_named(_TEXT), on_host=_FLAG),
         hints=record(spec_keys.CALL_HINTS, where=words),
         sizes=_named(_named(words)),
-        examples=_list(record(spec_keys.EXAMPLE, given=_named({}), gives=_named({}))),
+        examples=_list(_either(record(spec_keys.EXAMPLE, **values), sequence)),
     )
 
 

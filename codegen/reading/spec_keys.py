@@ -32,6 +32,7 @@ SPEC = Keys(
         "include": "fragments in the same folder whose keys this spec takes over",
         "doc": "paragraphs that follow the summary",
         "mirrors": "the op that this one stands in for, by framework",
+        "aliases": "more names by which the site's search finds the op",
         "departures": "where the op differs on purpose from what it mirrors",
         "types": "type variables, each with the dtypes that it may be",
         "inputs": "the tensor arguments",
@@ -171,6 +172,25 @@ KERNEL = Keys(
         "on_host": "true if it works on the host, so that NumPy inputs need not go to a device",
         "paths": "'module:function' by backend, for a kernel that already exists",
     },
+)
+SEQUENCE = Keys(
+    "an example of several calls",
+    {"calls": "calls of the family's ops, in order"},
+    {"objects": "bytes that the calls pass, by name", "doc": "what the example shows"},
+)
+EXAMPLE_CALL = Keys(
+    "a call",
+    {"op": "the op's name"},
+    {
+        "given": "the arguments by name; {ref: name} is an object or an earlier result",
+        "gives": "the outputs by name",
+        "as": "a name for the result",
+    },
+)
+EXAMPLE_OBJECT = Keys(
+    "an object",
+    {"hex": "its bytes", "code": "the lines by which a page gives it its name; they are never run"},
+    {},
 )
 EXAMPLE = Keys(
     "an example",

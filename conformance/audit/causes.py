@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,9 +12,14 @@ from opspec._base import dtypes
 from opspec.backend import Mode
 from opspec.conformance.audit.brief_text import call_text, value_text
 from opspec.conformance.audit.findings import Finding, NativeResult
+from opspec.conformance.audit.mappings import Mapping
+from opspec.conformance.audit.plain_cases import has_room, with_telling_values
+from opspec.conformance.audit.scripts import script
 from opspec.conformance.audit.situations import OF_ROUNDING, ORDINARY, situations, symptom
 from opspec.conformance.case import Case
+from opspec.conformance.cases.steering import keeps_hints
 from opspec.conformance.implementation import Implementation
+from opspec.conformance.judging.outcome import ROUNDING
 from opspec.conformance.judging.replies import judge_outputs
 from opspec.conformance.kinds import LARGE
 from opspec.conformance.protocol import Reply
@@ -24,7 +30,9 @@ from opspec.conformance.running.requests import applies, request_for
 from opspec.conformance.tensors import arrays_in, cast, dtype_of, map_arrays
 
 _SIGNATURES = {"free": 60, "compiled": 14, "gradient": 4}
-_SHRINK_SECONDS = 1.5
+_SHRINK_SECONDS = 3
+# The most elements in an output whose gradient is audited, since a page shows its whole cotangent.
+_SHOWN = 24
 _REFUSES = "a call that it refuses"
 
 
@@ -35,6 +43,7 @@ class Native:
     implementation: Implementation
     mode: Mode
     process: BackendProcess
+    mapping: Mapping
 
     @property
     def title(self) -> str:
@@ -46,6 +55,7 @@ class _Behaviour:
     #: What kind of difference it is; None where the native op agrees with the spec.
     check: str | None
     text: str
+    how: str = ""
 
 
 @dataclass
@@ -77,6 +87,12 @@ class OpAudit:
             len(broken) > 1
             or (broken and broken[0].rule not in written)
             or (expectation.unfit and not broken)
+        ):
+            return False
+        if (
+            native.mode.gradient
+            and not broken
+            and any(math.prod(w.shape) > _SHOWN for w in expectation.wanted)
         ):
             return False
         # Unlike other functions, a native op is given invalid calls too.
@@ -123,14 +139,16 @@ class OpAudit:
         reply.outputs = map_arrays(lambda a: _as_integers(a, next(wanted, "")), reply.outputs)
         mismatch = judge_outputs(expectation, mode, reply, native.implementation).mismatch
         if mode.gradient:
-            return (
-                _Behaviour("gradient", mismatch.message)
-                if mismatch and mismatch.check == "gradient"
-                else _Behaviour(None, text)
+            if not mismatch or mismatch.check != "gradient":
+                return _Behaviour(None, text)
+            return _Behaviour(
+                ROUNDING if mismatch.kind == ROUNDING else "gradient", text, mismatch.message
             )
         check = symptom(expectation, reply.outputs) if mismatch else None
         # Rounding has nothing to do with a broken rule, and valid calls show it too.
-        return _Behaviour(None if broken and check == "rounding" else check, text)
+        if not mismatch or (broken and check == "rounding"):
+            return _Behaviour(None, text)
+        return _Behaviour(check, text, mismatch.message)
 
     def _cases(self, native: Native) -> Iterator[Case]:
         """Yield the cases of the signatures that add most situations, as far as the mode's cost allows."""
@@ -191,11 +209,25 @@ class OpAudit:
         """Shrink a case that differs. Each way of breaking a rule is a cause of its own, so keep that."""
         kept = self._names(native, case, check)[0] if self._suite.broken_rules(case) else None
 
-        def alike(other: Case) -> bool:
-            return kept in (None, self._names(native, other, check)[0]) and differs(other)
+        roomy = has_room(self._suite.expect(case))
 
-        return self._suite.shrink(
-            case, native.mode, alike, min(_SHRINK_SECONDS, self._suite.selection.shrink_seconds)
+        def alike(other: Case) -> bool:
+            is_same = kept in (None, self._names(native, other, check)[0])
+            return is_same and has_room(self._suite.expect(other)) >= roomy and differs(other)
+
+        seconds = min(_SHRINK_SECONDS, self._suite.selection.shrink_seconds)
+        small = self._suite.shrink(case, native.mode, alike, seconds)
+        rules, situation = self._suite.broken_rules(small), self._names(native, small, check)[0]
+        return next(
+            (
+                other
+                for other in with_telling_values(small)
+                if self._suite.broken_rules(other) == rules
+                and keeps_hints(other.op, self._suite.expect(other).verdict)
+                and self._names(native, other, check)[0] == situation
+                and differs(other)
+            ),
+            small,
         )
 
     def _explain(self, native: Native) -> None:
@@ -204,7 +236,7 @@ class OpAudit:
             for case in self._cases(native)
             if (o := self._outcome(native, case)) and o.check
         ]
-        differing.sort(key=lambda pair: pair[0].size)
+        differing.sort(key=lambda pair: (-has_room(self._suite.expect(pair[0])), pair[0].size))
         while differing:
             case, check = differing[0]
 
@@ -248,22 +280,22 @@ class OpAudit:
             else "unspecified"
         )
         if cause.gradient:
-            return f"the derivative of {values}"
+            return f"{values}, and its true gradient"
         return (
             values
             if not broken
             else f"raises {broken[0].error}" + f"; compiled, {values}" * expectation.verdict.runs
         )
 
-    def _results(self, cause: _Cause) -> list[tuple[str, _Behaviour]]:
+    def _results(self, cause: _Cause) -> list[tuple[Native, _Behaviour]]:
         natives = [native for native in self._natives if native.mode.gradient == cause.gradient]
-        return [(n.title, outcome) for n in natives if (outcome := self._outcome(n, cause.case))]
+        return [(n, outcome) for n in natives if (outcome := self._outcome(n, cause.case))]
 
     def _distinct_causes(self) -> list[_Cause]:
         """Return the causes, leaving out any that shows no more than one of the same or a broader situation."""
 
-        def shown(cause: _Cause) -> set[tuple[str, str]]:
-            return {(title, each.check) for title, each in self._results(cause) if each.check}
+        def shown(cause: _Cause) -> set[tuple[int, str]]:
+            return {(id(n), each.check) for n, each in self._results(cause) if each.check}
 
         def covers(other: _Cause, cause: _Cause) -> bool:
             # A wrong value shows where a bad index goes, which differs with the way in which it is bad.
@@ -281,6 +313,26 @@ class OpAudit:
                 kept.append(cause)
         return sorted(kept, key=lambda cause: (cause.gradient, cause.situation, cause.case.size))
 
+    def _shown(self, case: Case, native: Native, behaviour: _Behaviour) -> NativeResult:
+        backend, mode = native.implementation.backend, native.mode
+        result = NativeResult(
+            native.title, behaviour.text, bool(behaviour.check), backend.title, behaviour.how
+        )
+        if behaviour.check == "crash":
+            return result
+        expectation = self._suite.expect(case, mode.narrows)
+        code = script(
+            case, expectation, native.mapping, backend, mode, behaviour.text.startswith("raises")
+        )
+        try:
+            printed = native.process.ask(
+                "extension", "opspec.conformance.audit.in_worker:printed_by", code
+            )
+        except Died:
+            native.process.resolve(native.implementation.target)
+            return result
+        return result if printed is None else replace(result, script=code, printed=printed)
+
     def findings(self) -> list[Finding]:
         for native in self._natives:
             self._explain(native)
@@ -289,7 +341,7 @@ class OpAudit:
                 cause.situation,
                 call_text(cause.case),
                 self._spec_text(cause),
-                [NativeResult(title, o.text, bool(o.check)) for title, o in self._results(cause)],
+                [self._shown(cause.case, *pair) for pair in self._results(cause)],
                 cause.cases,
             )
             for cause in self._distinct_causes()

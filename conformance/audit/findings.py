@@ -17,6 +17,26 @@ class NativeResult:
     name: str
     result: str
     differs: bool
+    framework: str = ""
+    #: What the suite objects to, where a result's text may not show it.
+    how: str = ""
+    #: A script that makes the call, and what it printed.
+    script: str = ""
+    printed: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.framework}: {self.name}" if self.framework else self.name
+
+
+@dataclass(frozen=True)
+class NativeCall:
+    """The code by which a framework does what an op does, and how its defaults and arguments differ."""
+
+    framework: str
+    name: str
+    source: str
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -62,6 +82,8 @@ class Score:
     faults: list[Fault]
     #: The failures that no known fault accounts for.
     unexplained: list[str]
+    #: The function that bridges the conventions.
+    source: str = ""
 
     @property
     def cell(self) -> str:
@@ -76,6 +98,7 @@ class Audit:
     versions: dict[str, str] = field(default_factory=dict)
     ops: dict[str, list[Finding]] = field(default_factory=dict)
     scores: list[Score] = field(default_factory=list)
+    calls: dict[str, list[NativeCall]] = field(default_factory=dict)
 
     @property
     def grid(self) -> list[list[str]]:
@@ -111,7 +134,7 @@ class Audit:
             for finding in findings:
                 rows = [
                     ["the spec", "", finding.spec],
-                    *([n.name, "differs" * n.differs, n.result] for n in finding.natives),
+                    *([n.title, "differs" * n.differs, n.result] for n in finding.natives),
                 ]
                 lines += [
                     f"{finding.situation} ({finding.cases} cases)",

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from opspec.conformance.audit.causes import Native, OpAudit
-from opspec.conformance.audit.findings import Finding
+from opspec.conformance.audit.findings import Finding, NativeCall
+from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.running.call_suite import CallSuite
 from opspec.conformance.running.checker import Checker
+
+_IN_WORKER = "opspec.conformance.audit.in_worker"
 
 
 def mapped(
@@ -25,17 +28,20 @@ def mapped(
     ]
 
 
-def differences(checker: Checker, op: str, implementations: list[Implementation]) -> list[Finding]:
+def differences(
+    checker: Checker, op: str, implementations: list[Implementation]
+) -> tuple[list[NativeCall], list[Finding]]:
+    """Return how each native op is called, and where one differs."""
     suite = checker.suite(op, keep=False)
     assert isinstance(suite, CallSuite)
-    natives = [
-        Native(each, mode, checker.process(each.backend.name))
-        for each in implementations
-        for mode in each.modes
-        if suite.op.gradient or not mode.gradient
-    ]
-    for native in natives:
-        native.process.resolve(native.implementation.target)
+    natives, calls = [], []
+    for each in implementations:
+        process, (module, _, name) = checker.process(each.backend.name), each.target.partition(":")
+        process.resolve(each.target)
+        mapping = Mapping(process.ask("extension", f"{_IN_WORKER}:source_of", module), module, name)
+        calls.append(NativeCall(each.backend.title, each.title, mapping.source, mapping.notes))
+        modes = [mode for mode in each.modes if suite.op.gradient or not mode.gradient]
+        natives += [Native(each, mode, process, mapping) for mode in modes]
     findings = OpAudit(suite, natives).findings()
     checker.tell(f"{op}: {len(findings)} differences")
-    return findings
+    return calls, findings

@@ -12,6 +12,7 @@ from dataclasses import replace
 from opspec._base import dtypes
 from opspec.conformance import libraries
 from opspec.conformance.audit.findings import Fault, Score
+from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.libraries import Library
 from opspec.conformance.reports.report import REFERENCE, Report
 from opspec.conformance.running.selection import Selection
@@ -82,6 +83,7 @@ def scores(library: Library, selection: Selection, run: Run) -> list[Score]:
                 modes=scope.modes,
                 conventions=conventions,
                 faults=list(_faults(report, op)),
+                source=Mapping(_source(f"{library.module}.py"), module, op).source,
                 unexplained=[
                     f"{failure.message} (opspec conform {failure.rerun})"
                     for failure in report.failures

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opspec._base import dtypes
-from opspec._base.diagnostics import FileErrors
-from opspec.codegen.model import Attr, Example, Input, Op
+from opspec._base.diagnostics import FileErrors, suggestion
+from opspec.codegen.model import Attr, Example, ExampleCall, Input, Op
+from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.case import Case, Stated
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
 from opspec.conformance.tensors import (
@@ -95,3 +98,62 @@ def example_case(op: Op, example: Example, number: int, evaluator: Evaluator) ->
     except UNEVALUABLE as error:
         raise FileErrors.at(example.location, f"this example cannot run: {error}") from None
     return Case(op, arguments, f"example {number}", stated=stated)
+
+
+def plain_outputs(op: Op, gives: Mapping[str, Any]) -> dict[str, Any]:
+    """Return stated outputs as arrays, where no state is at hand to say what their dtypes are."""
+    outputs = {}
+    for output in op.outputs:
+        value = gives[output.name]
+        if output.kind != "tensor":
+            outputs[output.name] = _example_nested(value) if output.kind == "nested" else value
+        elif output.loop:
+            outputs[output.name] = tuple(_example_tensor(each, dtypes.ALL) for each in value)
+        else:
+            outputs[output.name] = _example_tensor(value, dtypes.ALL)
+    return outputs
+
+
+def reference_in(value: Any) -> str | None:
+    """Return the name that an example's `{ref: name}` has."""
+    return str(value["ref"]) if isinstance(value, dict) and "ref" in value else None
+
+
+def _problem(ops: Mapping[str, Op], call: ExampleCall, known: Mapping[str, Any]) -> str | None:
+    if call.op not in ops:
+        return f"unknown op {call.op!r}{suggestion(call.op, ops)}"
+    op = ops[call.op]
+    required = {name for name, argument in op.arguments.items() if argument.required}
+    outputs = {output.name for output in op.outputs}
+    problems = {
+        "unknown argument": call.given.keys() - op.arguments.keys(),
+        "the call needs the argument": required - call.given.keys(),
+        "'gives' differs from the op's outputs in": set(call.gives or outputs) ^ outputs,
+        "no object or earlier result is named": set(
+            filter(None, map(reference_in, call.given.values()))
+        )
+        - known.keys(),
+    }
+    return next((f"{text} {min(names)!r}" for text, names in problems.items() if names), None)
+
+
+def example_calls(ops: Mapping[str, Op], example: Example) -> tuple[Call, ...]:
+    """Return the calls of an example that has several."""
+    known: dict[str, Any] = {name: each.value for name, each in example.objects.items()}
+    calls: list[Call] = []
+    for call in example.calls:
+        if problem := _problem(ops, call, known):
+            raise FileErrors.at(call.location, problem)
+        op = ops[call.op]
+        named = {n: known[name] for n, v in call.given.items() if (name := reference_in(v))}
+        written = {name: value for name, value in call.given.items() if name not in named}
+        alone = replace(example, given=written, location=call.location)
+        arguments = {**example_case(op, alone, 0, Evaluator()).arguments, **named}
+        try:
+            stated = call.gives and Stated(outputs=plain_outputs(op, call.gives))
+        except UNEVALUABLE as error:
+            raise FileErrors.at(call.location, f"this example cannot run: {error}") from None
+        known[call.name] = Earlier(len(calls))
+        ordered = {name: arguments[name] for name in op.arguments if name in arguments}
+        calls.append(Call(op.name, ordered, stated=stated or None))
+    return tuple(calls)

@@ -146,6 +146,18 @@ def compare(found: Array, wanted: Wanted, bound: Callable[[], Array | Span]) -> 
     return Mismatch("value", message + count, kind, excess)
 
 
+def share_of_bound(found: Array, wanted: Wanted, bound: Array | Span) -> float:
+    """Return how much of its bound the worst element takes, beyond the last rounding.
+
+    An element that may be zero, as after an underflow, would take all of it, and is left out.
+    """
+    _, due, allowed = _judged(found, wanted, bound)
+    with np.errstate(all="ignore"):
+        due = cast(due, "complex128")
+        shares = (abs(cast(found, "complex128") - due) - ulp(due, wanted.dtype) / 2) / allowed
+    return float(np.max(shares, initial=0, where=np.isfinite(shares) & (found != 0)).clip(0, 1))
+
+
 def is_uninformative(span: Span, dtype: str) -> bool:
     """Say whether a span is so wide that anything would pass, or zeros in place of other numbers."""
     least = float(float_limits(dtype).smallest_normal) if is_inexact(dtype) else 1

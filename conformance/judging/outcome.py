@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 #: The kinds of a wrong number that is not plainly another number, from the most to the least severe.
 NAN, INFINITY, ROUNDING = _LESSER_KINDS = ("nan", "infinity", "rounding")
@@ -42,12 +42,14 @@ def most_severe(mismatches: Iterable[Mismatch | None]) -> Mismatch | None:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A case passes only if all three are empty."""
+    """A case passes only if the first three are empty."""
 
     mismatch: Mismatch | None = None
     #: Why the case's values or gradients could not be judged, though all else was right.
     unchecked: str = ""
     not_run: str = ""
+    #: Of a pass within a bound, the largest share of that bound that an element's error takes.
+    nearness: float | None = field(default=None, compare=False)
 
 
 PASSED = Outcome()

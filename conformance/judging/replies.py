@@ -26,7 +26,7 @@ from opspec.conformance.judging.outcome import (
     mildness,
     most_severe,
 )
-from opspec.conformance.judging.values import judge_values, unjudged_values
+from opspec.conformance.judging.values import judge_values, nearness, unjudged_values
 from opspec.conformance.protocol import Foreign, Raised, Reply
 from opspec.conformance.tensors import arrays_in
 
@@ -106,7 +106,13 @@ def judge_outputs(
     if reply.hessian is not None and outcome == PASSED:
         outcome = judge_curvature(Slopes.of(expectation), reply.hessian)
     unchecked = unjudged_values(expectation, level)
-    return Outcome(unchecked=unchecked) if unchecked and not outcome.mismatch else outcome
+    if unchecked and not outcome.mismatch:
+        return Outcome(unchecked=unchecked)
+    if outcome != PASSED or mode.gradient:
+        return outcome
+    tensors = flatten_outputs(expectation, reply.outputs)
+    assert isinstance(tensors, list)
+    return Outcome(nearness=nearness(expectation, tensors, level))
 
 
 def describe_raised(raised: Raised) -> str:

@@ -11,12 +11,13 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.conformance.bounds.derivation import Span
 from opspec.conformance.expected.expectation import Expectation, Wanted
-from opspec.conformance.judging.comparison import compare, is_uninformative
+from opspec.conformance.judging.comparison import compare, is_uninformative, share_of_bound
 from opspec.conformance.judging.outcome import NAN, Mismatch, most_severe
-from opspec.conformance.tensors import Array, arrays_in, dtype_of, is_inexact, place_text
+from opspec.conformance.tensors import Array, arrays_in, cast, dtype_of, is_inexact, place_text
 
 UNDECIDED = "rounding could lead the reference down another path"
 TOO_WIDE = "the derived bound is so wide that zeros would pass"
+_MOST_MEASURED = 10_000
 
 
 def with_hint(at: Callable[[str], Mismatch | None], level: str) -> Mismatch | None:
@@ -92,6 +93,22 @@ def judge_values(
     else:
         mismatch = at(level)
     return mismatch or _by_properties(expectation, tensors)
+
+
+def nearness(expectation: Expectation, tensors: list[Array], level: str) -> float | None:
+    """Return how near right values came to their bound, or None if none has one or they are many."""
+    shares = [
+        share_of_bound(found, wanted, expectation.value_bound(number, level))
+        if found.tobytes() != cast(wanted.values, wanted.dtype).tobytes()
+        else 0.0
+        for number, (found, wanted) in enumerate(zip(tensors, expectation.wanted, strict=True))
+        if wanted.terms is not None
+        and wanted.values is not None
+        and not wanted.accuracy.property
+        and is_inexact(wanted.dtype)
+        and 0 < found.size <= _MOST_MEASURED
+    ]
+    return max(shares, default=None)
 
 
 def unjudged_values(expectation: Expectation, level: str) -> str:

@@ -1,7 +1,8 @@
 """The frameworks' own ops, mapped to the specs' signatures for `opspec audit`. One module a backend.
 
 A mapping renames arguments and pads or unpacks results, and corrects nothing. It raises
-NotImplementedError for a call that the native op has no way to express.
+NotImplementedError for a call that the native op has no way to express. The porting guide shows its
+source, and each line of its docstring as a default or an argument in which the native op differs.
 """
 
 from __future__ import annotations

@@ -10,27 +10,46 @@ from opspec.conformance.natives import native, only_if
 
 
 @native("gather", "np.take")
-def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int = 0) -> Any:
+def gather(params: Any, indices: Any, axis: int | None = 0, batch_dims: int = 0) -> Any:
+    """Without `axis` it flattens `params`, where the spec takes rows.
+    It has no `batch_dims`.
+    """
     only_if(not batch_dims)
-    return np.take(params, indices, axis or 0)
+    return np.take(params, indices, axis=axis or 0)
 
 
-@native("gather_nd", "params[tuple]")
+@native("gather_nd", "indexing by a tuple")
 def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Any:
+    """It takes an array for each axis, where the spec has the coordinates along the last axis.
+    It has no `batch_dims`.
+    """
     only_if(not batch_dims and indices.shape[-1])
     return params[tuple(np.moveaxis(indices, -1, 0))]
 
 
 @native("scatter_nd_add", "np.add.at")
 def scatter_nd_add(tensor: Any, indices: Any, updates: Any) -> Any:
+    """It works in place, and takes an array of indices for each axis.
+    `tensor[indices] += updates` would count a repeated index only once.
+    """
     only_if(indices.shape[-1])
     output = tensor.copy()
     np.add.at(output, tuple(np.moveaxis(indices, -1, 0)), updates)
     return output
 
 
+@native("scatter_nd_update", "assignment by a tuple")
+def scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Any:
+    """It works in place, and takes an array of indices for each axis."""
+    only_if(indices.shape[-1])
+    output = tensor.copy()
+    output[tuple(np.moveaxis(indices, -1, 0))] = updates
+    return output
+
+
 @native("segment_sum", "np.add.at")
 def segment_sum(data: Any, segment_ids: Any, num_segments: int) -> Any:
+    """It adds in place, in the output's dtype."""
     output = np.zeros((num_segments, *data.shape[segment_ids.ndim :]), data.dtype)
     np.add.at(output, segment_ids, data)
     return output
@@ -38,22 +57,26 @@ def segment_sum(data: Any, segment_ids: Any, num_segments: int) -> Any:
 
 @native("bincount", "np.bincount")
 def bincount(arr: Any, size: int, weights: Any = None) -> Any:
+    """It takes only a vector, and has a least length in place of a size.
+    With weights its result is always a float64.
+    """
     only_if(weights is None and arr.max(initial=0) < 1 << 20)  # It would allocate that many bins.
     return np.bincount(arr.ravel(), minlength=size)
 
 
 @native("unique", "np.unique")
 def unique(x: Any) -> Any:
+    """It sorts the values, where the spec keeps the order in which they first occur.
+    It does not pad them.
+    """
     values, first, inverse = np.unique(x, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    return (
-        np.pad(values[order], (0, len(x) - len(order))),
-        np.argsort(order)[inverse],
-        np.asarray(len(order)),
-    )
+    padded = np.pad(values[order], (0, len(x) - len(order)))
+    return padded, np.argsort(order)[inverse], np.asarray(len(order))
 
 
 @native("searchsorted", "np.searchsorted")
 def searchsorted(sorted_sequence: Any, values: Any, side: Any = "left") -> Any:
+    """It searches one sequence, not a batch of them."""
     only_if(values.ndim == 1)
     return np.searchsorted(sorted_sequence, values, side)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -10,26 +9,78 @@ import tensorflow as tf
 from opspec.conformance.natives import native, only_if
 
 
-def _as_it_is(op: str, name: str) -> Callable[..., Any]:
-    """For a native op that already has the spec's signature."""
-    function = tf
-    for part in name.split("."):
-        function = getattr(function, part)
-    return native(op, f"tf.{name}")(lambda *args, **kwargs: function(*args, **kwargs))
+@native("gather", "tf.gather")
+def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int = 0) -> Any:
+    """Its third argument is `validate_indices`, so name `axis`."""
+    return tf.gather(params, indices, axis=axis, batch_dims=batch_dims)
 
 
-gather = _as_it_is("gather", "gather")
-gather_nd = _as_it_is("gather_nd", "gather_nd")
-scatter_nd_add = _as_it_is("scatter_nd_add", "tensor_scatter_nd_add")
-scatter_nd_update = _as_it_is("scatter_nd_update", "tensor_scatter_nd_update")
-segment_sum = _as_it_is("segment_sum", "math.unsorted_segment_sum")
-segment_mean = _as_it_is("segment_mean", "math.unsorted_segment_mean")
-segment_max = _as_it_is("segment_max", "math.unsorted_segment_max")
-segment_min = _as_it_is("segment_min", "math.unsorted_segment_min")
-top_k = _as_it_is("top_k", "math.top_k")
-searchsorted = _as_it_is("searchsorted", "searchsorted")
-embedding_lookup = _as_it_is("embedding_lookup", "compat.v1.nn.embedding_lookup")
-ctc_unique_labels = _as_it_is("ctc_unique_labels", "nn.ctc_unique_labels")
+@native("gather_nd", "tf.gather_nd")
+def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Any:
+    """It has the spec's arguments."""
+    return tf.gather_nd(params, indices, batch_dims)
+
+
+@native("scatter_nd_add", "tf.tensor_scatter_nd_add")
+def scatter_nd_add(tensor: Any, indices: Any, updates: Any) -> Any:
+    """It has the spec's arguments."""
+    return tf.tensor_scatter_nd_add(tensor, indices, updates)
+
+
+@native("scatter_nd_update", "tf.tensor_scatter_nd_update")
+def scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Any:
+    """It has the spec's arguments."""
+    return tf.tensor_scatter_nd_update(tensor, indices, updates)
+
+
+@native("segment_sum", "tf.math.unsorted_segment_sum")
+def segment_sum(data: Any, segment_ids: Any, num_segments: int) -> Any:
+    """`tf.math.segment_sum` is another op, which needs sorted ids."""
+    return tf.math.unsorted_segment_sum(data, segment_ids, num_segments)
+
+
+@native("segment_mean", "tf.math.unsorted_segment_mean")
+def segment_mean(data: Any, segment_ids: Any, num_segments: int) -> Any:
+    """`tf.math.segment_mean` is another op, which needs sorted ids."""
+    return tf.math.unsorted_segment_mean(data, segment_ids, num_segments)
+
+
+@native("segment_max", "tf.math.unsorted_segment_max")
+def segment_max(data: Any, segment_ids: Any, num_segments: int) -> Any:
+    """`tf.math.segment_max` is another op, which needs sorted ids."""
+    return tf.math.unsorted_segment_max(data, segment_ids, num_segments)
+
+
+@native("segment_min", "tf.math.unsorted_segment_min")
+def segment_min(data: Any, segment_ids: Any, num_segments: int) -> Any:
+    """`tf.math.segment_min` is another op, which needs sorted ids."""
+    return tf.math.unsorted_segment_min(data, segment_ids, num_segments)
+
+
+@native("top_k", "tf.math.top_k")
+def top_k(input: Any, k: int = 1) -> Any:
+    """It has the spec's arguments."""
+    return tf.math.top_k(input, k)
+
+
+@native("searchsorted", "tf.searchsorted")
+def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Any:
+    """It has the spec's arguments."""
+    return tf.searchsorted(sorted_sequence, values, side)
+
+
+@native("embedding_lookup", "tf.compat.v1.nn.embedding_lookup")
+def embedding_lookup(
+    params: Any, ids: Any, partition_strategy: str = "mod", max_norm: float | None = None
+) -> Any:
+    """`tf.nn.embedding_lookup` always takes shards as `div`, where the spec's default is `mod`."""
+    return tf.compat.v1.nn.embedding_lookup(params, ids, partition_strategy, max_norm=max_norm)
+
+
+@native("ctc_unique_labels", "tf.nn.ctc_unique_labels")
+def ctc_unique_labels(labels: Any) -> Any:
+    """It has the spec's arguments."""
+    return tf.nn.ctc_unique_labels(labels)
 
 
 def _padded(tensor: Any, width: int, value: int = 0) -> Any:
@@ -39,69 +90,95 @@ def _padded(tensor: Any, width: int, value: int = 0) -> Any:
 
 @native("one_hot", "tf.one_hot")
 def one_hot(indices: Any, depth: int, axis: int = -1, dtype: str = "float32") -> Any:
+    """Its third and fourth arguments are the values for on and off."""
     return tf.one_hot(indices, depth, tf.ones([], dtype), tf.zeros([], dtype), axis)
 
 
 @native("bincount", "tf.math.bincount")
 def bincount(arr: Any, size: int, weights: Any = None) -> Any:
-    return tf.math.bincount(arr, weights, size, size)
+    """It has a least and a greatest length in place of a size."""
+    return tf.math.bincount(arr, weights, minlength=size, maxlength=size)
 
 
 @native("unique", "tf.unique")
 def unique(x: Any) -> Any:
+    """It does not pad the values, and gives no count."""
     y, idx = tf.unique(x)
     return _padded(y, x.shape[0]), idx, tf.size(y)
 
 
-def _only_combining_one_table(params: Any, attrs: dict[str, Any]) -> None:
-    """These ops have no sequences, and partition shards by `div`, which the spec's op cannot."""
-    only_if(not attrs.get("max_sequence_length") and (tf.is_tensor(params) or len(params) == 1))
+def _combines_one_table(params: Any, attrs: dict[str, Any]) -> bool:
+    return not attrs.get("max_sequence_length") and (tf.is_tensor(params) or len(params) == 1)
 
 
 @native("embedding_lookup_ragged", "tf.nn.embedding_lookup_sparse")
 def embedding_lookup_ragged(
-    params: Any, ids: Any, row_splits: Any, weights: Any = None, **attrs: Any
+    params: Any,
+    ids: Any,
+    row_splits: Any,
+    weights: Any = None,
+    combiner: str = "mean",
+    **attrs: Any,
 ) -> Any:
-    _only_combining_one_table(params, attrs)
-    ragged = [
-        None if v is None else tf.RaggedTensor.from_row_splits(v, row_splits)
-        for v in (ids, weights)
-    ]
-    return tf.nn.embedding_lookup_sparse(params, *ragged, combiner=attrs.get("combiner", "mean"))
+    """It takes ragged or sparse tensors.
+    It has no sequences, and takes shards as `div`.
+    """
+    only_if(_combines_one_table(params, attrs))
+    ids = tf.RaggedTensor.from_row_splits(ids, row_splits)
+    weights = None if weights is None else ids.with_values(weights)
+    return tf.nn.embedding_lookup_sparse(params, ids, weights, combiner=combiner)
 
 
 @native("embedding_lookup_ragged", "tf.nn.safe_embedding_lookup_sparse")
 def safe_embedding_lookup_ragged(
-    params: Any, ids: Any, row_splits: Any, weights: Any = None, **attrs: Any
+    params: Any,
+    ids: Any,
+    row_splits: Any,
+    weights: Any = None,
+    combiner: str = "mean",
+    **attrs: Any,
 ) -> Any:
-    _only_combining_one_table(params, attrs)
-    sparse = [
-        None if v is None else tf.RaggedTensor.from_row_splits(v, row_splits).to_sparse()
-        for v in (ids, weights)
-    ]
-    return tf.nn.safe_embedding_lookup_sparse(
-        params, *sparse, combiner=attrs.get("combiner", "mean")
-    )
+    """It drops negative ids, and unless it sums, weights that are not positive."""
+    only_if(_combines_one_table(params, attrs))
+    ids = tf.RaggedTensor.from_row_splits(ids, row_splits).to_sparse()
+    weights = None if weights is None else ids.with_values(weights)
+    return tf.nn.safe_embedding_lookup_sparse(params, ids, weights, combiner=combiner)
 
 
 @native("embedding_lookup_ragged", "tf.reduce_mean of ragged rows")
-def ragged_mean(params: Any, ids: Any, row_splits: Any, weights: Any = None, **attrs: Any) -> Any:
-    _only_combining_one_table(params, attrs)
-    only_if(weights is None and attrs.get("combiner", "mean") == "mean")
-    rows = tf.compat.v1.nn.embedding_lookup(params, ids)
+def ragged_mean(
+    params: Any,
+    ids: Any,
+    row_splits: Any,
+    weights: Any = None,
+    combiner: str = "mean",
+    **attrs: Any,
+) -> Any:
+    """It has no weights."""
+    only_if(_combines_one_table(params, attrs) and weights is None and combiner == "mean")
+    rows = tf.nn.embedding_lookup(params, ids)
     return tf.reduce_mean(tf.RaggedTensor.from_row_splits(rows, row_splits), 1)
 
 
 @native("ctc_loss", "tf.nn.ctc_loss")
-def ctc_loss(labels: Any, logits: Any, label_length: Any, logit_length: Any, **attrs: Any) -> Any:
+def ctc_loss(
+    labels: Any,
+    logits: Any,
+    label_length: Any,
+    logit_length: Any,
+    logits_time_major: bool = True,
+    blank_index: int = 0,
+    **hints: Any,
+) -> Any:
+    """With sparse labels it has no default blank, and runs another kernel."""
     only_if(
         tf.executing_eagerly() and logits.dtype == tf.float32 and labels.shape.num_elements() < 50
     )
     labels, label_length, logit_length = (
         tf.cast(t, tf.int64) for t in (labels, label_length, logit_length)
     )
-    logits = logits if attrs.get("logits_time_major", True) else tf.transpose(logits, [1, 0, 2])
-    only_if(attrs.get("blank_index", 0) == 0)
+    logits = logits if logits_time_major else tf.transpose(logits, [1, 0, 2])
+    only_if(blank_index == 0)
     return _dense_ctc_loss(labels, logits, label_length, logit_length)
 
 
@@ -117,13 +194,22 @@ _dense_ctc_loss = tf.function(
 
 
 @native("ctc_greedy_decode", "tf.nn.ctc_greedy_decoder")
-def ctc_greedy_decode(logits: Any, logit_length: Any, **attrs: Any) -> Any:
-    logits = logits if attrs.get("logits_time_major", True) else tf.transpose(logits, [1, 0, 2])
+def ctc_greedy_decode(
+    logits: Any,
+    logit_length: Any,
+    merge_repeated: bool = True,
+    logits_time_major: bool = True,
+    blank_index: int = 0,
+) -> Any:
+    """Its default blank is the last class, where the spec's is 0, as in the loss.
+    It takes only time-major logits, and gives a sparse tensor.
+    """
+    logits = logits if logits_time_major else tf.transpose(logits, [1, 0, 2])
     (decoded,), total = tf.nn.ctc_greedy_decoder(
         logits,
         tf.cast(logit_length, tf.int32),
-        attrs.get("merge_repeated", True),
-        attrs.get("blank_index", 0),
+        merge_repeated,
+        blank_index,
     )
     dense = _padded(tf.sparse.to_dense(decoded, -1), logits.shape[0], -1)
     return dense, tf.math.count_nonzero(dense >= 0, 1), total[:, 0]
@@ -131,5 +217,6 @@ def ctc_greedy_decode(logits: Any, logit_length: Any, **attrs: Any) -> Any:
 
 @native("collapse_repeated", "tf.nn.collapse_repeated")
 def collapse_repeated(labels: Any, seq_length: Any) -> Any:
+    """It pads to the longest result, not to the width of `labels`."""
     collapsed, length = tf.nn.collapse_repeated(labels, seq_length)
     return _padded(collapsed, labels.shape[1]), length

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -14,6 +15,7 @@ from opspec.conformance.reports.documents import plain, read_document, write_doc
 
 FORMAT = 1
 REFERENCE = "reference"
+LEAST_NEARNESS = 2**-10
 
 
 @dataclass
@@ -36,6 +38,13 @@ class Row:
     unchecked: Counter[str] = field(default_factory=Counter)
     #: The largest size of each dimension, in the valid calls that were judged.
     sizes: Counter[str] = field(default_factory=Counter)
+    #: Passes within a bound, by the share of it that they took, rounded up to a power of √2.
+    nearness: Counter[str] = field(default_factory=Counter)
+
+    def note_nearness(self, share: float | None) -> None:
+        if share is not None:
+            rounded = 2 ** (math.ceil(2 * math.log2(max(share, LEAST_NEARNESS))) / 2)
+            self.nearness[f"{rounded:.2g}"] += 1
 
     @property
     def ran(self) -> int:

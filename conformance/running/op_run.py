@@ -159,6 +159,7 @@ class OpRun:
             row.unchecked[outcome.unchecked] += 1
         else:
             row.passed += 1
+            row.note_nearness(outcome.nearness)
             row.rules.update(self._suite.broken_rules(case, mode.narrows))
             row.dtypes.update(case.dtypes if self._suite.valid_calls_in(case) else ())
             row.kinds.update(case.kinds)

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from opspec.backend import Mode
+from opspec.codegen.model import Example
 from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.case import Case
+from opspec.conformance.cases.examples import example_calls
 from opspec.conformance.cases.generator import expressions_guarded
 from opspec.conformance.cases.golden import Vector
 from opspec.conformance.cases.scenarios import generate_sequences
@@ -43,6 +45,12 @@ class SequenceSuite(Suite[Sequence]):
         return Sequence(
             self.op, (Call(self.op.name, case.arguments, stated=case.stated),), case.label, True
         )
+
+    def from_example(self, example: Example, number: int) -> Sequence:
+        if not example.calls:
+            return super().from_example(example, number)
+        ops = {self.op.name: self.op, **self.contract.others}
+        return Sequence(self.op, example_calls(ops, example), f"example {number}", True)
 
     def from_vector(self, vector: Vector) -> Sequence:
         calls = vector.calls or (Call(self.op.name, vector.arguments, stated=vector.stated),)
@@ -100,12 +108,30 @@ class SequenceSuite(Suite[Sequence]):
     def valid_calls_in(self, case: Sequence) -> list[Case]:
         return [each.case for each in self._own(case, False) if not each.verdict.broken]
 
+    def _called_back(self, case: Sequence, mode: Mode) -> set[int]:
+        """Return the positions of the calls that may be judged inside a graph that calls their op back.
+
+        A graph wraps the op's errors. It also fixes the form of a nested result when it is traced, and
+        hands it on as plain tuples, so only an op's last such call goes there, if no later call refuses it.
+        """
+        pairs = list(enumerate(zip(case.calls, self.expect(case, mode.narrows), strict=True)))
+        valid = {n: each.case.op for n, (_, each) in pairs if not each.verdict.broken}
+        nested = {n for n, op in valid.items() if any(o.kind == "nested" for o in op.outputs)}
+        last = {valid[n].name: n for n in sorted(nested)}
+        refused = {
+            value.position
+            for n, (call, _) in pairs
+            for value in call.arguments.values()
+            if n not in valid and isinstance(value, Earlier)
+        }
+        return (valid.keys() - nested) | (set(last.values()) - refused)
+
     def _requests(
         self, case: Sequence, mode: Mode, implementation: Implementation
     ) -> Iterator[tuple[Expectation, Implementation, Request, bool]]:
         """Yield each call's request, and whether it traces an op that must refuse to be traced."""
         eager = replace(mode, name="eager", traces=False, value_rules="raise")
-        refused = False
+        refused, called_back = False, self._called_back(case, mode)
         for position, (call, expectation) in enumerate(
             zip(case.calls, self.expect(case, mode.narrows), strict=True)
         ):
@@ -114,9 +140,8 @@ class SequenceSuite(Suite[Sequence]):
             # Without an engine there is no state to look at between the calls.
             if (broken and not own.is_binding) or (op.effects and not own.backend.has_engine):
                 continue
-            # A graph that calls an op back wraps all its errors, so those are judged eagerly.
             eager_only = op.effects is not None and (
-                op.effects.refuses(mode) or (op.effects.in_graphs and bool(broken))
+                op.effects.refuses(mode) or (op.effects.in_graphs and position not in called_back)
             )
             traceable = (
                 mode.traces
@@ -183,7 +208,7 @@ class SequenceSuite(Suite[Sequence]):
         replies = process.run_each([request for _, _, request, _ in steps])
         # A later call judges the values that it takes from an earlier one.
         taken = {position for _, _, request, _ in steps for position in request.earlier}
-        unchecked = []
+        unchecked, shares = [], []
         for (expectation, own, request, must_refuse), reply in zip(steps, replies, strict=False):
             if isinstance(reply, Died):
                 raise reply
@@ -203,7 +228,10 @@ class SequenceSuite(Suite[Sequence]):
                 return failed(mismatch.check, f"{where}, {op.name}: {mismatch.message}")
             if op is self.op and not (must_refuse or expectation.verdict.broken):
                 unchecked.append("" if request.position in taken else outcome.unchecked)
-        return Outcome(unchecked=unchecked[0]) if unchecked and all(unchecked) else PASSED
+                shares += [outcome.nearness] if outcome.nearness is not None else []
+        if unchecked and all(unchecked):
+            return Outcome(unchecked=unchecked[0])
+        return Outcome(nearness=max(shares, default=None))
 
     def _check_stated(self, case: Sequence) -> Outcome:
         outcomes = [judge_reference(each) for each in self.expect(case) if each.case.stated]

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from opspec._base.diagnostics import FileErrors, Location
 from opspec.backend import Mode
+from opspec.codegen.model import Example
 from opspec.conformance.case import Case
 from opspec.conformance.cases.examples import example_case
 from opspec.conformance.cases.generator import Shortfall
@@ -56,10 +57,7 @@ class Suite(ABC, Generic[C]):
         self.reference = Reference(contract, Budget(seconds, selection.timeout / 2))
         #: What the generator did not reach, once it has run.
         self.shortfall = Shortfall()
-        examples = [
-            self.from_case(example_case(self.op, example, n, self.reference.evaluator()))
-            for n, example in enumerate(self.op.examples, 1)
-        ]
+        examples = [self.from_example(each, n) for n, each in enumerate(self.op.examples, 1)]
         self.vectors = read_vectors(contract)
         stated = examples + [self.from_vector(vector) for vector in self.vectors]
         for number, case in enumerate(stated):
@@ -74,6 +72,9 @@ class Suite(ABC, Generic[C]):
                 ) from None
         #: The examples and golden vectors.
         self.stated: list[C] = list(filter(self.is_asked_for, stated)) if selection.golden else []
+
+    def from_example(self, example: Example, number: int) -> C:
+        return self.from_case(example_case(self.op, example, number, self.reference.evaluator()))
 
     def is_asked_for(self, case: C) -> bool:
         """Say whether the selection's steering admits the case."""

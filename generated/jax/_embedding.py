@@ -51,14 +51,33 @@ def embedding_lookup(
     Raises
     ------
     InvalidArgumentError
-        Rules: params-min-count, max-unique-ids-type, partition-strategy-type, max-norm-type,
-        max-unique-ids-range, partition-strategy-choice, max-norm-range.
+        params-min-count: `len(params) >= 1`.
+        max-unique-ids-type: `max_unique_ids` is a static `int`.
+        partition-strategy-type: `partition_strategy` is a static `str`.
+        max-norm-type: `max_norm` is a static `float`.
+        max-unique-ids-range: `max_unique_ids >= 0`, if `max_unique_ids is not None`.
+        partition-strategy-choice: `partition_strategy in ['mod', 'div']`, if `shards > 1`.
+        max-norm-range: `max_norm >= 0`, if `max_norm is not None`.
     DTypeError
-        Rules: params-dtype, params-same-dtype, ids-dtype, norm-needs-floats.
+        params-dtype: `dtype(params[i]) in [bool, int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64, float16, bfloat16, float32, float64, complex64, complex128]`.
+        params-same-dtype: `dtype(params[i]) == T`.
+        ids-dtype: `dtype(ids) in [int32, int64]`.
+        norm-needs-floats: `max_norm is None or T in [float16, bfloat16, float32, float64]`.
     ShapeError
-        Rules: params-rank, params-dim-row, shard-sizes.
+        params-rank: `rank(params[i]) >= 1`.
+        params-dim-row: `shape(params[i])[1:] == row`.
+        shard-sizes: The shards share the rows evenly, and the first ones take the remainder.
     OutOfRangeError
-        Rules: id-in-range.
+        id-in-range: `0 <= ids < rows`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        Shards whose sizes do not follow the partition are an error. TensorFlow reads the wrong
+        rows. A row whose squares overflow is still scaled to `max_norm`. TensorFlow gives zeros for
+        the float16 row `[300, 400]`. A row of zeros stays so with `max_norm=0`, and a negative
+        `max_norm` is an error. TensorFlow gives NaN for the one and flips signs for the other.
     """
     with Call("embedding_lookup", name) as _call:
         _ok: Any
@@ -193,16 +212,39 @@ def embedding_lookup_ragged(
     Raises
     ------
     InvalidArgumentError
-        Rules: params-min-count, max-unique-ids-type, combiner-type, max-sequence-length-type,
-        max-unique-ids-range, combiner-choice, max-sequence-length-range, splits-start-at-zero,
-        splits-ascend, splits-end-at-count.
+        params-min-count: `len(params) >= 1`.
+        max-unique-ids-type: `max_unique_ids` is a static `int`.
+        combiner-type: `combiner` is a static `str`.
+        max-sequence-length-type: `max_sequence_length` is a static `size`.
+        max-unique-ids-range: `max_unique_ids >= 0`, if `max_unique_ids is not None`.
+        combiner-choice: `combiner in ['sum', 'mean', 'sqrtn']`.
+        max-sequence-length-range: `max_sequence_length >= 0`.
+        splits-start-at-zero: `row_splits[:1] == 0`.
+        splits-ascend: `row_splits[:-1] <= row_splits[1:]`.
+        splits-end-at-count: `row_splits[-1:] == count`.
     DTypeError
-        Rules: params-dtype, params-same-dtype, ids-dtype, row-splits-dtype, weights-same-dtype.
+        params-dtype: `dtype(params[i]) in [float16, bfloat16, float32, float64]`.
+        params-same-dtype: `dtype(params[i]) == T`.
+        ids-dtype: `dtype(ids) in [int32, int64]`.
+        row-splits-dtype: `dtype(row_splits) in [int32, int64]`.
+        weights-same-dtype: `dtype(weights) == T`, if `weights is not None`.
     ShapeError
-        Rules: params-rank, params-dim-row, ids-rank, row-splits-rank, weights-rank,
-        weights-dim-count, shard-sizes, splits-not-empty.
+        params-rank: `rank(params[i]) >= 1`.
+        params-dim-row: `shape(params[i])[1:] == row`.
+        ids-rank: `rank(ids) == 1`.
+        row-splits-rank: `rank(row_splits) == 1`.
+        weights-rank: `rank(weights) == 1`, if `weights is not None`.
+        weights-dim-count: `shape(weights)[0] == count`, if `weights is not None`.
+        shard-sizes: The shards share the rows evenly, and the first ones take the remainder.
+        splits-not-empty: `splits >= 1`.
     OutOfRangeError
-        Rules: id-in-range.
+        id-in-range: `0 <= ids < rows`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The batch comes as flat ids and row splits, not as a `RaggedTensor`, and the table's
+        settings come as attributes. float16 and bfloat16 are summed in float32 and rounded once.
     """
     with Call("embedding_lookup_ragged", name) as _call:
         _ok: Any
@@ -375,14 +417,29 @@ def embedding_lookup_unique(
     Raises
     ------
     InvalidArgumentError
-        Rules: params-min-count, max-unique-ids-type, partition-strategy-type, max-unique-ids-range,
-        partition-strategy-choice.
+        params-min-count: `len(params) >= 1`.
+        max-unique-ids-type: `max_unique_ids` is a static `int`.
+        partition-strategy-type: `partition_strategy` is a static `str`.
+        max-unique-ids-range: `max_unique_ids >= 0`, if `max_unique_ids is not None`.
+        partition-strategy-choice: `partition_strategy in ['mod', 'div']`, if `shards > 1`.
     DTypeError
-        Rules: params-dtype, params-same-dtype, ids-dtype.
+        params-dtype: `dtype(params[i]) in [bool, int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64, float16, bfloat16, float32, float64, complex64, complex128]`.
+        params-same-dtype: `dtype(params[i]) == T`.
+        ids-dtype: `dtype(ids) in [int32, int64]`.
     ShapeError
-        Rules: params-rank, params-dim-row, shard-sizes.
+        params-rank: `rank(params[i]) >= 1`.
+        params-dim-row: `shape(params[i])[1:] == row`.
+        shard-sizes: The shards share the rows evenly, and the first ones take the remainder.
     OutOfRangeError
-        Rules: id-in-range.
+        id-in-range: `0 <= ids < rows`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        Shards whose sizes do not follow the partition are an error. TensorFlow reads the wrong
+        rows. A bad id is reported by its place in `ids`, not by its place among the distinct ids of
+        a shard.
     """
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any

@@ -48,7 +48,15 @@ def configure_tpu_embedding(config: Any, name: str | None = None) -> None:
     Raises
     ------
     InvalidArgumentError
-        Rules: config-valid.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It needs no TPU. A table that no feature reads gives a warning. A TPU refuses it. The
+        optimizers are SGD, Adagrad, Adagrad with momentum, Adam and FTRL. Any other, and any
+        setting that the engine lacks, is refused by name.
     """
     with Call("configure_tpu_embedding", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("configure the engine before calling the compiled function")
@@ -109,22 +117,57 @@ def dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch(
     Raises
     ------
     InvalidArgumentError
-        Rules: embedding-indices-min-count, aggregation-weights-min-count,
-        sample-indices-or-row-splits-min-count, mode-override-type, device-ordinal-type,
-        combiners-type, mode-override-choice, device-ordinal-range, combiners-choice,
-        embedding-indices-count, aggregation-weights-count, mode-known, combiner-per-table,
-        input-per-output, splits-start, splits-ascend, splits-end.
+        embedding-indices-min-count: `len(embedding_indices) >= 1`.
+        aggregation-weights-min-count: `len(aggregation_weights) >= 1`.
+        sample-indices-or-row-splits-min-count: `len(sample_indices_or_row_splits) >= 1`.
+        mode-override-type: `mode_override` is a static `str`.
+        device-ordinal-type: `device_ordinal` is a static `int`.
+        combiners-type: `combiners` is a static `list[str]`.
+        mode-override-choice: `mode_override in ['unspecified', 'inference', 'train', 'training']`.
+        device-ordinal-range: `device_ordinal >= -1`.
+        combiners-choice: `combiners[i] in ['sum', 'mean', 'sqrtn']`.
+        embedding-indices-count: `len(embedding_indices) == len(sample_indices_or_row_splits)`.
+        aggregation-weights-count: `len(aggregation_weights) == len(sample_indices_or_row_splits)`.
+        mode-known: `mode != 'unspecified'`.
+        combiner-per-table: `len(combiners) in [0, tables]`.
+        input-per-output: `inputs == len(table_ids)`.
+        splits-start: `sample_indices_or_row_splits[i][:1] == 0`.
+        splits-ascend: `sample_indices_or_row_splits[i][:-1] <=
+        sample_indices_or_row_splits[i][1:]`.
+        splits-end: `sample_indices_or_row_splits[i][-1:] == id_count[i]`.
     DTypeError
-        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
-        aggregation-weights-same-dtype, sample-indices-or-row-splits-dtype,
-        sample-indices-or-row-splits-same-dtype.
+        embedding-indices-dtype: `dtype(embedding_indices[i]) in [int32, int64]`.
+        embedding-indices-same-dtype: `dtype(embedding_indices[i]) == T2`.
+        aggregation-weights-dtype: `dtype(aggregation_weights[i]) in [float32, float64]`.
+        aggregation-weights-same-dtype: `dtype(aggregation_weights[i]) == T3`.
+        sample-indices-or-row-splits-dtype: `dtype(sample_indices_or_row_splits[i]) in [int32,
+        int64]`.
+        sample-indices-or-row-splits-same-dtype: `dtype(sample_indices_or_row_splits[i]) == T1`.
     ShapeError
-        Rules: embedding-indices-rank, aggregation-weights-rank, sample-indices-or-row-splits-rank,
-        index-form, id-per-row, sample-count, index-per-id, weight-per-id.
+        embedding-indices-rank: `rank(embedding_indices[i]) == 1`.
+        aggregation-weights-rank: `rank(aggregation_weights[i]) == 1`.
+        sample-indices-or-row-splits-rank: `rank(sample_indices_or_row_splits[i]) >= 1`.
+        index-form: `columns[i] == [2] or columns[i] == [len(shapes[i])]`.
+        id-per-row: `index_count[i] > 0 or id_count[i] in [0, feature_rows[i]]`.
+        sample-count: `index_count[i] > 1 and feature_rows[i] % (index_count[i] - 1) == 0`.
+        index-per-id: `index_count[i] == id_count[i]`.
+        weight-per-id: `weight_count[i] == 0 or weight_count[i] == id_count[i]`.
     FailedPreconditionError
-        Rules: engine-configured, queue-has-room.
+        engine-configured: `is_configured()`.
+        queue-has-room: A queue holds 10,000 batches, unless the engine was configured inside
+        `opspec.tpu_embedding.queue_limit`.
     OutOfRangeError
-        Rules: core-in-range, sample-in-range, id-in-range.
+        core-in-range: `ordinal < core_count(setup)`.
+        sample-in-range: `0 <= sample_indices_or_row_splits[i] and (sample_indices_or_row_splits[i]
+        < extents[i] or position(sample_indices_or_row_splits[i], 1) >= max(len(extents[i]) - 2,
+        1))`.
+        id-in-range: `0 <= embedding_indices[i] < vocabularies[table_ids[i]]`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs on any device, eagerly or in a TensorFlow graph, but not under XLA. One process
+        holds every host's queues, so `device_ordinal` counts all of `num_tensor_cores`.
     """
     with Call("dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch", name) as _call, _kernels.state() as _state:
         _ok: Any
@@ -431,23 +474,63 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
     Raises
     ------
     InvalidArgumentError
-        Rules: embedding-indices-min-count, aggregation-weights-min-count, sample-splits-min-count,
-        mode-override-type, device-ordinal-type, combiners-type, table-ids-type,
-        max-sequence-lengths-type, num-features-type, mode-override-choice, device-ordinal-range,
-        combiners-choice, table-ids-range, table-ids-valid, max-sequence-lengths-range,
-        max-sequence-lengths-valid, num-features-range, num-features-valid, embedding-indices-count,
-        aggregation-weights-count, mode-known, combiner-per-table, input-per-feature,
-        feature-divides, slots-filled, splits-start, splits-ascend, splits-end.
+        embedding-indices-min-count: `len(embedding_indices) >= 1`.
+        aggregation-weights-min-count: `len(aggregation_weights) >= 1`.
+        sample-splits-min-count: `len(sample_splits) >= 1`.
+        mode-override-type: `mode_override` is a static `str`.
+        device-ordinal-type: `device_ordinal` is a static `int`.
+        combiners-type: `combiners` is a static `list[str]`.
+        table-ids-type: `table_ids` is a static `list[int]`.
+        max-sequence-lengths-type: `max_sequence_lengths` is a static `list[int]`.
+        num-features-type: `num_features` is a static `list[int]`.
+        mode-override-choice: `mode_override in ['unspecified', 'inference', 'train', 'training']`.
+        device-ordinal-range: `device_ordinal >= -1`.
+        combiners-choice: `combiners[i] in ['sum', 'mean', 'sqrtn']`.
+        table-ids-range: `table_ids[i] >= 0`.
+        table-ids-valid: `len(table_ids) == inputs`.
+        max-sequence-lengths-range: `max_sequence_lengths[i] >= 0`.
+        max-sequence-lengths-valid: `len(max_sequence_lengths) in [0, inputs]`.
+        num-features-range: `num_features[i] >= 1`.
+        num-features-valid: `len(num_features) in [0, inputs]`.
+        embedding-indices-count: `len(embedding_indices) == len(sample_splits)`.
+        aggregation-weights-count: `len(aggregation_weights) == len(sample_splits)`.
+        mode-known: `mode != 'unspecified'`.
+        combiner-per-table: `len(combiners) in [0, tables]`.
+        input-per-feature: `table_ids == features`, if `len(features) > 0`.
+        feature-divides: A feature's `input_shape` holds a whole number of samples.
+        slots-filled: Without features, the inputs of each table fill its `num_features` slots.
+        splits-start: `sample_splits[i][:1] == 0`.
+        splits-ascend: `sample_splits[i][:-1] <= sample_splits[i][1:]`.
+        splits-end: `sample_splits[i][-1:] == id_count[i]`.
     DTypeError
-        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
-        aggregation-weights-same-dtype, sample-splits-dtype, sample-splits-same-dtype.
+        embedding-indices-dtype: `dtype(embedding_indices[i]) in [int32, int64]`.
+        embedding-indices-same-dtype: `dtype(embedding_indices[i]) == T2`.
+        aggregation-weights-dtype: `dtype(aggregation_weights[i]) in [float32, float64]`.
+        aggregation-weights-same-dtype: `dtype(aggregation_weights[i]) == T3`.
+        sample-splits-dtype: `dtype(sample_splits[i]) in [int32, int64]`.
+        sample-splits-same-dtype: `dtype(sample_splits[i]) == T1`.
     ShapeError
-        Rules: embedding-indices-rank, aggregation-weights-rank, sample-splits-rank, sample-count,
-        weight-per-id.
+        embedding-indices-rank: `rank(embedding_indices[i]) == 1`.
+        aggregation-weights-rank: `rank(aggregation_weights[i]) == 1`.
+        sample-splits-rank: `rank(sample_splits[i]) == 1`.
+        sample-count: `(split_count[i] - 1 if split_count[i] > 0 else id_count[i]) == samples[i]`.
+        weight-per-id: `weight_count[i] == 0 or weight_count[i] == id_count[i]`.
     FailedPreconditionError
-        Rules: engine-configured, queue-has-room.
+        engine-configured: `is_configured()`.
+        queue-has-room: A queue holds 10,000 batches, unless the engine was configured inside
+        `opspec.tpu_embedding.queue_limit`.
     OutOfRangeError
-        Rules: core-in-range, table-in-range, id-in-range.
+        core-in-range: `ordinal < core_count(setup)`.
+        table-in-range: `table_ids[i] < tables`.
+        id-in-range: `0 <= embedding_indices[i] < vocabularies[table_ids[i]]`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        TensorFlow does not document this op. It is taken to act as
+        `EnqueueTPUEmbeddingRaggedTensorBatch`. It runs on any device, eagerly or in a TensorFlow
+        graph, but not under XLA. One process holds every host's queues, so `device_ordinal` counts
+        all of `num_tensor_cores`.
     """
     with Call("dynamic_enqueue_tpu_embedding_ragged_tensor_batch", name) as _call, _kernels.state() as _state:
         _ok: Any
@@ -770,22 +853,57 @@ def enqueue_tpu_embedding_arbitrary_tensor_batch(
     Raises
     ------
     InvalidArgumentError
-        Rules: embedding-indices-min-count, aggregation-weights-min-count,
-        sample-indices-or-row-splits-min-count, mode-override-type, device-ordinal-type,
-        combiners-type, mode-override-choice, device-ordinal-range, combiners-choice,
-        embedding-indices-count, aggregation-weights-count, mode-known, combiner-per-table,
-        input-per-output, splits-start, splits-ascend, splits-end.
+        embedding-indices-min-count: `len(embedding_indices) >= 1`.
+        aggregation-weights-min-count: `len(aggregation_weights) >= 1`.
+        sample-indices-or-row-splits-min-count: `len(sample_indices_or_row_splits) >= 1`.
+        mode-override-type: `mode_override` is a static `str`.
+        device-ordinal-type: `device_ordinal` is a static `int`.
+        combiners-type: `combiners` is a static `list[str]`.
+        mode-override-choice: `mode_override in ['unspecified', 'inference', 'train', 'training']`.
+        device-ordinal-range: `device_ordinal >= -1`.
+        combiners-choice: `combiners[i] in ['sum', 'mean', 'sqrtn']`.
+        embedding-indices-count: `len(embedding_indices) == len(sample_indices_or_row_splits)`.
+        aggregation-weights-count: `len(aggregation_weights) == len(sample_indices_or_row_splits)`.
+        mode-known: `mode != 'unspecified'`.
+        combiner-per-table: `len(combiners) in [0, tables]`.
+        input-per-output: `inputs == len(table_ids)`.
+        splits-start: `sample_indices_or_row_splits[i][:1] == 0`.
+        splits-ascend: `sample_indices_or_row_splits[i][:-1] <=
+        sample_indices_or_row_splits[i][1:]`.
+        splits-end: `sample_indices_or_row_splits[i][-1:] == id_count[i]`.
     DTypeError
-        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
-        aggregation-weights-same-dtype, sample-indices-or-row-splits-dtype,
-        sample-indices-or-row-splits-same-dtype.
+        embedding-indices-dtype: `dtype(embedding_indices[i]) in [int32, int64]`.
+        embedding-indices-same-dtype: `dtype(embedding_indices[i]) == T2`.
+        aggregation-weights-dtype: `dtype(aggregation_weights[i]) in [float32, float64]`.
+        aggregation-weights-same-dtype: `dtype(aggregation_weights[i]) == T3`.
+        sample-indices-or-row-splits-dtype: `dtype(sample_indices_or_row_splits[i]) in [int32,
+        int64]`.
+        sample-indices-or-row-splits-same-dtype: `dtype(sample_indices_or_row_splits[i]) == T1`.
     ShapeError
-        Rules: embedding-indices-rank, aggregation-weights-rank, sample-indices-or-row-splits-rank,
-        index-form, id-per-row, sample-count, index-per-id, weight-per-id.
+        embedding-indices-rank: `rank(embedding_indices[i]) == 1`.
+        aggregation-weights-rank: `rank(aggregation_weights[i]) == 1`.
+        sample-indices-or-row-splits-rank: `rank(sample_indices_or_row_splits[i]) >= 1`.
+        index-form: `columns[i] == [2] or columns[i] == [len(shapes[i])]`.
+        id-per-row: `index_count[i] > 0 or id_count[i] in [0, feature_rows[i]]`.
+        sample-count: `index_count[i] > 1 and feature_rows[i] % (index_count[i] - 1) == 0`.
+        index-per-id: `index_count[i] == id_count[i]`.
+        weight-per-id: `weight_count[i] == 0 or weight_count[i] == id_count[i]`.
     FailedPreconditionError
-        Rules: engine-configured, queue-has-room.
+        engine-configured: `is_configured()`.
+        queue-has-room: A queue holds 10,000 batches, unless the engine was configured inside
+        `opspec.tpu_embedding.queue_limit`.
     OutOfRangeError
-        Rules: core-in-range, sample-in-range, id-in-range.
+        core-in-range: `ordinal < core_count(setup)`.
+        sample-in-range: `0 <= sample_indices_or_row_splits[i] and (sample_indices_or_row_splits[i]
+        < extents[i] or position(sample_indices_or_row_splits[i], 1) >= max(len(extents[i]) - 2,
+        1))`.
+        id-in-range: `0 <= embedding_indices[i] < vocabularies[table_ids[i]]`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs on any device, eagerly or in a TensorFlow graph, but not under XLA. One process
+        holds every host's queues, so `device_ordinal` counts all of `num_tensor_cores`.
     """
     with Call("enqueue_tpu_embedding_arbitrary_tensor_batch", name) as _call, _kernels.state() as _state:
         _ok: Any
@@ -1065,16 +1183,31 @@ def enqueue_tpu_embedding_integer_batch(
     Raises
     ------
     InvalidArgumentError
-        Rules: batch-min-count, mode-override-type, device-ordinal-type, mode-override-choice,
-        device-ordinal-range, mode-known, input-per-table.
+        batch-min-count: `len(batch) >= 1`.
+        mode-override-type: `mode_override` is a static `str`.
+        device-ordinal-type: `device_ordinal` is a static `int`.
+        mode-override-choice: `mode_override in ['unspecified', 'inference', 'train', 'training']`.
+        device-ordinal-range: `device_ordinal >= -1`.
+        mode-known: `mode != 'unspecified'`.
+        input-per-table: `len(batch) == tables`.
     DTypeError
-        Rules: batch-dtype.
+        batch-dtype: `dtype(batch[i]) in [int32]`.
     ShapeError
-        Rules: batch-rank, id-per-row.
+        batch-rank: `rank(batch[i]) == 1`.
+        id-per-row: `id_count[i] == table_rows(setup)[i]`.
     FailedPreconditionError
-        Rules: engine-configured, queue-has-room.
+        engine-configured: `is_configured()`.
+        queue-has-room: A queue holds 10,000 batches, unless the engine was configured inside
+        `opspec.tpu_embedding.queue_limit`.
     OutOfRangeError
-        Rules: core-in-range, id-in-range.
+        core-in-range: `ordinal < core_count(setup)`.
+        id-in-range: `0 <= batch[i] < vocabularies[i]`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs on any device, eagerly or in a TensorFlow graph, but not under XLA. One process
+        holds every host's queues, so `device_ordinal` counts all of `num_tensor_cores`.
     """
     with Call("enqueue_tpu_embedding_integer_batch", name) as _call, _kernels.state() as _state:
         _ok: Any
@@ -1216,23 +1349,61 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
     Raises
     ------
     InvalidArgumentError
-        Rules: embedding-indices-min-count, aggregation-weights-min-count, sample-splits-min-count,
-        mode-override-type, device-ordinal-type, combiners-type, table-ids-type,
-        max-sequence-lengths-type, num-features-type, mode-override-choice, device-ordinal-range,
-        combiners-choice, table-ids-range, table-ids-valid, max-sequence-lengths-range,
-        max-sequence-lengths-valid, num-features-range, num-features-valid, embedding-indices-count,
-        aggregation-weights-count, mode-known, combiner-per-table, input-per-feature,
-        feature-divides, slots-filled, splits-start, splits-ascend, splits-end.
+        embedding-indices-min-count: `len(embedding_indices) >= 1`.
+        aggregation-weights-min-count: `len(aggregation_weights) >= 1`.
+        sample-splits-min-count: `len(sample_splits) >= 1`.
+        mode-override-type: `mode_override` is a static `str`.
+        device-ordinal-type: `device_ordinal` is a static `int`.
+        combiners-type: `combiners` is a static `list[str]`.
+        table-ids-type: `table_ids` is a static `list[int]`.
+        max-sequence-lengths-type: `max_sequence_lengths` is a static `list[int]`.
+        num-features-type: `num_features` is a static `list[int]`.
+        mode-override-choice: `mode_override in ['unspecified', 'inference', 'train', 'training']`.
+        device-ordinal-range: `device_ordinal >= -1`.
+        combiners-choice: `combiners[i] in ['sum', 'mean', 'sqrtn']`.
+        table-ids-range: `table_ids[i] >= 0`.
+        table-ids-valid: `len(table_ids) == inputs`.
+        max-sequence-lengths-range: `max_sequence_lengths[i] >= 0`.
+        max-sequence-lengths-valid: `len(max_sequence_lengths) in [0, inputs]`.
+        num-features-range: `num_features[i] >= 1`.
+        num-features-valid: `len(num_features) in [0, inputs]`.
+        embedding-indices-count: `len(embedding_indices) == len(sample_splits)`.
+        aggregation-weights-count: `len(aggregation_weights) == len(sample_splits)`.
+        mode-known: `mode != 'unspecified'`.
+        combiner-per-table: `len(combiners) in [0, tables]`.
+        input-per-feature: `table_ids == features`, if `len(features) > 0`.
+        feature-divides: A feature's `input_shape` holds a whole number of samples.
+        slots-filled: Without features, the inputs of each table fill its `num_features` slots.
+        splits-start: `sample_splits[i][:1] == 0`.
+        splits-ascend: `sample_splits[i][:-1] <= sample_splits[i][1:]`.
+        splits-end: `sample_splits[i][-1:] == id_count[i]`.
     DTypeError
-        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
-        aggregation-weights-same-dtype, sample-splits-dtype, sample-splits-same-dtype.
+        embedding-indices-dtype: `dtype(embedding_indices[i]) in [int32, int64]`.
+        embedding-indices-same-dtype: `dtype(embedding_indices[i]) == T2`.
+        aggregation-weights-dtype: `dtype(aggregation_weights[i]) in [float32, float64]`.
+        aggregation-weights-same-dtype: `dtype(aggregation_weights[i]) == T3`.
+        sample-splits-dtype: `dtype(sample_splits[i]) in [int32, int64]`.
+        sample-splits-same-dtype: `dtype(sample_splits[i]) == T1`.
     ShapeError
-        Rules: embedding-indices-rank, aggregation-weights-rank, sample-splits-rank, sample-count,
-        weight-per-id.
+        embedding-indices-rank: `rank(embedding_indices[i]) == 1`.
+        aggregation-weights-rank: `rank(aggregation_weights[i]) == 1`.
+        sample-splits-rank: `rank(sample_splits[i]) == 1`.
+        sample-count: `(split_count[i] - 1 if split_count[i] > 0 else id_count[i]) == samples[i]`.
+        weight-per-id: `weight_count[i] == 0 or weight_count[i] == id_count[i]`.
     FailedPreconditionError
-        Rules: engine-configured, queue-has-room.
+        engine-configured: `is_configured()`.
+        queue-has-room: A queue holds 10,000 batches, unless the engine was configured inside
+        `opspec.tpu_embedding.queue_limit`.
     OutOfRangeError
-        Rules: core-in-range, table-in-range, id-in-range.
+        core-in-range: `ordinal < core_count(setup)`.
+        table-in-range: `table_ids[i] < tables`.
+        id-in-range: `0 <= embedding_indices[i] < vocabularies[table_ids[i]]`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs on any device, eagerly or in a TensorFlow graph, but not under XLA. One process
+        holds every host's queues, so `device_ordinal` counts all of `num_tensor_cores`.
     """
     with Call("enqueue_tpu_embedding_ragged_tensor_batch", name) as _call, _kernels.state() as _state:
         _ok: Any
@@ -1556,23 +1727,62 @@ def enqueue_tpu_embedding_sparse_tensor_batch(
     Raises
     ------
     InvalidArgumentError
-        Rules: embedding-indices-min-count, aggregation-weights-min-count, sample-indices-min-count,
-        mode-override-type, device-ordinal-type, combiners-type, table-ids-type,
-        max-sequence-lengths-type, num-features-type, mode-override-choice, device-ordinal-range,
-        combiners-choice, table-ids-range, table-ids-valid, max-sequence-lengths-range,
-        max-sequence-lengths-valid, num-features-range, num-features-valid, embedding-indices-count,
-        aggregation-weights-count, mode-known, combiner-per-table, input-per-feature,
-        feature-divides, slots-filled.
+        embedding-indices-min-count: `len(embedding_indices) >= 1`.
+        aggregation-weights-min-count: `len(aggregation_weights) >= 1`.
+        sample-indices-min-count: `len(sample_indices) >= 1`.
+        mode-override-type: `mode_override` is a static `str`.
+        device-ordinal-type: `device_ordinal` is a static `int`.
+        combiners-type: `combiners` is a static `list[str]`.
+        table-ids-type: `table_ids` is a static `list[int]`.
+        max-sequence-lengths-type: `max_sequence_lengths` is a static `list[int]`.
+        num-features-type: `num_features` is a static `list[int]`.
+        mode-override-choice: `mode_override in ['unspecified', 'inference', 'train', 'training']`.
+        device-ordinal-range: `device_ordinal >= -1`.
+        combiners-choice: `combiners[i] in ['sum', 'mean', 'sqrtn']`.
+        table-ids-range: `table_ids[i] >= 0`.
+        table-ids-valid: `len(table_ids) == inputs`.
+        max-sequence-lengths-range: `max_sequence_lengths[i] >= 0`.
+        max-sequence-lengths-valid: `len(max_sequence_lengths) in [0, inputs]`.
+        num-features-range: `num_features[i] >= 1`.
+        num-features-valid: `len(num_features) in [0, inputs]`.
+        embedding-indices-count: `len(embedding_indices) == len(sample_indices)`.
+        aggregation-weights-count: `len(aggregation_weights) == len(sample_indices)`.
+        mode-known: `mode != 'unspecified'`.
+        combiner-per-table: `len(combiners) in [0, tables]`.
+        input-per-feature: `table_ids == features`, if `len(features) > 0`.
+        feature-divides: A feature's `input_shape` holds a whole number of samples.
+        slots-filled: Without features, the inputs of each table fill its `num_features` slots.
     DTypeError
-        Rules: embedding-indices-dtype, embedding-indices-same-dtype, aggregation-weights-dtype,
-        aggregation-weights-same-dtype, sample-indices-dtype, sample-indices-same-dtype.
+        embedding-indices-dtype: `dtype(embedding_indices[i]) in [int32, int64]`.
+        embedding-indices-same-dtype: `dtype(embedding_indices[i]) == T2`.
+        aggregation-weights-dtype: `dtype(aggregation_weights[i]) in [float32, float64]`.
+        aggregation-weights-same-dtype: `dtype(aggregation_weights[i]) == T3`.
+        sample-indices-dtype: `dtype(sample_indices[i]) in [int32, int64]`.
+        sample-indices-same-dtype: `dtype(sample_indices[i]) == T1`.
     ShapeError
-        Rules: embedding-indices-rank, aggregation-weights-rank, sample-indices-rank, index-form,
-        index-per-id, weight-per-id.
+        embedding-indices-rank: `rank(embedding_indices[i]) == 1`.
+        aggregation-weights-rank: `rank(aggregation_weights[i]) == 1`.
+        sample-indices-rank: `rank(sample_indices[i]) >= 1`.
+        index-form: `len(columns[i]) == 0 or columns[i] == [2]`.
+        index-per-id: `index_count[i] == id_count[i] or (index_count[i] == 0 and id_count[i] ==
+        samples[i])`.
+        weight-per-id: `weight_count[i] == 0 or weight_count[i] == id_count[i]`.
     FailedPreconditionError
-        Rules: engine-configured, queue-has-room.
+        engine-configured: `is_configured()`.
+        queue-has-room: A queue holds 10,000 batches, unless the engine was configured inside
+        `opspec.tpu_embedding.queue_limit`.
     OutOfRangeError
-        Rules: core-in-range, table-in-range, sample-in-range, id-in-range.
+        core-in-range: `ordinal < core_count(setup)`.
+        table-in-range: `table_ids[i] < tables`.
+        sample-in-range: `0 <= sample_indices[i] and (sample_indices[i] < samples[i] or
+        position(sample_indices[i], -1) * len(columns[i]) > 0)`.
+        id-in-range: `0 <= embedding_indices[i] < vocabularies[table_ids[i]]`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs on any device, eagerly or in a TensorFlow graph, but not under XLA. One process
+        holds every host's queues, so `device_ordinal` counts all of `num_tensor_cores`.
     """
     with Call("enqueue_tpu_embedding_sparse_tensor_batch", name) as _call, _kernels.state() as _state:
         _ok: Any
@@ -1866,7 +2076,13 @@ def is_tpu_embedding_initialized(config: Any = "", name: str | None = None) -> b
     Raises
     ------
     InvalidArgumentError
-        Rules: config-valid.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The result is a Python bool.
     """
     with Call("is_tpu_embedding_initialized", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("ask outside the compiled function")
@@ -1919,19 +2135,42 @@ def load_tpu_embedding_adagrad_momentum_parameters(
     Raises
     ------
     DTypeError
-        Rules: parameters-dtype, accumulators-dtype, momenta-dtype.
+        parameters-dtype: `dtype(parameters) in [float32]`.
+        accumulators-dtype: `dtype(accumulators) in [float32]`.
+        momenta-dtype: `dtype(momenta) in [float32]`.
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     ShapeError
-        Rules: parameters-rank, accumulators-rank, accumulators-dim-rows,
-        accumulators-dim-dimension, momenta-rank, momenta-dim-rows, momenta-dim-dimension,
-        shard-shape.
+        parameters-rank: `rank(parameters) == 2`.
+        accumulators-rank: `rank(accumulators) == 2`.
+        accumulators-dim-rows: `shape(accumulators)[0] == rows`.
+        accumulators-dim-dimension: `shape(accumulators)[1] == dimension`.
+        momenta-rank: `rank(momenta) == 2`.
+        momenta-dim-rows: `shape(momenta)[0] == rows`.
+        momenta-dim-dimension: `shape(momenta)[1] == dimension`.
+        shard-shape: `shape(parameters) == shard_shape(setup, table, shard_id)`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("load_tpu_embedding_adagrad_momentum_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
@@ -2095,18 +2334,38 @@ def load_tpu_embedding_adagrad_parameters(
     Raises
     ------
     DTypeError
-        Rules: parameters-dtype, accumulators-dtype.
+        parameters-dtype: `dtype(parameters) in [float32]`.
+        accumulators-dtype: `dtype(accumulators) in [float32]`.
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     ShapeError
-        Rules: parameters-rank, accumulators-rank, accumulators-dim-rows,
-        accumulators-dim-dimension, shard-shape.
+        parameters-rank: `rank(parameters) == 2`.
+        accumulators-rank: `rank(accumulators) == 2`.
+        accumulators-dim-rows: `shape(accumulators)[0] == rows`.
+        accumulators-dim-dimension: `shape(accumulators)[1] == dimension`.
+        shard-shape: `shape(parameters) == shard_shape(setup, table, shard_id)`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("load_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
@@ -2253,18 +2512,42 @@ def load_tpu_embedding_adam_parameters(
     Raises
     ------
     DTypeError
-        Rules: parameters-dtype, momenta-dtype, velocities-dtype.
+        parameters-dtype: `dtype(parameters) in [float32]`.
+        momenta-dtype: `dtype(momenta) in [float32]`.
+        velocities-dtype: `dtype(velocities) in [float32]`.
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     ShapeError
-        Rules: parameters-rank, momenta-rank, momenta-dim-rows, momenta-dim-dimension,
-        velocities-rank, velocities-dim-rows, velocities-dim-dimension, shard-shape.
+        parameters-rank: `rank(parameters) == 2`.
+        momenta-rank: `rank(momenta) == 2`.
+        momenta-dim-rows: `shape(momenta)[0] == rows`.
+        momenta-dim-dimension: `shape(momenta)[1] == dimension`.
+        velocities-rank: `rank(velocities) == 2`.
+        velocities-dim-rows: `shape(velocities)[0] == rows`.
+        velocities-dim-dimension: `shape(velocities)[1] == dimension`.
+        shard-shape: `shape(parameters) == shard_shape(setup, table, shard_id)`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("load_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
@@ -2430,19 +2713,42 @@ def load_tpu_embedding_ftrl_parameters(
     Raises
     ------
     DTypeError
-        Rules: parameters-dtype, accumulators-dtype, linears-dtype.
+        parameters-dtype: `dtype(parameters) in [float32]`.
+        accumulators-dtype: `dtype(accumulators) in [float32]`.
+        linears-dtype: `dtype(linears) in [float32]`.
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     ShapeError
-        Rules: parameters-rank, accumulators-rank, accumulators-dim-rows,
-        accumulators-dim-dimension, linears-rank, linears-dim-rows, linears-dim-dimension,
-        shard-shape.
+        parameters-rank: `rank(parameters) == 2`.
+        accumulators-rank: `rank(accumulators) == 2`.
+        accumulators-dim-rows: `shape(accumulators)[0] == rows`.
+        accumulators-dim-dimension: `shape(accumulators)[1] == dimension`.
+        linears-rank: `rank(linears) == 2`.
+        linears-dim-rows: `shape(linears)[0] == rows`.
+        linears-dim-dimension: `shape(linears)[1] == dimension`.
+        shard-shape: `shape(parameters) == shard_shape(setup, table, shard_id)`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("load_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
@@ -2604,17 +2910,34 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
     Raises
     ------
     DTypeError
-        Rules: parameters-dtype.
+        parameters-dtype: `dtype(parameters) in [float32]`.
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     ShapeError
-        Rules: parameters-rank, shard-shape.
+        parameters-rank: `rank(parameters) == 2`.
+        shard-shape: `shape(parameters) == shard_shape(setup, table, shard_id)`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("load_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("load the tables outside the compiled function")
@@ -2735,14 +3058,29 @@ def merge_dedup_data(
     Raises
     ------
     DTypeError
-        Rules: integer-tensor-dtype, float-tensor-dtype, integer-type-type, float-type-type,
-        integer-type-choice, float-type-choice, dtypes-match.
+        integer-tensor-dtype: `dtype(integer_tensor) in [int32, int64, uint32, uint64]`.
+        float-tensor-dtype: `dtype(float_tensor) in [float16, bfloat16, float32]`.
+        integer-type-type: `integer_type` is a static `dtype`.
+        float-type-type: `float_type` is a static `dtype`.
+        integer-type-choice: `integer_type in [int32, int64, uint32, uint64]`.
+        float-type-choice: `float_type in [float16, bfloat16, float32]`.
+        dtypes-match: `dtype(integer_tensor) == integer_type and dtype(float_tensor) == float_type`.
     InvalidArgumentError
-        Rules: tuple-mask-valid, config-valid.
+        tuple-mask-valid: `is_mask(tuple_mask)`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
     ShapeError
-        Rules: integer-tensor-rank, float-tensor-rank, lengths-match.
+        integer-tensor-rank: `rank(integer_tensor) == 1`.
+        float-tensor-rank: `rank(float_tensor) == 1`.
+        lengths-match: `integer_count == integers and float_count == floats`.
     OutOfRangeError
-        Rules: integer-fits.
+        integer-fits: `fits(integer_tensor, uint32)`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The result is nested by embedding core, and its leaves are uint32 and float32 whatever came
+        in.
     """
     with Call("merge_dedup_data", name) as _call:
         _ok: Any
@@ -2840,9 +3178,21 @@ def recv_tpu_embedding_activations(
     Raises
     ------
     InvalidArgumentError
-        Rules: num-outputs-type, num-outputs-range, config-valid, output-count.
+        num-outputs-type: `num_outputs` is a static `int`.
+        num-outputs-range: `num_outputs >= 1`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        output-count: `num_outputs == len(shapes)`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches, batch-queued.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`.
+        batch-queued: Receiving never waits.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs eagerly or in a TensorFlow graph, but not under XLA, and an empty queue is an error
+        instead of a wait.
     """
     with Call("recv_tpu_embedding_activations", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing(
@@ -2933,13 +3283,29 @@ def retrieve_tpu_embedding_adagrad_momentum_parameters(
     Raises
     ------
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("retrieve_tpu_embedding_adagrad_momentum_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
@@ -3053,13 +3419,29 @@ def retrieve_tpu_embedding_adagrad_parameters(
     Raises
     ------
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("retrieve_tpu_embedding_adagrad_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
@@ -3174,13 +3556,29 @@ def retrieve_tpu_embedding_adam_parameters(
     Raises
     ------
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("retrieve_tpu_embedding_adam_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
@@ -3295,13 +3693,29 @@ def retrieve_tpu_embedding_ftrl_parameters(
     Raises
     ------
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("retrieve_tpu_embedding_ftrl_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
@@ -3410,13 +3824,29 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
     Raises
     ------
     InvalidArgumentError
-        Rules: num-shards-type, shard-id-type, table-id-type, table-name-type, num-shards-range,
-        shard-id-range, table-id-range, table-name-valid, config-valid, name-known, shard-per-host,
-        optimizer-matches.
+        num-shards-type: `num_shards` is a static `int`.
+        shard-id-type: `shard_id` is a static `int`.
+        table-id-type: `table_id` is a static `int`.
+        table-name-type: `table_name` is a static `str`.
+        num-shards-range: `num_shards >= 1`.
+        shard-id-range: `0 <= shard_id < num_shards`.
+        table-id-range: `table_id >= -1`.
+        table-name-valid: `(table_id == -1) != (table_name == '')`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        name-known: `table >= 0`.
+        shard-per-host: `num_shards == host_count(setup)`.
+        optimizer-matches: `optimizer_of(setup, table) == optimizer`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`, if `is_given(config)`.
     OutOfRangeError
-        Rules: id-known.
+        id-known: `table >= 0`, if `table_id >= 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        It runs only eagerly, and one process holds every shard.
     """
     with Call("retrieve_tpu_embedding_stochastic_gradient_descent_parameters", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing("retrieve the tables outside the compiled function")
@@ -3525,13 +3955,27 @@ def send_tpu_embedding_gradients(
     Raises
     ------
     InvalidArgumentError
-        Rules: inputs-min-count, config-valid, rate-per-tag, gradient-per-output.
+        inputs-min-count: `len(inputs) >= 1`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        rate-per-tag: `len(learning_rates) == tag_count(config)`.
+        gradient-per-output: `len(inputs) == len(shapes)`.
     DTypeError
-        Rules: inputs-dtype, learning-rates-dtype.
+        inputs-dtype: `dtype(inputs[i]) in [float32]`.
+        learning-rates-dtype: `dtype(learning_rates[i]) in [float32]`.
     ShapeError
-        Rules: learning-rates-rank, gradient-shape.
+        learning-rates-rank: `rank(learning_rates[i]) == 0`.
+        gradient-shape: `shape(inputs[i]) == shapes[i]`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches, tables-trainable, batch-received.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`.
+        tables-trainable: `len(untrainable_tables(config)) == 0`.
+        batch-received: `gradients_due()`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        Each call is one update. A TPU sums the gradients of all its cores into one.
     """
     with Call("send_tpu_embedding_gradients", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing(
@@ -3645,14 +4089,25 @@ def split_dedup_data(
     Raises
     ------
     DTypeError
-        Rules: integer-type-type, float-type-type, integer-type-choice, float-type-choice,
-        leaf-dtype.
+        integer-type-type: `integer_type` is a static `dtype`.
+        float-type-type: `float_type` is a static `dtype`.
+        integer-type-choice: `integer_type in [int32, int64, uint32, uint64]`.
+        float-type-choice: `float_type in [float16, bfloat16, float32]`.
+        leaf-dtype: `dtype(parts[i]) == (float32 if kinds[i] == 1 else uint32)`.
     InvalidArgumentError
-        Rules: tuple-mask-valid, config-valid, row-per-leaf.
+        tuple-mask-valid: `is_mask(tuple_mask)`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        row-per-leaf: `len(parts) == len(kinds)`.
     ShapeError
-        Rules: leaf-shape.
+        leaf-shape: `shape(parts[i]) == [lengths[i]]`.
     OutOfRangeError
-        Rules: integer-fits.
+        integer-fits: `fits(parts[i], int32)`, if `kinds[i] == 0 and integer_type == int32`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The mask has a row for each leaf of a nested tuple, and each leaf is checked against it.
     """
     with Call("split_dedup_data", name) as _call:
         _ok: Any
@@ -3741,9 +4196,16 @@ def xla_recv_tpu_embedding_activations(
     Raises
     ------
     InvalidArgumentError
-        Rules: num-tables-type, num-tables-range, config-valid, data-layout, output-count.
+        num-tables-type: `num_tables` is a static `int`.
+        num-tables-range: `num_tables >= 1`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        data-layout: `is_batch(deduplication_data)`.
+        output-count: `num_tables == len(shapes)`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches, data-current.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`.
+        data-current: `not is_stale(deduplication_data)`.
     """
     with Call("xla_recv_tpu_embedding_activations", name) as _call, _kernels.state() as _state:
         _call.leave_meshes_to_kernel()
@@ -3817,9 +4279,18 @@ def xla_recv_tpu_embedding_deduplication_data(config: Any, name: str | None = No
     Raises
     ------
     InvalidArgumentError
-        Rules: config-valid.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
     FailedPreconditionError
-        Rules: engine-configured, config-matches, batch-queued.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`.
+        batch-queued: Receiving never waits.
+
+    Departures
+    ----------
+    From what it mirrors:
+        What a TPU puts in the tensors is not public. The layout is opspec's own. It runs eagerly or
+        in a TensorFlow graph, but not under XLA, and an empty queue is an error instead of a wait.
     """
     with Call("xla_recv_tpu_embedding_deduplication_data", name) as _call, _kernels.state() as _state:
         _call.refuse_tracing(
@@ -3891,13 +4362,29 @@ def xla_send_tpu_embedding_gradients(
     Raises
     ------
     InvalidArgumentError
-        Rules: gradients-min-count, config-valid, data-layout, rate-per-tag, gradient-per-output.
+        gradients-min-count: `len(gradients) >= 1`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        data-layout: `is_batch(deduplication_data)`.
+        rate-per-tag: `len(learning_rates) == tag_count(config)`.
+        gradient-per-output: `len(gradients) == len(shapes)`.
     DTypeError
-        Rules: gradients-dtype, learning-rates-dtype.
+        gradients-dtype: `dtype(gradients[i]) in [float32]`.
+        learning-rates-dtype: `dtype(learning_rates[i]) in [float32]`.
     ShapeError
-        Rules: learning-rates-rank, gradient-shape.
+        learning-rates-rank: `rank(learning_rates[i]) == 0`.
+        gradient-shape: `shape(gradients[i]) == shapes[i]`.
     FailedPreconditionError
-        Rules: engine-configured, config-matches, data-current, tables-trainable, batch-trains.
+        engine-configured: `is_configured()`.
+        config-matches: `config_difference(config, setup) == ''`.
+        data-current: `not is_stale(deduplication_data)`.
+        tables-trainable: `len(untrainable_tables(config)) == 0`.
+        batch-trains: `is_training(deduplication_data)`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        Each call is one update. A TPU sums the gradients of all its cores into one.
     """
     with Call("xla_send_tpu_embedding_gradients", name) as _call, _kernels.state() as _state:
         _call.leave_meshes_to_kernel()

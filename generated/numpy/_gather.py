@@ -45,13 +45,29 @@ def gather(
     Raises
     ------
     DTypeError
-        Rules: params-dtype, indices-dtype.
+        params-dtype: `dtype(params) in [bool, int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64, float16, bfloat16, float32, float64, complex64, complex128]`.
+        indices-dtype: `dtype(indices) in [int32, int64]`.
     InvalidArgumentError
-        Rules: axis-type, batch-dims-type, axis-range, axis-valid, batch-dims-range.
+        axis-type: `axis` is a static `int`.
+        batch-dims-type: `batch_dims` is a static `int`.
+        axis-range: `-rank(params) <= axis < rank(params)`, if `axis is not None`.
+        axis-valid: `gather_axis >= batch_rank`.
+        batch-dims-range: `batch_dims >= -rank(indices)`.
     ShapeError
-        Rules: params-rank, indices-rank, indices-dim-batch.
+        params-rank: `rank(params) > gather_axis and batch_rank >= 0 and gather_axis >= batch_rank`.
+        indices-rank: `rank(indices) >= len(batch)`.
+        indices-dim-batch: `shape(indices)[:len(batch)] == batch`.
     OutOfRangeError
-        Rules: index-in-range.
+        index-in-range: `0 <= indices < rows`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        A bad index is an error on every device, and even where the slices are empty. With a
+        negative `batch_dims` and no `axis`, the axis is the first after the batch dimensions, as
+        TensorFlow documents. `tf.gather` counts that number back from the rank of `params` instead.
+        An `axis` of 0 with batch dimensions is an error. `tf.gather` ignores `batch_dims` there.
     """
     with Call("gather", name) as _call:
         _ok: Any
@@ -143,13 +159,24 @@ def gather_nd(
     Raises
     ------
     DTypeError
-        Rules: params-dtype, indices-dtype.
+        params-dtype: `dtype(params) in [bool, int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64, float16, bfloat16, float32, float64, complex64, complex128]`.
+        indices-dtype: `dtype(indices) in [int32, int64]`.
     InvalidArgumentError
-        Rules: batch-dims-type, batch-dims-range.
+        batch-dims-type: `batch_dims` is a static `int`.
+        batch-dims-range: `batch_dims >= 0`.
     ShapeError
-        Rules: indices-rank, params-rank, params-dim-batch.
+        indices-rank: `rank(indices) > batch_dims`.
+        params-rank: `rank(params) >= len(batch) + depth`.
+        params-dim-batch: `shape(params)[:len(batch)] == batch`.
     OutOfRangeError
-        Rules: index-in-range.
+        index-in-range: `0 <= indices < indexed`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        A bad index is an error on every device, and even where the slices are empty. Tuples may be
+        longer than 7, and `params` may be a scalar or have empty slices.
     """
     with Call("gather_nd", name) as _call:
         _ok: Any
@@ -229,9 +256,22 @@ def one_hot(
     Raises
     ------
     DTypeError
-        Rules: indices-dtype, dtype-type, dtype-choice.
+        indices-dtype: `dtype(indices) in [int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64, complex64, complex128]`.
     InvalidArgumentError
-        Rules: depth-type, axis-type, depth-range, axis-range.
+        depth-type: `depth` is a static `size`.
+        axis-type: `axis` is a static `int`.
+        depth-range: `depth >= 0`.
+        axis-range: `-1 <= axis <= rank(indices)`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        `indices` may have any integer dtype. There is no `on_value` or `off_value`; they are one
+        and zero, or true and false.
     """
     with Call("one_hot", name) as _call:
         indices = _call.tensor("indices", indices, _dtypes.INTEGER)
@@ -286,13 +326,27 @@ def resource_gather(
     Raises
     ------
     DTypeError
-        Rules: resource-dtype, indices-dtype, dtype-type, dtype-matches.
+        resource-dtype: `dtype(resource) in [bool, int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64, float16, bfloat16, float32, float64, complex64, complex128]`.
+        indices-dtype: `dtype(indices) in [int32, int64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-matches: `dtype is None or dtype == T`.
     InvalidArgumentError
-        Rules: batch-dims-type, validate-indices-type, batch-dims-range.
+        batch-dims-type: `batch_dims` is a static `int`.
+        validate-indices-type: `validate_indices` is a static `bool`.
+        batch-dims-range: `batch_dims >= 0`.
     ShapeError
-        Rules: resource-rank, indices-rank, indices-dim-batch.
+        resource-rank: `rank(resource) > batch_dims`.
+        indices-rank: `rank(indices) >= len(batch)`.
+        indices-dim-batch: `shape(indices)[:len(batch)] == batch`.
     OutOfRangeError
-        Rules: index-in-range.
+        index-in-range: `0 <= indices < rows`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        With `batch_dims`, an index past its own batch's rows is an error. The raw op reads the next
+        batch.
     """
     with Call("resource_gather", name) as _call:
         _ok: Any
@@ -378,11 +432,26 @@ def scatter_nd_add(
     Raises
     ------
     DTypeError
-        Rules: tensor-dtype, indices-dtype, updates-same-dtype.
+        tensor-dtype: `dtype(tensor) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64, complex64, complex128]`.
+        indices-dtype: `dtype(indices) in [int32, int64]`.
+        updates-same-dtype: `dtype(updates) == T`.
     ShapeError
-        Rules: indices-rank, tensor-rank, updates-rank, updates-dim-picks, updates-dim-row.
+        indices-rank: `rank(indices) >= 1`.
+        tensor-rank: `rank(tensor) >= depth`.
+        updates-rank: `rank(updates) == len(picks) + len(row)`.
+        updates-dim-picks: `shape(updates)[:len(picks)] == picks`.
+        updates-dim-row: `shape(updates)[len(picks):] == row`.
     OutOfRangeError
-        Rules: index-in-range.
+        index-in-range: `0 <= indices < indexed`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        float16 and bfloat16 are summed in float32 and rounded once. A bad index is an error on
+        every device, and even where the slices are empty. Tuples may be empty or longer than 7, and
+        `tensor` may be a scalar or have empty slices. Indices of rank 1 are one tuple, as in
+        `gather_nd`.
     """
     with Call("scatter_nd_add", name) as _call:
         _ok: Any
@@ -476,11 +545,26 @@ def scatter_nd_update(
     Raises
     ------
     DTypeError
-        Rules: tensor-dtype, indices-dtype, updates-same-dtype.
+        tensor-dtype: `dtype(tensor) in [bool, int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64, float16, bfloat16, float32, float64, complex64, complex128]`.
+        indices-dtype: `dtype(indices) in [int32, int64]`.
+        updates-same-dtype: `dtype(updates) == T`.
     ShapeError
-        Rules: indices-rank, tensor-rank, updates-rank, updates-dim-picks, updates-dim-row.
+        indices-rank: `rank(indices) >= 1`.
+        tensor-rank: `rank(tensor) >= depth`.
+        updates-rank: `rank(updates) == len(picks) + len(row)`.
+        updates-dim-picks: `shape(updates)[:len(picks)] == picks`.
+        updates-dim-row: `shape(updates)[len(picks):] == row`.
     OutOfRangeError
-        Rules: index-in-range.
+        index-in-range: `0 <= indices < indexed`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        TensorFlow leaves the order of duplicates open, and gives each of them a gradient. A bad
+        index is an error on every device, and even where the slices are empty. Tuples may be empty
+        or longer than 7, and `tensor` may be a scalar or have empty slices. Indices of rank 1 are
+        one tuple, as in `gather_nd`.
     """
     with Call("scatter_nd_update", name) as _call:
         _ok: Any

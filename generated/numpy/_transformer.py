@@ -65,13 +65,39 @@ def attention(
     Raises
     ------
     DTypeError
-        Rules: query-dtype, key-same-dtype, value-same-dtype, mask-dtype.
+        query-dtype: `dtype(query) in [float16, bfloat16, float32, float64]`.
+        key-same-dtype: `dtype(key) == T`.
+        value-same-dtype: `dtype(value) == T`.
+        mask-dtype: `dtype(mask) in [bool]`, if `mask is not None`.
     InvalidArgumentError
-        Rules: scale-type, causal-type, window-type, scale-valid, window-range.
+        scale-type: `scale` is a static `float`.
+        causal-type: `causal` is a static `bool`.
+        window-type: `window` is a static `int`.
+        scale-valid: `scale is None or isfinite(scale)`.
+        window-range: `window >= 0`, if `window is not None`.
     ShapeError
-        Rules: query-rank, key-rank, key-dim-batch, key-dim-dim, value-rank, value-dim-batch,
-        value-dim-kv-len, value-dim-kv-heads, value-dim-dim, mask-rank, mask-dim-batch,
-        mask-dim-q-len, mask-dim-kv-len, has-features, heads-form-groups.
+        query-rank: `rank(query) == 4`.
+        key-rank: `rank(key) == 4`.
+        key-dim-batch: `shape(key)[0] == batch`.
+        key-dim-dim: `shape(key)[3] == dim`.
+        value-rank: `rank(value) == 4`.
+        value-dim-batch: `shape(value)[0] == batch`.
+        value-dim-kv-len: `shape(value)[1] == kv_len`.
+        value-dim-kv-heads: `shape(value)[2] == kv_heads`.
+        value-dim-dim: `shape(value)[3] == dim`.
+        mask-rank: `rank(mask) == 3`, if `mask is not None`.
+        mask-dim-batch: `shape(mask)[0] == batch`, if `mask is not None`.
+        mask-dim-q-len: `shape(mask)[1] == q_len`, if `mask is not None`.
+        mask-dim-kv-len: `shape(mask)[2] == kv_len`, if `mask is not None`.
+        has-features: `dim >= 1`.
+        heads-form-groups: `kv_heads >= 1 and heads % kv_heads == 0`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The length comes before the heads, as in `jax.nn`. In PyTorch it comes after. A query that
+        sees no key gives zeros, as in PyTorch. In `jax.nn` it gives the mean of the values. `mask`
+        has no axis for the heads, and may be given together with `causal`.
     """
     with Call("attention", name) as _call:
         query = _call.tensor("query", query, _dtypes.FLOATING, key, value)
@@ -233,13 +259,23 @@ def cross_entropy(
     Raises
     ------
     DTypeError
-        Rules: logits-dtype, labels-dtype.
+        logits-dtype: `dtype(logits) in [float16, bfloat16, float32, float64]`.
+        labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
     InvalidArgumentError
-        Rules: ignore-index-type.
+        ignore-index-type: `ignore_index` is a static `int`.
     ShapeError
-        Rules: logits-rank, labels-rank, labels-dim-batch, has-classes.
+        logits-rank: `rank(logits) >= 1`.
+        labels-rank: `rank(labels) == len(batch)`.
+        labels-dim-batch: `shape(labels) == batch`.
+        has-classes: `classes >= 1`.
     OutOfRangeError
-        Rules: label-in-range.
+        label-in-range: `0 <= labels < classes or labels == ignore_index`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The classes are the last axis. In PyTorch they are the second. There is a loss for each
+        label. PyTorch takes their mean by default.
     """
     with Call("cross_entropy", name) as _call:
         _ok: Any
@@ -310,9 +346,15 @@ def dequantize(
     Raises
     ------
     DTypeError
-        Rules: values-dtype, scales-dtype, dtype-type, dtype-choice.
+        values-dtype: `dtype(values) in [int8, float8_e4m3fn, float8_e5m2]`.
+        scales-dtype: `dtype(scales) in [float32]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [float16, bfloat16, float32, float64]`.
     ShapeError
-        Rules: values-rank, scales-rank, scales-dim-batch, whole-blocks.
+        values-rank: `rank(values) >= 1`.
+        scales-rank: `rank(scales) == len(batch) + 1`.
+        scales-dim-batch: `shape(scales)[:len(batch)] == batch`.
+        whole-blocks: `blocks * block == width and blocks <= width`.
     """
     with Call("dequantize", name) as _call:
         values = _call.tensor("values", values, _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2)
@@ -377,9 +419,14 @@ def gelu(x: TensorLike, approximate: bool = False, name: str | None = None) -> T
     Raises
     ------
     DTypeError
-        Rules: x-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
     InvalidArgumentError
-        Rules: approximate-type.
+        approximate-type: `approximate` is a static `bool`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The exact form is the default, as in PyTorch and TensorFlow. In `jax.nn` the tanh form is.
     """
     with Call("gelu", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
@@ -420,11 +467,18 @@ def layer_norm(
     Raises
     ------
     DTypeError
-        Rules: x-dtype, scale-same-dtype, bias-same-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
+        scale-same-dtype: `dtype(scale) == T`.
+        bias-same-dtype: `dtype(bias) == T`.
     InvalidArgumentError
-        Rules: epsilon-type, epsilon-valid.
+        epsilon-type: `epsilon` is a static `float`.
+        epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
     ShapeError
-        Rules: x-rank, scale-rank, scale-dim-features, bias-rank, bias-dim-features.
+        x-rank: `rank(x) >= 1`.
+        scale-rank: `rank(scale) == 1`.
+        scale-dim-features: `shape(scale)[0] == features`.
+        bias-rank: `rank(bias) == 1`.
+        bias-dim-features: `shape(bias)[0] == features`.
     """
     with Call("layer_norm", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, scale, bias)
@@ -518,13 +572,20 @@ def linear_cross_entropy(
     Raises
     ------
     DTypeError
-        Rules: x-dtype, weight-same-dtype, labels-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
+        weight-same-dtype: `dtype(weight) == T`.
+        labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
     InvalidArgumentError
-        Rules: ignore-index-type.
+        ignore-index-type: `ignore_index` is a static `int`.
     ShapeError
-        Rules: x-rank, weight-rank, weight-dim-hidden, labels-rank, labels-dim-tokens, has-classes.
+        x-rank: `rank(x) == 2`.
+        weight-rank: `rank(weight) == 2`.
+        weight-dim-hidden: `shape(weight)[1] == hidden`.
+        labels-rank: `rank(labels) == 1`.
+        labels-dim-tokens: `shape(labels)[0] == tokens`.
+        has-classes: `classes >= 1`.
     OutOfRangeError
-        Rules: label-in-range.
+        label-in-range: `0 <= labels < classes or labels == ignore_index`.
     """
     with Call("linear_cross_entropy", name) as _call:
         _ok: Any
@@ -614,9 +675,20 @@ def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     Raises
     ------
     DTypeError
-        Rules: a-dtype, b-same-dtype.
+        a-dtype: `dtype(a) in [float16, bfloat16, float32, float64]`.
+        b-same-dtype: `dtype(b) == T`.
     ShapeError
-        Rules: a-rank, b-rank, b-dim-inner, batches-broadcast.
+        a-rank: `rank(a) >= 2`.
+        b-rank: `rank(b) >= 2`.
+        b-dim-inner: `shape(b)[-2] == inner`.
+        batches-broadcast: `broadcastable(a_batch, b_batch)`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        A vector is refused, as in TensorFlow. PyTorch and JAX take it as a matrix of one row or
+        column. By default JAX multiplies float32 in bfloat16 on a TPU, and JAX and TensorFlow in
+        TensorFloat-32 on a GPU.
     """
     with Call("matmul", name) as _call:
         a = _call.tensor("a", a, _dtypes.FLOATING, b)
@@ -699,17 +771,34 @@ def paged_attention(
     Raises
     ------
     DTypeError
-        Rules: query-dtype, key-pages-same-dtype, value-pages-same-dtype, page-table-dtype,
-        lengths-dtype.
+        query-dtype: `dtype(query) in [float16, bfloat16, float32, float64]`.
+        key-pages-same-dtype: `dtype(key_pages) == T`.
+        value-pages-same-dtype: `dtype(value_pages) == T`.
+        page-table-dtype: `dtype(page_table) in [int32, int64]`.
+        lengths-dtype: `dtype(lengths) in [int32, int64]`.
     InvalidArgumentError
-        Rules: scale-type, scale-valid.
+        scale-type: `scale` is a static `float`.
+        scale-valid: `scale is None or isfinite(scale)`.
     ShapeError
-        Rules: query-rank, key-pages-rank, key-pages-dim-dim, value-pages-rank,
-        value-pages-dim-pages, value-pages-dim-page-size, value-pages-dim-kv-heads,
-        value-pages-dim-dim, page-table-rank, page-table-dim-batch, lengths-rank, lengths-dim-batch,
-        has-features, heads-form-groups, has-pages.
+        query-rank: `rank(query) == 3`.
+        key-pages-rank: `rank(key_pages) == 4`.
+        key-pages-dim-dim: `shape(key_pages)[3] == dim`.
+        value-pages-rank: `rank(value_pages) == 4`.
+        value-pages-dim-pages: `shape(value_pages)[0] == pages`.
+        value-pages-dim-page-size: `shape(value_pages)[1] == page_size`.
+        value-pages-dim-kv-heads: `shape(value_pages)[2] == kv_heads`.
+        value-pages-dim-dim: `shape(value_pages)[3] == dim`.
+        page-table-rank: `rank(page_table) == 2`.
+        page-table-dim-batch: `shape(page_table)[0] == batch`.
+        lengths-rank: `rank(lengths) == 1`.
+        lengths-dim-batch: `shape(lengths)[0] == batch`.
+        has-features: `dim >= 1`.
+        heads-form-groups: `kv_heads >= 1 and heads % kv_heads == 0`.
+        has-pages: `pages >= 1 and page_size >= 1`.
     OutOfRangeError
-        Rules: length-in-range, page-in-range.
+        length-in-range: `0 <= lengths <= slots * page_size`.
+        page-in-range: `0 <= page_table < pages or position(page_table, 1) * page_size >= lengths[:,
+        None]`.
     """
     with Call("paged_attention", name) as _call:
         _ok: Any
@@ -888,11 +977,15 @@ def quantize(
     Raises
     ------
     DTypeError
-        Rules: x-dtype, dtype-type, dtype-choice.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [int8, float8_e4m3fn, float8_e5m2]`.
     InvalidArgumentError
-        Rules: block-type, block-range.
+        block-type: `block` is a static `int`.
+        block-range: `block >= 1`.
     ShapeError
-        Rules: x-rank, whole-blocks.
+        x-rank: `rank(x) >= 1`.
+        whole-blocks: `width % block == 0`.
     """
     with Call("quantize", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
@@ -952,13 +1045,25 @@ def ragged_dot(
     Raises
     ------
     DTypeError
-        Rules: lhs-dtype, rhs-same-dtype, group-sizes-dtype.
+        lhs-dtype: `dtype(lhs) in [float16, bfloat16, float32, float64]`.
+        rhs-same-dtype: `dtype(rhs) == T`.
+        group-sizes-dtype: `dtype(group_sizes) in [int32, int64]`.
     ShapeError
-        Rules: lhs-rank, rhs-rank, rhs-dim-k, group-sizes-rank, group-sizes-dim-groups, has-groups.
+        lhs-rank: `rank(lhs) == 2`.
+        rhs-rank: `rank(rhs) == 3`.
+        rhs-dim-k: `shape(rhs)[1] == k`.
+        group-sizes-rank: `rank(group_sizes) == 1`.
+        group-sizes-dim-groups: `shape(group_sizes)[0] == groups`.
+        has-groups: `groups >= 1`.
     OutOfRangeError
-        Rules: size-in-range.
+        size-in-range: `0 <= group_sizes <= m`.
     InvalidArgumentError
-        Rules: sizes-add-up.
+        sizes-add-up: `sum(group_sizes) == m`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The sizes must add up to the number of rows. In JAX the rows past their sum give zeros.
     """
     with Call("ragged_dot", name) as _call:
         _ok: Any
@@ -1054,11 +1159,20 @@ def rms_norm(
     Raises
     ------
     DTypeError
-        Rules: x-dtype, scale-same-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
+        scale-same-dtype: `dtype(scale) == T`.
     InvalidArgumentError
-        Rules: epsilon-type, epsilon-valid.
+        epsilon-type: `epsilon` is a static `float`.
+        epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
     ShapeError
-        Rules: x-rank, scale-rank, scale-dim-features.
+        x-rank: `rank(x) >= 1`.
+        scale-rank: `rank(scale) == 1`.
+        scale-dim-features: `shape(scale)[0] == features`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        `epsilon` is 1e-6 by default. PyTorch's depends on the dtype.
     """
     with Call("rms_norm", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, scale)
@@ -1132,12 +1246,21 @@ def rope(
     Raises
     ------
     DTypeError
-        Rules: x-dtype, cos-same-dtype, sin-same-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
+        cos-same-dtype: `dtype(cos) == T`.
+        sin-same-dtype: `dtype(sin) == T`.
     InvalidArgumentError
-        Rules: interleaved-type.
+        interleaved-type: `interleaved` is a static `bool`.
     ShapeError
-        Rules: x-rank, cos-rank, cos-dim-length, sin-rank, sin-dim-tables, sin-dim-length,
-        sin-dim-pairs, angle-per-pair, tables-fit-batch.
+        x-rank: `rank(x) == 4`.
+        cos-rank: `rank(cos) == 3`.
+        cos-dim-length: `shape(cos)[1] == length`.
+        sin-rank: `rank(sin) == 3`.
+        sin-dim-tables: `shape(sin)[0] == tables`.
+        sin-dim-length: `shape(sin)[1] == length`.
+        sin-dim-pairs: `shape(sin)[2] == pairs`.
+        angle-per-pair: `dim == 2 * pairs`.
+        tables-fit-batch: `tables == 1 or tables == batch`.
     """
     with Call("rope", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, cos, sin)
@@ -1244,9 +1367,10 @@ def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
     Raises
     ------
     DTypeError
-        Rules: x-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
     InvalidArgumentError
-        Rules: axis-type, axis-range.
+        axis-type: `axis` is a static `int`.
+        axis-range: `-rank(x) <= axis < rank(x)`.
     """
     with Call("softmax", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
@@ -1284,9 +1408,11 @@ def swiglu(gate: TensorLike, up: TensorLike, name: str | None = None) -> Tensor:
     Raises
     ------
     DTypeError
-        Rules: gate-dtype, up-same-dtype.
+        gate-dtype: `dtype(gate) in [float16, bfloat16, float32, float64]`.
+        up-same-dtype: `dtype(up) == T`.
     ShapeError
-        Rules: up-rank, up-dim-dims.
+        up-rank: `rank(up) == len(dims)`.
+        up-dim-dims: `shape(up) == dims`.
     """
     with Call("swiglu", name) as _call:
         gate = _call.tensor("gate", gate, _dtypes.FLOATING, up)

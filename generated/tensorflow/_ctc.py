@@ -43,11 +43,21 @@ def collapse_repeated(
     Raises
     ------
     DTypeError
-        Rules: labels-dtype, seq-length-dtype.
+        labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
+        seq-length-dtype: `dtype(seq_length) in [int32, int64]`.
     ShapeError
-        Rules: labels-rank, seq-length-rank, seq-length-dim-batch.
+        labels-rank: `rank(labels) == 2`.
+        seq-length-rank: `rank(seq_length) == 1`.
+        seq-length-dim-batch: `shape(seq_length)[0] == batch`.
     OutOfRangeError
-        Rules: length-in-range.
+        length-in-range: `0 <= seq_length <= width`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The result keeps the width of `labels`. TensorFlow cuts it to the longest merged sequence.
+        `length` is int32. TensorFlow gives it the dtype of `seq_length`. A length that is negative
+        or past the width is an error.
     """
     with Call("collapse_repeated", name) as _call:
         _ok: Any
@@ -130,13 +140,27 @@ def ctc_greedy_decode(
     Raises
     ------
     DTypeError
-        Rules: logits-dtype, logit-length-dtype.
+        logits-dtype: `dtype(logits) in [float16, bfloat16, float32, float64]`.
+        logit-length-dtype: `dtype(logit_length) in [int32, int64]`.
     InvalidArgumentError
-        Rules: logits-time-major-type, blank-index-type, merge-repeated-type, blank-in-range.
+        logits-time-major-type: `logits_time_major` is a static `bool`.
+        blank-index-type: `blank_index` is a static `int`.
+        merge-repeated-type: `merge_repeated` is a static `bool`.
+        blank-in-range: `-classes <= blank_index < classes`.
     ShapeError
-        Rules: logits-rank, logit-length-rank, logit-length-dim-batch.
+        logits-rank: `rank(logits) == 3`.
+        logit-length-rank: `rank(logit_length) == 1`.
+        logit-length-dim-batch: `shape(logit_length)[0] == batch`.
     OutOfRangeError
-        Rules: logit-length-in-range.
+        logit-length-in-range: `0 <= logit_length <= frames`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        `decoded` is dense and int32, and `neg_sum_logits` a vector. TensorFlow gives a
+        `SparseTensor` and a column. The blank is class 0 by default, as in `ctc_loss`. In
+        TensorFlow's decoder it is the last class. NaN is the greatest logit. TensorFlow passes over
+        it unless it is a frame's first. A negative length is an error.
     """
     with Call("ctc_greedy_decode", name) as _call:
         _ok: Any
@@ -241,16 +265,41 @@ def ctc_loss(
     Raises
     ------
     DTypeError
-        Rules: logits-dtype, logit-length-dtype, labels-dtype, label-length-dtype, unique-dtype.
+        logits-dtype: `dtype(logits) in [float16, bfloat16, float32, float64]`.
+        logit-length-dtype: `dtype(logit_length) in [int32, int64]`.
+        labels-dtype: `dtype(labels) in [int32, int64]`.
+        label-length-dtype: `dtype(label_length) in [int32, int64]`.
+        unique-dtype: `dtype(unique[i]) in [int32, int64]`.
     InvalidArgumentError
-        Rules: logits-time-major-type, blank-index-type, unique-count, blank-in-range,
-        label-not-blank.
+        logits-time-major-type: `logits_time_major` is a static `bool`.
+        blank-index-type: `blank_index` is a static `int`.
+        unique-count: `len(unique) == 2`, if `unique is not None`.
+        blank-in-range: `-classes <= blank_index < classes`.
+        label-not-blank: `labels != blank or position(labels, 1) >= label_length[:, None]`.
     ShapeError
-        Rules: logits-rank, logit-length-rank, logit-length-dim-batch, labels-rank,
-        labels-dim-batch, label-length-rank, label-length-dim-batch, unique-rank, unique-dim-batch,
-        unique-dim-length.
+        logits-rank: `rank(logits) == 3`.
+        logit-length-rank: `rank(logit_length) == 1`.
+        logit-length-dim-batch: `shape(logit_length)[0] == batch`.
+        labels-rank: `rank(labels) == 2`.
+        labels-dim-batch: `shape(labels)[0] == batch`.
+        label-length-rank: `rank(label_length) == 1`.
+        label-length-dim-batch: `shape(label_length)[0] == batch`.
+        unique-rank: `rank(unique[i]) == 2`.
+        unique-dim-batch: `shape(unique[i])[0] == batch`.
+        unique-dim-length: `shape(unique[i])[1] == length`.
     OutOfRangeError
-        Rules: logit-length-in-range, label-length-in-range, label-in-alphabet.
+        logit-length-in-range: `0 <= logit_length <= frames`.
+        label-length-in-range: `0 <= label_length <= length`.
+        label-in-alphabet: `0 <= labels < classes or position(labels, 1) >= label_length[:, None]`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        Labels are dense. A `SparseTensor` is refused. With no alignment the loss is +inf. For dense
+        labels TensorFlow gives a large finite number. A logit of -inf masks its class. For dense
+        labels TensorFlow gives NaN. A label that is the blank or outside the alphabet is an error,
+        as is a length out of range. `unique` changes nothing. In TensorFlow it selects another way
+        to compute the gradient.
     """
     with Call("ctc_loss", name) as _call:
         _ok: Any
@@ -411,11 +460,17 @@ def ctc_unique_labels(labels: TensorLike, name: str | None = None) -> CtcUniqueL
     Raises
     ------
     DTypeError
-        Rules: labels-dtype.
+        labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
     ShapeError
-        Rules: labels-rank.
+        labels-rank: `rank(labels) == 2`.
     OutOfRangeError
-        Rules: label-fits.
+        label-fits: `fits(labels, int64)`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        An empty batch keeps its shape. A label that does not fit `y` is an error. TensorFlow wraps
+        it.
     """
     with Call("ctc_unique_labels", name) as _call:
         _ok: Any

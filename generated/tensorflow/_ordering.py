@@ -42,11 +42,23 @@ def searchsorted(
     Raises
     ------
     DTypeError
-        Rules: sorted-sequence-dtype, values-same-dtype.
+        sorted-sequence-dtype: `dtype(sorted_sequence) in [int8, int16, int32, int64, uint8, uint16,
+        uint32, uint64, float16, bfloat16, float32, float64]`.
+        values-same-dtype: `dtype(values) == T`.
     InvalidArgumentError
-        Rules: side-type, side-choice.
+        side-type: `side` is a static `str`.
+        side-choice: `side in ['left', 'right']`.
     ShapeError
-        Rules: sorted-sequence-rank, values-rank, values-dim-batch.
+        sorted-sequence-rank: `rank(sorted_sequence) >= 1`.
+        values-rank: `rank(values) == len(batch) + 1`.
+        values-dim-batch: `shape(values)[:len(batch)] == batch`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        NaN has a place in the order. TensorFlow's search goes astray when it meets one. A subnormal
+        differs from 0. TensorFlow compares the two as equal. The leading dimensions of both inputs
+        must be equal. TensorFlow asks only for an equal product.
     """
     with Call("searchsorted", name) as _call:
         _ok: Any
@@ -120,11 +132,21 @@ def top_k(input: TensorLike, k: Size = 1, name: str | None = None) -> TopKResult
     Raises
     ------
     DTypeError
-        Rules: input-dtype.
+        input-dtype: `dtype(input) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64]`.
     InvalidArgumentError
-        Rules: k-type, k-range, enough-values.
+        k-type: `k` is a static `size`.
+        k-range: `k >= 0`.
+        enough-values: `k <= length`.
     ShapeError
-        Rules: input-rank.
+        input-rank: `rank(input) >= 1`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        NaN has a place in the order. TensorFlow's result depends on where the NaN stands. A
+        subnormal differs from 0. TensorFlow compares the two as equal. The result is always sorted,
+        and the indices are always int32.
     """
     with Call("top_k", name) as _call:
         _ok: Any
@@ -180,9 +202,16 @@ def unique(x: TensorLike, name: str | None = None) -> UniqueResult:
     Raises
     ------
     DTypeError
-        Rules: x-dtype.
+        x-dtype: `dtype(x) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16,
+        bfloat16, float32, float64]`.
     ShapeError
-        Rules: x-rank.
+        x-rank: `rank(x) == 1`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        `y` is padded with 0, and `count` is a third output. TensorFlow's `y` has a length that the
+        data decides. A subnormal differs from 0. TensorFlow compares the two as equal.
     """
     with Call("unique", name) as _call:
         x = _call.tensor("x", x, _dtypes.REAL)

@@ -41,13 +41,25 @@ def bincount(
     Raises
     ------
     DTypeError
-        Rules: arr-dtype, weights-dtype.
+        arr-dtype: `dtype(arr) in [int32, int64]`.
+        weights-dtype: `dtype(weights) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64, complex64, complex128]`, if `weights is not None`.
     InvalidArgumentError
-        Rules: size-type, size-range.
+        size-type: `size` is a static `size`.
+        size-range: `size >= 0`.
     ShapeError
-        Rules: weights-rank, weights-dim-items.
+        weights-rank: `rank(weights) == len(items)`, if `weights is not None`.
+        weights-dim-items: `shape(weights) == items`, if `weights is not None`.
     OutOfRangeError
-        Rules: value-in-range.
+        value-in-range: `0 <= arr < size`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The output always has `size` bins, as with `minlength` and `maxlength` both set to it. A
+        value of `size` or more is an error. TensorFlow leaves it out. Weights may have any numeric
+        dtype; float16 and bfloat16 are summed in float32 and rounded once. Empty weights must match
+        `arr` like any others. TensorFlow takes them to mean no weights.
     """
     with Call("bincount", name) as _call:
         _ok: Any
@@ -117,13 +129,23 @@ def segment_max(
     Raises
     ------
     DTypeError
-        Rules: data-dtype, segment-ids-dtype.
+        data-dtype: `dtype(data) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64]`.
+        segment-ids-dtype: `dtype(segment_ids) in [int32, int64]`.
     InvalidArgumentError
-        Rules: num-segments-type, num-segments-range.
+        num-segments-type: `num_segments` is a static `size`.
+        num-segments-range: `num_segments >= 0`.
     ShapeError
-        Rules: data-rank, data-dim-items.
+        data-rank: `rank(data) >= len(items)`.
+        data-dim-items: `shape(data)[:len(items)] == items`.
     OutOfRangeError
-        Rules: id-in-range.
+        id-in-range: `segment_ids < num_segments`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        An empty segment, or one that holds only -inf, gives -inf. TensorFlow gives the lowest
+        finite number. NaN propagates in every mode. Under XLA, TensorFlow may skip it.
     """
     with Call("segment_max", name) as _call:
         _ok: Any
@@ -194,13 +216,22 @@ def segment_mean(
     Raises
     ------
     DTypeError
-        Rules: data-dtype, segment-ids-dtype.
+        data-dtype: `dtype(data) in [float16, bfloat16, float32, float64]`.
+        segment-ids-dtype: `dtype(segment_ids) in [int32, int64]`.
     InvalidArgumentError
-        Rules: num-segments-type, num-segments-range.
+        num-segments-type: `num_segments` is a static `size`.
+        num-segments-range: `num_segments >= 0`.
     ShapeError
-        Rules: data-rank, data-dim-items.
+        data-rank: `rank(data) >= len(items)`.
+        data-dim-items: `shape(data)[:len(items)] == items`.
     OutOfRangeError
-        Rules: id-in-range.
+        id-in-range: `segment_ids < num_segments`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        float16 and bfloat16 are summed and divided in float32, and rounded once. TensorFlow keeps
+        both the sum and the count in the dtype of `data`. Only floating dtypes are taken.
     """
     with Call("segment_mean", name) as _call:
         _ok: Any
@@ -274,13 +305,23 @@ def segment_min(
     Raises
     ------
     DTypeError
-        Rules: data-dtype, segment-ids-dtype.
+        data-dtype: `dtype(data) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64]`.
+        segment-ids-dtype: `dtype(segment_ids) in [int32, int64]`.
     InvalidArgumentError
-        Rules: num-segments-type, num-segments-range.
+        num-segments-type: `num_segments` is a static `size`.
+        num-segments-range: `num_segments >= 0`.
     ShapeError
-        Rules: data-rank, data-dim-items.
+        data-rank: `rank(data) >= len(items)`.
+        data-dim-items: `shape(data)[:len(items)] == items`.
     OutOfRangeError
-        Rules: id-in-range.
+        id-in-range: `segment_ids < num_segments`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        An empty segment, or one that holds only +inf, gives +inf. TensorFlow gives the highest
+        finite number. NaN propagates in every mode. Under XLA, TensorFlow may skip it.
     """
     with Call("segment_min", name) as _call:
         _ok: Any
@@ -350,13 +391,24 @@ def segment_sum(
     Raises
     ------
     DTypeError
-        Rules: data-dtype, segment-ids-dtype.
+        data-dtype: `dtype(data) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64, complex64, complex128]`.
+        segment-ids-dtype: `dtype(segment_ids) in [int32, int64]`.
     InvalidArgumentError
-        Rules: num-segments-type, num-segments-range.
+        num-segments-type: `num_segments` is a static `size`.
+        num-segments-range: `num_segments >= 0`.
     ShapeError
-        Rules: data-rank, data-dim-items.
+        data-rank: `rank(data) >= len(items)`.
+        data-dim-items: `shape(data)[:len(items)] == items`.
     OutOfRangeError
-        Rules: id-in-range.
+        id-in-range: `segment_ids < num_segments`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        float16 and bfloat16 are summed in float32 and rounded once. TensorFlow rounds after each
+        term, so 1,000 bfloat16 ones sum to 256. In compiled code a row whose id is too high gets a
+        zero gradient. Under XLA, TensorFlow gives it the last segment's.
     """
     with Call("segment_sum", name) as _call:
         _ok: Any

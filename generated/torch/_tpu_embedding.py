@@ -52,14 +52,29 @@ def merge_dedup_data(
     Raises
     ------
     DTypeError
-        Rules: integer-tensor-dtype, float-tensor-dtype, integer-type-type, float-type-type,
-        integer-type-choice, float-type-choice, dtypes-match.
+        integer-tensor-dtype: `dtype(integer_tensor) in [int32, int64, uint32, uint64]`.
+        float-tensor-dtype: `dtype(float_tensor) in [float16, bfloat16, float32]`.
+        integer-type-type: `integer_type` is a static `dtype`.
+        float-type-type: `float_type` is a static `dtype`.
+        integer-type-choice: `integer_type in [int32, int64, uint32, uint64]`.
+        float-type-choice: `float_type in [float16, bfloat16, float32]`.
+        dtypes-match: `dtype(integer_tensor) == integer_type and dtype(float_tensor) == float_type`.
     InvalidArgumentError
-        Rules: tuple-mask-valid, config-valid.
+        tuple-mask-valid: `is_mask(tuple_mask)`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
     ShapeError
-        Rules: integer-tensor-rank, float-tensor-rank, lengths-match.
+        integer-tensor-rank: `rank(integer_tensor) == 1`.
+        float-tensor-rank: `rank(float_tensor) == 1`.
+        lengths-match: `integer_count == integers and float_count == floats`.
     OutOfRangeError
-        Rules: integer-fits.
+        integer-fits: `fits(integer_tensor, uint32)`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The result is nested by embedding core, and its leaves are uint32 and float32 whatever came
+        in.
     """
     with Call("merge_dedup_data", name) as _call:
         _ok: Any
@@ -163,14 +178,25 @@ def split_dedup_data(
     Raises
     ------
     DTypeError
-        Rules: integer-type-type, float-type-type, integer-type-choice, float-type-choice,
-        leaf-dtype.
+        integer-type-type: `integer_type` is a static `dtype`.
+        float-type-type: `float_type` is a static `dtype`.
+        integer-type-choice: `integer_type in [int32, int64, uint32, uint64]`.
+        float-type-choice: `float_type in [float16, bfloat16, float32]`.
+        leaf-dtype: `dtype(parts[i]) == (float32 if kinds[i] == 1 else uint32)`.
     InvalidArgumentError
-        Rules: tuple-mask-valid, config-valid, row-per-leaf.
+        tuple-mask-valid: `is_mask(tuple_mask)`.
+        config-valid: The config parses, is consistent, and sets nothing that the engine does not
+        implement.
+        row-per-leaf: `len(parts) == len(kinds)`.
     ShapeError
-        Rules: leaf-shape.
+        leaf-shape: `shape(parts[i]) == [lengths[i]]`.
     OutOfRangeError
-        Rules: integer-fits.
+        integer-fits: `fits(parts[i], int32)`, if `kinds[i] == 0 and integer_type == int32`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The mask has a row for each leaf of a nested tuple, and each leaf is checked against it.
     """
     with Call("split_dedup_data", name) as _call:
         _ok: Any

@@ -15,6 +15,9 @@ WITHOUT_TPU = {
     "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",
 }
 
+_IN_JIT = "import jax\njax.jit(lambda {tensors}: {call})({tensors})"
+_BY_GRAD = "import jax\njax.grad(lambda {source}: ({call} * cotangent).sum())({source})"
+
 _EAGER = Mode("eager", narrows=True, effects=True, cost=2)
 _JIT = Mode(
     "jit",
@@ -29,6 +32,46 @@ _JIT = Mode(
 _JIT_PURE = replace(_JIT, effects=False, variables=False)
 _JIT_OPTIONAL = replace(_JIT_PURE, optional=True, joins=False)
 _JIT_OPTIONAL_GRAD = replace(_JIT_OPTIONAL, gradient=True)
+_MODES = (
+    _EAGER,
+    replace(_JIT, audit="{}", audit_code=_IN_JIT),
+    replace(_JIT_PURE, name="vmap"),
+    replace(_JIT_PURE, name="checked", value_rules="raise", joins=False),
+    replace(_JIT_PURE, name="export"),
+    replace(_JIT_PURE, name="grad", gradient=True, audit="{}", audit_code=_BY_GRAD),
+    replace(_EAGER, name="eager-x64", narrows=False),
+    replace(_JIT, name="jit-x64", narrows=False),
+    replace(_JIT_PURE, name="grad-x64", narrows=False, gradient=True),
+    replace(_JIT_PURE, name="tpu-lowering", variables=True),
+    replace(_JIT, name="sharded", sharded=True, variables=False),
+    replace(_JIT_PURE, name="sharded-grad", sharded=True, gradient=True),
+    replace(_JIT_OPTIONAL, name="export-symbolic", symbolic=True),
+    replace(_JIT_OPTIONAL, name="strict"),
+    replace(_JIT_OPTIONAL_GRAD, name="strict-grad"),
+    replace(_JIT_OPTIONAL_GRAD, name="forward", derivative="forward"),
+    replace(_JIT_OPTIONAL_GRAD, name="second-grad", derivative="second"),
+    replace(_JIT_OPTIONAL_GRAD, name="loop-grad"),
+)
+_SUMMARIES = {
+    "eager": "One op at a time, with 32-bit dtypes",
+    "jit": "Under `jax.jit`",
+    "vmap": "Under `jax.vmap`",
+    "checked": "Compiled inside `opspec.jax.checked`, so that bad values raise",
+    "export": "Through `jax.export`, serialized and loaded",
+    "grad": "With its gradient",
+    "eager-x64": "One op at a time, with 64-bit dtypes",
+    "jit-x64": "Under `jax.jit`, with 64-bit dtypes",
+    "grad-x64": "With its gradient, with 64-bit dtypes",
+    "tpu-lowering": "The code for a TPU, run on this device",
+    "sharded": "With its table spread over 8 devices",
+    "sharded-grad": "With its gradient, over 8 devices",
+    "export-symbolic": "Exported with a symbol for each size that may vary",
+    "strict": "With implicit promotion set to raise",
+    "strict-grad": "With its gradient, and implicit promotion set to raise",
+    "forward": "Differentiated in forward mode",
+    "second-grad": "Differentiated twice",
+    "loop-grad": "Differentiated inside a loop and a branch",
+}
 
 BACKEND = Backend(
     name="jax",
@@ -39,26 +82,7 @@ BACKEND = Backend(
     adapter="opspec.runtimes.jax._adapter:JaxAdapter",
     exports=("ShardedTable", "asarray", "checked", "shard_table"),
     variables=True,
-    modes=(
-        _EAGER,
-        replace(_JIT, audit="{}"),
-        replace(_JIT_PURE, name="vmap"),
-        replace(_JIT_PURE, name="checked", value_rules="raise", joins=False),
-        replace(_JIT_PURE, name="export"),
-        replace(_JIT_PURE, name="grad", gradient=True, audit="{}"),
-        replace(_EAGER, name="eager-x64", narrows=False),
-        replace(_JIT, name="jit-x64", narrows=False),
-        replace(_JIT_PURE, name="grad-x64", narrows=False, gradient=True),
-        replace(_JIT_PURE, name="tpu-lowering", variables=True),
-        replace(_JIT, name="sharded", sharded=True, variables=False),
-        replace(_JIT_PURE, name="sharded-grad", sharded=True, gradient=True),
-        replace(_JIT_OPTIONAL, name="export-symbolic", symbolic=True),
-        replace(_JIT_OPTIONAL, name="strict"),
-        replace(_JIT_OPTIONAL_GRAD, name="strict-grad"),
-        replace(_JIT_OPTIONAL_GRAD, name="forward", derivative="forward"),
-        replace(_JIT_OPTIONAL_GRAD, name="second-grad", derivative="second"),
-        replace(_JIT_OPTIONAL_GRAD, name="loop-grad"),
-    ),
+    modes=tuple(replace(mode, summary=_SUMMARIES[mode.name]) for mode in _MODES),
     # With one platform named, JAX fails without it and never falls back to the CPU.
     environment={
         "cpu": {**WITHOUT_TPU, "JAX_NUM_CPU_DEVICES": "8"},

@@ -109,16 +109,15 @@ def gradients_in_control_flow(function: Function, program: Program) -> Function:
     """Half of each gradient comes through two turns of a loop, and half through a branch."""
 
     def run(cotangents: list[Any], *tensors: Any) -> Any:
-        # TensorFlow cannot take a float of one byte into a branch, so it goes as that byte.
+        # TensorFlow cannot take a float of one byte into a branch, so it goes as a float32.
         packed = [
-            tf.bitcast(t, tf.uint8) if t.dtype.is_floating and t.dtype.size == 1 else t
+            tf.cast(t, tf.float32) if t.dtype.is_floating and t.dtype.size == 1 else t
             for t in tensors
         ]
 
         def loss() -> Any:
             given = [
-                p if p is t else tf.bitcast(p, t.dtype)
-                for p, t in zip(packed, tensors, strict=True)
+                p if p is t else tf.cast(p, t.dtype) for p, t in zip(packed, tensors, strict=True)
             ]
             pairs = zip(program.floating(function(*given)), cotangents, strict=True)
             return tf.add_n([tf.cast(tf.reduce_sum(o * c), tf.float64) for o, c in pairs])

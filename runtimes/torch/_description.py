@@ -11,6 +11,30 @@ _TRACED = Mode(
     "vmap", value_rules="compiled", traces=True, static_outputs=True, variables=False, cost=1
 )
 _OPTIONAL = replace(_TRACED, optional=True, cost=2)
+_MODES = (
+    _EAGER,
+    _GRAD,
+    replace(_TRACED, name="export", joins=True),
+    _TRACED,
+    replace(_OPTIONAL, name="compile"),
+    replace(_OPTIONAL, name="compile-grad", gradient=True),
+    replace(_OPTIONAL, name="compile-dynamic"),
+    replace(_OPTIONAL, name="vmap-grad", gradient=True, cost=1),
+    replace(_GRAD, name="forward", optional=True, derivative="forward"),
+    replace(_GRAD, name="second-grad", optional=True, derivative="second"),
+)
+_SUMMARIES = {
+    "eager": "One op at a time",
+    "grad": "With its gradient",
+    "export": "Through `torch.export`",
+    "vmap": "Under `torch.func.vmap`",
+    "compile": "Under `torch.compile(fullgraph=True)`",
+    "compile-grad": "With its gradient, under `torch.compile`",
+    "compile-dynamic": "Under `torch.compile`, with symbols for sizes",
+    "vmap-grad": "With its gradient, under `torch.func.vmap`",
+    "forward": "Differentiated in forward mode",
+    "second-grad": "Differentiated twice",
+}
 
 BACKEND = Backend(
     name="torch",
@@ -20,18 +44,7 @@ BACKEND = Backend(
     support="opspec.runtimes.torch.support",
     adapter="opspec.runtimes.torch._adapter:TorchAdapter",
     exports=("SparseTable",),
-    modes=(
-        _EAGER,
-        _GRAD,
-        replace(_TRACED, name="export", joins=True),
-        _TRACED,
-        replace(_OPTIONAL, name="compile"),
-        replace(_OPTIONAL, name="compile-grad", gradient=True),
-        replace(_OPTIONAL, name="compile-dynamic"),
-        replace(_OPTIONAL, name="vmap-grad", gradient=True, cost=1),
-        replace(_GRAD, name="forward", optional=True, derivative="forward"),
-        replace(_GRAD, name="second-grad", optional=True, derivative="second"),
-    ),
+    modes=tuple(replace(mode, summary=_SUMMARIES[mode.name]) for mode in _MODES),
     # Triton's kernels run on a CPU only in its interpreter.
     environment={"cpu": {"TRITON_INTERPRET": "1"}, "gpu": {}},
     settings=("TORCH_", "TORCHINDUCTOR_", "TRITON_", "ATEN_", "ONEDNN_", "NVIDIA_TF32_"),

@@ -7,6 +7,7 @@ doc: |
   NaN counts as greater than +inf, and a tie goes to the lower class: a frame's first NaN wins it,
   and makes `neg_sum_logits` NaN. JAX and TensorFlow may compare a subnormal logit as 0. Frames past
   an example's length have no effect, whatever they hold. No output passes a gradient.
+aliases: [CTCGreedyDecoder]
 mirrors: {tensorflow: tf.nn.ctc_greedy_decoder}
 departures:
   - "`decoded` is dense and int32, and `neg_sum_logits` a vector. TensorFlow gives a `SparseTensor` and a column."

@@ -13,6 +13,7 @@ doc: |
 
   In compiled code an example with a bad label or length has the loss NaN and a zero gradient. No
   example affects another.
+aliases: [CTCLoss]
 mirrors: {tensorflow: tf.nn.ctc_loss}
 departures:
   - Labels are dense. A `SparseTensor` is refused.

@@ -5,6 +5,7 @@ doc: |
   Shards are never concatenated. A row's norm is taken over all its dimensions, and no square overflows
   on the way. With `max_norm`, a NaN makes its whole row NaN, and an infinity becomes NaN and makes the
   rest of its row 0.
+aliases: [tf.nn.embedding_lookup, torch.nn.functional.embedding]
 mirrors: {tensorflow: tf.compat.v1.nn.embedding_lookup}
 departures:
   - Shards whose sizes do not follow the partition are an error. TensorFlow reads the wrong rows.

@@ -11,6 +11,7 @@ doc: |
 
   With `max_sequence_length` the rows come as they are in the table: the weights and the combiner have
   no effect. Shards are partitioned by `mod`, the default of `embedding_lookup`.
+aliases: [serving_embedding_lookup, embedding_bag]
 mirrors: {tensorflow: tf.tpu.experimental.embedding.serving_embedding_lookup}
 departures:
   - The batch comes as flat ids and row splits, not as a `RaggedTensor`, and the table's settings come as attributes.

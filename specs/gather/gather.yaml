@@ -4,6 +4,7 @@ summary: Gather slices along an axis by index.
 doc: >-
   The dimensions of `indices` after the batch dimensions take the place of `axis`, so a scalar index
   removes it. A variable is read in place along any axis.
+aliases: [GatherV2]
 mirrors: {tensorflow: tf.gather}
 departures:
   - A bad index is an error on every device, and even where the slices are empty.

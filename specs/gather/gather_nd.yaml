@@ -5,6 +5,7 @@ doc: >-
   Each tuple indexes the first `depth` dimensions after the batch dimensions, and an empty tuple takes
   all of them. A tuple is bad if any of its coordinates is. Of a variable, only the rows
   that the tuples reach into are read.
+aliases: [GatherNd]
 mirrors: {tensorflow: tf.gather_nd}
 departures:
   - A bad index is an error on every device, and even where the slices are empty.

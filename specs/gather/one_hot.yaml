@@ -4,6 +4,7 @@ summary: Turn each index into a vector with a single one.
 doc: >-
   An index outside `[0, depth)` gives a vector of zeros, not an error. `depth` may be more than the
   dtype of `indices` can hold.
+aliases: [OneHot]
 mirrors: {tensorflow: tf.one_hot}
 departures:
   - "`indices` may have any integer dtype."

@@ -4,6 +4,7 @@ summary: Add slices into a copy of a tensor.
 doc: >-
   Updates to one place add up, and integers wrap around. Each tuple indexes the first `depth`
   dimensions; an empty tuple adds to the whole tensor.
+aliases: [TensorScatterAdd]
 mirrors: {tensorflow: tf.tensor_scatter_nd_add}
 departures:
   - float16 and bfloat16 are summed in float32 and rounded once.

@@ -4,6 +4,7 @@ summary: Replace slices in a copy of a tensor.
 doc: >-
   Of several updates to one place the last in row-major order wins, on every device, and only it gets
   a gradient. Each tuple indexes the first `depth` dimensions; an empty tuple replaces the whole tensor.
+aliases: [TensorScatterUpdate]
 mirrors: {tensorflow: tf.tensor_scatter_nd_update}
 departures:
   - TensorFlow leaves the order of duplicates open, and gives each of them a gradient.

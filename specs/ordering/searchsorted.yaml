@@ -4,6 +4,7 @@ summary: Find where each value would go in a sorted sequence.
 doc: |
   The result counts the elements below the value, and with `side="right"` the equal ones too. NaN sorts
   above infinity whatever its sign, all NaNs are equal, and -0.0 equals 0.0.
+aliases: [LowerBound, UpperBound]
 mirrors: {tensorflow: tf.searchsorted}
 departures:
   - NaN has a place in the order. TensorFlow's search goes astray when it meets one.

@@ -2,6 +2,7 @@ format: 1
 op: top_k
 summary: Find the k largest values along the last axis, largest first.
 doc: NaN sorts above infinity whatever its sign, -0.0 equals 0.0, and a tie goes to the lower index.
+aliases: [TopKV2, tf.nn.top_k]
 mirrors: {tensorflow: tf.math.top_k}
 departures:
   - NaN has a place in the order. TensorFlow's result depends on where the NaN stands.

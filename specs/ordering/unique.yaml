@@ -4,6 +4,7 @@ summary: Find the distinct values of a vector, in first-seen order.
 doc: |
   Each NaN is its own value. -0.0 equals 0.0, and `y` holds whichever came first. `y` has the length of
   `x`, so that the op compiles; the distinct values are `y[:count]`.
+aliases: [UniqueV2]
 mirrors: {tensorflow: tf.unique}
 departures:
   - "`y` is padded with 0, and `count` is a third output. TensorFlow's `y` has a length that the data decides."

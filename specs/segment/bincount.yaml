@@ -2,6 +2,7 @@ format: 1
 op: bincount
 summary: Count how often each value occurs, or sum its weights.
 doc: All of `arr` is counted together, whatever its rank. Integer weights wrap around in their dtype.
+aliases: [DenseBincount]
 mirrors: {tensorflow: tf.math.bincount}
 departures:
   - The output always has `size` bins, as with `minlength` and `maxlength` both set to it.

@@ -6,6 +6,7 @@ doc: |
   -0.0 equals 0.0, so of the two either may come out, and a backend may flush a subnormal to zero.
 
   Tied maxima share the gradient equally. A NaN result passes no gradient.
+aliases: [UnsortedSegmentMax]
 mirrors: {tensorflow: tf.math.unsorted_segment_max}
 departures:
   - An empty segment, or one that holds only -inf, gives -inf. TensorFlow gives the lowest finite number.

@@ -6,6 +6,7 @@ doc: |
   -0.0 equals 0.0, so of the two either may come out, and a backend may flush a subnormal to zero.
 
   Tied minima share the gradient equally. A NaN result passes no gradient.
+aliases: [UnsortedSegmentMin]
 mirrors: {tensorflow: tf.math.unsorted_segment_min}
 departures:
   - An empty segment, or one that holds only +inf, gives +inf. TensorFlow gives the highest finite number.

@@ -2,6 +2,7 @@ include: _segments
 op: segment_sum
 summary: Sum the rows of each segment. An empty segment gives 0.
 doc: Integer sums wrap around in the dtype of `data`. A dropped row gets a zero gradient.
+aliases: [UnsortedSegmentSum]
 mirrors: {tensorflow: tf.math.unsorted_segment_sum}
 departures:
   - float16 and bfloat16 are summed in float32 and rounded once. TensorFlow rounds after each term, so 1,000 bfloat16 ones sum to 256.

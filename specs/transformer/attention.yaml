@@ -11,6 +11,7 @@ doc: |
 
   The inputs must be finite. Kernels differ in which blocks they skip, so a NaN or an infinity may or
   may not reach the queries that do not see it.
+aliases: [SDPA, scaled_dot_product_attention]
 mirrors: {torch: torch.nn.functional.scaled_dot_product_attention, jax: jax.nn.dot_product_attention}
 departures:
   - The length comes before the heads, as in `jax.nn`. In PyTorch it comes after.

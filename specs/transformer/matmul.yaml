@@ -4,6 +4,7 @@ summary: Multiply two batches of matrices.
 doc: |
   The batch dimensions broadcast against each other. Products and sums have at least float32's
   precision on every device, whatever the framework's default is there.
+aliases: [BatchMatMulV2]
 mirrors: {torch: torch.matmul, jax: jax.numpy.matmul, tensorflow: tf.matmul}
 departures:
   - A vector is refused, as in TensorFlow. PyTorch and JAX take it as a matrix of one row or column.

@@ -57,6 +57,11 @@ class Mode:
     #: The audit runs native ops in this mode, under this title, where `{}` is the op's own.
     #: A backend with no such mode is audited in its first.
     audit: str | None = None
+    #: How the porting guide runs `{call}`, which reads the variables `{tensors}`: imports, any statements,
+    #: and an expression. A gradient mode's gives that of `{call} * cotangent` by the variable `{source}`.
+    audit_code: str = "{call}"
+    #: What the scoreboard says that the mode does.
+    summary: str = ""
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def _score_libraries(project: Project, selection: Selection, found: Audit) -> No
             library, selection, lambda each: runner.run(open_session(project, each))
         )
         say(
-            f"{library.title}: {len(scores)} ops, {sum(len(each.faults) for each in scores)} faults"
+            f"{library.title}: ops scored: {len(scores)}; faults: {sum(len(each.faults) for each in scores)}"
         )
         found.scores += scores
         found.versions[library.distribution] = version
@@ -83,7 +83,7 @@ def audit(arguments: Namespace) -> int:
         if isinstance(result, Lost):
             print(f"the audit needs a working reference: {op}: {result.message}", file=sys.stderr)
             return 1
-        found.ops[op] = result
+        found.calls[op], found.ops[op] = result
     if project.spec_package == "opspec":
         _score_libraries(project, selection, found)
     print(found.text())

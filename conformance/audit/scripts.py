@@ -1,0 +1,107 @@
+"""A short script that makes one call of a native op, as its user would."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from opspec.backend import Backend, Mode
+from opspec.codegen.emit.python_text import literal
+from opspec.codegen.model import Input
+from opspec.conformance.audit.mappings import Mapping
+from opspec.conformance.case import Case
+from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.expected.slopes import Slopes
+from opspec.conformance.running.scripts import array_source, numbers_source, short_values
+from opspec.conformance.tensors import Array, dtype_of, is_inexact, narrow_dtype
+
+_MOST_WRITTEN_OUT = 24
+
+
+def _values(array: Array) -> str:
+    """Return code for an array's values. A long one is mostly one value, once it has been shrunk."""
+    if not array.size:
+        return f"np.zeros({array.shape})"
+    if array.size <= _MOST_WRITTEN_OUT:
+        return numbers_source(short_values(array))
+    texts = np.array(list(map(numbers_source, short_values(array.ravel()))))
+    edges = np.flatnonzero(np.r_[True, texts[1:] != texts[:-1]])
+    if len(edges) == 1:
+        return f"np.full({array.shape}, {texts[0]})"
+    counts = np.diff(edges, append=array.size).tolist()
+    flat = (
+        f"np.repeat([{', '.join(texts[edges])}], {counts})"
+        if len(edges) < array.size / 2
+        else f"np.array([{', '.join(texts)}])"
+    )
+    return flat + f".reshape({array.shape})" * (array.ndim > 1)
+
+
+def _tensor(array: Array, backend: Backend, mode: Mode) -> str:
+    dtype = dtype_of(array)
+    # A framework without 64-bit dtypes gets such an array from NumPy, and narrows it itself.
+    if backend.constructor and not (mode.narrows and narrow_dtype(dtype) != dtype):
+        return backend.constructor[1].format(values=_values(array), dtype=dtype)
+    return f"np.array({_values(array)}, {array_source(array.ravel()[:0]).rpartition(' ')[2]}"
+
+
+def script(
+    case: Case,
+    expectation: Expectation,
+    mapping: Mapping,
+    backend: Backend,
+    mode: Mode,
+    raises: bool,
+) -> str:
+    def source(name: str, value: Any) -> str:
+        argument = case.op.arguments[name]
+        if not isinstance(argument, Input) or value is None:
+            return literal(value)
+        if argument.accepts_single and len(value) == 1:
+            return _tensor(value[0], backend, mode)
+        if argument.is_list:
+            return f"[{', '.join(_tensor(each, backend, mode) for each in value)}]"
+        return _tensor(value, backend, mode)
+
+    hints = {each.name for each in case.op.keyword_only} - expectation.reference.reads
+    given = {name: source(name, v) for name, v in case.arguments.items() if name not in hints}
+    call, defaults = mapping.call(given)
+    imports, definitions = mapping.needed_for(call)
+    variables = {n: v for n, v in (given | defaults).items() if re.search(rf"\b{n}\b", call)}
+    tensors = [t.name for t in case.op.inputs if variables.get(t.name, "None") != "None"]
+    sources = [name for name in case.op.gradient if name in tensors] if mode.gradient else [""]
+    if mode.gradient:
+        floating = next(n for n, each in enumerate(expectation.wanted) if is_inexact(each.dtype))
+        call += f"[{floating}]" * (len(case.op.outputs) > 1)
+        variables["cotangent"] = _tensor(Slopes.of(expectation).cotangents[0], backend, mode)
+    lines = [f"{name} = {value}" for name, value in variables.items()]
+    for name in sources:
+        *before, shown = mode.audit_code.format(
+            call=call, tensors=", ".join(tensors), source=name
+        ).splitlines()
+        imports += [line for line in before if line.startswith("import ")]
+        lines += [line for line in before if not line.startswith("import ")]
+        caught = (
+            f"try:\n    print({shown})\nexcept Exception as error:\n    print(type(error).__name__)"
+        )
+        lines.append(caught if raises else f"print({shown})")
+    body = "\n\n".join([*definitions, "\n".join(map(_wrapped, lines))])
+    imports += backend.constructor[:1] if backend.constructor else []
+    imports += [
+        f"import {name}"
+        for name, word in (("ml_dtypes", "ml_dtypes"), ("numpy as np", "np"))
+        if re.search(rf"\b{word}\.", body)
+    ]
+    return "\n".join([*sorted(set(imports)), "", body])
+
+
+def _wrapped(line: str) -> str:
+    """Break an assignment of many numbers between them."""
+    if not re.match(r"\w+ = .*\[", line):
+        return line
+    return textwrap.fill(
+        line, 88, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False
+    )

@@ -1,0 +1,139 @@
+"""PyTorch's own ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from opspec.conformance.natives import native, only_if
+
+
+def _is_usual(*tensors: Any) -> bool:
+    """Say whether PyTorch has kernels for these dtypes. It has few for the wide unsigned ones."""
+    return all(t.dtype not in (torch.uint16, torch.uint32, torch.uint64) for t in tensors)
+
+
+@native("gather", "indexing")
+def gather(params: Any, indices: Any, axis: int | None = 0, batch_dims: int = 0) -> Any:
+    """`torch.gather` is another op: it takes one element for each index, like `np.take_along_axis`.
+    `torch.take` flattens `params`, and `torch.index_select` takes only a vector of indices.
+    None of them has `batch_dims`.
+    """
+    only_if(not batch_dims and _is_usual(params))
+    return params[(slice(None),) * ((axis or 0) % params.ndim) + (indices,)]
+
+
+@native("gather_nd", "indexing by a tuple")
+def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Any:
+    """It takes a tensor for each axis, and has no `batch_dims`."""
+    only_if(not batch_dims and indices.shape[-1] and _is_usual(params))
+    return params[indices.unbind(-1)]
+
+
+@native("scatter_nd_add", "torch.index_put")
+def scatter_nd_add(tensor: Any, indices: Any, updates: Any) -> Any:
+    """It takes a tensor of indices for each axis, and by default overwrites."""
+    only_if(indices.shape[-1] and _is_usual(tensor))
+    return torch.index_put(tensor, indices.unbind(-1), updates, accumulate=True)
+
+
+@native("scatter_nd_update", "torch.index_put")
+def scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Any:
+    """It takes a tensor of indices for each axis.
+    Which of several updates to one place wins is not defined.
+    """
+    only_if(indices.shape[-1] and _is_usual(tensor))
+    return torch.index_put(tensor, indices.unbind(-1), updates)
+
+
+@native("one_hot", "F.one_hot")
+def one_hot(indices: Any, depth: int, axis: int = -1, dtype: str = "float32") -> Any:
+    """It takes and gives int64, and always adds the last axis."""
+    return F.one_hot(indices.long(), depth).movedim(-1, axis).to(getattr(torch, dtype))
+
+
+@native("embedding_lookup", "F.embedding")
+def embedding_lookup(params: Any, ids: Any, **attrs: Any) -> Any:
+    """The ids come first, and the table is one matrix.
+    Its `max_norm` rescales the rows of the table itself.
+    """
+    only_if(torch.is_tensor(params) and params.ndim == 2 and attrs.get("max_norm") is None)
+    return F.embedding(ids, params)
+
+
+@native("embedding_lookup_ragged", "F.embedding_bag")
+def embedding_lookup_ragged(
+    params: Any,
+    ids: Any,
+    row_splits: Any,
+    weights: Any = None,
+    combiner: str = "mean",
+    **attrs: Any,
+) -> Any:
+    """By default its offsets lack the last of the splits.
+    It has weights only for `sum`, and no `sqrtn`, sequences or shards.
+    """
+    only_if(torch.is_tensor(params) and params.ndim == 2 and not attrs.get("max_sequence_length"))
+    only_if(combiner == "sum" or (combiner == "mean" and weights is None))
+    return F.embedding_bag(
+        ids, params, row_splits, mode=combiner, per_sample_weights=weights, include_last_offset=True
+    )
+
+
+@native("segment_sum", "torch.index_add")
+def segment_sum(data: Any, segment_ids: Any, num_segments: int) -> Any:
+    """It adds to a tensor that you give it, and takes a vector of ids."""
+    only_if(segment_ids.ndim == 1 and _is_usual(data))
+    return torch.index_add(data.new_zeros(num_segments, *data.shape[1:]), 0, segment_ids, data)
+
+
+@native("segment_mean", "torch.index_reduce")
+def segment_mean(data: Any, segment_ids: Any, num_segments: int) -> Any:
+    """By default the tensor that you give it counts in the mean."""
+    only_if(segment_ids.ndim == 1)
+    zeros = data.new_zeros(num_segments, *data.shape[1:])
+    return torch.index_reduce(zeros, 0, segment_ids, data, "mean", include_self=False)
+
+
+@native("bincount", "torch.bincount")
+def bincount(arr: Any, size: int, weights: Any = None) -> Any:
+    """It takes only a vector, and has a least length in place of a size."""
+    only_if(weights is None and (arr < 1 << 20).all())  # It would allocate that many bins.
+    return torch.bincount(arr.ravel(), minlength=size)
+
+
+@native("top_k", "torch.topk")
+def top_k(input: Any, k: int = 1) -> Any:
+    """`k` has no default.
+    The order of equal values is not defined.
+    """
+    only_if(_is_usual(input))
+    return tuple(torch.topk(input, k))
+
+
+@native("searchsorted", "torch.searchsorted")
+def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Any:
+    """`side` is a keyword, and the result is an int64."""
+    only_if(_is_usual(values))
+    return torch.searchsorted(sorted_sequence, values, side=side)
+
+
+@native("ctc_loss", "F.ctc_loss")
+def ctc_loss(
+    labels: Any,
+    logits: Any,
+    label_length: Any,
+    logit_length: Any,
+    logits_time_major: bool = True,
+    blank_index: int = 0,
+    **hints: Any,
+) -> Any:
+    """It takes log-probabilities, not logits, and takes them first.
+    By default it divides each loss by its number of labels, and gives the mean.
+    """
+    only_if(logits.itemsize > 2 and ((labels >= 0) & (labels < logits.shape[2])).all())
+    logs = (logits if logits_time_major else logits.transpose(0, 1)).log_softmax(2)
+    blank = blank_index % logits.shape[2]
+    return F.ctc_loss(logs, labels, logit_length, label_length, blank, reduction="none")

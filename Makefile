@@ -50,7 +50,7 @@ tpu-if-offered: type
 	else echo "NOT RUN: compiling for a TPU, since pip is offered no libtpu here" >&2; fi
 
 docs: $(VENV)/ready
-	$(BIN)/opspec docs --audit docs/audit.json $(addprefix --report ,$(wildcard build/report.json)) $(addprefix --tpu ,$(wildcard .tox/tpu/tpu.json))
+	$(BIN)/opspec docs $(addprefix --report ,$(wildcard build/report.json)) $(addprefix --tpu ,$(wildcard .tox/tpu/tpu.json))
 
 bench: $(VENV)/ready
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --group bench

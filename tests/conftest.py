@@ -189,7 +189,15 @@ def checkout():
 def wheel(checkout, tmp_path_factory):
     """Built from a copy, so that nothing left in the checkout's build folder gets in."""
     copy = tmp_path_factory.mktemp("wheel")
-    for folder in ("src/opspec", "generated", "codegen", "conformance", "runtimes", "specs"):
+    for folder in (
+        "src/opspec",
+        "generated",
+        "codegen",
+        "conformance",
+        "docs",
+        "runtimes",
+        "specs",
+    ):
         shutil.copytree(
             checkout / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__")
         )

@@ -85,3 +85,9 @@ def test_the_manuals_spec_conforms(checkout, scratch, opspec):
     opspec("generate")
     result = opspec("conform", "--op", "conv1d")
     assert result.status == 0, result.out
+
+
+def test_the_kernel_of_the_task_page_passes_its_command(checkout, no_project, opspec):
+    page = checkout / "docs/check-a-kernel.md"
+    (no_project / "mykernels.py").write_text(blocks(page, "python")[1])
+    assert opspec(*blocks(page, "sh")[0].split()[1:]).status == 0

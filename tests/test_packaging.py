@@ -44,7 +44,7 @@ def test_an_install_command_names_what_its_extra_holds(checkout):
 
 
 def test_the_wheel_holds_every_source_file_under_opspec_alone(checkout, wheel):
-    folders = {"src/opspec": "", "generated": ""}
+    folders = {"src/opspec": "", "generated": "", "docs": "_manual/"}
     folders |= {name: f"{name}/" for name in ("codegen", "conformance", "runtimes", "specs")}
     wanted = {
         f"opspec/{prefix}{path.relative_to(checkout / folder)}"

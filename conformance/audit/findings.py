@@ -64,6 +64,11 @@ class Fault:
     script: str
     cases: int
 
+    @property
+    def code(self) -> str:
+        """The script without its docstring, which is the summary."""
+        return self.script.split('"""', 2)[-1].strip()
+
 
 @dataclass(frozen=True)
 class Score:

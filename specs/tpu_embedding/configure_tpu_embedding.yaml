@@ -1,4 +1,4 @@
-include: [_config]
+include: [_config, _step_example]
 op: configure_tpu_embedding
 summary: Set up the embedding engine, afresh if it was set up before.
 doc: |

@@ -33,3 +33,22 @@ errors:
 
 kernel:
   takes: [batch, mode_override, ordinal]
+
+examples:
+  - doc: Each of two samples has one id.
+    objects:
+      config:
+        code: |
+          from opspec.tpu_embedding import SGD, Config, Feature, Table
+          config = Config([Table("words", 3, 2, SGD(0.5))], [Feature(0, [2])])
+        hex: "0a160a05776f726473100318022a0922006a050d0000003f10022001280152031a0102"
+    calls:
+      - op: configure_tpu_embedding
+        given: {config: {ref: config}}
+      - op: load_tpu_embedding_stochastic_gradient_descent_parameters
+        given: {parameters: [[0.0, 1.0], [2.0, 3.0], [4.0, 5.0]], num_shards: 1, shard_id: 0, table_name: words}
+      - op: enqueue_tpu_embedding_integer_batch
+        given: {batch: [[2, 0]], mode_override: train}
+      - op: recv_tpu_embedding_activations
+        given: {num_outputs: 1, config: {ref: config}}
+        gives: {outputs: [[[4.0, 5.0], [0.0, 1.0]]]}

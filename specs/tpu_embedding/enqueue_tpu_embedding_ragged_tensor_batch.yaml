@@ -1,4 +1,4 @@
-include: [_ragged_batch]
+include: [_ragged_batch, _step_example]
 op: enqueue_tpu_embedding_ragged_tensor_batch
 version: 2
 summary: Queue a batch of ragged ids for the embedding engine.

@@ -1,4 +1,4 @@
-include: [_shard, _load]
+include: [_shard, _load, _adagrad_momentum_example]
 op: load_tpu_embedding_adagrad_momentum_parameters
 summary: Load one shard of a table that Adagrad with momentum trains, with its slots.
 mirrors: {tensorflow: LoadTPUEmbeddingAdagradMomentumParameters}

@@ -1,4 +1,4 @@
-include: [_shard, _load]
+include: [_shard, _load, _adagrad_example]
 op: load_tpu_embedding_adagrad_parameters
 summary: Load one shard of a table that Adagrad trains, with its accumulators.
 mirrors: {tensorflow: LoadTPUEmbeddingAdagradParameters}

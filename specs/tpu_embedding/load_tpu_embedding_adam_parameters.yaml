@@ -1,4 +1,4 @@
-include: [_shard, _load]
+include: [_shard, _load, _adam_example]
 op: load_tpu_embedding_adam_parameters
 summary: Load one shard of a table that Adam trains, with its slots.
 mirrors: {tensorflow: LoadTPUEmbeddingADAMParameters}

@@ -1,4 +1,4 @@
-include: [_shard, _load]
+include: [_shard, _load, _ftrl_example]
 op: load_tpu_embedding_ftrl_parameters
 summary: Load one shard of a table that FTRL trains, with its slots.
 mirrors: {tensorflow: LoadTPUEmbeddingFTRLParameters}

@@ -1,4 +1,4 @@
-include: [_shard, _load]
+include: [_shard, _load, _step_example]
 op: load_tpu_embedding_stochastic_gradient_descent_parameters
 summary: Load one shard of a table that SGD trains.
 mirrors: {tensorflow: LoadTPUEmbeddingStochasticGradientDescentParameters}

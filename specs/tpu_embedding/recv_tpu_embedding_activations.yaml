@@ -1,4 +1,4 @@
-include: [_same_config, _queue, _activations]
+include: [_same_config, _queue, _activations, _step_example]
 op: recv_tpu_embedding_activations
 summary: Take the next batch off the current core's queue, and give its activations.
 mirrors: {tensorflow: RecvTPUEmbeddingActivations}

@@ -1,4 +1,4 @@
-include: [_shard, _retrieve]
+include: [_shard, _retrieve, _adagrad_momentum_example]
 op: retrieve_tpu_embedding_adagrad_momentum_parameters
 summary: Retrieve one shard of a table that Adagrad with momentum trains, with its slots.
 mirrors: {tensorflow: RetrieveTPUEmbeddingAdagradMomentumParameters}

@@ -1,4 +1,4 @@
-include: [_shard, _retrieve]
+include: [_shard, _retrieve, _adagrad_example]
 op: retrieve_tpu_embedding_adagrad_parameters
 summary: Retrieve one shard of a table that Adagrad trains, with its accumulators.
 mirrors: {tensorflow: RetrieveTPUEmbeddingAdagradParameters}

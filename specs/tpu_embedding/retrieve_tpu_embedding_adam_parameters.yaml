@@ -1,4 +1,4 @@
-include: [_shard, _retrieve]
+include: [_shard, _retrieve, _adam_example]
 op: retrieve_tpu_embedding_adam_parameters
 summary: Retrieve one shard of a table that Adam trains, with its slots.
 mirrors: {tensorflow: RetrieveTPUEmbeddingADAMParameters}

@@ -1,4 +1,4 @@
-include: [_shard, _retrieve]
+include: [_shard, _retrieve, _ftrl_example]
 op: retrieve_tpu_embedding_ftrl_parameters
 summary: Retrieve one shard of a table that FTRL trains, with its slots.
 mirrors: {tensorflow: RetrieveTPUEmbeddingFTRLParameters}

@@ -1,4 +1,4 @@
-include: [_same_config, _update]
+include: [_same_config, _update, _step_example]
 op: send_tpu_embedding_gradients
 summary: Update the rows of the batch whose activations the current core received last.
 mirrors: {tensorflow: SendTPUEmbeddingGradients}

@@ -1,4 +1,4 @@
-include: [_same_config, _data, _activations]
+include: [_same_config, _data, _activations, _xla_step_example]
 op: xla_recv_tpu_embedding_activations
 summary: Look up and combine the embeddings of a batch of deduplication data.
 doc: |

@@ -1,4 +1,4 @@
-include: [_same_config, _queue]
+include: [_same_config, _queue, _xla_step_example]
 op: xla_recv_tpu_embedding_deduplication_data
 summary: Take the next batch off the current core's queue, as deduplicated ids and weights.
 doc: |

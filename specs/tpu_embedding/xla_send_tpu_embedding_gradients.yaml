@@ -1,4 +1,4 @@
-include: [_same_config, _data, _update]
+include: [_same_config, _data, _update, _xla_step_example]
 op: xla_send_tpu_embedding_gradients
 summary: Update the rows that a batch of deduplication data looked up.
 mirrors: {tensorflow: XlaSendTPUEmbeddingGradients}

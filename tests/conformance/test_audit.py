@@ -29,12 +29,19 @@ def test_differences_are_grouped_by_cause_and_fail_nothing(scratch, opspec):
     assert set(findings) == {"NaN", "breaks id-in-range, with a negative value"}
     assert findings["NaN"]["cases"] > 10
     assert findings["NaN"]["call"] == "pick(x=float32([nan]), ids=int32(0))"
+    wrapping = findings["breaks id-in-range, with a negative value"]["natives"][0]
+    cleaning = findings["NaN"]["natives"][1]
+    assert "x = np.array([10, 20, 30], np.int32)" in wrapping["script"].replace(".0", "").replace(
+        "float", "int"
+    )
+    assert wrapping["script"].endswith("print(np.take(x, ids))")
+    assert cleaning["printed"] == "0.0"
     assert [(n["name"], n["differs"]) for n in findings["NaN"]["natives"]] == [
         ("np.take", False),
         ("without NaN", True),
     ]
     assert opspec("docs", "--out", "site", "--audit", "audit.json").status == 0
-    assert "without NaN" in (scratch.root / "site/porting.html").read_text()
+    assert "without NaN" in (scratch.root / "site/porting/pick.html").read_text()
     assert opspec("docs", "--audit", "pyproject.toml").status == 1
 
 

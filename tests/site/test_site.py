@@ -2,9 +2,15 @@ import html
 import json
 import re
 
-from opspec._site import op_page
+import pytest
+
+import opspec.numpy as ops
+from opspec._site import examples, op_page
 from opspec._site.scoreboard import Scoreboard
 from opspec.codegen.project import built_in_project, find_project
+from opspec.conformance.audit.findings import read_audit
+from opspec.conformance.audit.in_worker import printed_by
+from opspec.conformance.audit.situations import OF_ROUNDING
 from opspec.conformance.reports.report import joined, read_json
 from opspec.conformance.tpu.results import Compiled, TpuReport
 
@@ -123,16 +129,48 @@ def test_the_scoreboard_keeps_compiling_for_a_tpu_apart_from_running():
         "✓ 1",
         "\N{EN DASH}",
     ]
-    assert board.limitations == {("the TPU's compiler", "A reason."): ["gather"]}
+    assert [(n.op, n.reason) for n in board.limitations] == [("gather", "A reason.")]
 
 
 def test_each_example_runs_as_it_is_printed():
     project = built_in_project()
     for op in project.ops.values():
-        for example, entry in zip(op.examples, op_page.example_entries(project, op), strict=True):
+        assert op.examples, op.name
+        for example, entry in zip(op.examples, examples.example_entries(project, op), strict=True):
             try:
                 exec(entry.tabs["NumPy"], {})
                 rule = None
             except Exception as error:
                 rule = error.rule
             assert rule == example.raises
+
+
+def test_the_code_of_an_examples_object_makes_its_bytes():
+    examples = (example for op in built_in_project().ops.values() for example in op.examples)
+    for name, each in {pair for example in examples for pair in example.objects.items()}:
+        exec(each.code, made := {})
+        assert made[name].serialize() == each.value
+
+
+def test_help_gives_the_departures_and_what_each_rule_requires():
+    text = " ".join(ops.ctc_greedy_decode.__doc__.split())
+    op = built_in_project().ops["ctc_greedy_decode"]
+    assert all(" ".join(departure.split()) in text for departure in op.departures)
+    assert all(f"{rule}: " in text for rule in op.rule_errors)
+
+
+@pytest.mark.slow
+def test_each_entry_of_the_porting_guide_runs_as_printed(checkout):
+    audit, frameworks = read_audit(checkout / "docs/audit.json"), set()
+    findings = [finding for each in audit.ops.values() for finding in each]
+    entries = [(finding, native) for finding in findings for native in finding.natives]
+    assert all(native.script or "process" in native.result for _, native in entries)
+    for source in (each.source for each in (*sum(audit.calls.values(), []), *audit.scores)):
+        compile(source, "a matching call", "exec")
+    for finding, native in (pair for pair in entries if pair[1].script):
+        frameworks.add(native.framework)
+        printed = printed_by(None, native.script)
+        # How a framework rounds, and orders a NaN, depends on the CPU.
+        by_cpu = finding.situation.endswith((*OF_ROUNDING[:-1], "NaN"))
+        assert printed is not None and (by_cpu or printed == native.printed), native.script
+    assert frameworks == {"NumPy", "JAX", "TensorFlow", "PyTorch"}

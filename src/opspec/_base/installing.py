@@ -7,7 +7,7 @@ import json
 
 from opspec import __version__
 
-DOCS = "pip install furo myst-parser sphinx sphinx-design"
+DOCS = "pip install furo myst-parser sphinx sphinx-copybutton sphinx-design"
 TPU = "pip install 'jax[tpu]>=0.9' flatbuffers"
 
 

@@ -50,9 +50,9 @@ class Settings:
 
 
 def built_in_settings() -> Settings:
-    specs, conformance = (
+    specs, conformance, manual = (
         Path(importlib.import_module(f"opspec.{name}").__path__[0])
-        for name in ("specs", "conformance")
+        for name in ("specs", "conformance", "_manual")
     )
     return Settings(
         root=None,
@@ -67,6 +67,7 @@ def built_in_settings() -> Settings:
         recorders="opspec.conformance.recorders",
         natives="opspec.conformance.natives",
         backends=tuple(BUILT_IN.values()),
+        manual=manual,
         all_modes=True,
     )
 

@@ -19,7 +19,11 @@ def docs(arguments: Namespace) -> int:
     project = project_here()
     compiled = read_tpu_report(arguments.tpu) if arguments.tpu else TpuReport()
     board = Scoreboard(project, joined([read_json(path) for path in arguments.report]), compiled)
-    audit = read_audit(arguments.audit) if arguments.audit else None
+    # The built-in ops come with an audit.
+    shipped = (
+        project.manual / "audit.json" if project.package == "opspec" and project.manual else None
+    )
+    audit = read_audit(path) if (path := arguments.audit or shipped) else None
     for name in board.outdated:
         print(
             f"{name} shows as not run where its report is from other rules or dtypes",

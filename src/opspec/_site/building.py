@@ -17,16 +17,22 @@ import jinja2
 from opspec._base import installing
 from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import UsageError, display_path, read_text
-from opspec._site import markdown, op_page
+from opspec._site import examples, markdown, nearness, op_page, porting
 from opspec._site.scoreboard import Scoreboard
 from opspec.codegen.emit.rendering import templates_in
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
+from opspec.conformance.audit.findings import Audit
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _MARKER = ".opspec-site"
 _SETTINGS = {
-    "extensions": ["myst_parser", "sphinx_design", "sphinx.ext.autosectionlabel"],
+    "extensions": [
+        "myst_parser",
+        "sphinx_copybutton",
+        "sphinx_design",
+        "sphinx.ext.autosectionlabel",
+    ],
     "autosectionlabel_prefix_document": True,
     "html_favicon": "_static/icon.svg",
     "myst_enable_extensions": ["attrs_inline", "colon_fence", "deflist"],
@@ -37,6 +43,7 @@ _SETTINGS = {
     "html_show_copyright": False,
     "html_copy_source": False,
     "smartquotes": False,
+    "html_use_index": False,
     "toc_object_entries": False,
     "maximum_signature_line_length": 90,
     # A user's text may trip a lexer, which then shows it unhighlighted, or repeat a heading.
@@ -52,11 +59,14 @@ def _environment() -> jinja2.Environment:
         prose=markdown.prose,
         block=markdown.block,
         breakable=markdown.breakable,
+        unbroken=markdown.unbroken,
     )
     return environment
 
 
-def _op_context(project: Project, op: Op, board: Scoreboard) -> dict[str, Any]:
+def _op_context(
+    project: Project, op: Op, board: Scoreboard, guide: porting.Section | None
+) -> dict[str, Any]:
     exprs = [expr for rule in op.rules for expr in rule.expressions] + [
         formula.expr for formula in op.lets.values()
     ]
@@ -72,13 +82,18 @@ def _op_context(project: Project, op: Op, board: Scoreboard) -> dict[str, Any]:
         "signature": op_page.signature(op),
         "arguments": [op_page.argument_entry(argument) for argument in op.arguments.values()],
         "outputs": [op_page.output_entry(output) for output in op.outputs],
-        "examples": op_page.example_entries(project, op),
+        "examples": examples.example_entries(project, op),
         "rules": op_page.rule_entries(op),
         "queries": [query for query in op.queries.values() if query.name in asked],
         "accuracy": op_page.accuracy,
         "definition": op_page.definition(project, op),
         "titles": {name: backend.title for name, backend in BUILT_IN.items()},
         "support": board.support(op),
+        "is_in_guide": guide is not None,
+        "conversion_rules": op_page.conversion_rules(op),
+        "search_names": op_page.search_names(
+            op, [call.name for call in guide.calls] if guide else []
+        ),
     }
 
 
@@ -98,7 +113,7 @@ def _manual(project: Project) -> tuple[Path | None, str, list[str]]:
     return folder, front, list(dict.fromkeys([*linked, *sorted(names)]))
 
 
-def pages(project: Project, board: Scoreboard, audit: Any) -> dict[str, str]:
+def pages(project: Project, board: Scoreboard, audit: Audit | None) -> dict[str, str]:
     """Return the Markdown of every generated page, by its path."""
     environment = _environment()
 
@@ -110,13 +125,20 @@ def pages(project: Project, board: Scoreboard, audit: Any) -> dict[str, str]:
         family: list(ops)
         for family, ops in itertools.groupby(project.ops.values(), lambda op: op.family)
     }
+    guide = porting.sections(project, audit)
     generated = {
         "index.md": render("index", front=front, manual=manual),
         "ops/all-ops.md": render("ops", families=families),
-        "scoreboard.md": render("scoreboard", board=board),
-        "porting.md": render("porting", audit=audit),
+        "scoreboard.md": render(
+            "scoreboard", board=board, audit=audit, picture=nearness.picture(board.nearness)
+        ),
+        "porting.md": render("porting", audit=audit, sections=guide),
         **{
-            f"ops/{name}.md": render("op", **_op_context(project, op, board))
+            f"porting/{op}.md": render("porting_op", op=op, section=section)
+            for op, section in guide.items()
+        },
+        **{
+            f"ops/{name}.md": render("op", **_op_context(project, op, board, guide.get(name)))
             for name, op in project.ops.items()
         },
     }
@@ -129,7 +151,12 @@ def pages(project: Project, board: Scoreboard, audit: Any) -> dict[str, str]:
 
 def build(project: Project, generated: dict[str, str], out: Path) -> bool:
     """Replaces the site in `out`. False if Sphinx warned; `out` then stays as it was."""
-    if not all(map(importlib.util.find_spec, ("sphinx", "furo", "myst_parser", "sphinx_design"))):
+    if not all(
+        map(
+            importlib.util.find_spec,
+            ("sphinx", "furo", "myst_parser", "sphinx_copybutton", "sphinx_design"),
+        )
+    ):
         raise UsageError(f"building the site needs Sphinx; run: {installing.DOCS}")
     if out.exists() and not (out / _MARKER).exists() and (out.is_file() or any(out.iterdir())):
         raise UsageError(
@@ -146,7 +173,7 @@ def build(project: Project, generated: dict[str, str], out: Path) -> bool:
                     n for n in names if Path(at, n).resolve() == out.resolve()
                 ],
             )
-        for name in ("_static", "ops"):
+        for name in ("_static", "ops", "porting"):
             (source / name).mkdir(parents=True, exist_ok=True)
         for name in ("site.css", "icon.svg"):
             shutil.copy(_TEMPLATES / name, source / "_static")

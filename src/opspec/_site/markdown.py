@@ -19,6 +19,11 @@ def breakable(name: str) -> str:
     return re.sub("[_.]", r"\g<0><wbr>", text(name))
 
 
+def unbroken(counts: str) -> str:
+    """Return counts that wrap only before a mark, such as the check mark."""
+    return re.sub(r" (?=\w)", "&nbsp;", counts)
+
+
 def _fence(value: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", value))])
 

@@ -6,24 +6,15 @@ import ast
 import importlib.util
 import re
 import textwrap
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-
-from opspec._base.diagnostics import FileErrors
 from opspec._site import markdown
-from opspec.backend import Backend
+from opspec.codegen.derive.steps import rule_id
 from opspec.codegen.emit import descriptions
-from opspec.codegen.emit.python_text import literal, wrapped_call
-from opspec.codegen.model import Attr, Convert, Example, Input, Op, Output, Rule
+from opspec.codegen.emit.python_text import literal
+from opspec.codegen.model import Attr, Convert, Input, Op, Output, Rule
 from opspec.codegen.project import Project
 from opspec.codegen.reading import spec_keys
-from opspec.conformance.case import Case
-from opspec.conformance.cases.examples import example_case
-from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
-from opspec.conformance.running.scripts import array_source, numbers_source, short_values
-from opspec.conformance.tensors import dtype_of
 
 
 @dataclass(frozen=True)
@@ -43,13 +34,6 @@ class RuleEntry:
     error: str
     message: str
     compiled: str | None
-
-
-@dataclass(frozen=True)
-class ExampleEntry:
-    doc: str
-    #: The code for each backend, by its title.
-    tabs: dict[str, str]
 
 
 def signature(op: Op) -> str:
@@ -191,66 +175,15 @@ def definition(project: Project, op: Op) -> str:
     return "\n\n\n".join(map(textwrap.dedent, texts))
 
 
-def _value_source(value: Any, backend: Backend) -> str:
-    if isinstance(value, tuple):
-        return f"[{', '.join(_value_source(item, backend) for item in value)}]"
-    if not isinstance(value, np.ndarray):
-        return literal(value)
-    if not (backend.constructor and value.size):
-        return array_source(value)
-    values = numbers_source(short_values(value))
-    return backend.constructor[1].format(values=values, dtype=dtype_of(value))
+def conversion_rules(op: Op) -> list[str]:
+    """Return the ids of the errors for an input that cannot be made a tensor."""
+    suffixes = {"array": lambda _: True, "fits": lambda _: True, "list": lambda t: t.is_list}
+    return [rule_id(t.name, s) for t in op.inputs for s, has in suffixes.items() if has(t)]
 
 
-def _result_source(value: Any) -> str:
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(_result_source, value))}]"
-    return str(short_values(value)) if isinstance(value, np.ndarray) else str(value)
-
-
-def _outcome(op: Op, example: Example, case: Case) -> list[str]:
-    if example.gives is not None:
-        stated = case.stated.outputs if case.stated else None
-        return [
-            f"{name} = {_result_source(value)}" for name, value in (stated or example.gives).items()
-        ]
-    try:
-        broken = [] if op.queries else interpret(op, case.arguments, Evaluator()).broken
-    except UNEVALUABLE as error:
-        raise FileErrors.at(example.location, f"this example cannot run: {error}") from None
-    rule = example.raises or ""
-    return [f"{op.rule_errors[rule]}: {broken[0].message if broken else f'[{rule}]'}"]
-
-
-def example_source(module: str, case: Case, backend: Backend, results: list[str]) -> str:
-    op = case.op
-    lines = wrapped_call(
-        f"ops.{op.name}",
-        [f"{name}={_value_source(value, backend)}" for name, value in case.arguments.items()],
-        6,
-    )
-    body = "\n".join(lines)
-    imports = ["import ml_dtypes"] * ("ml_dtypes." in body)
-    imports += ["import numpy as np"] * (
-        not backend.constructor or bool(re.search(r"\bnp\.", body))
-    )
-    imports += [backend.constructor[0]] if backend.constructor else []
-    comments = [f"# {line}" for result in results for line in textwrap.wrap(result, 74)]
-    return "\n".join([*imports, f"import {module} as ops", "", body, *comments])
-
-
-def example_entries(project: Project, op: Op) -> list[ExampleEntry]:
-    entries = []
-    for number, example in enumerate(op.examples, 1):
-        # Queries are answered by the project's own code, which building a page never runs.
-        case = example_case(
-            op, replace(example, gives=None) if op.queries else example, number, Evaluator()
-        )
-        results = _outcome(op, example, case)
-        tabs = {
-            b.title: example_source(f"{project.package_of(b)}.{b.name}", case, b, results)
-            for b in project.all_backends
-            if project.implements(b, op)
-        }
-        entries.append(ExampleEntry(example.doc, tabs))
-    return [entry for entry in entries if entry.tabs]
+def search_names(op: Op, natives: list[str]) -> list[str]:
+    """Return the other names by which a reader may look for the op."""
+    names = [op.name, *op.mirrors.values(), *op.aliases, *natives]
+    names += [f"tf.raw_ops.{name}" for name in names if re.fullmatch(r"[A-Z][a-z]\w+", name)]
+    names += [*op.rule_errors, *conversion_rules(op)]
+    return [name for name in dict.fromkeys(names) if re.fullmatch(r"[\w.-]+", name)]

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
-from opspec.conformance.reports.report import Report, Row, declared
+from opspec.conformance.reports.report import REFERENCE, Failure, Report, Row, declared
 from opspec.conformance.reports.terminal import counts
 from opspec.conformance.tpu.results import Compiled, TpuReport, program_name
 
@@ -19,6 +22,27 @@ _NO_SUCH = "\N{EN DASH}"
 class Grid:
     columns: list[str]
     rows: dict[str, list[str]]
+    #: What each column that is a mode does.
+    summaries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Note:
+    """Cases of one op that did not pass, for one reason."""
+
+    op: str
+    where: str
+    count: int
+    reason: str
+    rerun: str
+    script: str = ""
+
+
+def _rerun(report: Report, op: str, backend: str, *modes: str) -> str:
+    words = ["opspec conform --op", shlex.quote(op), "--backend", shlex.quote(backend)]
+    words += [f"--mode {shlex.quote(mode)}" for mode in modes]
+    words += [f"--profile {report.profile}"] * (report.profile != "quick")
+    return " ".join([*words, *[f"--seed {report.seed}"] * bool(report.seed), *report.steering])
 
 
 def _counts(passed: int, failed: int, known: int, unchecked: int = 0) -> str:
@@ -64,15 +88,74 @@ class Scoreboard:
             versions = ", ".join(map(" ".join, compiled.versions.items()))
             runs.append(f"{versions}, compiling for {slices}; nothing was run there")
         self.runs = list(dict.fromkeys(runs))
-        known = [(t.backend, t.reason, t.op) for r in reports for t in r.limitations if t.failed]
-        known += [
-            ("the TPU's compiler", p.limitation, p.op) for p in compiled.programs if p.limitation
-        ]
-        #: By where it holds and why, the ops that each known limitation concerns.
-        self.limitations: dict[tuple[str, str], list[str]] = {}
-        for where, reason, op in dict.fromkeys(known):
-            self.limitations.setdefault((where, reason), []).append(op)
         self.has_tpu = any(backend.tpu_compiler for backend in project.backends)
+
+    def _shown(self, report: Report, op: str, backend: str) -> list[Row]:
+        """Return those of a report's rows that no later report and no change of the spec has outdated."""
+        own = (row for row in report.rows if (row.op, row.backend) == (op, backend))
+        return [row for row in own if self._rows.get((op, backend, row.mode)) is row]
+
+    def _tpu_notes(self, known: bool) -> Iterator[Note]:
+        for each in self._compiled.programs:
+            if not each.ok and bool(each.limitation) == known:
+                ops = (op for op in self._project.ops.values() if program_name(op) == each.op)
+                op = next((op.name for op in ops if self._programs(op)), each.op)
+                reason = each.limitation or f"{each.call} {each.verdict()}"
+                rerun = f"opspec tpu --op {op} --topology {shlex.quote(each.topology)}"
+                yield Note(op, "the TPU's compiler", 1, reason, rerun)
+
+    def _failure(self, failure: Failure) -> Note:
+        where = ", ".join([f"{failure.backend}/{failure.mode}", *failure.dtypes])
+        flags = failure.rerun or f"--op {failure.op} --backend {failure.backend}"
+        return Note(
+            failure.op,
+            where,
+            failure.count,
+            failure.message,
+            f"opspec conform {flags}",
+            failure.script,
+        )
+
+    @property
+    def failures(self) -> list[Note]:
+        return [
+            self._failure(failure)
+            for report in self.reports
+            for failure in report.failures
+            if any(row.failed for row in self._shown(report, failure.op, failure.backend))
+        ] + list(self._tpu_notes(known=False))
+
+    @property
+    def limitations(self) -> list[Note]:
+        notes = [
+            Note(t.op, t.backend, t.failed, t.reason, _rerun(report, t.op, t.backend, *modes))
+            for report in self.reports
+            for t in report.limitations
+            if t.failed
+            and (modes := [r.mode for r in self._shown(report, t.op, t.backend) if r.known])
+        ]
+        compiled = Counter(self._tpu_notes(known=True))
+        return notes + [replace(note, count=count) for note, count in compiled.items()]
+
+    @property
+    def unchecked(self) -> dict[str, list[Note]]:
+        """By reason, the cases of each op and backend that ran but were not judged."""
+        notes: dict[str, list[Note]] = {}
+        for report in self.reports:
+            for op, backend in dict.fromkeys((r.op, r.backend) for r in report.rows if r.unchecked):
+                rows = self._shown(report, op, backend) if backend != REFERENCE else []
+                for reason, count in sum((row.unchecked for row in rows), Counter[str]()).items():
+                    note = Note(op, backend, count, reason, _rerun(report, op, backend))
+                    notes.setdefault(reason, []).append(note)
+        return notes
+
+    @property
+    def nearness(self) -> dict[str, Counter[str]]:
+        """By op, the passes on all backends by the share of their bound that they took."""
+        found = {op: Counter[str]() for op in self._project.ops}
+        for row in self._rows.values():
+            found[row.op] += row.nearness
+        return {op: shares for op, shares in found.items() if shares}
 
     def _programs(self, op: Op) -> list[Compiled] | None:
         """Return the op's TPU programs, or None for an op that cannot be compiled."""
@@ -116,7 +199,9 @@ class Scoreboard:
                 ]
                 for name, op in ops.items()
             }
-            grids[f"{backend.title} by mode"] = Grid([mode.name for mode in modes], rows)
+            grids[f"{backend.title} by mode"] = Grid(
+                [m.name for m in modes], rows, tuple(m.summary for m in modes)
+            )
         return grids
 
     def support(self, op: Op) -> dict[str, dict[str, list[str]]]:

@@ -1,0 +1,1 @@
+"""The manual, which ships so that `opspec docs` builds the whole site anywhere."""

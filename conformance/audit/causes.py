@@ -33,6 +33,7 @@ _SIGNATURES = {"free": 60, "compiled": 14, "gradient": 4}
 _SHRINK_SECONDS = 3
 # The most elements in an output whose gradient is audited, since a page shows its whole cotangent.
 _SHOWN = 24
+_LONGEST = 2000
 _REFUSES = "a call that it refuses"
 
 
@@ -336,7 +337,7 @@ class OpAudit:
     def findings(self) -> list[Finding]:
         for native in self._natives:
             self._explain(native)
-        return [
+        found = [
             Finding(
                 cause.situation,
                 call_text(cause.case),
@@ -346,6 +347,8 @@ class OpAudit:
             )
             for cause in self._distinct_causes()
         ]
+        # A case that would not shrink, such as one that shows a race, tells a reader nothing.
+        return [each for each in found if all(len(n.script) <= _LONGEST for n in each.natives)]
 
 
 def _as_integers(array: Any, dtype: str) -> Any:

@@ -61,7 +61,9 @@ class Mapping:
                 parameters, _WIDTH, initial_indent="    ", subsequent_indent="    "
             )
             parameters = f"\n{wrapped}\n"
-        body = (ast.get_source_segment(self._text, each, padded=True) or "" for each in node.body)
+        body = (
+            line for s in node.body for line in self._text.splitlines()[s.lineno - 1 : s.end_lineno]
+        )
         decorators = "".join(f"@{ast.unparse(each)}\n" for each in node.decorator_list)
         indented = textwrap.indent(textwrap.dedent("\n".join(body)), "    ")
         return f"{decorators}def {node.name}({parameters}):\n{indented}"

@@ -140,8 +140,9 @@ class SequenceSuite(Suite[Sequence]):
             # Without an engine there is no state to look at between the calls.
             if (broken and not own.is_binding) or (op.effects and not own.backend.has_engine):
                 continue
-            eager_only = op.effects is not None and (
-                op.effects.refuses(mode) or (op.effects.in_graphs and position not in called_back)
+            refuses = op.effects is not None and op.effects.refuses(mode)
+            eager_only = refuses or bool(
+                op.effects and op.effects.in_graphs and position not in called_back
             )
             traceable = (
                 mode.traces
@@ -158,7 +159,7 @@ class SequenceSuite(Suite[Sequence]):
             )
             if (
                 traceable
-                and eager_only
+                and refuses
                 and op is self.op
                 and own.is_binding
                 and not (refused or broken)

@@ -165,8 +165,8 @@ def test_each_entry_of_the_porting_guide_runs_as_printed(checkout):
     findings = [finding for each in audit.ops.values() for finding in each]
     entries = [(finding, native) for finding in findings for native in finding.natives]
     assert all(native.script or "process" in native.result for _, native in entries)
-    for source in (each.source for each in (*sum(audit.calls.values(), []), *audit.scores)):
-        compile(source, "a matching call", "exec")
+    for call in (call for calls in audit.calls.values() for call in calls):
+        exec(call.source, {})
     for finding, native in (pair for pair in entries if pair[1].script):
         frameworks.add(native.framework)
         printed = printed_by(None, native.script)

@@ -43,9 +43,10 @@ def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     Raises
     ------
     DTypeError
-        Rules: x-dtype, y-dtype.
+        x-dtype: `dtype(x) in [int8, int32, uint8, float16, bfloat16, float32, float64]`.
+        y-dtype: `dtype(y) in [int8, int32, uint8, float16, bfloat16, float32, float64]`.
     ShapeError
-        Rules: shapes-broadcast.
+        shapes-broadcast: `broadcastable(x_dims, y_dims)`.
     """
     with Call("add", name) as _call:
         x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
@@ -89,11 +90,19 @@ def concat(values: Sequence[TensorLike], axis: int = 0, name: str | None = None)
     Raises
     ------
     InvalidArgumentError
-        Rules: values-min-count, axis-type, axis-range.
+        values-min-count: `len(values) >= 1`.
+        axis-type: `axis` is a static `int`.
+        axis-range: `-rank(values[0]) <= axis < rank(values[0])`.
     DTypeError
-        Rules: values-dtype, values-same-dtype.
+        values-dtype: `dtype(values[i]) in [bool, int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64, float16, bfloat16, float32, float64, complex64, complex128]`.
+        values-same-dtype: `dtype(values[i]) == T`.
     ShapeError
-        Rules: values-rank, values-dim-before, values-dim-after.
+        values-rank: `rank(values[i]) > (axis if axis >= 0 else axis + rank(values[0])) >= 0`.
+        values-dim-before: `shape(values[i])[:(axis if axis >= 0 else axis + rank(values[0]))] ==
+        before`.
+        values-dim-after: `shape(values[i])[(axis if axis >= 0 else axis + rank(values[0])) + 1:] ==
+        after`.
     """
     with Call("concat", name) as _call:
         values = _call.tensors("values", values, _dtypes.ANY)
@@ -177,11 +186,18 @@ def conv1d(
     Raises
     ------
     DTypeError
-        Rules: x-dtype, filters-same-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
+        filters-same-dtype: `dtype(filters) == T`.
     InvalidArgumentError
-        Rules: stride-type, padding-type, stride-range, padding-range.
+        stride-type: `stride` is a static `int`.
+        padding-type: `padding` is a static `int`.
+        stride-range: `stride >= 1`.
+        padding-range: `padding >= 0`.
     ShapeError
-        Rules: x-rank, filters-rank, filters-dim-channels, filter-fits.
+        x-rank: `rank(x) == 3`.
+        filters-rank: `rank(filters) == 3`.
+        filters-dim-channels: `shape(filters)[1] == channels`.
+        filter-fits: `1 <= taps <= padded_width`.
     """
     with Call("conv1d", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, filters)
@@ -264,9 +280,12 @@ def dropout(x: TensorLike, rate: float = 0.5, seed: int = 0, name: str | None = 
     Raises
     ------
     DTypeError
-        Rules: x-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
     InvalidArgumentError
-        Rules: rate-type, seed-type, rate-valid, seed-range.
+        rate-type: `rate` is a static `float`.
+        seed-type: `seed` is a static `int`.
+        rate-valid: `0 <= rate <= 0.99`.
+        seed-range: `0 <= seed <= 2147483647`.
     """
     with Call("dropout", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
@@ -304,7 +323,7 @@ def exp(x: TensorLike, name: str | None = None) -> Tensor:
     Raises
     ------
     DTypeError
-        Rules: x-dtype.
+        x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
     """
     with Call("exp", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
@@ -333,9 +352,10 @@ def nonzero(x: TensorLike, name: str | None = None) -> Tensor:
     Raises
     ------
     DTypeError
-        Rules: x-dtype.
+        x-dtype: `dtype(x) in [bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64, complex64, complex128]`.
     ShapeError
-        Rules: has-an-axis.
+        has-an-axis: `rank(x) >= 1`.
     """
     with Call("nonzero", name) as _call:
         x = _call.tensor("x", x, _dtypes.ANY)
@@ -373,9 +393,9 @@ def qr(a: TensorLike, name: str | None = None) -> QrResult:
     Raises
     ------
     DTypeError
-        Rules: a-dtype.
+        a-dtype: `dtype(a) in [float32, float64]`.
     ShapeError
-        Rules: a-rank.
+        a-rank: `rank(a) >= 2`.
     """
     with Call("qr", name) as _call:
         a = _call.tensor("a", a, _FLOAT32_OR_FLOAT64)
@@ -411,9 +431,11 @@ def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> T
     Raises
     ------
     DTypeError
-        Rules: x-dtype.
+        x-dtype: `dtype(x) in [int32, float16, bfloat16, float32, float64]`.
     InvalidArgumentError
-        Rules: axes-type, axes-exist, axes-differ.
+        axes-type: `axes` is a static `list[int]`.
+        axes-exist: `all([-rank(x) <= axis < rank(x) for axis in axes])`.
+        axes-differ: `len(kept) + len(axes) == rank(x)`.
     """
     with Call("reduce_sum", name) as _call:
         x = _call.tensor("x", x, _INT32_OR_FLOATING)
@@ -456,9 +478,11 @@ def transpose(x: TensorLike, perm: Sequence[int], name: str | None = None) -> Te
     Raises
     ------
     DTypeError
-        Rules: x-dtype.
+        x-dtype: `dtype(x) in [bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64, complex64, complex128]`.
     InvalidArgumentError
-        Rules: perm-type, is-permutation.
+        perm-type: `perm` is a static `list[int]`.
+        is-permutation: `sorted(perm) == range(rank(x))`.
     """
     with Call("transpose", name) as _call:
         x = _call.tensor("x", x, _dtypes.ANY)
@@ -499,9 +523,13 @@ def where(condition: TensorLike, x: TensorLike, y: TensorLike, name: str | None 
     Raises
     ------
     DTypeError
-        Rules: condition-dtype, x-dtype, y-same-dtype.
+        condition-dtype: `dtype(condition) in [bool]`.
+        x-dtype: `dtype(x) in [bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64, complex64, complex128]`.
+        y-same-dtype: `dtype(y) == T`.
     ShapeError
-        Rules: values-broadcast, condition-broadcasts.
+        values-broadcast: `broadcastable(x_dims, y_dims)`.
+        condition-broadcasts: `broadcastable(condition_dims, value_dims)`.
     """
     with Call("where", name) as _call:
         condition = _call.tensor("condition", condition, _BOOL)

@@ -34,7 +34,7 @@ _SHRINK_SECONDS = 3
 # The most elements in an output whose gradient is audited, since a page shows its whole cotangent.
 _SHOWN = 24
 _LONGEST = 2000
-_REFUSES = "a call that it refuses"
+_REFUSES = "a valid call that raises"
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class OpAudit:
         if (
             native.mode.gradient
             and not broken
-            and any(math.prod(w.shape) > _SHOWN for w in expectation.wanted)
+            and any(math.prod(filter(None, w.shape)) > _SHOWN for w in expectation.wanted)
         ):
             return False
         # Unlike other functions, a native op is given invalid calls too.

@@ -173,7 +173,7 @@ class Recipes:
             or (attr.type == "int" and attr.nullable and attr.min and not attr.max)
         }
         pairs = [
-            (a.name, b.name)
+            (str(a.name), str(b.name))
             for first, second in itertools.combinations(self._op.inputs, 2)
             if len(first.shape.dims) == len(second.shape.dims)
             for a, b in zip(first.shape.dims, second.shape.dims, strict=True)

@@ -40,7 +40,7 @@ def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float) -> Array:
 
     By default its variance takes one pass, which a common offset ruins. This has `algorithm="stable"`.
     """
-    return jax.nn.standardize(x, epsilon=epsilon, algorithm="stable") * scale + bias
+    return jax.nn.standardize(x, epsilon=epsilon, algorithm="stable") * scale + bias  # type: ignore[call-arg]
 
 
 @implements("gelu", "jax", modes=_MODES)

@@ -92,9 +92,9 @@ def attention(
         seen = (distances >= 0) | (not causal)
         seen = seen if window is None else seen & (distances.abs() <= window)
         mask, causal = seen if mask is None else seen & mask[:, None], False
-    by_head = (x.transpose(1, 2) for x in (query, key, value))
+    query, key, value = (x.transpose(1, 2) for x in (query, key, value))
     output = functional.scaled_dot_product_attention(
-        *by_head, mask, is_causal=causal, scale=scale, enable_gqa=True
+        query, key, value, mask, is_causal=causal, scale=scale, enable_gqa=True
     )
     return output.transpose(1, 2)
 

@@ -77,7 +77,7 @@ dynamic_enqueue_tpu_embedding_ragged_tensor_batch = functools.partial(
 def _in_turn(op: str, run: Run, batches: list[dict[str, Any]]) -> list[Call]:
     """Enqueue and look up each batch. A list in it holds the contents of a list of tensors."""
     for batch in batches:
-        tensors = {
+        tensors: dict[str, Any] = {
             name: tuple(
                 np.array(each, "float32" if "weights" in name else "int32") for each in value
             )

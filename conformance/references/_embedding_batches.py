@@ -51,7 +51,7 @@ class Batches:
     def _weights(self, count: int) -> list[float]:
         rng = self.rng
         cancelling = [rng.choice([1.0, -1.0, -1.0, 0.0, 2.0]) for _ in range(count)]
-        positive = np.float32([rng.uniform(0.1, 2) for _ in range(count)]).tolist()  # type: ignore[arg-type]
+        positive = [float(np.float32(rng.uniform(0.1, 2))) for _ in range(count)]
         return rng.choice([[], cancelling, positive])
 
     def _places(self, form: str, shape: list[int], counts: list[int]) -> tuple[Any, int]:
@@ -97,8 +97,8 @@ class Batches:
             optional["combiners"] = tuple(rng.choices(["sum", "mean", "sqrtn"], k=count))
         # Now and then no ids at all, or more than the least padding holds and than a kernel sums at once.
         counts = rng.choice([[0, 0, 1, 2, 2, 3, 5]] * 14 + [[0], [0, 1, 600]])
-        places, sizes = zip(*(self._places(*each, counts) for each in forms), strict=True)  # type: ignore[assignment]
-        ids = list(map(self._ids, tables, sizes))  # type: ignore[arg-type]
+        places, sizes = zip(*(self._places(*each, counts) for each in forms), strict=True)
+        ids = list(map(self._ids, tables, sizes))
         integers = [rng.choice([np.int32, np.int64]) for _ in range(2)]
         floating = rng.choice([np.float32, np.float64])
         return optional | {
@@ -110,7 +110,8 @@ class Batches:
 
     def refused(self, op: str) -> Iterator[dict[str, Any]]:
         """Yield calls that break the rules that no small change to a valid call would."""
-        batch, form = self.drawn(op, "train") | {"device_ordinal": 0}, _form(op)
+        batch, form = self.drawn(op, "train"), _form(op)
+        batch["device_ordinal"] = 0
         yield batch | {"device_ordinal": 2}
         if form == "integer":
             yield batch | {"batch": batch["batch"] * 2}

@@ -70,7 +70,8 @@ class _Loss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> Any:
         gradients = _gradients_operator if is_recording() else _gradients
-        return *gradients(*ctx.saved_tensors, cotangent), None
+        x, weight, labels = ctx.saved_tensors
+        return *gradients(x, weight, labels, cotangent), None
 
     @staticmethod
     def jvp(ctx: Any, of_x: Tensor, of_weight: Tensor, _: Any) -> Tensor:

@@ -165,6 +165,7 @@ def read_the_scoreboard(page):
     rows = page.locator("#all-backends tr")
     expect(rows.filter(has_text=re.compile(r"^gather\s")).locator("td").last).to_have_text("✓ 1")
     expect(rows.filter(has_text=re.compile(r"^unique\s"))).not_to_contain_text("✓")
+    expect(rows.locator("a.failed[href='#failures']").first).to_have_text("✗ 2 failed")
     expect(page.locator(".nearness .worst")).to_have_count(2)
 
     box = page.locator("#jax-by-mode > .table-wrapper")

@@ -7,7 +7,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -61,8 +61,8 @@ class EngineObject:
     """A configuration, its queues and its tables. Any number of engines can live side by side."""
 
     #: The backend's bindings and kernels.
-    _ops: ClassVar[Any]
-    _kernels: ClassVar[Any]
+    _ops: Any
+    _kernels: Any
 
     def __init__(self, config: Config | bytes) -> None:
         self._engine = type(self._kernels.state())()

@@ -16,7 +16,8 @@ class EmbeddingEngine(EngineObject):
     Its state is a pytree, in which a table that is spread over a mesh stays so.
     """
 
-    _ops, _kernels = opspec.jax, tpu_embedding
+    _ops = opspec.jax
+    _kernels = tpu_embedding
 
     def _as_array(self, value: Any) -> Any:
         return (

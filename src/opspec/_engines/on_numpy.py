@@ -8,4 +8,5 @@ from opspec.runtimes.numpy import tpu_embedding
 class EmbeddingEngine(EngineObject):
     """A configuration, its queues and its tables. The ops act on it inside `as_default()`."""
 
-    _ops, _kernels = opspec.numpy, tpu_embedding
+    _ops = opspec.numpy
+    _kernels = tpu_embedding

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Callable
 from typing import Any
@@ -43,7 +44,8 @@ class EmbeddingEngine(EngineObject, Saved):
     `tf.train.Checkpoint` saves its tables, and so does a Keras model that has it as an attribute.
     """
 
-    _ops, _kernels = opspec.tensorflow, tpu_embedding
+    _ops = opspec.tensorflow
+    _kernels = tpu_embedding
 
     def _saved_variables(self) -> dict[str, Any]:
         """Return the variables under the names that TensorFlow's `TPUEmbedding` gives them."""
@@ -55,10 +57,12 @@ class EmbeddingEngine(EngineObject, Saved):
             for slot, variable in zip(slots, variables, strict=True)
         }
 
+    @functools.cached_property
+    def _layout_record(self) -> _Layout:
+        return _Layout(self._layout)
+
     def _checkpointed(self) -> dict[str, Any]:
-        if "_opspec_layout" not in vars(self):
-            vars(self)["_opspec_layout"] = _Layout(self._layout)
-        return {"_opspec_layout": vars(self)["_opspec_layout"]}
+        return {"_opspec_layout": self._layout_record}
 
     def save_own_variables(self, store: Any) -> None:
         """Keras calls this. Its stores cannot have a slash in a key, so the names go in a list."""

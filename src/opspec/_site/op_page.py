@@ -177,8 +177,7 @@ def definition(project: Project, op: Op) -> str:
 
 def conversion_rules(op: Op) -> list[str]:
     """Return the ids of the errors for an input that cannot be made a tensor."""
-    suffixes = {"array": lambda _: True, "fits": lambda _: True, "list": lambda t: t.is_list}
-    return [rule_id(t.name, s) for t in op.inputs for s, has in suffixes.items() if has(t)]
+    return [rule_id(t.name, s) for t in op.inputs for s in ("array", "fits", *["list"] * t.is_list)]
 
 
 def search_names(op: Op, natives: list[str]) -> list[str]:

@@ -43,9 +43,22 @@ def one_hot(
     Raises
     ------
     DTypeError
-        Rules: indices-dtype, dtype-type, dtype-choice.
+        indices-dtype: `dtype(indices) in [int8, int16, int32, int64, uint8, uint16, uint32,
+        uint64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64, complex64, complex128]`.
     InvalidArgumentError
-        Rules: depth-type, axis-type, depth-range, axis-range.
+        depth-type: `depth` is a static `size`.
+        axis-type: `axis` is a static `int`.
+        depth-range: `depth >= 0`.
+        axis-range: `-1 <= axis <= rank(indices)`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        `indices` may have any integer dtype. There is no `on_value` or `off_value`; they are one
+        and zero, or true and false.
     """
     with Call("one_hot", name) as _call:
         indices = _call.tensor("indices", indices, _dtypes.INTEGER)

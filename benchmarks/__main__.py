@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument(
         "only",
         nargs="*",
-        help="words that a workload's name must have one of; also 'exchange' and 'commands'",
+        help="words that a workload's name must have one of; also 'limits', 'exchange' and 'commands'",
     )
     parser.add_argument(
         "--variant", action="append", choices=VARIANTS, help="only this one; repeats"
@@ -45,13 +45,17 @@ def main() -> None:
         default=[],
         help="time the suite too",
     )
+    parser.add_argument(
+        "--plain-allocator", action="store_true", help="leave glibc as users have it"
+    )
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios there")
     arguments = parser.parse_args()
 
     from benchmarks.measuring import Contest, keep_freed_memory, measure
 
-    keep_freed_memory()
-    from benchmarks import calls, engine, results, tools, workloads
+    if not arguments.plain_allocator:
+        keep_freed_memory()
+    from benchmarks import calls, engine, limits, on_torch, results, tools, transformer, workloads
     from benchmarks.inputs import Variant
 
     def wanted(name: str) -> bool:
@@ -72,6 +76,14 @@ def main() -> None:
         },
         "Engine step, 50,000 rows": partial(engine.training_step, rows=50_000),
     }
+    with_ids = list(scaled)
+    scaled |= {
+        f"PyTorch, `{op}`": partial(on_torch.beside_torch, op=op) for op in on_torch.WORKLOADS
+    }
+    scaled |= {
+        f"Transformer, `{op}`": partial(transformer.with_gradients, op=op)
+        for op in transformer.PEERS
+    }
     fixed: dict[str, Callable[[Variant], Contest]] = {
         "Engine step, 500,000 rows": partial(engine.training_step, rows=500_000),
         "Tiny eager `gather`": calls.tiny_gather,
@@ -79,7 +91,8 @@ def main() -> None:
     variants, found = arguments.variant or list(VARIANTS), []
     for name in filter(wanted, scaled | fixed):
         found.append(result := results.Result(name))
-        for variant in variants if name in scaled else [results.BASE]:
+        own = [each for each in variants if each != "uniform" or name in with_ids]
+        for variant in own if name in scaled else [results.BASE]:
             print(f"{name}, {variant}", file=sys.stderr)
             contest = (scaled | fixed)[name](Variant(*VARIANTS[variant]))
             result.targets, result.variants[variant] = contest.targets, measure(contest)
@@ -93,6 +106,8 @@ def main() -> None:
         )
     if arguments.chart:
         results.draw_chart(found, arguments.chart)
+    if wanted("limits"):
+        print(f"\n{limits.measure_limits()}", flush=True)
     if wanted("commands"):
         print(f"\n{tools.time_commands(arguments.conform)}", flush=True)
     if wanted("exchange"):  # It needs 8 virtual devices, and so a process of its own.

@@ -12,6 +12,7 @@ import tensorflow as tf
 import opspec.jax
 import opspec.numpy
 import opspec.tensorflow
+from benchmarks.forms import without_numba
 from benchmarks.inputs import Variant
 from benchmarks.measuring import ROTATION, Contest, Target
 from opspec.tpu_embedding import Adagrad, Config, Feature, Table
@@ -51,15 +52,15 @@ def _by_hand(table: Any, batches: list[Any]) -> Callable[[int], Any]:
 def _with_engine(
     ops: Any, compile_: Callable[[Any], Any], config: bytes, table: Any, batches: list[Any]
 ) -> Callable[[int], Any]:
-    ops.configure_tpu_embedding(config)
-    for n in range(_TABLES):
-        ops.load_tpu_embedding_adagrad_parameters(table, np.full_like(table, 0.1), 1, 0, n)
+    engine, arrays = ops.EmbeddingEngine(config), {"accumulators": np.full_like(table, 0.1)}
+    engine.set_state({f"table{n}": arrays | {"parameters": table} for n in range(_TABLES)})
 
     def step(data: Any) -> Any:
         found = ops.xla_recv_tpu_embedding_activations(data, _TABLES, config)
         ops.xla_send_tpu_embedding_gradients(found, [], data, config)
         return found
 
+    @engine.as_default()  # type: ignore[untyped-decorator]
     def run(number: int) -> Any:
         ops.enqueue_tpu_embedding_ragged_tensor_batch(*batches[number], "train", range(_TABLES))
         return compiled(ops.xla_recv_tpu_embedding_deduplication_data(config))
@@ -88,7 +89,8 @@ def training_step(variant: Variant, rows: int) -> Contest:
     on_jax = _with_engine(opspec.jax, jax.jit, *shared)
     candidates = {
         "by hand in TF, graph": _by_hand(*shared[1:]),
-        "opspec NumPy": _with_engine(opspec.numpy, lambda step: step, *shared),
+        "opspec NumPy": without_numba(_with_engine(opspec.numpy, lambda step: step, *shared)),
+        "opspec Numba": _with_engine(opspec.numpy, lambda step: step, *shared),
         "opspec JAX, jit": lambda number: jax.block_until_ready(on_jax(number)),
         "opspec TF, graph": _with_engine(
             opspec.tensorflow, lambda step: tf.function(step, autograph=False), *shared
@@ -99,5 +101,6 @@ def training_step(variant: Variant, rows: int) -> Contest:
         lambda step: tf.function(step, jit_compile=True, autograph=False),
         *shared,
     )
-    targets = [Target(f"opspec {name}", "by hand") for name in ("NumPy", "JAX", "TF")]
-    return Contest(candidates, targets, list, ["opspec TF, XLA"], tolerance=1e-4)
+    targets = [Target("opspec Numba", "by hand", 2)]
+    targets += [Target(f"opspec {name}", "by hand") for name in ("NumPy", "JAX", "TF")]
+    return Contest(candidates, targets, list, tolerance=1e-4)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import tensorflow as tf
 import torch
+
+from opspec.runtimes.numpy._acceleration import LEAST_IDS
 
 Candidates = dict[str, Callable[[int], Any]]
 Inputs = Sequence[Sequence[Any]]
@@ -25,6 +28,17 @@ def _candidates(functions: dict[str, Callable[..., Any]], inputs: Inputs) -> Can
         return lambda number: function(*inputs[number])
 
     return {name: bound(function) for name, function in functions.items()}
+
+
+def without_numba(function: Callable[..., Any]) -> Callable[..., Any]:
+    def plain(*arguments: Any) -> Any:
+        token = LEAST_IDS.set(math.inf)
+        try:
+            return function(*arguments)
+        finally:
+            LEAST_IDS.reset(token)
+
+    return plain
 
 
 def on_numpy(inputs: Inputs, functions: dict[str, Callable[..., Any]]) -> Candidates:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import itertools
 import re
 import statistics
 import sys
@@ -18,6 +17,8 @@ import numpy as np
 
 #: Candidates take one of this many inputs in turn, so that none finds its last in the cache.
 ROTATION = 3
+#: The speedup of a call that takes 1.2 times as long as its peer.
+WITHIN_A_FIFTH = 0.83
 _SECONDS_EACH = 0.5
 _ROUNDS = range(5, 200)
 
@@ -40,12 +41,13 @@ class Contest:
     #: Each takes the number of an input, and returns only once its result is ready.
     candidates: dict[str, Callable[[int], Any]]
     targets: Sequence[Target]
-    #: A result as the arrays that candidates must agree on. One that shares state with another is `unchecked`.
+    #: A result as the arrays that candidates must agree on.
     comparable: Callable[[Any], Sequence[Any]] = lambda result: [result]
-    unchecked: Sequence[str] = ()
     tolerance: float = 1e-5
     #: Calls in one timing, for those too short for the clock.
     calls: int = 1
+    #: Its calls may take seconds, and all its inputs are the same.
+    is_heavy: bool = False
 
 
 @dataclass
@@ -71,7 +73,7 @@ def _status(key: str) -> int:
     return int(re.findall(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) << 10
 
 
-def _peak_growth(call: Callable[[int], Any]) -> int:
+def peak_growth(call: Callable[[int], Any]) -> int:
     ctypes.CDLL(None).malloc_trim(0)  # Or memory that an earlier call freed would come for nothing.
     Path("/proc/self/clear_refs").write_text("5")
     before = _status("VmRSS")
@@ -81,31 +83,28 @@ def _peak_growth(call: Callable[[int], Any]) -> int:
 
 def _check(contest: Contest) -> None:
     """Also the warm-up."""
-    for number in range(ROTATION):
+    for number in range(1 if contest.is_heavy else ROTATION):
         wanted = None
         for name, call in contest.candidates.items():
-            if name not in contest.unchecked:
-                found = [np.asarray(array) for array in contest.comparable(call(number))]
-                wanted = wanted or found
-                for a, b in zip(found, wanted, strict=True):
-                    close = np.array_equal(a, b) or np.allclose(
-                        a, b, contest.tolerance, contest.tolerance
+            found = [np.asarray(array) for array in contest.comparable(call(number))]
+            wanted = wanted or found
+            for a, b in zip(found, wanted, strict=True):
+                close = np.array_equal(a, b) or np.allclose(
+                    a, b, contest.tolerance, contest.tolerance
+                )
+                if not close:
+                    raise AssertionError(
+                        f"{name} differs from the first candidate by {abs(a - b).max()}"
                     )
-                    if not close:
-                        raise AssertionError(
-                            f"{name} differs from the first candidate by {abs(a - b).max()}"
-                        )
 
 
 def measure(contest: Contest) -> Measured:
     _check(contest)
-    for name, number in itertools.product(contest.unchecked, range(ROTATION)):
-        contest.candidates[name](number)
     gc.collect()
     samples: dict[str, list[float]] = {name: [] for name in contest.candidates}
     deadline = time.perf_counter() + _SECONDS_EACH * len(samples)
     for turn in range(_ROUNDS.stop):
-        if turn >= _ROUNDS.start and time.perf_counter() > deadline:
+        if turn >= (3 if contest.is_heavy else _ROUNDS.start) and time.perf_counter() > deadline:
             break
         # In a new order each time, since a candidate leaves the caches to the next.
         for name in np.random.default_rng(turn).permutation(list(samples)):
@@ -114,6 +113,6 @@ def measure(contest: Contest) -> Measured:
                 call(turn % ROTATION)
             samples[name].append((time.perf_counter() - start) / contest.calls)
     measured = Measured({name: statistics.median(times) for name, times in samples.items()})
-    if sys.platform == "linux":
-        measured.memory = {name: _peak_growth(call) for name, call in contest.candidates.items()}
+    if sys.platform == "linux" and not contest.is_heavy:
+        measured.memory = {name: peak_growth(call) for name, call in contest.candidates.items()}
     return measured

@@ -16,9 +16,18 @@ import torch
 import opspec.jax
 import opspec.numpy
 import opspec.tensorflow
-from benchmarks.forms import Candidates, Inputs, on_jax, on_numpy, on_tensorflow, on_torch
+import opspec.torch
+from benchmarks.forms import (
+    Candidates,
+    Inputs,
+    on_jax,
+    on_numpy,
+    on_tensorflow,
+    on_torch,
+    without_numba,
+)
 from benchmarks.inputs import Variant
-from benchmarks.measuring import ROTATION, Contest, Target
+from benchmarks.measuring import ROTATION, WITHIN_A_FIFTH, Contest, Target
 
 _ROWS, _WIDTH = 1_000_000, 64
 Peers = dict[str, Callable[..., Any]]
@@ -28,8 +37,10 @@ def _everywhere(
     op: str, inputs: Inputs, numpy: Peers, jax_: Peers, tensorflow: Peers, without_xla: bool = False
 ) -> Candidates:
     ours = {"opspec TF": getattr(opspec.tensorflow, op)}
+    on_host = {"opspec NumPy": without_numba(getattr(opspec.numpy, op))}
+    on_host |= {"opspec Numba": getattr(opspec.numpy, op)} if op != "ctc_unique_labels" else {}
     return {
-        **on_numpy(inputs, {"opspec NumPy": getattr(opspec.numpy, op), **numpy}),
+        **on_numpy(inputs, on_host | numpy),
         **on_jax(inputs, {"opspec JAX": getattr(opspec.jax, op), **jax_}),
         **on_tensorflow(inputs, ours | tensorflow, list(tensorflow) * without_xla),
     }
@@ -60,7 +71,9 @@ def embedding_lookup_unique(variant: Variant, shards: int) -> Contest:
         candidates = _everywhere(
             "embedding_lookup_unique", inputs, {}, {}, {peer: tensorflows}, True
         )
-        return Contest(candidates, _against(peer, 1.3, 1.3, 1))
+        return Contest(
+            candidates, [Target("opspec Numba", peer, 1.5), *_against(peer, 1.3, 1.3, 1)]
+        )
     outputs = [[params[0][ids]] for _, ids in inputs]
     take = {"jnp.take": lambda params, ids: jnp.take(params[0], ids, 0)}
     candidates = _everywhere("embedding_lookup_unique", inputs, {}, take, {peer: tensorflows})
@@ -99,9 +112,12 @@ def embedding_lookup_ragged(variant: Variant) -> Contest:
     ]
     peer = {"tf.nn.embedding_lookup_sparse": tensorflows}
     candidates = _everywhere("embedding_lookup_ragged", inputs, {}, {}, peer, without_xla=True)
-    return Contest(
-        candidates | on_torch(inputs, {"torch embedding_bag": torchs}), _against("tf.nn", 1.5, 3, 2)
-    )
+    eager = {"opspec PyTorch": opspec.torch.embedding_lookup_ragged, "torch embedding_bag": torchs}
+    targets = [
+        Target("opspec Numba", "torch", 0.67),
+        Target("opspec PyTorch", "torch", WITHIN_A_FIFTH),
+    ]
+    return Contest(candidates | on_torch(inputs, eager), targets + _against("tf.nn", 1.5, 3, 2))
 
 
 def unique(variant: Variant) -> Contest:
@@ -125,6 +141,7 @@ def unique(variant: Variant) -> Contest:
         "unique", inputs, on_host, {"jnp.unique, reordered": jaxs}, {"tf.unique": tf.unique}, True
     )
     targets = [
+        Target("opspec Numba", "pandas", 1.5),
         Target("opspec NumPy", "np.unique", 4),
         Target("opspec JAX", "jnp.unique", 8),
         Target("opspec TF", "tf.unique"),
@@ -151,6 +168,13 @@ def ctc_loss(variant: Variant, alphabet: int) -> Contest:
 
         return run
 
+    def with_autograd(loss: Callable[..., Any]) -> Callable[..., Any]:
+        def run(labels: Any, logits: Any, *lengths: Any) -> Any:
+            losses = loss(labels, logits := logits.detach().requires_grad_(), *lengths)
+            return losses.detach(), *torch.autograd.grad(losses.sum(), logits)
+
+        return run
+
     def optaxs(labels: Any, logits: Any, label_length: Any, logit_length: Any) -> Any:
         frames_past = jnp.arange(len(logits)) >= logit_length[:, None]
         labels_past = jnp.arange(labels.shape[1]) >= label_length[:, None]
@@ -161,11 +185,9 @@ def ctc_loss(variant: Variant, alphabet: int) -> Contest:
         return tf.nn.ctc_loss(sparse, logits, None, logit_length, blank_index=0)
 
     def torchs(labels: Any, logits: Any, label_length: Any, logit_length: Any) -> Any:
-        logits = logits.detach().requires_grad_()
-        losses = torch.nn.functional.ctc_loss(
+        return torch.nn.functional.ctc_loss(
             logits.log_softmax(2), labels, logit_length, label_length, reduction="none"
         )
-        return losses.detach(), *torch.autograd.grad(losses.sum(), logits)
 
     batch = variant.sized(32)
     lengths = [np.full(batch, length, np.int32) for length in (60, 400)]
@@ -184,11 +206,18 @@ def ctc_loss(variant: Variant, alphabet: int) -> Contest:
             {"opspec TF": with_tape(opspec.tensorflow.ctc_loss), sparse: with_tape(tensorflows)},
             [sparse],
         ),
-        **on_torch(inputs, {"torch ctc_loss": torchs}),
+        **on_torch(
+            inputs,
+            {
+                "opspec PyTorch": with_autograd(opspec.torch.ctc_loss),
+                "torch ctc_loss": with_autograd(torchs),
+            },
+        ),
     }
     targets = [
         Target("opspec JAX", "optax", 1 if alphabet < 100 else 1.5),
         Target("opspec TF", sparse, 3),
+        Target("opspec PyTorch", "torch", WITHIN_A_FIFTH),
     ]
     # In float32 each is within about 3e-3 of the exact gradient.
     return Contest(candidates, targets, list, tolerance=1e-2)

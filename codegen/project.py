@@ -89,6 +89,8 @@ class Project(Settings):
             (bool(op.gradient) or not mode.gradient)
             and (mode.effects or not with_state)
             and (shards or not mode.sharded)
+            and (not mode.only_for or (self.package == "opspec" and op.name in mode.only_for))
+            and (not mode.requires or importlib.util.find_spec(mode.requires) is not None)
         )
 
     def require_root(self, action: str) -> Path:

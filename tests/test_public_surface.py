@@ -114,7 +114,7 @@ COMMANDS = {
 }
 PYTEST_FLAGS = "--opspec --opspec-op --opspec-backend --opspec-profile --opspec-seed --opspec-impl --opspec-where --opspec-finite --opspec-intermediates"
 MODES = {
-    "numpy": "eager",
+    "numpy": "eager numba",
     "torch": "eager grad export vmap compile compile-grad compile-dynamic vmap-grad forward second-grad",
     "jax": "eager jit vmap checked export grad eager-x64 jit-x64 grad-x64 tpu-lowering sharded sharded-grad export-symbolic strict strict-grad forward second-grad loop-grad",
     "tensorflow": "eager graph graph-dynamic xla xla-dynamic data grad graph-grad xla-grad autograph forward second-grad loop-grad vectorized vectorized-grad saved saved-grad",

@@ -6,10 +6,12 @@ Only generated cases count, and each mutant gets just those that reach its state
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from opspec.backend import Mode
 from opspec.conformance.judging.outcome import Mismatch
 from opspec.conformance.kinds import ORDINARY_ELEMENTS
 from opspec.conformance.mutation.mutants import Mutant, mutants_of
@@ -27,6 +29,10 @@ _NOT_KERNELS = (
     "literals.py",
     "rule_functions.py",
     "deferred.py",
+    "_acceleration.py",
+    "_threads.py",
+    # Compiled code shows no lines, so only the calls of its loops get mutants.
+    "_loops.py",
 )
 _HANG_SECONDS = 10
 
@@ -43,16 +49,16 @@ class _Mutation:
     def __init__(self, checker: Checker, prefixes: tuple[str, ...]) -> None:
         self._session, self._prefixes = checker.session, prefixes
         (backend,) = self._session.backends.values()
-        self._process, self._mode = checker.process(backend.name), backend.modes[0]
+        self._process, self._backend = checker.process(backend.name), backend.name
         self._suites = list(map(checker.suite, self._session.contracts))
         self._runs = {s.op.name: OpRun(self._session, s, self._process) for s in self._suites}
         self._reaching: dict[tuple[Path, int], list[int]] = collections.defaultdict(list)
-        self._trials: list[tuple[OpRun, Any]] = []
+        self._trials: list[tuple[OpRun, Mode, Any]] = []
         self._kills: collections.Counter[int] = collections.Counter()
 
-    def _fails(self, trial: tuple[OpRun, Any]) -> Mismatch | None:
-        run, case = trial
-        return run.attempt(self._mode, case).mismatch
+    def _fails(self, trial: tuple[OpRun, Mode, Any]) -> Mismatch | None:
+        run, mode, case = trial
+        return run.attempt(mode, case).mismatch
 
     def load(self) -> str | None:
         """Import every binding, and say why if one cannot be."""
@@ -63,14 +69,15 @@ class _Mutation:
         self._process.ask("extension", f"{_PLANTING}:watch", self._prefixes)
         for suite in self._suites:
             run = self._runs[suite.op.name]
-            for case in suite.cases:
-                mismatch = self._fails((run, case))
+            modes = self._session.implementations[suite.op.name, self._backend].modes
+            for mode, case in itertools.product(modes, suite.cases):
+                mismatch = self._fails((run, mode, case))
                 lines = self._process.ask("extension", f"{_PLANTING}:watch", self._prefixes)
-                if mismatch and not run.excusing(self._mode, case, mismatch):
+                if mismatch and not run.excusing(mode, case, mismatch):
                     return f"{suite.op.name}, case {case.id}: {mismatch.message}"
                 for path, line in () if mismatch else lines:
                     self._reaching[Path(path), line].append(len(self._trials))
-                self._trials.append((run, case))
+                self._trials.append((run, mode, case))
         self._process.ask("extension", f"{_PLANTING}:watch", None)
         return None
 

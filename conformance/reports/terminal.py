@@ -108,7 +108,13 @@ def _left_to_full(report: Report) -> list[str]:
         pairs = {(op, dtype) for op in ops for dtype in report.ops[op]["dtypes"]}
         run = {(row.op, dtype) for row in rows for dtype in row.dtypes}
         left = set() if report.steering or report.scopes else pairs - run
-        if left or (len({row.mode for row in rows}) > 1 and not report.scopes):
+        fewer = any(
+            (op, dtype) in run and dtype not in row.dtypes
+            for row in rows
+            for op, dtype in pairs
+            if op == row.op
+        )
+        if left or (fewer and not report.scopes):
             some = f"{len(left)} of {len(pairs)} pairs of an op and a dtype, and " * bool(left)
             lines.append(
                 f"left to --profile full on {backend}: {some}most dtypes in each compiled mode"

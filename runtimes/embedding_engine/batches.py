@@ -28,7 +28,9 @@ class Input(NamedTuple):
     num_features: int = 1
 
 
-class _Terms(NamedTuple):
+class Terms(NamedTuple):
+    """Row `rows[k]` of the activations gains `weights[k] * table[ids[k]]`."""
+
     ids: Array
     rows: Array
     weights: Array
@@ -67,11 +69,11 @@ def of_any_form(output: Output, places: Array, ids: Array, weights: Array) -> In
     return Input(ids[kept], np.asarray(rows), None, weights, output.table)
 
 
-def deduplicate(
+def terms_by_table(
     config: Config, inputs: Sequence[Input], combiners: Sequence[str], by_output: bool
-) -> list[Lookup]:
+) -> list[Terms]:
     """Each input gives a tensor of activations, or without `by_output` some slots of its table's."""
-    terms: list[list[_Terms]] = [[] for _ in config.tables]
+    terms: list[list[Terms]] = [[] for _ in config.tables]
     slots_taken = [0] * len(config.tables)
     for number, given in enumerate(inputs):
         ids, rows, weights = _terms(given, combiners[given.table])
@@ -82,36 +84,44 @@ def deduplicate(
             others = config.tables[given.table].num_features - slots
             placed = rows + rows // slots * others + slots_taken[given.table]
             slots_taken[given.table] += slots
-        terms[given.table].append(_Terms(ids, np.where(rows < 0, _NOWHERE, placed), weights))
-    return [_lookup(parts) for parts in terms]
+        terms[given.table].append(Terms(ids, np.where(rows < 0, _NOWHERE, placed), weights))
+    return list(map(_joined, terms))
 
 
-def one_for_each_row(ids: Array) -> Lookup:
-    return _lookup([_Terms(ids, np.arange(len(ids)), np.ones(len(ids)))])
+def _joined(parts: Sequence[Terms]) -> Terms:
+    nothing = Terms(*np.empty((3, 0), np.int64))
+    return (
+        parts[0]
+        if len(parts) == 1
+        else Terms(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+    )
 
 
-def _terms(given: Input, combiner: str) -> _Terms:
+def one_for_each_row(ids: Array) -> Terms:
+    return Terms(ids, np.arange(len(ids)), np.ones(len(ids)))
+
+
+def _terms(given: Input, combiner: str) -> Terms:
     """An input's ids, each with its row among that input's activations and its final weight."""
     ids, samples, length = given.ids, given.samples, given.length
     if length:
         assert given.steps is not None
         kept = given.steps < length
-        return _Terms(ids[kept], samples[kept] * length + given.steps[kept], np.ones(kept.sum()))
+        return Terms(ids[kept], samples[kept] * length + given.steps[kept], np.ones(kept.sum()))
     weights = given.weights.astype(np.float64) if given.weights.size else np.ones(len(ids))
     if combiner == "sum":
-        return _Terms(ids, samples, weights)
+        return Terms(ids, samples, weights)
     with np.errstate(all="ignore"):
         totals = np.bincount(samples, weights if combiner == "mean" else weights * weights)
         denominators = (totals if combiner == "mean" else np.sqrt(totals))[samples]
         # A weight of 0 would not do: the result is 0 even if the table's row is infinite.
-        return _Terms(ids, np.where(denominators == 0, _NOWHERE, samples), weights / denominators)
+        return Terms(ids, np.where(denominators == 0, _NOWHERE, samples), weights / denominators)
 
 
-def _lookup(parts: Sequence[_Terms]) -> Lookup:
-    nothing = _Terms(*np.empty((3, 0), np.int64))
-    ids, rows, weights = map(np.concatenate, zip(nothing, *parts, strict=True))
+def deduplicated(terms: Terms) -> Lookup:
+    ids, rows, weights = terms
     # One sort of id and position together is several times faster than an argsort.
-    keys = np.sort(ids << 32 | np.arange(len(ids)))
+    keys = np.sort(ids.astype(np.int64) << 32 | np.arange(len(ids)))
     ids, order = keys >> 32, keys & 0xFFFFFFFF
     is_new = np.diff(ids, prepend=-1) != 0
     places, rows = np.cumsum(is_new) - 1, rows.take(order)

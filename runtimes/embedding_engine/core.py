@@ -7,11 +7,11 @@ change to keep its tables elsewhere.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from opspec.runtimes.embedding_engine.config import Config
-from opspec.runtimes.embedding_engine.data import Lookup, has_layout, is_training, lookups_of
+from opspec.runtimes.embedding_engine.data import Lookup, has_layout, is_training, lookup_of
 
 #: For each table, its parameters and then its optimizer's slots, all `[vocabulary_size, dimension]`.
 Tables: TypeAlias = Sequence[Sequence[Any]]
@@ -71,12 +71,20 @@ class Core(ABC):
     def spread(self, lookup: Lookup, gradient: Any) -> Any:
         """The transpose of `combine`: a gradient for each id, from that of the activations."""
 
+    def by_table(
+        self, function: Callable[[int], Any], numbers: Iterable[int], config: Config
+    ) -> list[Any]:
+        """The function's result for each of these tables, which it may take in any order."""
+        return list(map(function, numbers))
+
     def activations(self, config: Config, tables: Tables, data: Sequence[Any]) -> list[Any]:
-        flat = {
-            number: self.combine(lookup, self.take(tables[number][0], lookup.ids), size)
-            for number, lookup in enumerate(self._lookups(data))
-            if (size := config.activation_rows[number])
-        }
+        def of_table(number: int) -> Any:
+            lookup = self._lookup(data, number)
+            rows = self.take(tables[number][0], lookup.ids)
+            return self.combine(lookup, rows, config.activation_rows[number])
+
+        read = [number for number, size in enumerate(config.activation_rows) if size]
+        flat = dict(zip(read, self.by_table(of_table, read, config), strict=True))
         return [self.xp.reshape(flat[o.table][o.start : o.stop], o.shape) for o in config.outputs]
 
     def updated_rows(
@@ -92,21 +100,26 @@ class Core(ABC):
         for output, gradient in zip(config.outputs, gradients, strict=True):
             flat = self.xp.reshape(gradient, (-1, output.shape[-1]))
             incoming.setdefault(output.table, []).append(flat)
-        lookups, updates = self._lookups(data), {}
-        for number, parts in incoming.items():
-            lookup, table = lookups[number], config.tables[number]
+
+        def of_table(number: int) -> RowUpdate:
+            lookup, table, parts = (
+                self._lookup(data, number),
+                config.tables[number],
+                incoming[number],
+            )
             assert table.optimizer
             if table.optimizer.updates_every_row:
                 lookup = self.over_all_rows(lookup, table.vocabulary_size)
-            joined = self.xp.concatenate(parts, 0) if len(parts) > 1 else parts[0]
-            summed = self.spread(lookup, joined)
+            summed = self.spread(
+                lookup, self.xp.concatenate(parts, 0) if len(parts) > 1 else parts[0]
+            )
             old = [self.take(array, lookup.ids) for array in tables[number]]
-            new = table.optimizer.step(self.xp, learning_rates, summed, old)
-            updates[number] = RowUpdate(lookup.ids, new)
-        return updates
+            return RowUpdate(lookup.ids, table.optimizer.step(self.xp, learning_rates, summed, old))
 
-    def _lookups(self, data: Sequence[Any]) -> list[Lookup]:
-        return [self.prepare(lookup) for lookup in lookups_of(data, self.interleave)]
+        return dict(zip(incoming, self.by_table(of_table, incoming, config), strict=True))
+
+    def _lookup(self, data: Sequence[Any], table: int) -> Lookup:
+        return self.prepare(lookup_of(data, table, self.interleave))
 
 
 def checked_lookup(config: Any, tables: Tables, data: Any) -> Config:

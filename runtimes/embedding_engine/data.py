@@ -60,14 +60,15 @@ def arranged(training: Any, lookups: Sequence[Lookup]) -> tuple[Any, ...]:
     return (training, *integers, *(lookup.weights for lookup in lookups))
 
 
-def _lookups_in(core: Sequence[Any]) -> list[Lookup]:
-    tables = len(core) // 4
-    return [Lookup(*core[1 + 3 * n : 4 + 3 * n], core[n - tables]) for n in range(tables)]  # type: ignore[call-arg]
+def _lookup_in(core: Sequence[Any], table: int) -> Lookup:
+    return Lookup(*core[1 + 3 * table : 4 + 3 * table], core[table - len(core) // 4])  # type: ignore[call-arg]
 
 
-def lookups_of(data: Sequence[Any], interleave: Callable[[Sequence[Any]], Any]) -> list[Lookup]:
-    """Each table's lookup, collected from the cores. The padding is at the end of each list."""
-    return _lookups_in([interleave(parts) for parts in zip(*data, strict=True)])
+def lookup_of(
+    data: Sequence[Any], table: int, interleave: Callable[[Sequence[Any]], Any]
+) -> Lookup:
+    """One table's lookup, collected from the cores. The padding is at the end of each list."""
+    return Lookup(*map(interleave, zip(*(_lookup_in(core, table) for core in data), strict=True)))
 
 
 def is_training(data: Sequence[Any]) -> bool:
@@ -82,7 +83,8 @@ def has_layout(data: Any, tables: int) -> bool:
             [(_name(leaf.dtype), *leaf.shape) for leaf in core] if isinstance(core, tuple) else []
             for core in (data if isinstance(data, tuple) else ())
         )
-        sizes = [(lookup.ids[1], lookup.places[1]) for lookup in _lookups_in(first)]
+        lookups = (_lookup_in(first, table) for table in range(len(first) // 4))
+        sizes = [(lookup.ids[1], lookup.places[1]) for lookup in lookups]
         training = ("uint32", first[0][1] and min(first[0][1], 1))
     except (AttributeError, IndexError, TypeError, ValueError):
         return False

@@ -16,6 +16,7 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from opspec.runtimes.common.literals import Array
+from opspec.runtimes.embedding_engine.batches import Terms, deduplicated
 from opspec.runtimes.embedding_engine.config import Config, as_bytes
 from opspec.runtimes.embedding_engine.core import Tables
 from opspec.runtimes.embedding_engine.data import (
@@ -98,6 +99,9 @@ class Engine(ABC):
     def _placement(self, loaded: Sequence[Any]) -> Any:
         """Where tables should live, going by the caller's context or by the first that is loaded."""
         return None
+
+    def _deduplicated(self, terms: Sequence[Terms]) -> list[Lookup]:
+        return list(map(deduplicated, terms))
 
     def _release(self, tables: Tables) -> None:  # noqa: B027
         """Makes compiled code that holds these tables raise."""
@@ -183,9 +187,9 @@ class Engine(ABC):
             not as_bytes(config) or Config.parse(config) == self._session.config
         )
 
-    def enqueue(self, lookups: Sequence[Lookup], mode: str, ordinal: int) -> None:
+    def enqueue(self, terms: Sequence[Terms], mode: str, ordinal: int) -> None:
         session = self._session
-        cores = session.packer.pack(lookups, training=mode != "inference")
+        cores = session.packer.pack(self._deduplicated(terms), training=mode != "inference")
         session.queues[ordinal].append(self._to_device(cores, session.generation))
 
     def receive_data(self) -> Any:

@@ -11,7 +11,6 @@ import numpy as np
 
 from opspec.runtimes.embedding_engine import batches
 from opspec.runtimes.embedding_engine.config import Config
-from opspec.runtimes.embedding_engine.data import Lookup
 from opspec.runtimes.embedding_engine.engine import Engine
 
 # From a kernel, the caller's frame is past `Call.run` and the binding.
@@ -25,11 +24,11 @@ def configure_tpu_embedding(engine: Engine, config: Any) -> None:
     engine.configure(config)
 
 
-def _enqueue(engine: Engine, lookups: Sequence[Lookup], mode: str, ordinal: int) -> None:
+def _enqueue(engine: Engine, terms: Sequence[batches.Terms], mode: str, ordinal: int) -> None:
     if mode == "training":
         message = 'a TPU refuses mode_override="training"; pass "train"'
         warnings.warn(message, stacklevel=_CALLER + 1)
-    engine.enqueue(lookups, engine.config.mode if mode == "unspecified" else mode, ordinal)
+    engine.enqueue(terms, engine.config.mode if mode == "unspecified" else mode, ordinal)
 
 
 def _by_input(*lists: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
@@ -56,8 +55,8 @@ def _enqueue_by_table(
             tensors, table_ids, lengths, num_features, strict=True
         )
     ]
-    lookups = batches.deduplicate(engine.config, inputs, combiners, bool(engine.config.features))
-    _enqueue(engine, lookups, mode, ordinal)
+    terms = batches.terms_by_table(engine.config, inputs, combiners, bool(engine.config.features))
+    _enqueue(engine, terms, mode, ordinal)
 
 
 def enqueue_tpu_embedding_arbitrary_tensor_batch(
@@ -71,8 +70,8 @@ def enqueue_tpu_embedding_arbitrary_tensor_batch(
 ) -> None:
     config, tensors = engine.config, _by_input(places, embedding_indices, aggregation_weights)
     inputs = [batches.of_any_form(o, *t) for o, t in zip(config.outputs, tensors, strict=True)]
-    lookups = batches.deduplicate(config, inputs, combiners, by_output=True)
-    _enqueue(engine, lookups, mode, ordinal)
+    terms = batches.terms_by_table(config, inputs, combiners, by_output=True)
+    _enqueue(engine, terms, mode, ordinal)
 
 
 def enqueue_tpu_embedding_integer_batch(

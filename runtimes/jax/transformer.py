@@ -48,10 +48,11 @@ def _targets(labels: Array, ignore_index: int, valid: Array | None) -> Array:
 
 
 def _losses(logits: Array, targets: Array) -> Array:
-    shifted = logits - lax.stop_gradient(logits.max(-1, keepdims=True))
-    is_own = lax.broadcasted_iota(np.int32, logits.shape, logits.ndim - 1) == targets[..., None] - 1
-    loss = jnp.log(jnp.exp(shifted).sum(-1)) - jnp.where(is_own, shifted, 0).sum(-1)
-    return jnp.where(targets > 0, loss, 0)
+    counts, peak = targets > 0, lax.stop_gradient(logits.max(-1))
+    # From a row that does not count, the gradient could carry a NaN.
+    weights = jnp.exp(jnp.where(counts[..., None], logits - peak[..., None], 0))
+    own = jnp.take_along_axis(logits, jnp.maximum(targets - 1, 0)[..., None], -1, mode="clip")
+    return jnp.where(counts, jnp.log(weights.sum(-1)) - (own[..., 0] - peak), 0)
 
 
 def _counted(rows: Array, targets: Array) -> Array:
@@ -64,7 +65,7 @@ def cross_entropy(
     logits: Array, labels: Array, ignore_index: int, label_in_range: Array | None
 ) -> Array:
     targets = _targets(labels, ignore_index, label_in_range)
-    return _or_nan(label_in_range, _losses(_counted(logits, targets), targets)).astype(logits.dtype)
+    return _or_nan(label_in_range, _losses(_widened(logits), targets)).astype(logits.dtype)
 
 
 @jitted("ignore_index")

@@ -2,16 +2,41 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from opspec.backend import Adapter, Mode
+from opspec.runtimes.numpy._acceleration import LEAST_IDS, loops_for
+
+_WITH_LOOPS = """from opspec.runtimes.numpy._acceleration import LEAST_IDS
+
+LEAST_IDS.set(0)
+prepare = lambda program: program.function
+to_native = lambda array, variable: array
+to_numpy = np.asarray
+"""
 
 
 class NumPyAdapter(Adapter):
     def versions(self) -> dict[str, str]:
         return {"numpy": np.__version__}
+
+    @contextlib.contextmanager
+    def context(self, mode: Mode) -> Iterator[None]:
+        token = LEAST_IDS.set(0 if mode.requires else math.inf)
+        try:
+            if mode.requires and not loops_for(0):
+                raise RuntimeError("Numba is installed, but its loops cannot be loaded")
+            yield
+        finally:
+            LEAST_IDS.reset(token)
+
+    def definitions(self, mode: Mode) -> str | None:
+        return _WITH_LOOPS if mode.requires else None
 
     def to_native(self, array: Any, mode: Mode, variable: bool) -> Any:
         return array

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opspec.runtimes.embedding_engine.partitioning import locate
+from opspec.runtimes.numpy._acceleration import loops_for
 from opspec.runtimes.numpy.support import Tensor
 
 # Rows are fetched shard by shard and then put in order, so few at a time that they stay in the cache.
@@ -31,12 +32,17 @@ def take_rows(table: Tensor, ids: Tensor, out: Tensor | None = None) -> Tensor:
 
 def put_rows(table: Tensor, ids: Tensor, rows: Tensor) -> None:
     """For contiguous matrices. NumPy assigns single elements faster than rows, however large they are."""
+    if loops := loops_for(len(ids)):
+        loops.put_rows(table, ids, rows)
+        return
     row = np.dtype((np.void, table.strides[0]))
     table.view(row)[:, 0][ids] = rows.view(row)[:, 0]
 
 
 def take_sharded(shards: Sequence[Tensor], ids: Tensor, strategy: str) -> Tensor:
     count = len(shards)
+    if all(shard.flags.c_contiguous for shard in shards) and (loops := loops_for(ids.size)):
+        return loops.take_rows(shards, ids, strategy)
     if count == 1:
         return take_rows(shards[0], ids)
     rows = sum(map(len, shards))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opspec.runtimes.numpy._acceleration import loops_for
 from opspec.runtimes.numpy._rows import sparse, take_sharded
 from opspec.runtimes.numpy.support import Tensor
 
@@ -67,16 +68,18 @@ def _weighted_sums(matrix: Tensor, rows: Tensor, row_splits: Tensor, weights: Te
 def _combine(
     params: Sequence[Tensor], ids: Tensor, row_splits: Tensor, weights: Tensor, combiner: str
 ) -> Tensor:
-    table, positions = params[0], np.arange(len(ids))
+    table = params[0]
     # The product reads a table in place only if it need not convert it.
     if len(params) > 1 or table.dtype != weights.dtype or not table.flags.c_contiguous:
-        table, ids = take_sharded(params, ids, "mod"), positions
+        table, ids = take_sharded(params, ids, "mod"), np.arange(len(ids))
     matrix = table.reshape(len(table), math.prod(table.shape[1:])).astype(weights.dtype, copy=False)
+    if loops := loops_for(len(ids)):
+        return loops.combined(matrix, ids, row_splits, weights, combiner)
     sums = _weighted_sums(matrix, ids, row_splits, weights)
     if combiner == "sum":
         return sums
     terms = weights if combiner == "sqrtn" else np.ones_like(weights)
-    totals = _weighted_sums(terms[:, None], positions, row_splits, weights)
+    totals = _weighted_sums(terms[:, None], np.arange(len(ids)), row_splits, weights)
     return np.where(totals == 0, 0, sums / (np.sqrt(totals) if combiner == "sqrtn" else totals))
 
 
@@ -95,6 +98,6 @@ def embedding_lookup_ragged(
     dtype, row = params[0].dtype, params[0].shape[1:]
     wide = np.promote_types(dtype, "float32")
     with np.errstate(all="ignore"):
-        weights = np.ones(len(ids), wide) if weights is None else weights.astype(wide)
+        weights = np.ones(len(ids), wide) if weights is None else weights.astype(wide, copy=False)
         combined = _combine(params, ids, row_splits, weights, combiner)
         return combined.astype(dtype, copy=False).reshape(len(combined), *row)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from opspec.runtimes.embedding_engine.core import (
     filled_tables,
 )
 from opspec.runtimes.embedding_engine.data import PADDING, Lookup
-from opspec.runtimes.numpy._rows import sparse, take_rows
+from opspec.runtimes.numpy._acceleration import each, loops_for
+from opspec.runtimes.numpy._rows import sparse, take_sharded
 from opspec.runtimes.numpy.support import Tensor
 
 __all__ = ["activations", "initial_tables", "updated_rows"]
@@ -37,27 +38,48 @@ class _NumPyCore(Core):
         ids, terms = (np.count_nonzero(part != PADDING) for part in lookup[:2])
         return Lookup(lookup.ids[:ids], *(part[:terms] for part in lookup[1:]))
 
+    def by_table(
+        self, function: Callable[[int], Any], numbers: Iterable[int], config: Config
+    ) -> list[Any]:
+        return each(function, numbers, max(config.activation_rows))
+
     def over_all_rows(self, lookup: Lookup, rows: int) -> Lookup:
         ids = np.arange(rows, dtype=np.uint32)
         return lookup._replace(ids=ids, places=lookup.ids[lookup.places])
 
     def take(self, table: Tensor, ids: Tensor) -> Tensor:
-        return take_rows(table, ids)
+        _check_rows(ids, len(table))
+        return take_sharded([table], ids, "mod")
 
     def combine(self, lookup: Lookup, embeddings: Tensor, size: int) -> Any:
-        return sparse().csc_array(_compressed(lookup, size), (size, len(embeddings))) @ embeddings
+        _check_terms(lookup, size)
+        if loops := loops_for(len(lookup.rows)):
+            return loops.weighted_sums(embeddings, lookup.places, lookup.weights, lookup.rows, size)
+        return sparse().csc_array(_compressed(lookup), (size, len(embeddings))) @ embeddings
 
     def spread(self, lookup: Lookup, gradient: Tensor) -> Any:
-        shape = len(lookup.ids), len(gradient)
-        return sparse().csr_array(_compressed(lookup, len(gradient)), shape) @ gradient
+        _check_terms(lookup, len(gradient))
+        if loops := loops_for(len(lookup.rows)):
+            return loops.weighted_sums(
+                gradient, lookup.rows, lookup.weights, lookup.places, len(lookup.ids)
+            )
+        return sparse().csr_array(_compressed(lookup), (len(lookup.ids), len(gradient))) @ gradient
 
 
-def _compressed(lookup: Lookup, size: int) -> tuple[Tensor, Tensor, Tensor]:
+def _check_rows(indices: Tensor, rows: int) -> None:
+    """Loops and sparse products trust their indices, and data from merge_dedup_data may hold anything."""
+    if len(indices) and indices.max() >= rows:
+        raise ValueError("the deduplication data names a row that is not there")
+
+
+def _check_terms(lookup: Lookup, size: int) -> None:
+    _check_rows(lookup.places, len(lookup.ids))
+    _check_rows(lookup.rows, size)
+
+
+def _compressed(lookup: Lookup) -> tuple[Tensor, Tensor, Tensor]:
     """A matrix compressed by place, which the terms are sorted for. A COO product would take 0 * inf for 0."""
     ids, places, rows, weights = lookup
-    # The product trusts its indices, and data from merge_dedup_data may hold anything.
-    if len(places) and (places.max() >= len(ids) or rows.max() >= size):
-        raise ValueError("the deduplication data names a row that is not there")
     starts = np.bincount(places + 1, minlength=len(ids) + 1).cumsum(dtype=np.int32)
     return weights, rows.view(np.int32), starts
 

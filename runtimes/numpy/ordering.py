@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec.runtimes.numpy._acceleration import loops_for
 from opspec.runtimes.numpy._first_seen import distinct, distinct_if_dense, first_positions
 from opspec.runtimes.numpy._order_keys import order_keys
 from opspec.runtimes.numpy.support import Tensor
@@ -21,7 +22,8 @@ def _distinct(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def unique(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    y, idx = distinct_if_dense(x) or _distinct(x)
+    loops = loops_for(len(x)) if len(x) and x.dtype in (np.int32, np.int64) else None
+    y, idx = loops.distinct(x) if loops else distinct_if_dense(x) or _distinct(x)
     return y, idx, np.asarray(idx.max(initial=-1) + 1)
 
 

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from opspec.runtimes.common.literals import Array
+from opspec.runtimes.embedding_engine.batches import Terms
 from opspec.runtimes.embedding_engine.config import Config
 from opspec.runtimes.embedding_engine.core import Tables
-from opspec.runtimes.embedding_engine.data import DeduplicationData
+from opspec.runtimes.embedding_engine.data import DeduplicationData, Lookup
 from opspec.runtimes.embedding_engine.engine import Engine
 from opspec.runtimes.embedding_engine.engine import core as core
 from opspec.runtimes.embedding_engine.engine import embedding_cores as embedding_cores
 from opspec.runtimes.embedding_engine.engine import queue_limit as queue_limit
 from opspec.runtimes.embedding_engine.kernels import *  # noqa: F403
 from opspec.runtimes.embedding_engine.tuple_masks import FLOAT, INTEGER, cut, of_kind
+from opspec.runtimes.numpy._acceleration import loops_for
 from opspec.runtimes.numpy._rows import put_rows
 from opspec.runtimes.numpy.engine import CORE, initial_tables
 from opspec.runtimes.numpy.support import Tensor
@@ -38,9 +40,17 @@ class NumPyEngine(Engine):
     ) -> None:
         with np.errstate(all="ignore"):
             updates = CORE.updated_rows(config, tables, data, gradients, learning_rates)
-        for number, (ids, values) in updates.items():
-            for array, rows in zip(tables[number], values, strict=True):
-                put_rows(array, ids, rows)
+
+        def write(number: int) -> None:
+            for array, rows in zip(tables[number], updates[number].values, strict=True):
+                put_rows(array, updates[number].ids, rows)
+
+        CORE.by_table(write, updates, config)
+
+    def _deduplicated(self, terms: Sequence[Terms]) -> list[Lookup]:
+        if loops := loops_for(max(len(each.ids) for each in terms)):
+            return [Lookup(*lists) for lists in loops.each(lambda each: loops.by_id(*each), terms)]
+        return super()._deduplicated(terms)
 
     def _read(self, arrays: Sequence[Any], ids: range) -> Sequence[Any]:
         return [array[ids.start : ids.stop : ids.step].copy() for array in arrays]

@@ -43,9 +43,9 @@ def _peak(x: Any, axis: int) -> Any:
 def softmax(x: Any, axis: int) -> Any:
     # With oneDNN, `tf.nn.softmax([1, nan])` is `[0, nan]`. Here a NaN reaches its row by the sum.
     shape, axis = sizes(x), axis % x.shape.rank
-    wide = tf.reshape(
-        _widened(x), [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
-    )
+    # XLA is twenty times slower with a last axis of size 1.
+    inner = [math.prod(shape[axis + 1 :])] * (axis + 1 < len(shape))
+    wide = tf.reshape(_widened(x), [math.prod(shape[:axis]), shape[axis], *inner])
     weights = tf.exp(wide - _peak(wide, 1))
     return _like(weights / tf.reduce_sum(weights, 1, keepdims=True), x)
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from opspec.runtimes.torch._tracing import is_recording, may_be_differentiated
+from opspec.runtimes.torch._tracing import is_eager, is_recording, may_be_differentiated
 
 
 def _peak(values: Tensor, axis: int) -> Tensor:
@@ -85,10 +85,9 @@ def _loss(logits: Tensor, live: Tensor, classes: Tensor, lengths: Tensor) -> Ten
     return _loss_from(totals, lengths, emitted)
 
 
-def _slopes(logits: Tensor, live: Tensor, classes: Tensor, lengths: Tensor) -> Tensor:
-    """Return the derivative of each example's loss by its logits. This has derivatives too."""
-    if logits.numel() == 0:
-        return logits.clone(memory_format=torch.contiguous_format)
+def _loss_and_slopes(
+    logits: Tensor, live: Tensor, classes: Tensor, lengths: Tensor
+) -> tuple[Tensor, Tensor]:
     batch, labels = classes.shape[0], classes[:, 1:]
     probabilities, emitted = _emissions(logits, live, classes, lengths)
     parts = emitted[..., :1], emitted[..., 1:]
@@ -109,9 +108,15 @@ def _slopes(logits: Tensor, live: Tensor, classes: Tensor, lengths: Tensor) -> T
     shares = shares / torch.where(total == 0, 1, total)
     slopes = probabilities.scatter_add(2, classes.expand(shares.shape), -shares)
     loss = _loss_from(totals[:batch], lengths, emitted)[:, None]
-    return torch.where(
-        loss.isnan(), math.nan, torch.where(loss == math.inf, 0, slopes)
-    ).contiguous()
+    slopes = torch.where(loss.isnan(), math.nan, torch.where(loss == math.inf, 0, slopes))
+    return loss[:, 0], slopes.contiguous()
+
+
+def _slopes(logits: Tensor, live: Tensor, classes: Tensor, lengths: Tensor) -> Tensor:
+    """Return the derivative of each example's loss by its logits. This has derivatives too."""
+    if logits.numel() == 0:
+        return logits.clone(memory_format=torch.contiguous_format)
+    return _loss_and_slopes(logits, live, classes, lengths)[1]
 
 
 # A graph holds each as one operator. Traced, the loop would be written out for every frame.
@@ -123,6 +128,27 @@ _slopes_operator.register_fake(lambda logits, *_: logits.new_empty(logits.shape)
 
 def _saved_slopes(ctx: Any) -> Tensor:
     return (_slopes_operator if is_recording() else _slopes)(*ctx.saved_tensors)
+
+
+def _pulled_back(slopes: Tensor, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+    # An infinite loss may get an infinite cotangent, and still has no gradient.
+    factors = torch.where((slopes == 0).all((0, 2)), 0, gradient)
+    return slopes * factors[:, None], None, None, None
+
+
+class _LossInOneSweep(torch.autograd.Function):
+    """Keeps the slopes from the forward pass. A sweep costs by its frames, hardly by its width."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+        loss, slopes = _loss_and_slopes(*inputs)
+        ctx.save_for_backward(slopes, *inputs)
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> Any:
+        slopes, *inputs = ctx.saved_tensors
+        return _pulled_back(_slopes(*inputs) if torch.is_grad_enabled() else slopes, gradient)
 
 
 class _Loss(torch.autograd.Function):
@@ -139,14 +165,7 @@ class _Loss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> Any:
-        slopes = _saved_slopes(ctx)
-        # An infinite loss may get an infinite cotangent, and still has no gradient.
-        return (
-            slopes * torch.where((slopes == 0).all((0, 2)), 0, gradient)[:, None],
-            None,
-            None,
-            None,
-        )
+        return _pulled_back(_saved_slopes(ctx), gradient)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
@@ -154,4 +173,8 @@ class _Loss(torch.autograd.Function):
 
 
 _loss_operator.register_autograd(_Loss.backward, setup_context=_Loss.setup_context)
-negative_log_likelihood = _Loss.apply
+
+
+def negative_log_likelihood(logits: Tensor, *rest: Tensor) -> Tensor:
+    is_training = is_eager(logits, *rest) and may_be_differentiated(logits) and logits.numel()
+    return (_LossInOneSweep if is_training else _Loss).apply(logits, *rest)

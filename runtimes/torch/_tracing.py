@@ -39,6 +39,17 @@ def is_plain(tensor: torch.Tensor) -> bool:
     return not is_wrapped and forward_ad.unpack_dual(tensor).tangent is None
 
 
+def is_eager(*tensors: torch.Tensor | None) -> bool:
+    """Say whether a kernel may look at these tensors' values to choose a faster way, at no cost.
+
+    On another device than the CPU it would have to wait for them.
+    """
+    return not is_recording() and all(
+        each is None or (each.is_cpu and is_plain(each) and readable(each) is not None)
+        for each in tensors
+    )
+
+
 def may_be_differentiated(tensor: torch.Tensor) -> bool:
     """Say whether a kernel must take care of this tensor's derivatives, in either direction."""
     return tensor.is_floating_point() and (

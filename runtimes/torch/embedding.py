@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from opspec.runtimes.torch._dtypes import widened
 from opspec.runtimes.torch._rows import add_rows, along_rows, or_zero, take_rows, take_sharded
+from opspec.runtimes.torch._tracing import is_eager, may_be_differentiated
 
 
 def _clip_norms(rows: Tensor, max_norm: float) -> Tensor:
@@ -60,6 +62,30 @@ def _sequences(
     return take_sharded(params, take_rows(ids, places, inside), "mod", valid)
 
 
+def _fits_embedding_bag(
+    params: Sequence[Tensor], ids: Tensor, row_splits: Tensor, weights: Tensor | None
+) -> bool:
+    """Say whether PyTorch's own op will do. It has no second derivative, and rounds half precision early."""
+    table = params[0]
+    return (
+        is_eager(table, ids, row_splits, weights)
+        and (len(params), table.ndim) == (1, 2)
+        and table.itemsize >= 4
+        and 0 not in (table.numel(), ids.numel())
+        and not any(may_be_differentiated(x) for x in (table, weights) if x is not None)
+    )
+
+
+def _owners(row_splits: Tensor, count: int) -> Tensor:
+    """Return each id's sample: the number of samples that end at or before it. There is a spare one."""
+    ends = row_splits[1:].clamp(0, count)
+    return add_rows(ends.new_zeros(count + 1), ends, torch.ones_like(ends)).cumsum(0)[:-1]
+
+
+def _by_sample(terms: Tensor, owners: Tensor, row_splits: Tensor) -> Tensor:
+    return add_rows(terms.new_zeros((row_splits.shape[0], *terms.shape[1:])), owners, terms)[:-1]
+
+
 def embedding_lookup_ragged(
     params: Sequence[Tensor],
     ids: Tensor,
@@ -73,20 +99,34 @@ def embedding_lookup_ragged(
     row_splits = row_splits.long()
     if max_sequence_length != 0:
         return _sequences(params, ids, row_splits, max_sequence_length, id_in_range)
-    count, splits = ids.shape[0], row_splits.shape[0]
-    # An id's sample is the number of samples that end at or before it. There is one spare sample.
-    ends = row_splits[1:].clamp(0, count)
-    owners = add_rows(ends.new_zeros(count + 1), ends, torch.ones_like(ends)).cumsum(0)[:-1]
-    rows = take_sharded(params, ids, "mod", id_in_range, widen=True)
     weights = None if weights is None else widened(weights)
-    terms = rows if weights is None else rows * along_rows(weights, rows)
-    sums = add_rows(terms.new_zeros((splits, *terms.shape[1:])), owners, terms)[:-1]
+    is_bag = id_in_range is None and _fits_embedding_bag(params, ids, row_splits, weights)
+    if is_bag:
+        sums = embedding_bag(
+            ids.contiguous(),
+            params[0],
+            row_splits.to(ids.dtype),
+            mode="sum",
+            per_sample_weights=weights,
+            include_last_offset=True,
+        )
+    else:
+        rows = take_sharded(params, ids, "mod", id_in_range, widen=True)
+        owners = _owners(row_splits, ids.shape[0])
+        sums = _by_sample(
+            rows if weights is None else rows * along_rows(weights, rows), owners, row_splits
+        )
     if combiner != "sum":
         if weights is None:
             totals = (row_splits[1:] - row_splits[:-1]).to(sums.dtype)
         else:
             parts = weights * weights if combiner == "sqrtn" else weights
-            totals = add_rows(parts.new_zeros(splits), owners, parts)[:-1]
+            totals = (
+                torch.segment_reduce(parts, "sum", offsets=row_splits)
+                if is_bag
+                else _by_sample(parts, owners, row_splits)
+            )
         divisors = along_rows(torch.where(totals == 0, 1, totals), sums)
-        sums = or_zero(sums, totals != 0) / (divisors.sqrt() if combiner == "sqrtn" else divisors)
+        sums = sums if is_bag and totals.all() else or_zero(sums, totals != 0)
+        sums = sums / (divisors.sqrt() if combiner == "sqrtn" else divisors)
     return sums.to(params[0].dtype)

@@ -11,6 +11,7 @@ from opspec import errors
 from opspec.runtimes.torch._dtypes import signed, widened
 from opspec.runtimes.torch._rows import add_rows, along_rows, or_zero, take_rows
 from opspec.runtimes.torch._sparse import wants_sparse_gradient
+from opspec.runtimes.torch._tracing import is_eager
 
 
 def _as_rows(tensor: Tensor, axes: int) -> Tensor:
@@ -86,12 +87,23 @@ def scatter_nd_update(
     last = places.new_zeros(old.shape[0] + 1).scatter_reduce(
         0, or_zero(places, valid).flatten(), or_zero(turns, valid).flatten(), "amax"
     )[:-1]
-    written = torch.where(along_rows(last > 0, old), take_rows(new, last - 1, last > 0), old)
+    if valid is None and is_eager(tensor, indices, updates):
+        targets = places.flatten()
+        if not (is_last := last[targets] == turns.flatten()).all():
+            targets, new = targets[is_last], new[is_last]
+        written = old.index_copy(0, targets, new)
+    else:
+        written = torch.where(along_rows(last > 0, old), take_rows(new, last - 1, last > 0), old)
     return written.to(tensor.dtype).reshape(tensor.shape)
 
 
 def one_hot(indices: Tensor, depth: int, axis: int, dtype: str) -> Tensor:
     # A uint64 past the signed range becomes negative, and so matches nothing, as it should.
+    if is_eager(indices) and depth and not dtype.startswith("uint"):
+        places = indices.long().unsqueeze(axis)
+        shape = (*indices.shape[:axis], depth, *indices.shape[axis:])
+        ones = ((places >= 0) & (places < depth)).to(getattr(torch, dtype))
+        return ones.new_zeros(shape).scatter_(axis, places.clamp(0, depth - 1), ones)
     positions = torch.arange(depth, device=indices.device)
     hot = indices.long().unsqueeze(axis) == positions[(..., *[None] * (indices.ndim - axis))]
     return hot.to(getattr(torch, dtype))

@@ -9,15 +9,17 @@ from torch import Tensor
 
 from opspec.runtimes.torch._dtypes import order_keys, widened
 from opspec.runtimes.torch._rows import add_rows, along_rows, or_zero
-from opspec.runtimes.torch._tracing import may_be_differentiated
+from opspec.runtimes.torch._tracing import is_eager, may_be_differentiated
 
 
 def _flat(
     data: Tensor, segment_ids: Tensor, num_segments: int, valid: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """Return the rows and their ids in one axis. A dropped row goes to one more segment."""
-    kept = segment_ids >= 0 if valid is None else (segment_ids >= 0) & valid
-    ids = torch.where(kept, segment_ids.long(), num_segments).flatten()
+    ids = segment_ids.long().flatten()
+    if valid is not None or not (is_eager(ids) and ids.numel() and ids.min() >= 0):
+        kept = ids >= 0 if valid is None else (ids >= 0) & valid.flatten()
+        ids = torch.where(kept, ids, num_segments)
     return data.reshape((ids.shape[0], *data.shape[segment_ids.ndim :])), ids
 
 
@@ -87,5 +89,7 @@ def segment_min(
 def bincount(
     arr: Tensor, size: int, weights: Tensor | None, value_in_range: Tensor | None
 ) -> Tensor:
+    if weights is None and value_in_range is None and is_eager(arr):
+        return torch.bincount(arr.flatten(), minlength=size).int()
     terms = torch.ones_like(arr, dtype=torch.int32) if weights is None else weights
     return segment_sum(terms, arr, size, value_in_range)

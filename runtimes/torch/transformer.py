@@ -15,7 +15,7 @@ from opspec.runtimes.torch._dtypes import accumulator, widened
 from opspec.runtimes.torch._linear_loss import linear_loss
 from opspec.runtimes.torch._products import precise
 from opspec.runtimes.torch._rows import along_rows, or_zero
-from opspec.runtimes.torch._tracing import is_recording, readable
+from opspec.runtimes.torch._tracing import is_eager, is_recording, readable
 
 
 def _or_nan(x: Tensor, valid: Tensor | None) -> Tensor:
@@ -39,9 +39,11 @@ def cross_entropy(
     logits: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
 ) -> Tensor:
     targets = _targets(labels, ignore_index, label_in_range)
-    # From a row that does not count, the gradient could carry a NaN.
-    counted = or_zero(widened(logits), targets >= 0)
-    own = counted.log_softmax(-1).gather(-1, targets.clamp(min=0)[..., None])[..., 0]
+    logs = widened(logits).log_softmax(-1) if is_eager(logits, labels) else None
+    # From a row that does not count, the gradient could carry a NaN. Such a row is NaN throughout.
+    if logs is None or logs[..., 0].isnan().any():
+        logs = or_zero(widened(logits), targets >= 0).log_softmax(-1)
+    own = logs.gather(-1, targets.clamp(min=0)[..., None])[..., 0]
     return _or_nan(or_zero(-own, targets >= 0), label_in_range).to(logits.dtype)
 
 
@@ -49,7 +51,13 @@ def linear_cross_entropy(
     x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
 ) -> Tensor:
     targets = _targets(labels, ignore_index, label_in_range)
-    loss = linear_loss(or_zero(precise(x), targets >= 0), precise(weight), targets)
+    rows, matrix = or_zero(precise(x), targets >= 0), precise(weight)
+    if is_eager(x, weight, labels) and len(x) <= common.token_block(*weight.shape):
+        loss = cross_entropy(
+            rows @ matrix.T, targets, -1, None
+        )  # One block need not be made twice.
+    else:
+        loss = linear_loss(rows, matrix, targets)
     return _or_nan(loss, label_in_range).to(x.dtype)
 
 

@@ -60,6 +60,9 @@ class Mode:
     #: How the porting guide runs `{call}`, which reads the variables `{tensors}`: imports, any statements,
     #: and an expression. A gradient mode's gives that of `{call} * cotangent` by the variable `{source}`.
     audit_code: str = "{call}"
+    #: For a built-in backend: the only ops of opspec's own that have the mode, and a module that it needs.
+    only_for: tuple[str, ...] = ()
+    requires: str | None = None
     #: What the scoreboard says that the mode does.
     summary: str = ""
 

@@ -78,19 +78,19 @@ WORKLOADS: dict[str, tuple[Callable[[Variant], list[Any]], Function, str, Functi
     ),
     "segment_sum": (
         _segments,
-        lambda *x: ops.segment_sum(*x, _SEGMENTS),
+        lambda x, ids: ops.segment_sum(x, ids, _SEGMENTS),
         "index_add",
         lambda data, ids: data.new_zeros(_SEGMENTS, _WIDTH).index_add_(0, ids, data),
     ),
     "segment_mean": (
         _segments,
-        lambda *x: ops.segment_mean(*x, _SEGMENTS),
+        lambda x, ids: ops.segment_mean(x, ids, _SEGMENTS),
         "scatter_reduce",
         _scattered("mean", 0),
     ),
     "segment_max": (
         _segments,
-        lambda *x: ops.segment_max(*x, _SEGMENTS),
+        lambda x, ids: ops.segment_max(x, ids, _SEGMENTS),
         "scatter_reduce",
         _scattered("amax", -np.inf),
     ),

@@ -16,7 +16,7 @@ from torch.nn import functional
 import opspec.jax
 import opspec.tensorflow
 import opspec.torch
-from benchmarks.forms import on_jax, on_tensorflow, on_torch
+from benchmarks.forms import Candidates, on_jax, on_tensorflow, on_torch
 from benchmarks.inputs import Variant
 from benchmarks.measuring import ROTATION, WITHIN_A_FIFTH, Contest, Target
 
@@ -32,7 +32,7 @@ def _inputs(variant: Variant, op: str) -> list[Any]:
 
     batch, labels = variant.sized(10), variant.ids(_VOCABULARY, variant.sized(200))
     tokens, heads = batch * _LENGTH, (batch, _LENGTH, _HEADS, _DIM)
-    shapes = {
+    shapes: dict[str, list[tuple[int, ...]]] = {
         "softmax": [(batch * _HEADS, _LENGTH, _LENGTH)],
         "cross_entropy": [(len(labels), _VOCABULARY)],
         "linear_cross_entropy": [(len(labels), _WIDTH), (_VOCABULARY, _WIDTH)],
@@ -161,22 +161,20 @@ def with_gradients(variant: Variant, op: str) -> Contest:
     # These inputs are far larger than any cache, so one set of them will do.
     inputs = [_inputs(variant, op)] * ROTATION
     count = 1 if op == "rope" else sum(x.dtype == np.float32 for x in inputs[0])
-    forms = {
+    # XLA would compile TensorFlow's split again for each set of sizes.
+    in_graphs = functools.partial(on_tensorflow, without_xla=["TF's own"] * (op == "ragged_dot"))
+    forms: dict[str, tuple[Any, Function, Function]] = {
         "PyTorch": (opspec.torch, on_torch, with_autograd),
         "JAX": (opspec.jax, on_jax, with_vjp),
-        "TF": (opspec.tensorflow, on_tensorflow, with_tape),
+        "TF": (opspec.tensorflow, in_graphs, with_tape),
     }
-    candidates, targets = {}, []
+    candidates: Candidates = {}
     for (title, (module, form, differentiated)), peer in zip(forms.items(), PEERS[op], strict=True):
         functions = {f"opspec {title}": ours(module, op), f"{title}'s own": peer}
-        given = {name: differentiated(function, count) for name, function in functions.items()}
-        is_ragged = (
-            form is on_tensorflow and op == "ragged_dot"
-        )  # XLA would compile for each split.
-        candidates |= (
-            on_tensorflow(inputs, given, [f"{title}'s own"]) if is_ragged else form(inputs, given)
-        )  # type: ignore[operator]
-        targets.append(Target(*functions, WITHIN_A_FIFTH))  # type: ignore[arg-type, call-arg]
+        candidates |= form(
+            inputs, {name: differentiated(f, count) for name, f in functions.items()}
+        )
+    targets = [Target(f"opspec {title}", f"{title}'s own", WITHIN_A_FIFTH) for title in forms]
     return Contest(
         candidates,
         targets,

@@ -112,7 +112,10 @@ def embedding_lookup_ragged(variant: Variant) -> Contest:
     ]
     peer = {"tf.nn.embedding_lookup_sparse": tensorflows}
     candidates = _everywhere("embedding_lookup_ragged", inputs, {}, {}, peer, without_xla=True)
-    eager = {"opspec PyTorch": opspec.torch.embedding_lookup_ragged, "torch embedding_bag": torchs}
+    eager: Peers = {
+        "opspec PyTorch": opspec.torch.embedding_lookup_ragged,
+        "torch embedding_bag": torchs,
+    }
     targets = [
         Target("opspec Numba", "torch", 0.67),
         Target("opspec PyTorch", "torch", WITHIN_A_FIFTH),

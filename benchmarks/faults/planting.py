@@ -65,7 +65,7 @@ def _function_class() -> Any:
 
     from opspec.runtimes.torch._arrays import from_numpy, to_numpy
 
-    class InNumPy(torch.autograd.Function):
+    class InNumPy(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(ctx: Any, function: Any, *arguments: Any) -> Any:
             given = [to_numpy(each) if torch.is_tensor(each) else each for each in arguments]

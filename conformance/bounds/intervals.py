@@ -23,10 +23,6 @@ def is_open(low: Array, high: Array) -> Array:
     return np.asarray((low == -np.inf) & (high == np.inf))
 
 
-def is_point(low: Array, high: Array) -> Array:
-    return np.asarray(~(low < high))
-
-
 def is_finite(low: Array, high: Array) -> Array:
     return np.asarray(np.isfinite(low) & np.isfinite(high))
 

@@ -119,7 +119,7 @@ class _Mutation:
                 trials,
                 key=lambda n: (
                     -self._kills[n],
-                    self._trials[n][1].size > ORDINARY_ELEMENTS,
+                    self._trials[n][2].size > ORDINARY_ELEMENTS,
                     n * 7919 % 10007,
                 ),
             )

@@ -1980,7 +1980,7 @@ def enqueue_tpu_embedding_sparse_tensor_batch(
                 )
         samples = tuple(feature_rows[k] // max(lengths[k], 1) if len(features) > 0 else _queries.batch_size(setup) * repeats[k] for k in range(inputs))
         for i in range(inputs):
-            if not (index_count[i] == id_count[i] or (index_count[i] == 0 and id_count[i] == samples[i])):
+            if not (index_count[i] == id_count[i] or index_count[i] == 0 and id_count[i] == samples[i]):
                 raise _call.error(
                     ShapeError, "index-per-id",
                     "input {} has {} indices and {} ids; it needs an index for each id, or else "

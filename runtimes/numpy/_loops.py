@@ -57,7 +57,7 @@ def _prefetch_row(address: int, size: int) -> None:
 
 def _read_only(array: Tensor, dtype: Any = None) -> Tensor:
     """Return a contiguous view. Numba compiles again for each combination of writable arguments."""
-    view = np.require(array, dtype, "CA").view(np.ndarray)
+    view = np.require(array, dtype, ["C", "A"]).view(np.ndarray)
     view.flags.writeable = False
     return view
 

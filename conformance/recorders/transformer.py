@@ -57,6 +57,8 @@ def _recorder(
             yield from bench.sample(name, source, _COUNT, lambda c: _is_ordinary(c) and where(c))
             for number, arguments in enumerate(more, 1):
                 yield Recording(f"{name}, written {number}", source, arguments)
+            if name == "torch":
+                yield Recording("torch, refused", source, _REFUSED[op])
 
     return record
 
@@ -64,6 +66,26 @@ def _recorder(
 def _normal(**shapes: tuple[int, ...]) -> dict[str, Any]:
     rng = np.random.RandomState(0)
     return {name: rng.standard_normal(s).round(2).astype(np.float32) for name, s in shapes.items()}
+
+
+#: For each op, a call that PyTorch refuses too.
+_REFUSED = {
+    "softmax": _normal(x=(2,)) | {"axis": 1},
+    "cross_entropy": _normal(logits=(1, 2)) | {"labels": np.array([2])},
+    "linear_cross_entropy": _normal(x=(1, 2), weight=(2, 2)) | {"labels": np.array([2])},
+    "layer_norm": _normal(x=(1, 2), scale=(3,), bias=(3,)),
+    "rms_norm": _normal(x=(1, 2), scale=(3,)),
+    "gelu": {"x": np.array([1j], np.complex64)},
+    "swiglu": _normal(gate=(2,), up=(3,)),
+    "rope": _normal(x=(1, 2, 1, 2), cos=(1, 3, 1), sin=(1, 3, 1)),
+    "attention": _normal(query=(1, 1, 1, 2), key=(1, 1, 1, 3), value=(1, 1, 1, 3)),
+    "paged_attention": _normal(query=(1, 1, 2), key_pages=(1, 1, 1, 2), value_pages=(1, 1, 1, 2))
+    | {"page_table": np.array([[1]]), "lengths": np.array([1])},
+    "matmul": _normal(a=(1, 2), b=(3, 1)),
+    "ragged_dot": _normal(lhs=(2, 1), rhs=(1, 1, 1)) | {"group_sizes": np.array([3])},
+    "quantize": _normal(x=(3,)) | {"block": 2},
+    "dequantize": _normal(scales=(2,)) | {"values": np.ones(3, np.int8)},
+}
 
 
 def _long_labels(function: Function) -> Function:

@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := $(addprefix generated/,numpy jax tensorflow torch shapes)
+BASIC_MODES := eager numba grad jit vmap checked export eager-x64 jit-x64 grad-x64 tpu-lowering sharded \
+	sharded-grad graph graph-dynamic xla xla-dynamic data graph-grad xla-grad
 
 # TensorFlow imports three times faster with its bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
@@ -14,9 +16,10 @@ run: $(VENV)/ready ## Regenerate the bindings and run the suite on NumPy, JAX an
 
 test: lint type pytest tpu-if-offered suite torch ## Lint, types, the tests, the TPU's compiler and the suite.
 
-# It shares the cores with the other targets, so a call may take longer.
+# It shares the cores with the other targets, so a call may take longer. To end within 25 minutes,
+# it leaves the optional modes to `make run` and `make matrix`.
 suite: $(VENV)/ready
-	$(BIN)/opspec conform --timeout 300 --json build/report.json
+	$(BIN)/opspec conform --timeout 300 $(addprefix --mode ,$(BASIC_MODES)) --json build/report.json
 	$(BIN)/pytest -q tests/suite
 
 pytest: $(VENV)/ready

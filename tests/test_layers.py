@@ -15,7 +15,8 @@ FRAMEWORKS = r"jax|tensorflow|scipy|torch"
 FORBIDDEN = {
     "src/opspec/_base": rf"numpy|{FRAMEWORKS}|opspec\.(?!_base|backend|__version__|runtimes\.\w+\._description)",
     "codegen": rf"numpy|{FRAMEWORKS}|opspec\.(?!codegen|_base|backend)",
-    "generated": r"yaml|jinja2|opspec\.(?!runtimes|errors)",
+    # The engines' classes are exports, which are imported on first use.
+    "generated": r"yaml|jinja2|opspec\.(?!runtimes|errors|_engines)",
     "runtimes": r"opspec\.(codegen|conformance|_base\.(?!dtypes))",
     "runtimes/common": rf"{FRAMEWORKS}|opspec\.runtimes\.(?!common|embedding_engine)",
     "runtimes/embedding_engine": rf"{FRAMEWORKS}|opspec\.runtimes\.(?!common|embedding_engine)",

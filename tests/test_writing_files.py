@@ -28,6 +28,7 @@ def contents(folder):
         "conform --junit old",
     ],
 )
+@pytest.mark.slow
 def test_a_full_disk_changes_nothing(scratch, opspec, command):
     opspec("generate")
     scratch.write("old", "an earlier report")

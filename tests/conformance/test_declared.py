@@ -85,6 +85,7 @@ def test_only_a_function_that_says_so_may_overwrite_its_inputs(conform, scratch)
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_a_drafted_limitation_excuses_the_failures_and_goes_stale(conform, scratch, opspec):
     assert conform(NO_FLOATS.replace("LIMITATIONS", "")).status == 1
     draft = opspec("limitations", "report.json").out

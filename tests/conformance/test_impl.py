@@ -32,6 +32,7 @@ def conform(opspec, monkeypatch):
         for fault in FAULTY[op]
     ],
 )
+@pytest.mark.slow
 def test_generated_cases_alone_catch_a_faulty_version(own_function, op, fault):
     part = own_function(op, "numpy", f"implementations:{op}_{fault}")
     assert part.rows[0].passed

@@ -84,6 +84,7 @@ def test_every_optional_mode_has_a_planted_fault():
 
 
 @pytest.mark.parametrize(("backend", "mode"), FAULTS)
+@pytest.mark.slow
 def test_a_mode_catches_its_fault_and_the_script_repeats_it(own_function, output_of, backend, mode):
     basic = (
         "grad" if "grad" in mode or mode == "forward" else "jit" if backend == "jax" else "graph"

@@ -27,6 +27,7 @@ def test_there_are_enough():
 
 
 @pytest.mark.parametrize(("op", "seed"), RUNS)
+@pytest.mark.slow
 def test_each_fault_fails_and_its_twin_passes(own_function, project_with, op, seed):
     project = project_with(op)
     missed, refused = [], {}

@@ -234,6 +234,7 @@ def test_the_pytest_plugin_runs_the_same_cases(scratch, opspec):
     assert "rerun: opspec conform --op pick" in pytest_says("-k", "numpy and eager", "-x")
 
 
+@pytest.mark.slow
 def test_mutate_lists_the_faults_that_the_suite_misses(scratch, opspec):
     assert "0 survived" in opspec("mutate").out
     scratch.edit_kernel(RESULT, f"if ids.size > 10**9:\n        return x[ids + 1]\n    {RESULT}")

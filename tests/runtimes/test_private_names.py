@@ -48,6 +48,7 @@ CHECKS = {
 
 
 @pytest.mark.parametrize("backend", CHECKS)
+@pytest.mark.slow
 def test_without_any_private_name_the_ops_import_and_run(backend):
     renamed = f"""
         import pytest, {backend}

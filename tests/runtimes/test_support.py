@@ -215,7 +215,7 @@ def test_a_mask_is_refused_and_not_ignored(ops):
 @pytest.mark.parametrize("ids", [tf.ragged.constant([[0], [1, 2]]), tf.sparse.from_dense([[0, 1]])])
 def test_ragged_and_sparse_ids_are_told_where_to_go(ids):
     with pytest.raises(errors.ShapeError, match=r"row_splits .*to embedding_lookup_ragged"):
-        opspec.tensorflow.embedding_lookup(ROW, ids)
+        opspec.tensorflow.gather(ROW, ids)
 
 
 def test_none_for_weights_is_told_what_to_pass(ops):

@@ -161,6 +161,7 @@ def test_flax_shards_and_boxed_parameters_are_tables():
 
 
 @pytest.mark.parametrize("backend", ["jax", "tensorflow"])
+@pytest.mark.slow
 def test_a_keras_model_fits_its_table_and_keeps_an_errors_class(backend):
     code = f"""
         import keras

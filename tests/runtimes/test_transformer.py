@@ -70,6 +70,7 @@ def _on_tensorflow(function, inputs):
 
 
 @pytest.mark.parametrize("op", IN_BLOCKS)
+@pytest.mark.slow
 def test_blocks_keep_every_derivative_on_jax(op):
     function, inputs = IN_BLOCKS[op]
     run = functools.partial(_on_jax, functools.partial(function, opspec.jax))
@@ -78,6 +79,7 @@ def test_blocks_keep_every_derivative_on_jax(op):
 
 @pytest.mark.parametrize("in_graph", [False, True])
 @pytest.mark.parametrize("op", IN_BLOCKS)
+@pytest.mark.slow
 def test_blocks_keep_every_derivative_on_tensorflow(op, in_graph):
     function, inputs = IN_BLOCKS[op]
     run = functools.partial(_on_tensorflow, functools.partial(function, opspec.tensorflow))

@@ -53,6 +53,7 @@ def test_a_failure_gives_its_error_in_ulps_and_in_bounds(conform):
     assert "--intermediates" not in result.out
 
 
+@pytest.mark.slow
 def test_a_failure_that_storage_allows_says_so(conform):
     op = ("derived", "x * 0.1 * 0.3 * 0.7", "x * 0.1 * 0.3 * 0.7")
     result = conform(*op, dtypes="float16")
@@ -141,6 +142,7 @@ def test_a_wrong_accuracy_is_a_mistake_in_the_spec(conform, accuracy, said):
     assert result.status == 1 and said in result.out + result.err
 
 
+@pytest.mark.slow
 def test_float8_values_are_stored_and_scripted(conform, opspec):
     dtypes = "float8_e4m3fn, float8_e5m2"
     assert conform("derived", "x / 3", f"{WIDE} / 3", dtypes=dtypes).status == 0

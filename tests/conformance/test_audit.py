@@ -21,6 +21,7 @@ def cleaned(x, ids, scale=1, side="left"):
 """
 
 
+@pytest.mark.slow
 def test_differences_are_grouped_by_cause_and_fail_nothing(scratch, opspec):
     scratch.write("PACKAGE/natives/numpy.py", NATIVES)
     assert opspec("audit", "--json", "audit.json").status == 0

@@ -67,6 +67,7 @@ def test_a_failure_names_its_function_and_can_be_repeated_and_pinned(conform, sc
     assert "1 added" in opspec("golden", "pin", *failure.rerun.split()).out
 
 
+@pytest.mark.slow
 def test_only_a_function_that_says_so_may_overwrite_its_inputs(conform, scratch):
     source = """
     @implements("pick", "numpy", overwrites_inputs=SAID)

@@ -69,6 +69,7 @@ def gather(resource, indices, **attrs):
 """
 
 
+@pytest.mark.slow
 def test_a_wrong_gradient_is_caught(no_project, opspec):
     (no_project / "mine.py").write_text(WRONG_GRADIENT)
     result = opspec(

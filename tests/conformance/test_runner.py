@@ -100,6 +100,7 @@ def test_a_wrong_call_has_status_2(opspec, flags):
     assert (result.status, "error:" in result.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_failure_is_shrunk_and_can_be_rerun_repeated_and_pinned(scratch, opspec):
     scratch.edit_kernel("x[ids]", "x[ids.astype('uint8')]")
     result = opspec("conform", "--seed", 3, "--json", "report.json")
@@ -165,6 +166,7 @@ def limit(scratch, fields):
     )
 
 
+@pytest.mark.slow
 def test_a_known_limitation_is_run_and_excuses_only_what_it_matches(scratch, opspec):
     scratch.edit_kernel(RESULT, f"assert x.dtype != 'float32'\n    {RESULT}")
     limit(scratch, "dtype: float32, mode: eager, device: cpu, version: '>=2'")
@@ -195,6 +197,7 @@ def test_a_stale_limitation_fails_the_run(scratch, opspec, fields, message):
     assert f"limitations.yaml:3 {message}" in result.out
 
 
+@pytest.mark.slow
 def test_shards_merge_into_the_whole_run(scratch, opspec):
     opspec("conform", "--json", "whole.json")
     for number in (1, 2, 3):

@@ -157,6 +157,7 @@ np.savez(sys.argv[3], ragged=ragged, trained=trained(ops, table, ones)[1])
 """
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_same_lookups_and_updates_as_one(tmp_path, checkout, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
     with socket.create_server(("127.0.0.1", 0)) as free:

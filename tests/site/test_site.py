@@ -53,6 +53,7 @@ def test_a_folder_that_is_not_a_site_is_left_alone(scratch, opspec):
     assert [path.name for path in (scratch.root / "specs").iterdir()] == ["demo"]
 
 
+@pytest.mark.slow
 def test_one_rule_changes_the_binding_the_cases_and_the_page(scratch, opspec):
     def everything():
         (
@@ -75,6 +76,7 @@ def test_one_rule_changes_the_binding_the_cases_and_the_page(scratch, opspec):
     assert everything() == (True, True, True)
 
 
+@pytest.mark.slow
 def test_no_shard_and_no_old_report_makes_a_failing_op_look_well(scratch, opspec):
     opspec("generate"), opspec("conform", "--json", "old.json")
     scratch.edit_kernel("x[ids] *", "x[ids] * 2 *")

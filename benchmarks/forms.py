@@ -54,7 +54,10 @@ def on_jax(inputs: Inputs, functions: dict[str, Callable[..., Any]]) -> Candidat
 
 
 def on_tensorflow(
-    inputs: Inputs, functions: dict[str, Callable[..., Any]], without_xla: Sequence[str] = ()
+    inputs: Inputs,
+    functions: dict[str, Callable[..., Any]],
+    without_xla: Sequence[str] = (),
+    eager_too: bool = False,
 ) -> Candidates:
     """`without_xla` names the functions that XLA cannot compile."""
     traced = {
@@ -62,7 +65,8 @@ def on_tensorflow(
         for name, function in functions.items()
         for form in ("graph", "XLA")[: 1 if name in without_xla else 2]
     }
-    return _candidates(traced, _converted(tf.constant, inputs))
+    eager = {f"{name}, eager": function for name, function in functions.items() if eager_too}
+    return _candidates(traced | eager, _converted(tf.constant, inputs))
 
 
 def on_torch(inputs: Inputs, functions: dict[str, Callable[..., Any]]) -> Candidates:

@@ -162,7 +162,10 @@ def with_gradients(variant: Variant, op: str) -> Contest:
     inputs = [_inputs(variant, op)] * ROTATION
     count = 1 if op == "rope" else sum(x.dtype == np.float32 for x in inputs[0])
     # XLA would compile TensorFlow's split again for each set of sizes.
-    in_graphs = functools.partial(on_tensorflow, without_xla=["TF's own"] * (op == "ragged_dot"))
+    splits = op == "ragged_dot"
+    in_graphs = functools.partial(
+        on_tensorflow, without_xla=["TF's own"] * splits, eager_too=splits
+    )
     forms: dict[str, tuple[Any, Function, Function]] = {
         "PyTorch": (opspec.torch, on_torch, with_autograd),
         "JAX": (opspec.jax, on_jax, with_vjp),

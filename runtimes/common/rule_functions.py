@@ -17,6 +17,17 @@ from opspec.runtimes.common.deferred import Deferred
 _FEW = 32
 
 
+def _all_between(low: int, integers: np.ndarray, high: int) -> bool:
+    # Each call into NumPy costs as much as Python takes for some twenty numbers.
+    if integers.size <= _FEW:
+        ordered = sorted(integers.ravel().tolist()) or [low]
+        return bool(low <= ordered[0] and ordered[-1] < high)
+    if low == 0 and high <= 2 ** (8 * integers.itemsize - 1):
+        # One pass will do: read without its sign, a negative number is at least `high`.
+        return int(integers.view(integers.dtype.str.replace("i", "u")).max()) < high
+    return low <= int(integers.min()) and int(integers.max()) < high
+
+
 def _apply(function: str, plain: Callable[..., Any], *operands: Any) -> Any:
     """`plain` for Python's numbers, and NumPy's or the framework's `function` for anything else."""
     for operand in operands:
@@ -54,14 +65,9 @@ class RuleFunctions:
             type(values) is np.ndarray
             and type(low) is type(high) is int
             and values.dtype.kind in "iu"
+            and _all_between(low, values, high)
         ):
-            if values.size > _FEW:
-                least, most = int(values.min()), int(values.max())
-            else:  # Each call into NumPy costs as much as Python takes for some twenty numbers.
-                ordered = sorted(values.ravel().tolist()) or [low]
-                least, most = ordered[0], ordered[-1]
-            if low <= least and most < high:
-                return True
+            return True
         return (low <= values) & (values < high)
 
     def same(self, first: Any, second: Any) -> Any:

@@ -220,7 +220,16 @@ def matmul(a: Any, b: Any) -> Any:
     return tf.cast(_product(_widened(a), _widened(b)), a.dtype)
 
 
-def ragged_dot(lhs: Any, rhs: Any, group_sizes: Any, size_in_range: Any, sizes_add_up: Any) -> Any:
+def _take(rows: Any, places: Any) -> Any:
+    """Gather rows, with a gradient that is a tensor. `tf.gather` has IndexedSlices for one."""
+    return linear(
+        lambda source: tf.gather(source, places),
+        rows,
+        lambda incoming: tf.math.unsorted_segment_sum(incoming, places, sizes(rows)[0]),
+    )
+
+
+def _in_tiles(lhs: Any, rhs: Any, group_sizes: Any) -> Any:
     """Fill each group up to whole tiles of the mean group's size, of which there are under two a group."""
     (m, _), (groups, _, n) = sizes(lhs), sizes(rhs)
     tile, counts = m // groups + 1, tf.cast(group_sizes, tf.int32)
@@ -234,22 +243,23 @@ def ragged_dot(lhs: Any, rhs: Any, group_sizes: Any, size_in_range: Any, sizes_a
     sources = tf.reshape(tf.range(2 * groups * tile), [2 * groups, tile])
     sources -= tf.gather(shifts, owners)[:, None]
     sources = tf.where(sources < tf.gather(ends, owners)[:, None], sources, m)
-    tiles = _take(tf.pad(_widened(lhs), [[0, 1], [0, 0]]), sources)
-    products = tf.reshape(_product(tiles, _take(_widened(rhs), owners)), [2 * groups * tile, n])
-    product = _take(products, tf.range(m) + tf.gather(shifts, group_of(m, ends)))
+    tiles = _take(tf.pad(lhs, [[0, 1], [0, 0]]), sources)
+    products = tf.reshape(_product(tiles, _take(rhs, owners)), [2 * groups * tile, n])
+    return _take(products, tf.range(m) + tf.gather(shifts, group_of(m, ends)))
+
+
+def ragged_dot(lhs: Any, rhs: Any, group_sizes: Any, size_in_range: Any, sizes_add_up: Any) -> Any:
+    # A split does half the work of the tiles. But XLA cannot compile one by sizes that it does not
+    # know, and any graph may be compiled later.
+    if tf.executing_eagerly():
+        groups = tf.split(_widened(lhs), group_sizes.numpy().tolist())
+        products = list(map(_product, groups, tf.unstack(_widened(rhs))))
+        return tf.cast(tf.concat(products, 0), lhs.dtype)
+    product = _in_tiles(_widened(lhs), _widened(rhs), group_sizes)
     product = or_else(
         None if size_in_range is None else tf.reduce_all(size_in_range), product, math.nan
     )
     return tf.cast(or_else(sizes_add_up, product, math.nan), lhs.dtype)
-
-
-def _take(rows: Any, places: Any) -> Any:
-    """Gather rows, with a gradient that is a tensor. `tf.gather` has IndexedSlices for one."""
-    return linear(
-        lambda source: tf.gather(source, places),
-        rows,
-        lambda incoming: tf.math.unsorted_segment_sum(incoming, places, sizes(rows)[0]),
-    )
 
 
 def quantize(x: Any, dtype: str, block: int) -> tuple[Any, Any]:

@@ -24,13 +24,11 @@ def or_zero(rows: Tensor, valid: Tensor | None) -> Tensor:
     return rows if valid is None else torch.where(along_rows(valid, rows), rows, rows.new_zeros(()))
 
 
-def with_spare_row(table: Tensor) -> Tensor:
-    return torch.cat([table, table.new_zeros((1, *table.shape[1:]))])
-
-
 def _two_rows_or_more(table: Tensor) -> Tensor:
     """A bad id needs a row to go to, and Inductor fails to compile sums into a single element."""
-    return with_spare_row(with_spare_row(table)) if table.shape[0] < 2 else table
+    if table.shape[0] >= 2:
+        return table
+    return torch.cat([table, table.new_zeros((2, *table.shape[1:]))])
 
 
 def add_rows(sums: Tensor, ids: Tensor, terms: Tensor, valid: Tensor | None = None) -> Tensor:

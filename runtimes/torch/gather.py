@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -53,8 +54,8 @@ def _locate(
     indices: Tensor, sizes: torch.Size, in_range: Tensor | None
 ) -> tuple[Tensor, Tensor | None]:
     """Return each tuple's place in axes of these sizes once they are joined, and which are valid."""
-    places = indices.new_zeros(indices.shape[:-1], dtype=torch.int64)
-    for axis, size in enumerate(sizes):
+    places = indices[..., 0].long() if sizes else indices.new_zeros(indices.shape[:-1]).long()
+    for axis, size in enumerate(sizes[1:], 1):
         places = places * size + indices[..., axis]
     return places, None if in_range is None else in_range.all(-1)
 
@@ -76,22 +77,29 @@ def scatter_nd_add(
     return sums.to(tensor.dtype).reshape(tensor.shape)
 
 
+def _are_distinct(places: Tensor, count: int) -> bool:
+    is_taken = np.zeros(count, bool)
+    is_taken[places.numpy()] = True
+    return bool(np.count_nonzero(is_taken) == places.numel())
+
+
 def scatter_nd_update(
     tensor: Tensor, indices: Tensor, updates: Tensor, index_in_range: Tensor | None
 ) -> Tensor:
     depth = int(indices.shape[-1])
     places, valid = _locate(indices, tensor.shape[:depth], index_in_range)
     old, new = _as_rows(signed(tensor), depth), _as_rows(signed(updates), places.ndim)
+    is_known = valid is None and is_eager(tensor, indices, updates)
+    if is_known and _are_distinct(places, old.shape[0]):
+        return old.index_copy(0, places.flatten(), new).to(tensor.dtype).reshape(tensor.shape)
     # PyTorch writes duplicates in any order, so each row reads its last update instead.
     turns = torch.arange(1, new.shape[0] + 1, device=places.device).reshape(places.shape)
     last = places.new_zeros(old.shape[0] + 1).scatter_reduce(
         0, or_zero(places, valid).flatten(), or_zero(turns, valid).flatten(), "amax"
     )[:-1]
-    if valid is None and is_eager(tensor, indices, updates):
-        targets = places.flatten()
-        if not (is_last := last[targets] == turns.flatten()).all():
-            targets, new = targets[is_last], new[is_last]
-        written = old.index_copy(0, targets, new)
+    if is_known:
+        is_last = (last[places] == turns).flatten()
+        written = old.index_copy(0, places.flatten()[is_last], new[is_last])
     else:
         written = torch.where(along_rows(last > 0, old), take_rows(new, last - 1, last > 0), old)
     return written.to(tensor.dtype).reshape(tensor.shape)

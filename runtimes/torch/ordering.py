@@ -37,7 +37,8 @@ def _largest_floats(input: Tensor, k: int) -> Tensor:
     values, indices = input.topk(min(k + 1, input.shape[-1]))
     is_open = ~(values[..., :-1] > values[..., 1:]).all(-1)
     indices = indices[..., :k].contiguous()
-    indices[is_open] = _first_of_the_largest(input[is_open], k)
+    if is_open.any():
+        indices[is_open] = _first_of_the_largest(input[is_open], k)
     return indices
 
 

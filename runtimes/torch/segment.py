@@ -37,7 +37,8 @@ def _means(rows: Tensor, counted: Tensor, ids: Tensor, num_segments: int) -> Ten
 
 def _scattered(how: str, empty: float, rows: Tensor, ids: Tensor, num_segments: int) -> Tensor:
     start = rows.new_full((num_segments + 1, *rows.shape[1:]), empty)
-    return start.scatter_reduce(0, along_rows(ids, rows).expand(rows.shape), rows, how)
+    places = along_rows(ids, rows).expand(rows.shape)
+    return start.scatter_reduce(0, places, rows, how, include_self=how != "mean")
 
 
 def _extremes(how: str, rows: Tensor, ids: Tensor, num_segments: int) -> Tensor:
@@ -71,6 +72,8 @@ def segment_mean(
     data: Tensor, segment_ids: Tensor, num_segments: int, id_in_range: Tensor | None
 ) -> Tensor:
     rows, ids = _flat(data, segment_ids, num_segments, id_in_range)
+    if is_eager(rows, ids) and rows.is_floating_point():
+        return _scattered("mean", 0, widened(rows), ids, num_segments)[:-1].to(data.dtype)
     return _means(rows, torch.ones_like(ids), ids, num_segments)[:-1].to(data.dtype)
 
 
@@ -90,6 +93,8 @@ def bincount(
     arr: Tensor, size: int, weights: Tensor | None, value_in_range: Tensor | None
 ) -> Tensor:
     if weights is None and value_in_range is None and is_eager(arr):
-        return torch.bincount(arr.flatten(), minlength=size).int()
+        # `torch.bincount` would search for the least and the greatest again, and count in 64 bits.
+        ids, counts = arr.flatten().long(), arr.new_zeros(size, dtype=torch.int32)
+        return counts.scatter_add_(0, ids, counts.new_ones(()).expand(ids.shape))
     terms = torch.ones_like(arr, dtype=torch.int32) if weights is None else weights
     return segment_sum(terms, arr, size, value_in_range)

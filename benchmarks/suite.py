@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from opspec._base.backends import DEFAULT
-from opspec.codegen.project import built_in_project
+from opspec.conformance.reports.report import REFERENCE, read_json
 
 ROOT = Path(__file__).parent.parent
 FIRST_RELEASE = "3f9f449"
@@ -49,24 +49,25 @@ def main() -> None:
     parser.add_argument("--against", default=FIRST_RELEASE, metavar="REV")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth op")
     arguments = parser.parse_args()
-    modes = {mode.name for b in DEFAULT.values() for mode in b.modes if not mode.optional}
-    conform = ["-m", "opspec", "conform", *(f"--mode={mode}" for mode in sorted(modes))]
-    ops = [f"--op={op}" for op in list(built_in_project().ops)[:: arguments.every]]
     with tempfile.TemporaryDirectory() as scratch:
         site = _installed(arguments.against, folder := Path(scratch))
+        specs = sorted(folder.glob("tree/specs/*/[!_]*.yaml"))[:: arguments.every]
+        conform = ["-m", "opspec", "conform", *(f"--op={spec.stem}" for spec in specs)]
 
-        def row(title: str, words: list[str], earlier: float | None = None) -> float:
+        def row(title: str, words: list[str], earlier: float | None = None) -> None:
             earlier, now = earlier or _seconds(words, folder, site), _seconds(words, folder, None)
             print(f"| {title} | {earlier:.1f} s | {now:.1f} s | {earlier / now:.2f} |", flush=True)
-            return earlier
 
         print(f"| Work | {arguments.against} | Now | Ratio |\n|---|---|---|---|")
         row("`import opspec.numpy`", ["-c", "import opspec.numpy"])
         for name in DEFAULT:
             one = ["-m", "opspec", "conform", "--op=segment_sum", f"--backend={name}"]
             row(f"`segment_sum` on `{name}`, in all its modes", one)
-        cold = row(f"{len(ops)} ops in the basic modes, cold", [*conform, *ops])
-        row("The same, compilations cached", [*conform, *ops], cold)
+        cold = _seconds([*conform, "--json=earlier.json"], folder, site)
+        rows = read_json(folder / "earlier.json").rows
+        conform += sorted({f"--mode={r.mode}" for r in rows if r.backend != REFERENCE})
+        row(f"{len(specs)} of its ops, in its modes, cold", conform, cold)
+        row("The same, compilations cached", conform, cold)
 
 
 if __name__ == "__main__":

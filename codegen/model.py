@@ -348,13 +348,9 @@ class Op:
         """The names that each step reads."""
 
         def expressions(step: Step) -> list[Expr]:
-            return (
-                step.expressions
-                if isinstance(step, Rule)
-                else [step.value]
-                if isinstance(step, Bind)
-                else []
-            )
+            if isinstance(step, Rule):
+                return step.expressions
+            return [step.value] if isinstance(step, Bind) else []
 
         return tuple(frozenset(free_names(expressions(step))) for step in self.steps)
 

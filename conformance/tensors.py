@@ -47,14 +47,9 @@ def narrow_dtype(dtype: str) -> str:
 def exact(array: Array) -> Array:
     """Return floats as float64 or complex128, and other values as Python's own integers and bools."""
     dtype = dtype_of(array)
+    real = np.float64 if is_inexact(dtype) else object
     with np.errstate(all="ignore"):
-        return array.astype(
-            np.complex128
-            if dtype in dtypes.COMPLEX
-            else np.float64
-            if is_inexact(dtype)
-            else object
-        )
+        return array.astype(np.complex128 if dtype in dtypes.COMPLEX else real)
 
 
 def cast(values: Any, dtype: str) -> Array:

@@ -10,8 +10,10 @@ import jinja2
 
 from opspec.backend import Backend
 from opspec.codegen.emit import signatures
-from opspec.codegen.emit.lowering import Lowering, Needs, Target, kernel_alias
+from opspec.codegen.emit.lowering import Lowering, Needs
 from opspec.codegen.emit.python_text import literal, string, wrapped_call
+from opspec.codegen.emit.statements import kernel_alias
+from opspec.codegen.emit.target import Target
 from opspec.codegen.model import ERRORS, Op
 from opspec.codegen.project import Project
 

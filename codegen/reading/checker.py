@@ -50,17 +50,8 @@ from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar
 _KERNEL_PATH = re.compile(r"(\w+(?:\.\w+)*):(\w+)", re.ASCII)
 # A module of bindings needs these names for itself.
 RESERVED_OPS = (
-    *(
-        "int",
-        "float",
-        "bool",
-        "str",
-        "object",
-        "tuple",
-        "frozenset",
-        "annotations",
-        "TYPE_CHECKING",
-    ),
+    *("int", "float", "bool", "str", "object", "tuple", "frozenset"),
+    *("annotations", "TYPE_CHECKING"),
     *("Call", "Any", "Tensor", "TensorLike", "Size", "DTypeLike", "Sequence", "NamedTuple"),
     *("ShapeDtype", *ERRORS),
     *(name for backend in BUILT_IN.values() for name in backend.exports),
@@ -199,6 +190,7 @@ class _Checker:
             ]
             returns = named_type(read.choice(found.get("returns"), "type", _QUERY_TYPES))
             reads_state = read.flag(found.get("state"))
+            # A family's ops share their queries, and only those with effects are handed the state.
             if not reads_state or "effects" in self._fields:
                 queries[key.text] = Query(
                     key.text,

@@ -162,13 +162,9 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any
 
 def round(a: Any, decimals: int = 0) -> Any:
     x = lifted(a)
-    return (
-        np.rint(x * 10.0**decimals) / 10.0**decimals
-        if decimals
-        else np.rint(x)
-        if x.is_floating
-        else x
-    )
+    if decimals:
+        return np.rint(x * 10.0**decimals) / 10.0**decimals
+    return np.rint(x) if x.is_floating else x
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:

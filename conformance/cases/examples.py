@@ -31,13 +31,9 @@ def _example_tensor(value: Any, allowed: tuple[str, ...]) -> Array:
         return array.reshape(value.get("shape", array.shape))
     objects = np.array(value, object)
     types = set(map(type, objects.flat))
-    natural = (
-        ["float32"]
-        if float in types
-        else ["bool"]
-        if types == {bool}
-        else ["int32", "int64", "float32"]
-    )
+    natural = ["float32"] if float in types else ["int32", "int64", "float32"]
+    if types == {bool}:
+        natural = ["bool"]
     holding = [
         d
         for d in (*natural, *allowed)

@@ -280,13 +280,9 @@ def read_vectors(contract: Contract) -> list[Vector]:
             OverflowError,
             RecursionError,
         ) as error:
-            cause = (
-                f"the key {error} is missing"
-                if isinstance(error, KeyError)
-                else str(error)
-                if isinstance(error, ValueError)
-                else "a value has the wrong type"
-            )
+            cause = str(error) if isinstance(error, ValueError) else "a value has the wrong type"
+            if isinstance(error, KeyError):
+                cause = f"the key {error} is missing"
             problems.append(
                 Diagnostic(
                     Location(path, lines[number] if number < len(lines) else 1),

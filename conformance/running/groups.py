@@ -20,6 +20,14 @@ _LONG = 1000
 _MILLION = 2**20
 
 
+def _setting(value: object) -> object:
+    """Return as much of an attribute's value as is likely to choose another path in a kernel."""
+    if isinstance(value, tuple):
+        return min(len(value), 2)
+    is_special = isinstance(value, int) and value in (-1, 0, 1, 2)
+    return value if is_special or isinstance(value, str) else None
+
+
 @dataclass(eq=False)
 class Group:
     """The generated cases of one signature."""
@@ -90,18 +98,7 @@ class Group:
         case = self.cases[0]
         forms = case.kinds & {"empty", "scalar", "size-1", "large", "variable"}
         fragile = {(d, "large") for d in case.dtypes & set(dtypes.FRAGILE) if "large" in forms}
-        settings = {
-            (
-                name,
-                min(len(value), 2)
-                if isinstance(value, tuple)
-                else value
-                if (isinstance(value, int | str) and value in (-1, 0, 1, 2))
-                or isinstance(value, str)
-                else None,
-            )
-            for name, value in case.arguments.items()
-        }
+        settings = {(name, _setting(value)) for name, value in case.arguments.items()}
         empty = {
             (n, a.index(0))
             for n, a in enumerate(array.shape for array in case.arrays[:4])

@@ -1,4 +1,4 @@
-"""Reading rows of a table."""
+"""Reading rows of a table, and widening them for sums."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec.runtimes.common.literals import accumulator
 from opspec.runtimes.embedding_engine.partitioning import locate
 from opspec.runtimes.numpy._acceleration import loops_for
 from opspec.runtimes.numpy.support import Tensor
@@ -21,6 +22,10 @@ def sparse() -> Any:
     import scipy.sparse
 
     return scipy.sparse
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.astype(accumulator(tensor.dtype), copy=False)
 
 
 def take_rows(table: Tensor, ids: Tensor, out: Tensor | None = None) -> Tensor:

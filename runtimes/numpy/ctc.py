@@ -5,15 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from opspec.runtimes.numpy._first_seen import distinct, first_positions
+from opspec.runtimes.numpy._rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
 
 def ctc_unique_labels(labels: Tensor) -> tuple[Tensor, Tensor]:
     return distinct(labels.astype(np.int64), first_positions(labels))
-
-
-def _widened(logits: Tensor) -> Tensor:
-    return logits.astype(np.promote_types(logits.dtype, np.float32), copy=False)
 
 
 def _within(length: Tensor, width: int) -> Tensor:
@@ -43,7 +40,7 @@ def ctc_loss(
     blank: int,
     **_masks: None,
 ) -> Tensor:
-    frames = _widened(logits if logits_time_major else logits.swapaxes(0, 1))
+    frames = widened(logits if logits_time_major else logits.swapaxes(0, 1))
     batch, length = labels.shape
     row = np.arange(batch)
     labels = np.where(_within(label_length, length), labels, blank)
@@ -73,7 +70,7 @@ def ctc_loss(
 def ctc_greedy_decode(
     logits: Tensor, logit_length: Tensor, logits_time_major: bool, blank: int, merge_repeated: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    wide = _widened(logits)
+    wide = widened(logits)
     best = wide.argmax(2)
     greatest = np.take_along_axis(wide, best[:, :, None], 2).squeeze(2)
     if logits_time_major:

@@ -9,14 +9,11 @@ import numpy as np
 
 from opspec._base.dtypes import accumulator
 from opspec.runtimes.common import transformer as common
+from opspec.runtimes.numpy._rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
 # NaN and the infinities are results like any other.
 _quietly = np.errstate(all="ignore")
-
-
-def _widened(x: Tensor) -> Tensor:
-    return x.astype(accumulator(x.dtype.name), copy=False)
 
 
 def _special() -> Any:
@@ -28,7 +25,7 @@ def _special() -> Any:
 
 @_quietly
 def softmax(x: Tensor, axis: int) -> Tensor:
-    wide = _widened(x)
+    wide = widened(x)
     weights = wide - wide.max(axis, keepdims=True, initial=-np.inf)
     np.exp(weights, out=weights)
     weights /= weights.sum(axis, keepdims=True)
@@ -44,7 +41,7 @@ def _losses(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
 
 @_quietly
 def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int, **_: None) -> Tensor:
-    return _losses(_widened(logits), labels, ignore_index).astype(logits.dtype, copy=False)
+    return _losses(widened(logits), labels, ignore_index).astype(logits.dtype, copy=False)
 
 
 @_quietly
@@ -53,37 +50,37 @@ def linear_cross_entropy(
 ) -> Tensor:
     loss, wide, size = (
         np.empty(len(x), x.dtype),
-        _widened(weight),
+        widened(weight),
         common.token_block(*weight.shape),
     )
     for block in (slice(start, start + size) for start in range(0, len(x), size)):
-        loss[block] = _losses(_widened(x[block]) @ wide.T, labels[block], ignore_index)
+        loss[block] = _losses(widened(x[block]) @ wide.T, labels[block], ignore_index)
     return loss
 
 
 def _normalized(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
     mean_square = np.vecdot(x, x)[..., None] / x.shape[-1]
     y = x * (1 / np.sqrt(mean_square + epsilon))
-    y *= _widened(scale)
+    y *= widened(scale)
     return y
 
 
 @_quietly
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
-    wide = _widened(x)
+    wide = widened(x)
     y = _normalized(wide - wide.sum(-1, keepdims=True) / x.shape[-1], scale, epsilon)
-    y += _widened(bias)
+    y += widened(bias)
     return y.astype(x.dtype, copy=False)
 
 
 @_quietly
 def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
-    return _normalized(_widened(x), scale, epsilon).astype(x.dtype, copy=False)
+    return _normalized(widened(x), scale, epsilon).astype(x.dtype, copy=False)
 
 
 @_quietly
 def gelu(x: Tensor, approximate: bool) -> Tensor:
-    wide = _widened(x)
+    wide = widened(x)
     if approximate:
         share = (1 + np.tanh(wide * (common.GELU_LINEAR + common.GELU_CUBIC * wide * wide))) / 2
     else:
@@ -93,17 +90,15 @@ def gelu(x: Tensor, approximate: bool) -> Tensor:
 
 @_quietly
 def swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    wide = _widened(gate)
-    return np.asarray(wide / (1 + np.exp(-wide)) * _widened(up), gate.dtype)
+    wide = widened(gate)
+    return np.asarray(wide / (1 + np.exp(-wide)) * widened(up), gate.dtype)
 
 
 @_quietly
 def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     pairs, y = cos.shape[2], np.empty(x.shape, x.dtype)
     first, second = np.s_[::2, 1::2] if interleaved else np.s_[:pairs, pairs:]
-    a, b, cos, sin = map(
-        _widened, (x[..., first], x[..., second], cos[:, :, None], sin[:, :, None])
-    )
+    a, b, cos, sin = map(widened, (x[..., first], x[..., second], cos[:, :, None], sin[:, :, None]))
     y[..., first], y[..., second] = a * cos - b * sin, b * cos + a * sin
     return y
 
@@ -135,7 +130,7 @@ def attention(
     window: int | None,
     scale: float | None,
 ) -> Tensor:
-    output, key, value = np.empty(query.shape, query.dtype), _widened(key), _widened(value)
+    output, key, value = np.empty(query.shape, query.dtype), widened(key), widened(value)
     for start in range(0, query.shape[1], common.QUERY_BLOCK):
         stop = min(start + common.QUERY_BLOCK, query.shape[1])
         rows, near = slice(start, stop), common.keys_in_reach(start, stop, causal, window)
@@ -143,7 +138,7 @@ def attention(
         seen = common.within_reach(distances, causal, window)
         if mask is not None:
             seen = mask[:, rows, near] if seen is None else mask[:, rows, near] & seen
-        block = _widened(query[:, rows])
+        block = widened(query[:, rows])
         output[:, rows] = _attend(block, key[:, near], value[:, near], seen, scale)
     return output
 
@@ -162,14 +157,14 @@ def paged_attention(
     for number, length in enumerate(lengths.tolist()):
         slots, rows = np.divmod(np.arange(length), key_pages.shape[1])
         places = page_table[number, slots], rows
-        key, value = (_widened(pages[places])[None] for pages in (key_pages, value_pages))
-        output[number] = _attend(_widened(query[number])[None, None], key, value, None, scale)[0, 0]
+        key, value = (widened(pages[places])[None] for pages in (key_pages, value_pages))
+        output[number] = _attend(widened(query[number])[None, None], key, value, None, scale)[0, 0]
     return output
 
 
 @_quietly
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return np.asarray(_widened(a) @ _widened(b), a.dtype)
+    return np.asarray(widened(a) @ widened(b), a.dtype)
 
 
 def ragged_dot(lhs: Tensor, rhs: Tensor, group_sizes: Tensor, **_: None) -> Tensor:

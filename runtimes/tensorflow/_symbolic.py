@@ -92,14 +92,13 @@ def _one_dtype(operands: Sequence[Any], function: str) -> list[Any]:
         (dtype,) = dtypes
     else:
         dtype = tf.int64
-    return [
-        tf.constant(np.array(t, dtype.as_numpy_dtype))
-        if not tf.is_tensor(t)
-        else _widen(t)
-        if dtype == tf.int64
-        else tf.cast(t, dtype)
-        for t in tensors
-    ]
+
+    def converted(tensor: Any) -> Any:
+        if not tf.is_tensor(tensor):
+            return tf.constant(np.array(tensor, dtype.as_numpy_dtype))
+        return _widen(tensor) if dtype == tf.int64 else tf.cast(tensor, dtype)
+
+    return [converted(tensor) for tensor in tensors]
 
 
 class Symbolic(Deferred):

@@ -218,14 +218,11 @@ class Call(BaseCall):
     def values(self, tensor: Any) -> Any:
         if self._graph is None:
             return BaseCall.values(self, host_view(values_of_tables(tensor)))
-        dtype = tensor.dtype
-        wide = (
-            tf.float64
-            if dtype.is_floating
-            else tf.int64
-            if dtype.is_integer and dtype not in (tf.int32, tf.uint64)
-            else dtype
-        )
+        wide = tensor.dtype
+        if wide.is_floating:
+            wide = tf.float64
+        elif wide.is_integer and wide not in (tf.int32, tf.uint64):
+            wide = tf.int64
         return Symbolic(tf.stop_gradient(tf.cast(tensor, wide)))
 
     # In eager code no dimension is open, and these take a fraction of the time.

@@ -36,9 +36,9 @@ _RESULT = "result"
 def _names(function: Callable[..., Any], count: int) -> list[str]:
     """Return a name for each argument: its parameter's, where the function says."""
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # Compiled functions have no signature.
-        parameters = {}.values()
+        parameters = []
     named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return [named[n] if n < len(named) else f"args[{n}]" for n in range(count)]
 

@@ -56,13 +56,9 @@ def _dtype_set(members: list[str]) -> str:
 def _plain(item: Any, kind: str) -> Any:
     if kind == "float":
         return float(f"{item:.7g}")  # The registry holds a float32.
-    return (
-        _dtype(item)
-        if kind == "type"
-        else item.decode(errors="replace")
-        if kind == "string"
-        else item
-    )
+    if kind == "type":
+        return _dtype(item)
+    return item.decode(errors="replace") if kind == "string" else item
 
 
 def _documented(name: str) -> tuple[str, dict[str, str]]:

@@ -21,7 +21,7 @@ from opspec.codegen.reading.schema import schema_text
 _TEMPLATES = templates_in(Path(__file__).parent / "templates")
 _FOLDERS = ("build", "docs", "golden", "specs", "src", "test", "tests")
 # A package of one of these names would hide, or be hidden by, what its bindings import.
-_TAKEN = {*sys.stdlib_module_names, *BUILT_IN, "opspec", "scipy", "torch", "yaml", *_FOLDERS}
+_TAKEN = {*sys.stdlib_module_names, *BUILT_IN, "opspec", "scipy", "yaml", *_FOLDERS}
 
 
 def _is_usable(package: str) -> bool:

@@ -7,7 +7,8 @@ import json
 
 from opspec import __version__
 
-DOCS = "pip install furo myst-parser sphinx sphinx-copybutton sphinx-design"
+SPHINX = ("furo", "myst-parser", "sphinx", "sphinx-copybutton", "sphinx-design")
+DOCS = f"pip install {' '.join(SPHINX)}"
 TPU = "pip install 'jax[tpu]>=0.9' flatbuffers"
 
 

@@ -8,9 +8,9 @@ from argparse import Namespace
 
 from opspec._base.backends import is_installed
 from opspec._base.diagnostics import suggestion
+from opspec._cli.flags import prepare_files
 from opspec._cli.progress import say
 from opspec._cli.projects import project_here
-from opspec._cli.suite import prepare_files
 from opspec.codegen.project import Project
 from opspec.conformance.audit import scoreboard
 from opspec.conformance.audit.findings import Audit

@@ -11,9 +11,9 @@ from typing import Any
 
 from opspec._base.backends import on_cpu
 from opspec._base.diagnostics import UsageError
+from opspec._cli.flags import selection_of
 from opspec._cli.progress import say
 from opspec._cli.projects import project_here
-from opspec._cli.suite import selection_of
 from opspec.codegen.project import Project, find_project
 from opspec.conformance.reports.terminal import cell, failure_text, table
 from opspec.conformance.running.checkers import Checkers, Lost

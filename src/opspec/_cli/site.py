@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 from opspec._base.diagnostics import UsageError
 from opspec._cli.projects import project_here
-from opspec._site.building import build, pages
+from opspec._site.building import build
+from opspec._site.pages import pages
 from opspec._site.scoreboard import Scoreboard
 from opspec.conformance.audit.findings import read_audit
 from opspec.conformance.reports.report import joined, read_json

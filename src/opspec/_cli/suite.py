@@ -5,10 +5,9 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from dataclasses import replace
-from pathlib import Path
 
 from opspec._base.backends import BUILT_IN
-from opspec._base.diagnostics import UsageError
+from opspec._cli.flags import prepare_files, selection_of
 from opspec._cli.progress import run_progress, say
 from opspec._cli.projects import project_here
 from opspec.conformance.mutation.score import Score
@@ -21,30 +20,6 @@ from opspec.conformance.running.checkers import Checkers, Lost
 from opspec.conformance.running.projects import open_session
 from opspec.conformance.running.resources import cache_folder, default_jobs
 from opspec.conformance.running.selection import Selection
-
-
-def selection_of(arguments: Namespace) -> Selection:
-    return Selection(
-        ops=tuple(dict.fromkeys(arguments.op)),
-        backends=tuple(arguments.backend),
-        modes=tuple(arguments.mode),
-        seed=arguments.seed,
-        case=arguments.case,
-        implementation=arguments.impl,
-        device=arguments.device,
-        where=tuple(arguments.where),
-        finite=arguments.finite,
-        intermediates=arguments.intermediates,
-        timeout=arguments.timeout,
-    )
-
-
-def prepare_files(*paths: Path | None) -> None:
-    """Fail before the run, not after it, if a report has nowhere to go."""
-    for path in filter(None, paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
-            raise UsageError(f"{path} is a folder; name a file for the report")
 
 
 def _publish(report: reports.Report, arguments: Namespace) -> int:

@@ -9,9 +9,9 @@ from argparse import Namespace
 from opspec._base import installing
 from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import UsageError, suggestion
+from opspec._cli.flags import prepare_files
 from opspec._cli.progress import say
 from opspec._cli.projects import project_here
-from opspec._cli.suite import prepare_files
 from opspec.codegen.project import Project
 from opspec.conformance.running.checkers import Checkers, Lost
 from opspec.conformance.running.projects import open_session

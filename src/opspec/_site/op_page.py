@@ -136,6 +136,14 @@ def rule_entries(op: Op) -> list[RuleEntry]:
     return entries
 
 
+def _name_in(node: ast.AST) -> str | None:
+    """Return the name that a node reads, alone or on `self`."""
+    match node:
+        case ast.Name(id=name) | ast.Attribute(value=ast.Name(id="self"), attr=name):
+            return name
+    return None
+
+
 def definition(project: Project, op: Op) -> str:
     """Return the source of the op's reference, after that of the functions in its module that it calls."""
     _, path = project.module_place(f"{project.references}.{op.family}")
@@ -154,18 +162,7 @@ def definition(project: Project, op: Op) -> str:
     needed = [op.name] if op.name in functions else []
     for name in needed:
         for node in ast.walk(functions[name]):
-            own = (
-                isinstance(node, ast.Attribute)
-                and isinstance(node.value, ast.Name)
-                and node.value.id == "self"
-            )
-            used = (
-                node.id
-                if isinstance(node, ast.Name)
-                else getattr(node, "attr", None)
-                if own
-                else None
-            )
+            used = _name_in(node)
             if used in functions and used not in needed:
                 needed.append(used)
     texts = (

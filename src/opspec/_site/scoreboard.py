@@ -52,6 +52,14 @@ def _counts(passed: int, failed: int, known: int, unchecked: int = 0) -> str:
     return " ".join(f"{mark} {count:,}" for mark, count in marks.items() if count) or _NOT_RUN
 
 
+def _state(row: Row) -> str:
+    if row.failed:
+        return "✗ fails"
+    if row.known:
+        return "△ has a known limitation"
+    return "✓ passes" if row.passed else "? is unchecked"
+
+
 def _cell(rows: list[Row]) -> str:
     return _counts(*counts(rows))
 
@@ -210,17 +218,7 @@ class Scoreboard:
         for backend in self._project.all_backends:
             for mode in (mode for mode in self._modes(backend) if self._project.has_mode(op, mode)):
                 row = self._rows.get((op.name, backend.name, mode.name))
-                state = (
-                    _NOT_RUN
-                    if not row
-                    else "✗ fails"
-                    if row.failed
-                    else "△ has a known limitation"
-                    if row.known
-                    else "✓ passes"
-                    if row.passed
-                    else "? is unchecked"
-                )
+                state = _state(row) if row else _NOT_RUN
                 if row and not row.failed and op.effects and op.effects.refuses(mode):
                     state = "refuses to be traced"
                 support.setdefault(backend.title, {}).setdefault(state, []).append(mode.name)

@@ -1,0 +1,204 @@
+"""The statements of a binding's body, as lines of Python."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from opspec._base import dtypes
+from opspec.codegen.emit import descriptions
+from opspec.codegen.emit.lower_expression import ExpressionLowering
+from opspec.codegen.emit.python_text import INDENT, string, wrapped_call
+from opspec.codegen.emit.target import Target
+from opspec.codegen.language.expressions import Expr
+from opspec.codegen.language.printing import Binding
+from opspec.codegen.model import Attr, Bind, Convert, Op, Output, Rule, Step
+
+_BODY_DEPTH = 2
+
+
+class Statement(NamedTuple):
+    """The lines of one statement, and the lowering that noted what they need."""
+
+    lines: list[str]
+    notes: ExpressionLowering
+
+
+def kernel_alias(op: Op) -> str:
+    return f"_{op.name}_kernel"
+
+
+def opening(op: Op, target: Target) -> list[str]:
+    lines: list[str] = []
+    if target.is_host or not target.computes:
+        return lines
+    if op.effects and op.effects.eager_only:
+        lines += wrapped_call("_call.refuse_tracing", [string(op.effects.eager_only)], _BODY_DEPTH)
+    if op.kernel_on_host:
+        lines.append("_call.keep_on_host()")
+    sharded = [string(tensor.name) for tensor in op.inputs if tensor.sharded]
+    if target.shards and (sharded or op.effects):
+        lines += wrapped_call("_call.leave_meshes_to_kernel", sharded, _BODY_DEPTH)
+    return lines
+
+
+def _is_shaped(output: Output, target: Target) -> bool:
+    """Say whether the binding tells the framework the output's shape."""
+    return target.open_shapes and output.shape is not None and not output.loop
+
+
+def results_need(op: Op, target: Target) -> list[Expr]:
+    if target.computes:
+        shapes = [o.shape for o in op.outputs if o.shape and _is_shaped(o, target)]
+        return shapes + [formula.expr for formula in op.kernel_arguments]
+    return [expr for output in op.outputs for expr in output.expressions]
+
+
+class Writer:
+    """Writes one statement of a function's body."""
+
+    def __init__(self, op: Op, target: Target, shadowed: frozenset[str]) -> None:
+        self._op = op
+        self._target = target
+        self._expr = ExpressionLowering(op, target.open_shapes, shadowed)
+
+    @property
+    def universal(self) -> bool:
+        return self._expr.universal
+
+    def step(self, step: Step) -> Statement:
+        if isinstance(step, Convert):
+            lines = self._convert(step)
+        elif isinstance(step, Rule):
+            lines = self._rule(step)
+        else:
+            lines = self._bind(step)
+        return Statement(lines, self._expr)
+
+    def ending(self) -> Statement:
+        lines = self._run() if self._target.computes else self._shapes()
+        if self._op.data_dependent and self._target.computes and not self._op.effects:
+            lines.insert(0, f"_call.data_decides({string(', '.join(self._op.data_dependent))})")
+        return Statement(lines, self._expr)
+
+    def _bind(self, step: Bind) -> list[str]:
+        value = self._expr.source(step.value)
+        if step.refines:
+            return [f"{step.name} = _call.refine({step.name}, {value})"]
+        return [f"{self._expr.declared(step.name, step.value.type.optional)} = {value}"]
+
+    def _convert(self, step: Convert) -> list[str]:
+        argument = step.argument
+        name = argument.name
+        if isinstance(argument, Attr):
+            method = "dtype_attr" if argument.item_type == "dtype" else "attr"
+            optional, extra = argument.nullable, [string(argument.type)]
+        elif argument.kind == "nested":
+            method, optional, extra = "nested", argument.optional, []
+        else:
+            method, optional = "tensors" if argument.is_list else "tensor", argument.optional
+            extra = [self._expr.dtype_set(argument.dtypes)]
+            variable = argument.type_variable
+            extra += [
+                i.name
+                for i in self._op.inputs
+                if variable and i.type_variable == variable and i is not argument
+            ]
+            extra += ["variable=True"] * (argument.kind == "variable" and self._target.variables)
+            extra += ["or_single=True"] * argument.accepts_single
+        call = wrapped_call(
+            f"{name} = _call.{method}", [string(name), name, *extra], _BODY_DEPTH + optional
+        )
+        if isinstance(argument, Attr) and argument.takes_none:
+            default = descriptions.default_source(argument)
+            return [f"{name} = {default} if {name} is None else {name}", *call]
+        return _block(f"if {name} is not None:", call) if optional else call
+
+    def _dtype_rule(self, name: str, allowed: tuple[str, ...]) -> list[str]:
+        """Return one call for the whole rule, unless the spec gives it a guard or an order of its own."""
+        if getattr(self._op.arguments[name], "when", None) or allowed != dtypes.expand(
+            list(allowed)
+        ):
+            return []
+        arguments = [string(name), name, self._expr.dtype_constant(allowed)]
+        return wrapped_call("_call.check_dtype", arguments, _BODY_DEPTH)
+
+    def _rule(self, rule: Rule) -> list[str]:
+        if rule.allows and (lines := self._dtype_rule(*rule.allows)):
+            return lines
+        self._expr.uses.add(rule.error)
+        source, require = self._expr.source, rule.require.expr
+        when = [source(rule.when.expr, Binding.AND)] if rule.when else []
+        arguments = [
+            rule.error,
+            string(rule.id),
+            string(rule.message.template),
+            *map(source, rule.message.fields),
+        ]
+        depth = _BODY_DEPTH + 1 + bool(rule.loop)
+        before = []
+        if not self._expr.deferred(require):
+            test, action = (
+                self._expr.negation(require),
+                wrapped_call("raise _call.error", arguments, depth),
+            )
+        else:
+            self._expr.uses |= {"_ok", "Any"}
+            test = f"not _call.holds(_ok := {self._expr.requirement(require)})"
+            head = "_call.enforce" if rule.on_values else "_call.enforce_shape"
+            if rule.mask and rule.loop:
+                before = [f"{rule.mask}: Any = {{}}"]
+                head = f"{rule.mask}[{rule.loop.variable}] = {head}"
+            elif rule.mask:
+                before, head = [f"{rule.mask} = None"], f"{rule.mask} = {head}"
+            action = wrapped_call(head, ["_ok", *arguments], depth)
+        lines = _block(f"if {' and '.join([*when, test])}:", action)
+        if rule.loop:
+            lines = _block(
+                f"for {rule.loop.variable} in {self._expr.loop_source(rule.loop.over.expr)}:", lines
+            )
+        return before + lines
+
+    def _run(self) -> list[str]:
+        op = self._op
+        imported = self._target.name in op.kernels
+        if not imported:
+            self._expr.uses.add("_kernels")
+        arguments = [kernel_alias(op) if imported else f"_kernels.{op.name}"] + ["_state"] * bool(
+            op.effects
+        )
+        arguments += [self._expr.source(formula.expr) for formula in op.kernel_arguments]
+        arguments += [f"{rule.mask}={rule.mask}" for rule in op.rules if rule.mask]
+        if len(op.outputs) < 2 and not any(_is_shaped(o, self._target) for o in op.outputs):
+            return wrapped_call(
+                "return _call.run" if op.outputs else "_call.run", arguments, _BODY_DEPTH
+            )
+        results = []
+        for position, output in enumerate(op.outputs):
+            result = f"_result[{position}]" if len(op.outputs) > 1 else "_result"
+            shaped = output.shape and _is_shaped(output, self._target)
+            results.append(
+                f"_call.shaped({result}, {self._expr.source(output.shape)})"
+                if output.shape and shaped
+                else result
+            )
+        return wrapped_call("_result = _call.run", arguments, _BODY_DEPTH) + self._return(results)
+
+    def _shapes(self) -> list[str]:
+        results = []
+        for output in self._op.outputs:
+            result = "None"
+            if output.shape and output.dtype:
+                result = f"_call.describe({self._expr.source(output.shape)}, {self._expr.source(output.dtype.expr)})"
+            if output.loop:
+                result = f"[{result} for {output.loop.variable} in {self._expr.loop_source(output.loop.over.expr)}]"
+            results.append(result)
+        return self._return(results)
+
+    def _return(self, results: list[str]) -> list[str]:
+        if len(results) > 1:
+            return wrapped_call(f"return {self._op.result_class}", results, _BODY_DEPTH)
+        return [f"return {result}" for result in results]
+
+
+def _block(head: str, lines: list[str]) -> list[str]:
+    return [head, *(INDENT + line for line in lines)]

@@ -1,0 +1,33 @@
+"""What the flags that several commands share stand for."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+
+from opspec._base.diagnostics import UsageError
+from opspec.conformance.running.selection import Selection
+
+
+def selection_of(arguments: Namespace) -> Selection:
+    return Selection(
+        ops=tuple(dict.fromkeys(arguments.op)),
+        backends=tuple(arguments.backend),
+        modes=tuple(arguments.mode),
+        seed=arguments.seed,
+        case=arguments.case,
+        implementation=arguments.impl,
+        device=arguments.device,
+        where=tuple(arguments.where),
+        finite=arguments.finite,
+        intermediates=arguments.intermediates,
+        timeout=arguments.timeout,
+    )
+
+
+def prepare_files(*paths: Path | None) -> None:
+    """Fail before the run, not after it, if a report has nowhere to go."""
+    for path in filter(None, paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder; name a file for the report")

@@ -1,0 +1,344 @@
+"""The commands and their flags. Each names its handler as `module:function` of this package."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from opspec import __version__
+from opspec._base import dtypes
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError("expected I/N with I from 1 to N, such as 1/4")
+    return int(found[1]), int(found[2])
+
+
+def _jobs(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,3}", text) or not int(text):
+        raise argparse.ArgumentTypeError("expected a number from 1 to 999")
+    return int(text)
+
+
+def _target(text: str) -> str:
+    if not re.fullmatch(r"\w+(\.\w+)*(:\w+(\.\w+)*)?", text) or text.endswith(".py"):
+        raise argparse.ArgumentTypeError(
+            "expected a module or module:function, such as mykernels or mykernels:segment_sum"
+        )
+    return text
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 86400:
+        raise argparse.ArgumentTypeError("expected seconds above 0, and at most 86400")
+    return seconds
+
+
+def _add_ops(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--op", action="append", default=[], metavar="NAME", help="only this op; repeats"
+    )
+
+
+def _add_backends(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend", action="append", default=[], metavar="NAME", help="only this backend; repeats"
+    )
+
+
+def _add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="seed of the generated cases (0)"
+    )
+
+
+def _add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=60,
+        metavar="SECONDS",
+        help="when a call of a kernel or a reference counts as hung (60)",
+    )
+
+
+def _add_selection(parser: argparse.ArgumentParser) -> None:
+    _add_ops(parser)
+    _add_seed(parser)
+    _add_backends(parser)
+    parser.add_argument(
+        "--mode", action="append", default=[], metavar="NAME", help="only this mode; repeats"
+    )
+    parser.add_argument("--case", metavar="ID", help="only the case with this id")
+    parser.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        metavar="EXPR",
+        help="draw only calls that meet this expression of the rule language; repeats",
+    )
+    parser.add_argument("--finite", action="store_true", help="draw only finite inputs")
+    parser.add_argument(
+        "--intermediates",
+        choices=dtypes.LEVELS,
+        help="what a step may round to, where bounds are derived (float32)",
+    )
+    parser.add_argument(
+        "--impl",
+        type=_target,
+        metavar="MODULE[:FUNCTION]",
+        help="check the functions that a module declares, or one function, in place of the bindings",
+    )
+    parser.add_argument(
+        "--device", default="cpu", metavar="NAME", help="the device to run on (cpu)"
+    )
+    _add_timeout(parser)
+
+
+def _add_report_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the report as JSON")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="write the report as JUnit XML")
+
+
+def _command(parent: Any, name: str, handler: str, summary: str) -> argparse.ArgumentParser:
+    added: argparse.ArgumentParser = parent.add_parser(
+        name, help=summary, description=summary, allow_abbrev=False
+    )
+    added.set_defaults(handler=handler)
+    return added
+
+
+def _add_spec_commands(commands: Any) -> None:
+    init = _command(commands, "init", "authoring:init", "start a project with one working op")
+    init.add_argument(
+        "folder", type=Path, nargs="?", default=Path(), metavar="DIR", help="where (here)"
+    )
+    init.add_argument(
+        "--package", metavar="NAME", help="the import name of its ops (from the project's name)"
+    )
+    init.add_argument(
+        "--backend",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a backend for it; repeats (all three)",
+    )
+    drafts = _command(
+        commands, "import", "authoring:import_ops", "draft specs from a framework's op registry"
+    )
+    drafts.add_argument("framework", choices=("tensorflow",))
+    drafts.add_argument("names", nargs="+", metavar="OpName")
+    drafts.add_argument(
+        "--family",
+        default="imported",
+        metavar="NAME",
+        help="their folder among the specs (imported)",
+    )
+    _add_ops(
+        _command(
+            commands,
+            "scaffold",
+            "authoring:scaffold",
+            "add skeletons for the references and kernels that are missing",
+        )
+    )
+    _command(commands, "schema", "authoring:schema", "print the JSON Schema of specs, for editors")
+    diff = _command(
+        commands, "diff", "authoring:diff", "fail if the specs break what a git revision promised"
+    )
+    diff.add_argument("revision", metavar="REV")
+    diff.add_argument(
+        "--release",
+        metavar="VERSION",
+        help="the version that these specs will have (the project's)",
+    )
+
+    _command(commands, "check", "specs:check", "report every mistake in the specs")
+    generate = _command(commands, "generate", "specs:generate", "write the bindings")
+    generate.add_argument(
+        "--check", action="store_true", help="write nothing; show a diff and fail if they are stale"
+    )
+
+
+def _add_suite_commands(commands: Any) -> None:
+    conform = _command(commands, "conform", "suite:conform", "run the conformance suite")
+    _add_selection(conform)
+    conform.add_argument(
+        "--profile", choices=("quick", "full"), default="quick", help="how many cases (quick)"
+    )
+    conform.add_argument(
+        "--no-golden",
+        action="store_true",
+        help="generated cases only: no golden vectors or examples",
+    )
+    conform.add_argument(
+        "--shard", type=_shard, default=(1, 1), metavar="I/N", help="run one of N parts"
+    )
+    conform.add_argument(
+        "--jobs",
+        type=_jobs,
+        metavar="N",
+        help="ops to check at once (on the CPU, the cores that it may use, up to 8)",
+    )
+    conform.add_argument(
+        "--no-cache", action="store_true", help="neither read nor keep compiled programs"
+    )
+    _add_report_files(conform)
+    merge = _command(commands, "merge", "suite:merge", "join the JSON reports of a run's shards")
+    merge.add_argument("reports", type=Path, nargs="+", metavar="REPORT")
+    _add_report_files(merge)
+    limitations = _command(
+        commands, "limitations", "suite:limitations", "draft a limitation for each failure"
+    )
+    limitations.add_argument("report", type=Path, metavar="REPORT", help="from conform --json")
+
+    mutate = _command(
+        commands,
+        "mutate",
+        "suite:mutate",
+        "plant faults in the NumPy code and list those that the suite misses",
+    )
+    _add_ops(mutate)
+    _add_seed(mutate)
+    _add_timeout(mutate)
+    mutate.add_argument(
+        "--min-score",
+        type=float,
+        default=95,
+        metavar="PERCENT",
+        help="fail below this share killed (95)",
+    )
+
+
+def _add_golden_commands(commands: Any) -> None:
+    golden = _command(
+        commands, "golden", "golden:verify", "verify, record, freeze or pin golden vectors"
+    )
+    # An action's own --op would overwrite what was given before the action's name.
+    golden.add_argument(
+        "--op",
+        dest="earlier_ops",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only this op; repeats",
+    )
+    golden.set_defaults(op=[], timeout=60)
+    actions = golden.add_subparsers(metavar="ACTION")
+    verify = _command(
+        actions, "verify", "golden:verify", "check the vectors against the reference (the default)"
+    )
+    record = _command(actions, "record", "golden:record", "record vectors by running outside ops")
+    record.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the interpreter for outside ops that need another environment",
+    )
+    freeze = _command(
+        actions,
+        "freeze",
+        "golden:freeze",
+        "store small generated cases with the reference's results",
+    )
+    freeze.add_argument(
+        "--count", type=int, default=30, metavar="N", help="vectors for each op (30)"
+    )
+    _add_seed(freeze)
+    for action in (verify, record, freeze):
+        _add_ops(action)
+        _add_timeout(action)
+    for writer in (record, freeze):
+        writer.add_argument(
+            "--overwrite", action="store_true", help="replace stored vectors that would change"
+        )
+    _add_selection(
+        _command(
+            actions, "pin", "golden:pin", "store a case, shrunk if it fails, as a golden vector"
+        )
+    )
+
+
+def _add_other_commands(commands: Any) -> None:
+    audit = _command(
+        commands, "audit", "audit:audit", "list where the frameworks' own ops differ from the specs"
+    )
+    _add_ops(audit)
+    _add_seed(audit)
+    _add_timeout(audit)
+    _add_backends(audit)
+    audit.add_argument("--json", type=Path, metavar="FILE", help="write the findings as JSON")
+
+    tpu = _command(
+        commands, "tpu", "tpu:tpu", "compile the ops with the TPU's compiler, without a TPU"
+    )
+    _add_ops(tpu)
+    tpu.add_argument(
+        "--topology",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a generation or a slice, such as v5e or v5e:4x4; repeats (v4, v5e, v5p and v6e)",
+    )
+    tpu.add_argument(
+        "--arg",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="ask whether a call of your own fits, as in --arg 'ids=int32[4096,26]'; repeats",
+    )
+    tpu.add_argument(
+        "--profile",
+        choices=("quick", "full"),
+        default="full",
+        help="one call of each op, or all its dtypes (full)",
+    )
+    tpu.add_argument(
+        "--json", type=Path, metavar="FILE", help="write every program's figures as JSON"
+    )
+
+    docs = _command(commands, "docs", "site:docs", "build the documentation site")
+    docs.add_argument(
+        "--out",
+        type=Path,
+        default=Path("build/site"),
+        metavar="DIR",
+        help="where to build it (build/site)",
+    )
+    docs.add_argument(
+        "--report",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a JSON report for the scoreboard; repeats",
+    )
+    docs.add_argument(
+        "--audit", type=Path, metavar="FILE", help="a JSON audit for the porting guide"
+    )
+    docs.add_argument(
+        "--tpu", type=Path, metavar="FILE", help="JSON from 'opspec tpu', for the scoreboard"
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="opspec",
+        description="Compile op specs to bindings, and check every backend against them.",
+        epilog="Exit status: 0 all is well, 1 the specs or a backend failed a check, 2 the call was wrong.",
+    )
+    parser.add_argument("--version", action="version", version=f"opspec {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_spec_commands(commands)
+    _add_suite_commands(commands)
+    _add_golden_commands(commands)
+    _add_other_commands(commands)
+    return parser

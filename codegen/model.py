@@ -232,6 +232,12 @@ class Convert:
     argument: Input | Attr
     rule: str | None = None
 
+    @property
+    def doc(self) -> str:
+        """What `rule` requires, in words."""
+        assert isinstance(self.argument, Attr)
+        return f"`{self.argument.name}` is a static `{self.argument.type}`."
+
 
 @dataclass(frozen=True, slots=True)
 class Bind:
@@ -342,6 +348,15 @@ class Op:
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
         return tuple(step for step in self.steps if isinstance(step, Rule))
+
+    @property
+    def expressions(self) -> list[Expr]:
+        """Those of the rules, the `let` names and the outputs' shapes."""
+        return [
+            *(expr for rule in self.rules for expr in rule.expressions),
+            *(formula.expr for formula in self.lets.values()),
+            *(output.shape for output in self.outputs if output.shape),
+        ]
 
     @cached_property
     def step_reads(self) -> tuple[frozenset[str], ...]:

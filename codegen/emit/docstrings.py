@@ -30,7 +30,7 @@ def _rules(op: Op) -> dict[str, str]:
     meanings = {}
     for step in op.steps:
         if isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
-            meanings[step.rule] = f"`{step.argument.name}` is a static `{step.argument.type}`."
+            meanings[step.rule] = step.doc
         elif isinstance(step, Rule):
             when = f", if `{step.when.source}`" if step.when else ""
             meanings[step.id] = step.doc or f"`{step.require.source}`{when}."

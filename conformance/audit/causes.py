@@ -10,6 +10,7 @@ from typing import Any
 
 from opspec._base import dtypes
 from opspec.backend import Mode
+from opspec.conformance.audit import in_worker
 from opspec.conformance.audit.brief_text import call_text, value_text
 from opspec.conformance.audit.findings import Finding, NativeResult
 from opspec.conformance.audit.mappings import Mapping
@@ -326,9 +327,7 @@ class OpAudit:
             case, expectation, native.mapping, backend, mode, behaviour.text.startswith("raises")
         )
         try:
-            printed = native.process.ask(
-                "extension", "opspec.conformance.audit.in_worker:printed_by", code
-            )
+            printed = native.process.ask("extension", f"{in_worker.__name__}:printed_by", code)
         except Died:
             native.process.resolve(native.implementation.target)
             return result

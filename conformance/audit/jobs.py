@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from opspec.conformance.audit import in_worker
 from opspec.conformance.audit.causes import Native, OpAudit
 from opspec.conformance.audit.findings import Finding, NativeCall
 from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.running.call_suite import CallSuite
 from opspec.conformance.running.checker import Checker
-
-_IN_WORKER = "opspec.conformance.audit.in_worker"
 
 
 def mapped(
@@ -38,7 +37,9 @@ def differences(
     for each in implementations:
         process, (module, _, name) = checker.process(each.backend.name), each.target.partition(":")
         process.resolve(each.target)
-        mapping = Mapping(process.ask("extension", f"{_IN_WORKER}:source_of", module), module, name)
+        mapping = Mapping(
+            process.ask("extension", f"{in_worker.__name__}:source_of", module), module, name
+        )
         calls.append(NativeCall(each.backend.title, each.title, mapping.source, mapping.notes))
         modes = [mode for mode in each.modes if suite.op.gradient or not mode.gradient]
         natives += [Native(each, mode, process, mapping) for mode in modes]

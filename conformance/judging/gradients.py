@@ -68,8 +68,9 @@ def stated_gradients_mismatch(slopes: Slopes) -> Mismatch | None:
 
 def _recorded(slopes: Slopes, source: int) -> Array | None:
     stated, (name, number, _) = slopes.expectation.case.stated, slopes.sources[source]
-    has_it = stated and stated.gradients and name in stated.gradients
-    return arrays_in(stated.gradients[name])[number] if has_it else None  # type: ignore[index, union-attr]
+    if stated and stated.gradients and name in stated.gradients:
+        return arrays_in(stated.gradients[name])[number]
+    return None
 
 
 def _judge_source(

@@ -86,12 +86,8 @@ def _must_be_known(op: Op) -> set[str]:
         found = set().union(*map(open_part, expr.args))
         return found | sizes(expr.args[0]) if expr.form == "each" and expr.value in found else found
 
-    exprs = [expr for rule in op.rules for expr in rule.expressions] + [
-        f.expr for f in op.lets.values()
-    ]
-    exprs += [output.shape for output in op.outputs if output.shape]
     return set().union(
-        *map(open_part, exprs), *(sizes(f.expr) for f in op.ranks.values() if f.expr.stage)
+        *map(open_part, op.expressions), *(sizes(f.expr) for f in op.ranks.values() if f.expr.stage)
     )
 
 

@@ -236,8 +236,9 @@ class SequenceSuite(Suite[Sequence]):
 
     def _check_stated(self, case: Sequence) -> Outcome:
         outcomes = [judge_reference(each) for each in self.expect(case) if each.case.stated]
-        wrong = [outcome for outcome in outcomes if outcome.mismatch]
-        return wrong[0] if wrong else PASSED if PASSED in outcomes or not outcomes else outcomes[0]
+        if wrong := [outcome for outcome in outcomes if outcome.mismatch]:
+            return wrong[0]
+        return PASSED if PASSED in outcomes or not outcomes else outcomes[0]
 
     def shrink(
         self, case: Sequence, mode: Mode, still_fails: Callable[[Sequence], bool], seconds: float

@@ -10,6 +10,7 @@ from opspec.runtimes.jax._alignments import negative_log_likelihood
 from opspec.runtimes.jax._compiling import jitted
 from opspec.runtimes.jax._first_seen import distinct, first_positions, starts_run
 from opspec.runtimes.jax._platforms import by_platform
+from opspec.runtimes.jax._rows import accumulator
 
 
 @jitted()
@@ -19,7 +20,7 @@ def ctc_unique_labels(labels: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 def _time_major(logits: jax.Array, logits_time_major: bool) -> jax.Array:
     """In the dtype that sums are kept in."""
-    wide = logits.astype(jnp.promote_types(logits.dtype, np.float32))
+    wide = logits.astype(accumulator(logits.dtype))
     return wide if logits_time_major else wide.swapaxes(0, 1)
 
 

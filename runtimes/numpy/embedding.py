@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opspec.runtimes.common.literals import accumulator
 from opspec.runtimes.numpy._acceleration import loops_for
-from opspec.runtimes.numpy._rows import sparse, take_sharded
+from opspec.runtimes.numpy._rows import sparse, take_sharded, widened
 from opspec.runtimes.numpy.support import Tensor
 
 
@@ -44,9 +45,7 @@ def embedding_lookup(
         return found
     rows = found.reshape(ids.size, math.prod(params[0].shape[1:]))
     with np.errstate(all="ignore"):
-        clipped = _clip_norms(
-            rows.astype(np.promote_types(rows.dtype, "float32"), copy=False), max_norm
-        )
+        clipped = _clip_norms(widened(rows), max_norm)
     return clipped.astype(found.dtype, copy=False).reshape(found.shape)
 
 
@@ -96,7 +95,7 @@ def embedding_lookup_ragged(
     if max_sequence_length:
         return _sequences(params, ids, row_splits, max_sequence_length)
     dtype, row = params[0].dtype, params[0].shape[1:]
-    wide = np.promote_types(dtype, "float32")
+    wide = accumulator(dtype)
     with np.errstate(all="ignore"):
         weights = np.ones(len(ids), wide) if weights is None else weights.astype(wide, copy=False)
         combined = _combine(params, ids, row_splits, weights, combiner)

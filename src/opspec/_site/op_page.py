@@ -114,8 +114,7 @@ def rule_entries(op: Op) -> list[RuleEntry]:
         )
     for step in op.steps:
         if isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
-            doc = f"`{step.argument.name}` is a static `{step.argument.type}`."
-            entries.append(RuleEntry(step.rule, doc, "", op.rule_errors[step.rule], "", None))
+            entries.append(RuleEntry(step.rule, step.doc, "", op.rule_errors[step.rule], "", None))
         elif isinstance(step, Rule):
             heads = [f"for {step.loop.variable} in {step.loop.over.source}:"] if step.loop else []
             heads += [f"if {step.when.source}:"] if step.when else []

@@ -37,11 +37,7 @@ def _environment() -> jinja2.Environment:
 def _op_context(
     project: Project, op: Op, board: Scoreboard, guide: porting.Section | None
 ) -> dict[str, Any]:
-    exprs = [expr for rule in op.rules for expr in rule.expressions] + [
-        formula.expr for formula in op.lets.values()
-    ]
-    exprs += [output.shape for output in op.outputs if output.shape]
-    asked = {node.value for expr in exprs for node in expr.walk() if node.form == "query"}
+    asked = {node.value for expr in op.expressions for node in expr.walk() if node.form == "query"}
     return {
         "op": op,
         "modules": [

@@ -5,7 +5,7 @@ Each function takes `x`, `weight` and `labels`, in which -1 stands for a label t
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -15,31 +15,48 @@ from opspec.runtimes.common.transformer import token_block
 from opspec.runtimes.torch._tracing import is_plain, is_recording
 
 
-def _blocks(weight: Tensor, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    return zip(*(each.split(token_block(*weight.shape)) for each in tensors), strict=True)
+def _is_last_step(*tensors: Tensor) -> bool:
+    """Say whether nothing will differentiate or trace what is made of these, so it may be overwritten."""
+    return not torch.is_grad_enabled() and all(map(is_plain, tensors))
+
+
+def _blocks(
+    normalize: Callable[..., Tensor], reuses: bool, weight: Tensor, x: Tensor, *others: Tensor
+) -> Iterator[tuple[Tensor, ...]]:
+    """Yield each block's normalized logits, with its rows of `x` and of the others.
+
+    With `reuses`, each overwrites the last. Fresh blocks this large fragment the heap.
+    """
+    size = token_block(*weight.shape)
+    room = x.new_empty(2, min(size, len(x)), len(weight)) if reuses else None
+    for rows, *rest in zip(*(each.split(size) for each in (x, *others)), strict=True):
+        logits, result = (None, None) if room is None else room[:, : len(rows)]
+        yield normalize(torch.mm(rows, weight.T, out=logits), 1, out=result), rows, *rest
 
 
 def _loss(x: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
-    picked = [
-        (rows @ weight.T).log_softmax(1).gather(1, own.clamp(min=0)[:, None])[:, 0]
-        for rows, own in _blocks(weight, x, labels)
-    ]
+    blocks = _blocks(torch.log_softmax, _is_last_step(x, weight, labels), weight, x, labels)
+    picked = [logs.gather(1, own.clamp(min=0)[:, None])[:, 0] for logs, _, own in blocks]
     return torch.where(labels < 0, 0, -torch.cat(picked))
 
 
-def _slopes(rows: Tensor, weight: Tensor, labels: Tensor) -> Tensor:
+def _slopes(probabilities: Tensor, labels: Tensor, in_place: bool) -> Tensor:
     """Return the derivative of each loss by its logits, as if every label counted."""
-    probabilities, own = (rows @ weight.T).softmax(1), labels.clamp(min=0)[:, None]
-    return probabilities.scatter_add(1, own, probabilities.new_full(own.shape, -1))
+    own = labels.clamp(min=0)[:, None]
+    add = probabilities.scatter_add_ if in_place else probabilities.scatter_add
+    return add(1, own, probabilities.new_full(own.shape, -1))
 
 
 def _gradients(
     x: Tensor, weight: Tensor, labels: Tensor, cotangent: Tensor
 ) -> tuple[Tensor, Tensor]:
     by_rows, by_weight = [], weight.new_zeros(weight.shape)
-    in_place = not torch.is_grad_enabled() and all(map(is_plain, (x, weight, labels, cotangent)))
-    for rows, own, factors in _blocks(weight, x, labels, torch.where(labels < 0, 0, cotangent)):
-        slopes = _slopes(rows, weight, own)
+    in_place = _is_last_step(x, weight, labels, cotangent)
+    blocks = _blocks(
+        torch.softmax, in_place, weight, x, labels, torch.where(labels < 0, 0, cotangent)
+    )
+    for probabilities, rows, own, factors in blocks:
+        slopes = _slopes(probabilities, own, in_place)
         by_rows.append(slopes @ weight * factors[:, None])
         add = by_weight.addmm_ if in_place else by_weight.addmm
         by_weight = add(slopes.T, rows * factors[:, None])
@@ -76,9 +93,10 @@ class _Loss(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, of_x: Tensor, of_weight: Tensor, _: Any) -> Tensor:
         x, weight, labels = ctx.saved_tensors
+        blocks = _blocks(torch.softmax, False, weight, x, of_x, labels)
         tangents = [
-            (_slopes(rows, weight, own) * (of_rows @ weight.T + rows @ of_weight.T)).sum(1)
-            for rows, of_rows, own in _blocks(weight, x, of_x, labels)
+            (_slopes(shares, own, False) * (of_rows @ weight.T + rows @ of_weight.T)).sum(1)
+            for shares, rows, of_rows, own in blocks
         ]
         return torch.where(labels < 0, 0, torch.cat(tangents))
 

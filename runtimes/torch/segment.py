@@ -93,8 +93,6 @@ def bincount(
     arr: Tensor, size: int, weights: Tensor | None, value_in_range: Tensor | None
 ) -> Tensor:
     if weights is None and value_in_range is None and is_eager(arr):
-        # `torch.bincount` would search for the least and the greatest again, and count in 64 bits.
-        ids, counts = arr.flatten().long(), arr.new_zeros(size, dtype=torch.int32)
-        return counts.scatter_add_(0, ids, counts.new_ones(()).expand(ids.shape))
+        return torch.bincount(arr.flatten(), minlength=size).int()
     terms = torch.ones_like(arr, dtype=torch.int32) if weights is None else weights
     return segment_sum(terms, arr, size, value_in_range)

@@ -53,9 +53,8 @@ def linear_cross_entropy(
     targets = _targets(labels, ignore_index, label_in_range)
     rows, matrix = or_zero(precise(x), targets >= 0), precise(weight)
     if is_eager(x, weight, labels) and len(x) <= common.token_block(*weight.shape):
-        loss = cross_entropy(
-            rows @ matrix.T, targets, -1, None
-        )  # One block need not be made twice.
+        # One block need not be made twice.
+        loss = cross_entropy(rows @ matrix.T, targets, -1, None)
     else:
         loss = linear_loss(rows, matrix, targets)
     return _or_nan(loss, label_in_range).to(x.dtype)

@@ -19,7 +19,8 @@ import numpy as np
 ROTATION = 3
 #: The speedup of a call that takes 1.2 times as long as its peer.
 WITHIN_A_FIFTH = 0.83
-_SECONDS_EACH = 0.5
+# A heavy candidate gets longer, since the heap still grows in its first few rounds.
+_SECONDS_EACH, _SECONDS_IF_HEAVY = 0.5, 3
 _ROUNDS = range(5, 200)
 
 
@@ -102,7 +103,8 @@ def measure(contest: Contest) -> Measured:
     _check(contest)
     gc.collect()
     samples: dict[str, list[float]] = {name: [] for name in contest.candidates}
-    deadline = time.perf_counter() + _SECONDS_EACH * len(samples)
+    seconds = _SECONDS_IF_HEAVY if contest.is_heavy else _SECONDS_EACH
+    deadline = time.perf_counter() + seconds * len(samples)
     for turn in range(_ROUNDS.stop):
         if turn >= (3 if contest.is_heavy else _ROUNDS.start) and time.perf_counter() > deadline:
             break

@@ -65,8 +65,10 @@ def main() -> None:
             row(f"`segment_sum` on `{name}`, in all its modes", one)
         cold = _seconds([*conform, "--json=earlier.json"], folder, site)
         rows = read_json(folder / "earlier.json").rows
-        conform += sorted({f"--mode={r.mode}" for r in rows if r.backend != REFERENCE})
-        row(f"{len(specs)} of its ops, in its modes, cold", conform, cold)
+        rows = [each for each in rows if each.backend != REFERENCE]
+        conform += sorted({f"--mode={each.mode}" for each in rows})
+        conform += dict.fromkeys(f"--backend={each.backend}" for each in rows)
+        row(f"{len(specs)} of its ops, on its backends and in its modes, cold", conform, cold)
         row("The same, compilations cached", conform, cold)
 
 

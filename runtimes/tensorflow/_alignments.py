@@ -86,7 +86,8 @@ def _both_ways(labels: Any, label_length: Any, blanks: Any, emitted: Any) -> tup
     batch, length = sizes(labels)
     # One more frame of certain blanks gathers the total in one state. XLA also needs a frame to loop over.
     blanks = tf.pad(blanks, [[0, 1], [0, 0], [0, 0]])
-    emitted = tf.pad(emitted, [[0, 1], [0, 0], [0, 0]], constant_values=-math.inf)
+    never = tf.fill([1, batch, length], tf.constant(-math.inf, emitted.dtype))
+    emitted = tf.concat([emitted, never], 0)
     sweep = _traced_sweep(blanks.dtype) if tf.executing_eagerly() else _sweep
     # The backward recursion is the forward one on reversed frames and labels, so one loop does both.
     *arrivals, peaks = sweep(
@@ -125,7 +126,8 @@ def _loss_and_gradient(
 
     outer, inner, classes = (tf.cast(size, tf.int64) for size in sizes(logits))
     offsets = swapped(tf.reshape(tf.range(outer * inner) * classes, [outer, inner, 1]))
-    places = offsets + tf.cast(tf.pad(labels, [[0, 0], [1, 0]], constant_values=blank), tf.int64)
+    # Under `tf.vectorized_map`, TensorFlow 2.20 pads with zeros whatever value it is given.
+    places = offsets + tf.cast(tf.pad(labels - blank, [[0, 0], [1, 0]]) + blank, tf.int64)
 
     peak = _floored(tf.reduce_max(tf.stop_gradient(logits), 2, keepdims=True))
     weights = tf.exp(logits - peak)

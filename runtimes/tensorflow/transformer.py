@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import ml_dtypes
 import tensorflow as tf
 
 from opspec.runtimes.common import transformer as common
@@ -262,6 +263,16 @@ def ragged_dot(lhs: Any, rhs: Any, group_sizes: Any, size_in_range: Any, sizes_a
     return tf.cast(or_else(sizes_add_up, product, math.nan), lhs.dtype)
 
 
+def _rounded(values: Any, dtype: str) -> Any:
+    """Round float32 to the dtype's numbers. TensorFlow 2.20's XLA would round twice in a cast to float8."""
+    if dtype == "int8":
+        return tf.math.rint(values)
+    limits, exponent_bits = ml_dtypes.finfo(dtype), 0x7F800000
+    power = tf.bitcast(tf.bitcast(values, tf.int32) & exponent_bits, tf.float32)
+    step = tf.maximum(power, float(limits.smallest_normal)) * float(limits.eps)
+    return tf.math.rint(values / step) * step
+
+
 def quantize(x: Any, dtype: str, block: int) -> tuple[Any, Any]:
     (*batch, width), most = sizes(x), common.largest(dtype)
     wide = tf.cast(tf.stop_gradient(x), tf.float32)
@@ -270,7 +281,7 @@ def quantize(x: Any, dtype: str, block: int) -> tuple[Any, Any]:
     values = tf.clip_by_value(
         split / or_else(tf.not_equal(scales, 0), scales, 1)[:, None], -most, most
     )
-    values = tf.reshape(tf.math.rint(values) if dtype == "int8" else values, sizes(x))
+    values = tf.reshape(_rounded(values, dtype), sizes(x))
     return tf.cast(values, dtype), tf.reshape(scales, [*batch, width // block])
 
 

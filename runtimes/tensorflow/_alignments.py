@@ -86,6 +86,7 @@ def _both_ways(labels: Any, label_length: Any, blanks: Any, emitted: Any) -> tup
     batch, length = sizes(labels)
     # One more frame of certain blanks gathers the total in one state. XLA also needs a frame to loop over.
     blanks = tf.pad(blanks, [[0, 1], [0, 0], [0, 0]])
+    # Not `tf.pad`: under `tf.vectorized_map`, TensorFlow 2.20 would pad with zeros.
     never = tf.fill([1, batch, length], tf.constant(-math.inf, emitted.dtype))
     emitted = tf.concat([emitted, never], 0)
     sweep = _traced_sweep(blanks.dtype) if tf.executing_eagerly() else _sweep

@@ -24,6 +24,8 @@ def _add(
     rows = read(table, ids)
     terms = rows if weights is None else rows * along_rows(weights, rows)
     sums = jnp.zeros((size, *rows.shape[1:]), rows.dtype) if sums is None else sums
+    if size == 0:  # The gradient of a scatter would gather from nothing, which raises.
+        return sums
     return sums.at[targets].add(terms, mode="drop", wrap_negative_indices=False)
 
 
@@ -50,12 +52,7 @@ def weighted_sums(
     """`size` rows. Row `targets[k]` gains `weights[k] * read(table, ids)[k]`, unless it is out of range."""
     at_once = functools.partial(_add, read, None, size)
     on_mesh = jax.sharding.get_abstract_mesh().manual_axes
-    if (
-        on_mesh
-        or any(map(jax.export.is_symbolic_dim, (ids.size, size)))
-        or ids.size <= _CHUNK
-        or not size
-    ):
+    if on_mesh or any(map(jax.export.is_symbolic_dim, (ids.size, size))) or ids.size <= _CHUNK:
         return at_once(table, ids, weights, targets)
     in_chunks = functools.partial(_in_chunks, read, size)
     table = jax.tree.map(lambda array: array[...], table)

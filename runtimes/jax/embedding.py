@@ -35,6 +35,8 @@ def _clip_norms(rows: jax.Array, max_norm: float) -> jax.Array:
     limits = np.finfo(rows.dtype)
     peak = jnp.abs(jax.lax.stop_gradient(rows)).max(1, keepdims=True, initial=0)
     unit = jnp.clip(peak, limits.smallest_normal, 1 / limits.smallest_normal)
+    # For constant zeros XLA would square the reciprocal first, which overflows, and then give NaN.
+    unit = jnp.where(peak == 0, 1, unit)
     squares = jnp.square(rows / unit).sum(1, keepdims=True)
     limit = math.inf if max_norm > float(limits.max) else max_norm
     short = jnp.sqrt(squares) * unit <= limit
@@ -123,7 +125,7 @@ def _combine(
     sums = _sample_sums(
         params, ids if valid is None else jnp.where(valid, ids, -1), weights, owners, samples
     )
-    if combiner == "sum":
+    if combiner == "sum" or samples == 0:
         return sums
     if weights is None:
         totals = jnp.diff(row_splits).astype(wide)

@@ -169,6 +169,23 @@ def test_rows_of_rank_9(backend):
     np.testing.assert_allclose(combined, [table[0] * 2], rtol=1e-6)
 
 
+def test_jax_clips_the_zeros_that_stand_for_bad_ids_to_zeros():
+    lookup = jax.jit(functools.partial(opspec.jax.embedding_lookup, max_norm=0.5))
+    assert lookup(TABLE[:0], np.array([0, 1])).tolist() == [[0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("count", [1, 1000])
+@pytest.mark.parametrize("combiner", ["sum", "mean", "sqrtn"])
+def test_jax_differentiates_a_batch_of_padding_alone(combiner, count):
+    def total(table, weights, ids, splits):
+        return opspec.jax.embedding_lookup_ragged(table, ids, splits, weights, combiner).sum()
+
+    ids, weights = np.zeros(count, np.int32), np.ones(count, np.float32)
+    by_table, by_weights = jax.jit(jax.grad(total, (0, 1)))(TABLE, weights, ids, ids[:1])
+    np.testing.assert_array_equal(by_table, np.zeros_like(TABLE), strict=True)
+    np.testing.assert_array_equal(by_weights, np.zeros_like(weights), strict=True)
+
+
 def test_jax_exports_with_a_symbolic_batch():
     def lookups(ids, splits):
         ragged = functools.partial(opspec.jax.embedding_lookup_ragged, TABLE[:, 0], ids, splits)

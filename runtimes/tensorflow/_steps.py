@@ -148,7 +148,9 @@ def vectorized(function: Function, program: Program) -> Function:
             found = function(*arguments[:count], *tensors)
             return tf.nest.map_structure(tf.convert_to_tensor, found)
 
-        return tf.nest.map_structure(lambda both: both[1], tf.vectorized_map(lane, tf.range(2)))
+        lanes = tf.vectorized_map(lane, tf.range(2))
+        # A slice would take no more than eight dimensions.
+        return tf.nest.map_structure(lambda both: tf.gather(both, 1), lanes)
 
     return run
 

@@ -9,6 +9,8 @@ import tensorflow as tf
 
 import opspec.jax
 import opspec.tensorflow as ops
+from opspec.backend import Program
+from opspec.runtimes.tensorflow._steps import vectorized
 
 START = np.sin(np.arange(12, dtype=np.float32)).reshape(4, 3)
 # The first lane repeats an id and the second does not.
@@ -197,3 +199,9 @@ def test_a_function_traced_before_it_is_vectorized_is_right_or_raises(name):
             gradient_of(over_lanes(concrete), x)
     else:
         close(gradient_of(over_lanes(concrete), x), expected(name)[0].sum(0))
+
+
+def test_the_vectorized_mode_takes_a_result_of_eight_dimensions():
+    lanes = np.arange(6, dtype=np.float32).reshape(2, 3, *[1] * 7)
+    run = vectorized(tf.square, Program(tf.square, shapes=(lanes.shape[1:],)))
+    np.testing.assert_array_equal(run(tf.constant(lanes)), lanes[1] ** 2, strict=True)

@@ -32,6 +32,15 @@ def accumulator(dtype: Any) -> Any:
     return tf.as_dtype(dtypes.accumulator(dtype.name))
 
 
+def tileable(dtype: Any) -> Any:
+    """A dtype to work in where `tf.vectorized_map` must copy a tensor for each lane.
+
+    `tf.tile` has no kernel for uint16. A cast back from uint32 keeps the low bits, so sums wrap
+    alike and the highest value stays the highest.
+    """
+    return tf.uint32 if dtype == tf.uint16 else dtype
+
+
 def or_else(valid: Any, values: Any, otherwise: Any) -> Any:
     """Return `values`, with `otherwise` wherever the mask `valid` is false. It may be None."""
     return values if valid is None else tf.where(valid, values, tf.cast(otherwise, values.dtype))

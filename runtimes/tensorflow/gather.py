@@ -30,7 +30,7 @@ from opspec.runtimes.tensorflow._slots import (
     whole_tuples,
 )
 from opspec.runtimes.tensorflow._tables import Joined, is_stored, takes_any_table
-from opspec.runtimes.tensorflow._tensors import accumulator, or_else, select_rows, sizes
+from opspec.runtimes.tensorflow._tensors import accumulator, or_else, select_rows, sizes, tileable
 
 _LONGEST_TUPLE = 7
 
@@ -161,8 +161,10 @@ class _Writes:
             # TensorFlow refuses indices into an empty tensor, which an open shape may turn out to be.
             kept = self.count * tf.minimum(tf.size(matrix), 1)
             slots, values = slots[:kept], values[:kept]
+        wide = tileable(matrix.dtype)
         # For a matrix of slots the gradient's gradient is IndexedSlices, on which forward mode fails.
-        return tf.reshape(scatter(matrix, slots[None], values[None]), self.shape)
+        written = scatter(tf.cast(matrix, wide), slots[None], tf.cast(values, wide)[None])
+        return tf.reshape(tf.cast(written, matrix.dtype), self.shape)
 
     def kept(self, updates: Any) -> Any:
         """Return a row for each tuple. Under XLA a dropped update would get the last row's gradient."""

@@ -10,7 +10,7 @@ from opspec.runtimes.tensorflow._first_seen import dense_first_seen_codes
 from opspec.runtimes.tensorflow._order_keys import nan_key, order_keys
 from opspec.runtimes.tensorflow._private import under_xla
 from opspec.runtimes.tensorflow._slots import as_matrix
-from opspec.runtimes.tensorflow._tensors import sizes
+from opspec.runtimes.tensorflow._tensors import sizes, tileable
 
 
 def _rows_of(tensor: Any) -> Any:
@@ -35,7 +35,8 @@ def unique(x: Any) -> tuple[Any, Any, Any]:
     idx = dense_first_seen_codes(keys)
     # A slot that no value takes gets the highest integer, and so reads the zero that is appended.
     first = tf.minimum(tf.math.unsorted_segment_min(positions, idx, length), length)
-    y = tf.gather(tf.concat([x, tf.zeros([1], x.dtype)], 0), first)
+    wide = tileable(x.dtype)
+    y = tf.cast(tf.gather(tf.concat([tf.cast(x, wide), tf.zeros([1], wide)], 0), first), x.dtype)
     return y, idx, tf.maximum(tf.reduce_max(idx), -1) + 1
 
 

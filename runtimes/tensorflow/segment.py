@@ -17,7 +17,7 @@ from opspec.runtimes.tensorflow._gradients import (
     refusing_gradient,
     with_derivatives,
 )
-from opspec.runtimes.tensorflow._tensors import accumulator, sizes
+from opspec.runtimes.tensorflow._tensors import accumulator, sizes, tileable
 
 
 class _Segments:
@@ -27,7 +27,7 @@ class _Segments:
         self._dtype, self._num_segments = data.dtype, num_segments
         self._row_shape = sizes(data)[ids.shape.rank :]
         grid = [math.prod(sizes(ids)), math.prod(self._row_shape)]
-        self.rows = tf.reshape(tf.cast(data, accumulator(data.dtype)), grid)
+        self.rows = tf.reshape(tf.cast(data, tileable(accumulator(data.dtype))), grid)
         ids = tf.reshape(ids, [-1])
         kept = ids >= 0 if valid is None else (ids >= 0) & tf.reshape(valid, [-1])
         self.slots = tf.where(kept, tf.cast(ids, tf.int32), num_segments)

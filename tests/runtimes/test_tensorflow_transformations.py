@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import opspec.jax
+import opspec.numpy
 import opspec.tensorflow as ops
 from opspec.backend import Program
 from opspec.runtimes.tensorflow._steps import vectorized
@@ -205,3 +206,24 @@ def test_the_vectorized_mode_takes_a_result_of_eight_dimensions():
     lanes = np.arange(6, dtype=np.float32).reshape(2, 3, *[1] * 7)
     run = vectorized(tf.square, Program(tf.square, shapes=(lanes.shape[1:],)))
     np.testing.assert_array_equal(run(tf.constant(lanes)), lanes[1] ** 2, strict=True)
+
+
+# Three values whose sum wraps. No id names the last of three segments.
+SHORTS = np.array([65535, 7, 65535], np.uint16)
+ON_SHORTS = {
+    "unique": lambda ops, ids: ops.unique(ops.gather(SHORTS, ids)).y,
+    "scatter_nd_update": lambda ops, ids: ops.scatter_nd_update(SHORTS, ids[:, None], SHORTS),
+    "scatter_nd_add": lambda ops, ids: ops.scatter_nd_add(SHORTS, ids[:, None], SHORTS),
+    "bincount": lambda ops, ids: ops.bincount(ids, 3, SHORTS),
+    "segment_sum": lambda ops, ids: ops.segment_sum(SHORTS, ids % 2, 3),
+    "segment_max": lambda ops, ids: ops.segment_max(SHORTS, ids % 2, 3),
+    "segment_min": lambda ops, ids: ops.segment_min(SHORTS, ids % 2, 3),
+}
+
+
+@pytest.mark.parametrize("name", ON_SHORTS)
+def test_lanes_may_share_a_uint16_tensor(name):
+    call = ON_SHORTS[name]
+    found = tf.vectorized_map(lambda ids: call(ops, ids), tf.constant(LANES))
+    wanted = np.stack([call(opspec.numpy, ids) for ids in LANES])
+    np.testing.assert_array_equal(found, wanted, strict=True)

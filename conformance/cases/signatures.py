@@ -188,7 +188,9 @@ class Signatures:
             _, draw, unmet = min(ranked, key=lambda entry: entry[0])
             seen.add(repr(draw.chosen))
         if unmet and not keeps_choices:  # Otherwise another dtype or choice might have met them.
-            self.unmet.update({*stuck[-4:], *(condition.rule for condition, _ in unmet)} & {*stuck})
+            in_the_way = {*stuck[-4:], *(condition.rule for condition, _ in unmet)}
+            # Of rules that are in the way equally often, the one where the search ended is blamed.
+            self.unmet.update(rule for rule in dict.fromkeys(stuck[::-1]) if rule in in_the_way)
         return None if unmet else draw
 
     def _measured(self, draw: Draw) -> _Found | None:

@@ -161,8 +161,8 @@ class OpRun:
             row.passed += 1
             row.note_nearness(outcome.nearness)
             row.rules.update(self._suite.broken_rules(case, mode.narrows))
-            row.dtypes.update(case.dtypes if self._suite.valid_calls_in(case) else ())
-            row.kinds.update(case.kinds)
+            row.dtypes.update(sorted(case.dtypes) if self._suite.valid_calls_in(case) else ())
+            row.kinds.update(sorted(case.kinds))
 
     def _traits(self, mode: Mode, case: Any) -> Tried:
         rules = self._suite.broken_rules(case, mode.narrows)

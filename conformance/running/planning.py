@@ -7,6 +7,7 @@ signatures, and a mode that compiles takes few: those that add most to what is a
 from __future__ import annotations
 
 import collections
+import math
 import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -74,7 +75,9 @@ def _for_tiles(groups: list[Group], budget: int) -> list[Group]:
 
     def worth(group: Group) -> tuple[float, int]:
         # A pair of dimensions counts for less than a dimension.
-        gain = sum(0.1 ** uses[e] / (4 if isinstance(e, frozenset) else 1) for e in group.edges)
+        gain = math.fsum(
+            0.1 ** uses[e] / (4 if isinstance(e, frozenset) else 1) for e in group.edges
+        )
         return round(gain, 3), -group.cases[0].size
 
     left = list(groups)
@@ -248,7 +251,8 @@ class Planner:
 
         def worth(group: Group) -> float:
             wide = not mode.narrows and not group.cases[0].dtypes.isdisjoint(dtypes.NARROWED)
-            gain = sum(
+            # A set's order differs between processes, and with it the rounding of a plain sum.
+            gain = math.fsum(
                 (4 if f in dtypes.ALL else 2) / (1 + uses[f]) + (f in dtypes.ALL)
                 for f in group.features - covered
             )

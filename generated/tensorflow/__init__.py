@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if _importlib.find_spec("tensorflow") is None:
     raise ModuleNotFoundError(
-        "These bindings need tensorflow: pip install 'tensorflow>=2.20'", name="tensorflow"
+        "These bindings need tensorflow: pip install 'tensorflow>=2.20' 'numpy<2.6'", name="tensorflow"
     )
 
 from opspec.runtimes.families import on_first_use as _on_first_use

@@ -84,7 +84,7 @@ BACKEND = Backend(
     name="tensorflow",
     title="TensorFlow",
     requires="tensorflow",
-    install="pip install 'tensorflow>=2.20'",
+    install="pip install 'tensorflow>=2.20' 'numpy<2.6'",
     support="opspec.runtimes.tensorflow.support",
     adapter="opspec.runtimes.tensorflow._adapter:TensorFlowAdapter",
     open_shapes=True,

@@ -70,6 +70,18 @@ def test_a_broken_plug_in_is_named(plug_in, opspec):
     assert (result.status, "BACKEND cannot be loaded" in result.err) == (2, True)
 
 
+def test_the_example_has_fresh_bindings(checkout, scratch, opspec, monkeypatch):
+    scratch.write("opspec_dask-1.dist-info/METADATA", "Name: opspec-dask\nVersion: 1\n")
+    scratch.write(
+        "opspec_dask-1.dist-info/entry_points.txt",
+        "[opspec.backends]\ndask = opspec_dask:BACKEND\n",
+    )
+    monkeypatch.syspath_prepend(checkout / "examples/dask_backend")
+    monkeypatch.chdir(checkout / "examples/dask_backend")
+    result = opspec("generate", "--check")
+    assert result.status == 0, result.out + result.err
+
+
 def test_the_example_uses_only_the_public_interface(checkout):
     sources = [
         path.read_text() for path in checkout.glob("examples/dask_backend/opspec_dask/**/*.py")

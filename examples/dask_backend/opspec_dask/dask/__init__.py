@@ -7,7 +7,9 @@ import importlib.util as _importlib
 from typing import TYPE_CHECKING
 
 if _importlib.find_spec("dask") is None:
-    raise ModuleNotFoundError("These bindings need dask: pip install 'dask[array]'", name="dask")
+    raise ModuleNotFoundError(
+        "These bindings need dask: pip install 'dask[array]'", name="dask"
+    )
 
 from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec_dask.support import Call
@@ -18,10 +20,6 @@ __all__ = ["one_hot"]
 if TYPE_CHECKING:
     from ._gather import one_hot
 else:
-    __getattr__, __dir__ = _on_first_use(
-        globals(),
-        Call.untraced,
-        {
-            "._gather": ["one_hot"],
-        },
-    )
+    __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
+        "._gather": ["one_hot"],
+    })

@@ -11,10 +11,7 @@ from opspec_dask.support import Call, DTypeLike, Size, Tensor, TensorLike
 
 @Call.binding
 def one_hot(
-    indices: TensorLike,
-    depth: Size,
-    axis: int = -1,
-    dtype: DTypeLike = "float32",
+    indices: TensorLike, depth: Size, axis: int = -1, dtype: DTypeLike = "float32",
     name: str | None = None,
 ) -> Tensor:
     """Turn each index into a vector with a single one.
@@ -68,18 +65,12 @@ def one_hot(
         dtype = _call.dtype_attr("dtype", dtype, "dtype")
         if depth < 0:
             raise _call.error(
-                InvalidArgumentError,
-                "depth-range",
-                "depth is {}, but must be at least 0",
-                depth,
+                InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth,
             )
         _indices_shape = _call.shape(indices)
         if not -1 <= axis <= len(_indices_shape):
             raise _call.error(
-                InvalidArgumentError,
-                "axis-range",
-                "axis is {}, but must be in [-1, {}]",
-                axis,
+                InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
                 len(_indices_shape),
             )
         _call.check_dtype("dtype", dtype, _dtypes.ANY)

@@ -14,13 +14,18 @@ BACKEND = Backend("twin", title="Twin", requires="numpy", install="pip install n
 """
 
 
+def register_backend(scratch, name, package):
+    """Write the entry point that installing `package` would."""
+    scratch.write(f"{package}-1.dist-info/METADATA", f"Name: {package}\nVersion: 1\n")
+    scratch.write(
+        f"{package}-1.dist-info/entry_points.txt",
+        f"[opspec.backends]\n{name} = {package}:BACKEND\n",
+    )
+
+
 @pytest.fixture
 def plug_in(scratch):
-    scratch.write("twin-1.dist-info/METADATA", "Name: twin\nVersion: 1\n")
-    scratch.write(
-        "twin-1.dist-info/entry_points.txt",
-        f"[opspec.backends]\ntwin = {scratch.package}:BACKEND\n",
-    )
+    register_backend(scratch, "twin", scratch.package)
     scratch.write("PACKAGE/__init__.py", PLUG_IN.replace("PACKAGE", scratch.package))
     return scratch
 
@@ -71,11 +76,7 @@ def test_a_broken_plug_in_is_named(plug_in, opspec):
 
 
 def test_the_example_has_fresh_bindings(checkout, scratch, opspec, monkeypatch):
-    scratch.write("opspec_dask-1.dist-info/METADATA", "Name: opspec-dask\nVersion: 1\n")
-    scratch.write(
-        "opspec_dask-1.dist-info/entry_points.txt",
-        "[opspec.backends]\ndask = opspec_dask:BACKEND\n",
-    )
+    register_backend(scratch, "dask", "opspec_dask")
     monkeypatch.syspath_prepend(checkout / "examples/dask_backend")
     monkeypatch.chdir(checkout / "examples/dask_backend")
     result = opspec("generate", "--check")

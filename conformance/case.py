@@ -12,7 +12,8 @@ import numpy as np
 
 from opspec._base import dtypes
 from opspec.codegen.model import Op
-from opspec.conformance.kinds import LARGE, ORDINARY_ELEMENTS
+from opspec.conformance.kinds import LARGE, ORDINARY_ELEMENTS, SPECIAL_ROWS
+from opspec.conformance.layouts import FORMS, kinds_of
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
@@ -45,7 +46,7 @@ class Case:
     label: str = "generated"
     layout: str = "native"
     stated: Stated | None = None
-    #: Why the case is larger than others, if it is: `TILES`, or a model whose sizes it has.
+    #: Why the case is larger than others, if it is: `TILES`, `SPECIAL_ROWS`, or a model's sizes.
     purpose: str = ""
     #: Results that depend on the case alone, shared between backends and modes.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
@@ -77,6 +78,11 @@ class Case:
         """Whether a reference in plain loops may be too slow for the case."""
         return bool(self.purpose) or any(array.size > ORDINARY_ELEMENTS for array in self.arrays)
 
+    @property
+    def is_variant(self) -> bool:
+        """Whether the case repeats another in a new layout, or with special values in a huge row."""
+        return self.layout not in FORMS or self.purpose == SPECIAL_ROWS
+
     @cached_property
     def dtypes(self) -> frozenset[str]:
         chosen = [self.arguments.get(attr.name) for attr in self.op.attrs if attr.type == "dtype"]
@@ -87,10 +93,14 @@ class Case:
     @cached_property
     def kinds(self) -> frozenset[str]:
         """The awkward situations that the case has."""
-        kinds = {
+        return self.value_kinds | kinds_of(self.layout)
+
+    @cached_property
+    def value_kinds(self) -> frozenset[str]:
+        """Those of `kinds` that its shapes and values give it."""
+        return frozenset(
             kind for array in self.arrays if dtype_of(array) in dtypes.ALL for kind in _kinds(array)
-        }
-        return frozenset(kinds | ({self.layout} - {"native"}))
+        )
 
 
 def _repeats(array: Array) -> bool:

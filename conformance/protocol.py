@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opspec.backend import Backend, Mode
+from opspec.conformance.layouts import View
 from opspec.conformance.tensors import Array
 
 
@@ -30,6 +31,10 @@ class Ready:
     settings: dict[str, str]
     #: The folders that the runner added to the path, from the folder that it was started in.
     import_paths: list[str]
+    #: Python that makes the `adapter`, for a script that needs its guarded memory.
+    adapter: str
+    #: The CPU time that the process took to start.
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,16 @@ class Request:
     arguments: dict[str, Any]
     positional: int
     tensors: list[Array]
-    #: For each tensor, one of `kinds.LAYOUTS` but "reused", or "sharded".
-    layouts: list[str]
+    #: For each tensor, one of `layouts.FORMS` but "reused"; "sharded"; or a `View` with these strides.
+    layouts: list[str | View]
+    #: For each tensor, what messages call it.
+    titles: list[str]
     #: For each tensor, its shape with None or a symbol for the dimensions to leave open.
     shapes: tuple[tuple[int | str | None, ...], ...]
     differentiate: tuple[int, ...] = ()
     cotangents: list[Array] = field(default_factory=list)
+    #: For each cotangent, its view, or None if it is contiguous.
+    cotangent_views: list[View | None] = field(default_factory=list)
     #: The shape function to call as well, as "module:function".
     shape_function: str | None = None
     #: In a sequence: this call's position, the positions of the results that follow `tensors` as
@@ -65,6 +74,8 @@ class Request:
     others: list[Array] | None = None
     #: The function writes over its tensors, so it gets copies.
     overwrites: bool = False
+    #: Whether unused memory holds poison, in a mode that guards memory. Otherwise it holds zeros.
+    poison: bool = True
 
 
 @dataclass(frozen=True)
@@ -95,8 +106,15 @@ class Reply:
     gradients: list[Array] = field(default_factory=list)
     #: For second derivatives, by all elements of the sources in order.
     hessian: Array | None = None
-    #: The tensors that the call changed.
-    modified: list[int] = field(default_factory=list)
+    #: The titles of the inputs, and the numbers of the cotangents, that the call changed.
+    modified: list[str] = field(default_factory=list)
+    modified_cotangents: list[int] = field(default_factory=list)
+    #: Where the call wrote outside its tensors.
+    overruns: list[str] = field(default_factory=list)
+    #: Why the call could not be made on this machine, if it could not.
+    not_run: str = ""
+    #: The CPU time that the call took, with its compilation.
+    cpu_seconds: float = 0
     #: Whether the call after this one changed this one's outputs.
     overwritten: bool = False
     #: What the shape function gave, for the full shapes and for the open ones.

@@ -115,13 +115,15 @@ def small_cases(suite: Suite[Any], wanted: Callable[[Any], bool]) -> Iterator[An
     """Yield generated cases that make short vectors, taking each set of dtypes and broken rule in turn."""
     if not isinstance(suite, CallSuite):
         yield from sorted(
-            (case for case in suite.cases if not case.stated and wanted(case)),
+            (case for case in suite.cases if not (case.stated or case.is_variant) and wanted(case)),
             key=lambda case: case.size,
         )
         return
     piles: dict[Any, list[Case]] = {}
     cases = [
-        case for case in suite.cases if not case.stated and case.size <= _SMALL and wanted(case)
+        case
+        for case in suite.cases
+        if not (case.stated or case.is_variant) and case.size <= _SMALL and wanted(case)
     ]
     random.Random(0).shuffle(cases)
     for case in sorted(cases, key=lambda case: "empty" in case.kinds and int(case.id, 16) % 8 > 0):

@@ -156,7 +156,7 @@ class OpAudit:
         """Yield the cases of the signatures that add most situations, as far as the mode's cost allows."""
         groups: dict[str, list[Case]] = collections.defaultdict(list)
         for case in self._suite.cases:
-            if not case.purpose and self._concerns(native, case):
+            if not (case.purpose or case.is_variant) and self._concerns(native, case):
                 groups[case.signature].append(case)
         left = {signature: self._features(cases) for signature, cases in groups.items()}
         budget = _SIGNATURES[
@@ -218,7 +218,7 @@ class OpAudit:
             return is_same and has_room(self._suite.expect(other)) >= roomy and differs(other)
 
         seconds = min(_SHRINK_SECONDS, self._suite.selection.shrink_seconds)
-        small = self._suite.shrink(case, native.mode, alike, seconds)
+        small = self._suite.shrink(case, native.mode, alike, native.process.allowance(seconds))
         rules, situation = self._suite.broken_rules(small), self._names(native, small, check)[0]
         return next(
             (

@@ -21,6 +21,7 @@ _SIZES = {
     "unit": (1, 1, 1, 2),
     "medium": (2, 3, 6, 9, 17, 40),
     "beside": (2, 2, 3, 3, 4, 5),  # Beside a large size.
+    "sharp": (3, 4, 5, 6, 7, 9),  # No axis of size 1 hides a fault.
 }
 # From this size on, the tensors of a list share it, and do not each have it.
 _ALWAYS_SHARED = 2000
@@ -140,7 +141,9 @@ class Draw(dict[str, Any]):
             like = rng.choice(self._runs)
             run = [n if rng.random() < 0.7 else 1 for n in like[rng.randint(0, len(like)) // 2 :]]
         else:
-            lengths = {"unit": (0, 0, 1), "beside": (0, 1, 1)}.get(recipe.scale)
+            lengths = {"unit": (0, 0, 1), "beside": (0, 1, 1), "sharp": (1, 2, 2, 3)}.get(
+                recipe.scale
+            )
             lengths_otherwise = (0, 1, 2, 2, 3, 3, 4) if is_alone else (0, 1, 1, 1, 2, 2, 3)
             run = [self.size() for _ in range(rng.choice(lengths or lengths_otherwise))]
         self._runs.append(tuple(run))
@@ -216,7 +219,7 @@ class Draw(dict[str, Any]):
         pool += [bound for bound in (low, high) if bound is not None]
         inside = [v for v in pool if (low is None or v >= low) and (high is None or v <= high)]
         # A factor or a count of 0 would waste a large case. An optional count's 0 may mean "none".
-        if self.recipe.purpose and (
+        if (self.recipe.purpose or self.recipe.scale == "sharp") and (
             attr.item_type == "float" or (attr.item_type == "size" and attr.required)
         ):
             inside = [v for v in inside if v and v != high] or inside

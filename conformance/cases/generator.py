@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import random
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,12 +17,15 @@ from opspec.codegen.model import Op
 from opspec.conformance.case import Case
 from opspec.conformance.cases.faults import faults
 from opspec.conformance.cases.filling import Filler
+from opspec.conformance.cases.pairs import PairSearch, bluntness
 from opspec.conformance.cases.recipes import Recipe, Recipes
 from opspec.conformance.cases.signatures import Signatures
 from opspec.conformance.cases.steering import WHERE, Steering, blame, keeps_hints
 from opspec.conformance.cases.values import FURTHER_THEMES, THEMES, Random
+from opspec.conformance.cases.variants import Variants
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, PastLimit, interpret
-from opspec.conformance.kinds import LAYOUTS, ORDINARY_ELEMENTS
+from opspec.conformance.kinds import ORDINARY_ELEMENTS
+from opspec.conformance.layouts import FORMS
 from opspec.conformance.tensors import arrays_in
 
 _FULL_ROUNDS = 3
@@ -86,6 +90,8 @@ class Generator:
         # By rule, the signatures without an empty tensor for which no valid values were found.
         self._unfilled: collections.Counter[str] = collections.Counter()
         self._model_gaps: dict[str, None] = {}
+        # For each signature, its case with plain values, if that is valid.
+        self._plain: list[Case] = []
 
     def cases(self, profile: str) -> list[Case]:
         """Return the cases. Raises UsageError if no call meets `--where`."""
@@ -96,6 +102,8 @@ class Generator:
                     cases.setdefault(case.id, case)
                 if not self._filled:
                     break
+                for case in self._for_coverage() if number == 0 else ():
+                    cases.setdefault(case.id, case)
             if profile == "full":
                 cases |= {case.id: case for case in self._models()}
         # Empty tensors meet any condition on values, so they count only where no others were tried.
@@ -160,6 +168,31 @@ class Generator:
         drawn = (self._signatures.any_call(r) for r in ordinary * 2 if not r.is_large)
         yield from self._invalid(itertools.chain(changed, (("drawn", c) for c in drawn if c)))
 
+    def _bluntness(self, signature: Mapping[str, Any]) -> float:
+        verdict = interpret(self._op, signature, self._evaluator, values=False)
+        return bluntness(self._op, signature, verdict)
+
+    def _for_coverage(self) -> Iterator[Case]:
+        """Yield what chance has left out of the first round: pairs of settings, layouts, special rows."""
+        search = PairSearch(self._op, self._rng)
+        for case in self._plain:
+            if not case.is_large and case.layout != "strided":
+                search.note(case.arguments, self._bluntness(case.arguments))
+        # A pair that the rules forbid is no gap, so this search keeps its own count of failures.
+        signatures = Signatures(self._steered, self._op, self._rng, self._evaluator)
+
+        def solve(recipe: Recipe) -> tuple[dict[str, Any], float] | None:
+            signature = signatures.valid(recipe)
+            return None if signature is None else (signature, self._bluntness(signature))
+
+        deal = functools.partial(self._recipes.deal, "pairs")
+        for recipe, signature in search.signatures(deal, solve):
+            self._tried += 1
+            yield from self._filled_in(self._steered, signature, recipe)
+        variants = Variants(self._op, self._evaluator, self._steering, self._plain)
+        yield from variants.in_other_layouts()
+        yield from variants.with_special_rows()
+
     @property
     def _is_stuck(self) -> bool:
         return self._unfilled.total() > 4 * _GIVE_UP_AFTER
@@ -196,9 +229,9 @@ class Generator:
         """Return the cases of a signature: valid ones, and some that break a rule on values."""
         rng, elements = Random(zlib.crc32(self._rng.randbytes(8))), _elements(signature)
         filler = Filler(op, signature, self._evaluator, rng, self._steering)
-        layout = self._rng.choice(
-            LAYOUTS if elements <= ORDINARY_ELEMENTS else LAYOUTS[:1] * 4 + LAYOUTS
-        )
+        layout = self._rng.choice(FORMS if elements <= ORDINARY_ELEMENTS else FORMS[:1] * 4 + FORMS)
+        if recipe.scale == "sharp":  # A pair must reach the kernel's usual path.
+            layout = "native"
         try:
             filled = [filler.valid(theme) for theme in self._themes(recipe, elements)]
         except UNEVALUABLE:
@@ -219,7 +252,10 @@ class Generator:
         if op.hints.inputs and self._steering.finite:
             verdicts = [interpret(self._op, call, self._evaluator) for call in calls]
             calls = list(itertools.compress(calls, map(self._steering.admits, calls, verdicts)))
-        return [Case(self._op, call, layout=layout, purpose=recipe.purpose) for call in calls]
+        cases = [Case(self._op, call, layout=layout, purpose=recipe.purpose) for call in calls]
+        valid = [call for call, broken in filled if not broken]
+        self._plain += [case for case in cases if valid and case.arguments is valid[0]]
+        return cases
 
     def _invalid(self, calls: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[Case]:
         """Yield a few calls for each rule and kind of change; and a few that break two, to see which is reported.

@@ -19,7 +19,7 @@ from opspec.codegen.model import Attr, Input, Op
 from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.case import Stated
 from opspec.conformance.contract import Contract
-from opspec.conformance.kinds import LAYOUTS
+from opspec.conformance.layouts import LAYOUTS, name_of
 from opspec.conformance.tensors import Array, cast, dtype_of, exact, integer_limits, map_arrays
 
 FORMAT = 1
@@ -224,7 +224,7 @@ def _vector(contract: Contract, stored: Any) -> Vector:
         departs=stored.get("departs"),
         layout=str(stored.get("layout", "native")),
     )
-    if vector.layout not in LAYOUTS:
+    if name_of(vector.layout) not in LAYOUTS:
         raise ValueError(f"the layout is one of: {', '.join(LAYOUTS)}")
     if "calls" in stored:
         if not stored["calls"] or stored.keys() & {"gradients", *_CALL_KEYS}:

@@ -97,7 +97,8 @@ class Recipes:
         dims = [dim for tensor in op.inputs for branch in tensor.shape.branches for dim in branch]
         self._runs = {dim.name for dim in dims if dim.is_run} - set(op.lets)
 
-    def _deal(self, deck: str) -> dict[str, Any]:
+    def deal(self, deck: str) -> dict[str, Any]:
+        """Return the next value of each choice."""
         for name, values in self._options.items():
             if not self._decks.get((deck, name)):
                 self._decks[deck, name] = self._rng.sample(values, len(values))
@@ -107,7 +108,7 @@ class Recipes:
         """Yield every dtype at every scale, and every size as long and as 0."""
         rng = self._rng
         for _ in range(max([12, *map(len, self._options.values())])):
-            yield from (Recipe(scale, self._deal(scale)) for scale in _SCALES)
+            yield from (Recipe(scale, self.deal(scale)) for scale in _SCALES)
         fragile = [
             {name: dtype}
             for name, listed in self._options.items()
@@ -117,17 +118,17 @@ class Recipes:
         single = {f"count {t.name}": max(t.min_count, 1) for t in self._op.inputs if t.is_list}
         for name in self._names:
             for dtype in [*fragile[:6], {}, {}]:
-                yield Recipe("beside", self._deal("long") | dtype, {name: (rng.choice(_LONG),)})
+                yield Recipe("beside", self.deal("long") | dtype, {name: (rng.choice(_LONG),)})
             # With the others not 0, there may be results to make out of nothing.
             for counts in (single, single, {}):
-                yield Recipe("small", self._deal("small") | counts, {name: (0,)})
+                yield Recipe("small", self.deal("small") | counts, {name: (0,)})
 
     def _tiled(self, slots: Sequence[str], sizes: Sequence[int], elements: int) -> Recipe:
         """Return a recipe with these sizes. The largest keep to the dtypes that every kernel has."""
         pinned: dict[str, tuple[int, ...]] = {}
         for name, size in zip(slots, sizes, strict=False):
             pinned[name] = (*pinned.get(name, ()), size)
-        choices = self._deal(TILES)
+        choices = self.deal(TILES)
         for name, listed in self._options.items():
             common = [d for d in _COMMON_DTYPES if name.startswith("dtype ") and d in listed]
             if common and (max(sizes) > _LONG[-1] or self._rng.random() < 0.6):
@@ -216,5 +217,5 @@ class Recipes:
     def models(self) -> Iterator[Recipe]:
         """Yield two recipes for each real model whose sizes the spec gives."""
         for model, conditions in self._op.sizes.items():
-            for choices in (self._tiled([], [_HUGE], 0).choices, self._deal("model")):
+            for choices in (self._tiled([], [_HUGE], 0).choices, self.deal("model")):
                 yield Recipe("beside", choices, purpose=f"model {model}", conditions=conditions)

@@ -21,6 +21,7 @@ class Sequence:
     stated: bool = False
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
     kinds = frozenset[str]()
+    is_variant = False
 
     @cached_property
     def id(self) -> str:

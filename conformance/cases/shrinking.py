@@ -7,7 +7,6 @@ and each new shape, which may cost a compilation, is a deliberate step.
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,14 +21,14 @@ _ATTEMPTS = 1500
 _FEW_VALUES = 60
 
 
-def shrink(case: Case, still_fails: Callable[[Case], bool], seconds: float) -> Case:
-    deadline, tried = time.monotonic() + seconds, {case.id}
+def shrink(case: Case, still_fails: Callable[[Case], bool], is_spent: Callable[[], bool]) -> Case:
+    tried = {case.id}
     improved = True
     while improved:
         improved = False
         for arguments, layout in _smaller(case):
             candidate = Case(case.op, arguments, layout=layout)
-            if len(tried) > _ATTEMPTS or time.monotonic() > deadline:
+            if len(tried) > _ATTEMPTS or is_spent():
                 return case
             if candidate.id not in tried:
                 tried.add(candidate.id)

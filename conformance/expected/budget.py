@@ -1,4 +1,7 @@
-"""Limits what a reference may spend on an op's large cases, which plain loops may be too slow for."""
+"""Limits what a reference may spend on an op's large cases, which plain loops may be too slow for.
+
+It counts the CPU time of the reference's own thread, so a busy machine reaches the same cases.
+"""
 
 from __future__ import annotations
 
@@ -13,16 +16,14 @@ from pathlib import Path
 
 # What every call may take, whatever is left of the budget.
 _FREE_SECONDS = 0.15
+# The process's other threads run the timer down too, so it only says when to look.
+_LOOK_EVERY_SECONDS = 0.05
 _MORE_BYTES = 4 << 30
 _PAGES_IN_USE = Path("/proc/self/statm")
 
 
 class OverBudget(BaseException):
     """Like an interrupt, it passes through a reference that catches its own exceptions."""
-
-
-def _stop(*_: object) -> None:
-    raise OverBudget("is too slow")
 
 
 @contextmanager
@@ -52,19 +53,25 @@ class Budget:
             yield
             return
         if self._left <= 0 and size >= self._least_stopped:
-            _stop()
-        began, handler = time.monotonic(), signal.signal(signal.SIGALRM, _stop)
+            raise OverBudget("is too slow")
+        began, allowed = time.thread_time(), min(max(self._left, 0), self._most) + _FREE_SECONDS
+
+        def look(*_: object) -> None:
+            if time.thread_time() - began > allowed:
+                signal.setitimer(signal.ITIMER_PROF, 0)
+                raise OverBudget("is too slow")
+
+        handler = signal.signal(signal.SIGPROF, look)
         try:
             with _memory_limited():
                 try:
-                    allowed = min(max(self._left, 0), self._most) + _FREE_SECONDS
-                    signal.setitimer(signal.ITIMER_REAL, allowed)
+                    signal.setitimer(signal.ITIMER_PROF, allowed, _LOOK_EVERY_SECONDS)
                     yield
                 finally:
-                    signal.setitimer(signal.ITIMER_REAL, 0)
+                    signal.setitimer(signal.ITIMER_PROF, 0)
         except OverBudget:
             self._least_stopped = min(self._least_stopped, size)
             raise
         finally:
-            signal.signal(signal.SIGALRM, handler)
-            self._left -= max(time.monotonic() - began - _FREE_SECONDS, 0)
+            signal.signal(signal.SIGPROF, handler)
+            self._left -= max(time.thread_time() - began - _FREE_SECONDS, 0)

@@ -12,6 +12,7 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.conformance.bounds.derivation import Derived
 from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.layouts import for_cotangents
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
@@ -103,7 +104,17 @@ class Slopes:
                     wanted.dtype,
                 )
             )
-        return found
+        return [self._as_laid_out(cotangent) for cotangent in found]
+
+    def _as_laid_out(self, cotangent: Array) -> Array:
+        """Return a cotangent that repeats itself along the axes that the case's layout broadcasts."""
+        layout = for_cotangents(self.expectation.case.layout)
+        axes = [axis for axis, size in enumerate(cotangent.shape) if size > 1]
+        if layout == "part-broadcast" and axes:
+            axes = [axes[self.seed % len(axes)]]
+        for axis in axes if layout.endswith("broadcast") else ():
+            cotangent = cotangent.take([0], axis).repeat(cotangent.shape[axis], axis)
+        return cotangent
 
     def derived(self, level: str, by_tangents: bool) -> Derived:
         """Return each source's gradient with its span, for an op whose accuracy is derived."""

@@ -28,11 +28,11 @@ class Watch:
         self._memory[:8] = bytes(8)
 
     def under_way(self) -> tuple[float, bool, str, str] | None:
-        """Return the call's age in seconds, whether it is an import, its case and its function."""
+        """Return when the call began, whether it is an import, its case and its function."""
         began, imports, case, name = _NOTE.unpack(self._memory[:])
         if not began:
             return None
-        return time.monotonic() - began, imports, case.decode(), name.decode(errors="replace")
+        return began, imports, case.decode(), name.decode(errors="replace")
 
 
 #: The watch of this process.

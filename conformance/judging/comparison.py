@@ -158,6 +158,13 @@ def share_of_bound(found: Array, wanted: Wanted, bound: Array | Span) -> float:
     return float(np.max(shares, initial=0, where=np.isfinite(shares) & (found != 0)).clip(0, 1))
 
 
+def is_visible(values: Array, dtype: str) -> Array:
+    """Say which values are finite, and too large to be flushed to zero."""
+    sizes = np.abs(cast(cast(values, dtype), "complex128"))
+    least = 4 * float(float_limits(dtype).smallest_normal) if is_inexact(dtype) else 1
+    return np.asarray(np.isfinite(sizes) & (sizes >= least))
+
+
 def is_uninformative(span: Span, dtype: str) -> bool:
     """Say whether a span is so wide that anything would pass, or zeros in place of other numbers."""
     least = float(float_limits(dtype).smallest_normal) if is_inexact(dtype) else 1

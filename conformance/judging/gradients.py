@@ -29,6 +29,8 @@ _LEAST_PROBES = 3
 _NO_DERIVATIVE = Outcome(unchecked="the reference has no derivative at values that are not finite")
 _AT_A_KINK = Outcome(unchecked="the reference has no derivative at a tie, a jump or a huge value")
 _NO_SINGLE_VALUE = Outcome(unchecked="an output that a property judges has no single derivative")
+_OF_COMPLEX = Outcome(unchecked="the frameworks differ on the gradient of a complex output")
+_OF_NOTHING = Outcome(unchecked="no output is floating, so there is no gradient to compare")
 _OVERFLOWS = Outcome(unchecked="the terms of the gradient overflow")
 _TOO_WIDE = Outcome(unchecked="the error that the outputs may have leaves the gradient open")
 
@@ -40,7 +42,10 @@ def judge_gradients(
     by_tangents: bool = False,
 ) -> Outcome:
     """`by_tangents` says that the gradients were put together from forward-mode derivatives."""
-    unchecked, mismatches = "", []
+    is_complex = any(wanted.dtype in dtypes.COMPLEX for wanted in slopes.expectation.wanted)
+    if not slopes.outputs:
+        return _OF_COMPLEX if is_complex else _OF_NOTHING
+    unchecked, mismatches = _OF_COMPLEX.unchecked if is_complex else "", []
     for source, ((name, number, _), found) in enumerate(
         zip(slopes.sources, gradients, strict=True)
     ):
@@ -60,6 +65,7 @@ def stated_gradients_mismatch(slopes: Slopes) -> Mismatch | None:
         if (
             recorded is not None
             and array.size
+            and slopes.outputs
             and (mismatch := _by_slopes(slopes, source, recorded).mismatch)
         ):
             return Mismatch("gradient", f"by {name}, {mismatch.message}")

@@ -66,6 +66,7 @@ class Limitation:
         )
 
     def matches(self, case: Any, rules: Iterable[str]) -> bool:
+        """`case` has the `dtypes` and `kinds` that the function receives."""
         return (
             (not self.dtypes or not case.dtypes.isdisjoint(self.dtypes))
             and (not self.rules or not set(rules).isdisjoint(self.rules))

@@ -34,14 +34,21 @@ from opspec.conformance.tensors import arrays_in
 def judge(
     expectation: Expectation, mode: Mode, reply: Reply, implementation: Implementation
 ) -> Outcome:
+    if reply.not_run:
+        return Outcome(not_run=reply.not_run)
+    if reply.overruns:  # Whatever else is wrong may follow from this.
+        return failed("out-of-bounds", f"the call wrote {reply.overruns[0]}")
     outcome = _result(expectation, mode, reply, implementation)
     if outcome.mismatch and not mildness(outcome.mismatch.kind):
         return outcome
     if reply.overwritten:
         return failed("result-overwritten", "the next call changed this call's result")
     if reply.modified:
-        number = reply.modified[0] + 1
-        return failed("input-modified", f"the call changed its input tensor number {number}")
+        return failed("input-modified", f"the call changed its input {reply.modified[0]}")
+    if reply.modified_cotangents:
+        name = expectation.wanted[Slopes.of(expectation).outputs[reply.modified_cotangents[0]]].name
+        problem = f"the backward pass wrote over the cotangent of {name}, which other ops may share"
+        return failed("cotangent-modified", problem)
     mismatch = _shape_function(expectation, mode, reply)
     return Outcome(mismatch) if mismatch else outcome
 

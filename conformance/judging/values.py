@@ -11,12 +11,18 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.conformance.bounds.derivation import Span
 from opspec.conformance.expected.expectation import Expectation, Wanted
-from opspec.conformance.judging.comparison import compare, is_uninformative, share_of_bound
+from opspec.conformance.judging.comparison import (
+    compare,
+    is_uninformative,
+    is_visible,
+    share_of_bound,
+    within,
+)
 from opspec.conformance.judging.outcome import NAN, Mismatch, most_severe
 from opspec.conformance.tensors import Array, arrays_in, cast, dtype_of, is_inexact, place_text
 
 UNDECIDED = "rounding could lead the reference down another path"
-TOO_WIDE = "the derived bound is so wide that zeros would pass"
+TOO_WIDE = "the bound is so wide that zeros would pass"
 _MOST_MEASURED = 10_000
 
 
@@ -118,10 +124,24 @@ def unjudged_values(expectation: Expectation, level: str) -> str:
         return ""
     if all(output.accuracy.kind == "opaque" for output in outputs):
         return "every output is opaque"
-    if expectation.unspecified or not expectation.is_derived:
+    # A call in a sequence cannot ask the reference again for its magnitudes: the state has moved on.
+    has_state = expectation.reference.contract.has_state
+    if expectation.unspecified or (has_state and not expectation.is_derived):
         return expectation.unspecified
     if expectation.is_undecided(level):
         return UNDECIDED
-    spans = zip(expectation.derived(level).spans, expectation.wanted, strict=True)
-    wide = [is_uninformative(s, w.dtype) for s, w in spans if w.is_derived and s.value.size]
-    return TOO_WIDE * (bool(wide) and all(wide))
+    bounded = [
+        (number, wanted)
+        for number, wanted in enumerate(expectation.wanted)
+        if (wanted.is_derived or wanted.terms or wanted.ulps) and 0 not in wanted.shape
+    ]
+    is_blind = bounded and all(_passes_zeros(expectation, *each, level) for each in bounded)
+    return TOO_WIDE if is_blind else ""
+
+
+def _passes_zeros(expectation: Expectation, number: int, wanted: Wanted, level: str) -> bool:
+    assert wanted.values is not None
+    if isinstance(bound := expectation.value_bound(number, level), Span):
+        return is_uninformative(bound, wanted.dtype)
+    passes = within(np.zeros(wanted.values.shape, wanted.dtype), wanted.values, bound).all()
+    return bool(passes and is_visible(wanted.values, wanted.dtype).any())

@@ -9,18 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from opspec._base import dtypes
+from opspec.codegen.model import Op, Output
 from opspec.conformance.expected.expectation import Expectation, error_bound
 from opspec.conformance.expected.reference import ReferenceFault
-from opspec.conformance.judging.comparison import within
+from opspec.conformance.judging.comparison import is_visible, within
 from opspec.conformance.judging.values import judge_values
-from opspec.conformance.tensors import Array, cast, float_limits, is_inexact, map_arrays
-
-
-def _is_visible(values: Array, dtype: str) -> Array:
-    """Say which values are finite, and too large to be flushed to zero."""
-    sizes = np.abs(cast(cast(values, dtype), "complex128"))
-    least = 4 * float(float_limits(dtype).smallest_normal) if is_inexact(dtype) else 1
-    return np.asarray(np.isfinite(sizes) & (sizes >= least))
+from opspec.conformance.tensors import Array, cast, is_inexact, map_arrays
 
 
 def _with_floats(expectation: Expectation, number: int, change: Callable[[Array], Array]) -> Array:
@@ -59,16 +54,41 @@ def _misuses_terms(expectation: Expectation, number: int) -> bool:
         return False
     bound = error_bound(replace(wanted, values=values), sizes)
     passes = within(np.zeros(values.shape, wanted.dtype), values, bound)
-    is_loose = (passes & _is_visible(values, wanted.dtype)).any()
+    is_loose = (passes & is_visible(values, wanted.dtype)).any()
     return bool(is_loose) and not _scales_with_inputs(expectation, number)
 
 
-def loose_outputs(expectations: Iterable[Expectation], level: str) -> list[str]:
-    """Return a warning for each output that zeros would pass for, in most of these valid calls."""
-    tried: Counter[str] = Counter()
-    passed: Counter[str] = Counter()
+_ADVICE = {
+    "ulps": "lower 'ulps', or use 'accuracy: derived'",
+    "sum": "lower 'terms', or use 'accuracy: derived'",
+    "derived": "write the reference so that its steps do not cancel, or allow fewer of them to round",
+    "property": "make the property refuse a wrong result",
+}
+# One dtype alone is loose if zeros pass in all of its cases, and it has at least this many.
+_CASES_OF_A_DTYPE = 3
+
+
+def _looseness(output: Output, trials: list[tuple[str, bool]]) -> str:
+    """Say for which cases zeros pass, if for too many. A trial is a dtype and whether they did."""
+    passed = sum(passes for _, passes in trials)
+    # A random result may well be all zeros in a small case.
+    if output.accuracy.property:
+        return f"all {passed} cases" if trials and passed == len(trials) else ""
+    if 2 * passed > len(trials):
+        return f"{passed} of {len(trials)} cases"
+    counts = Counter(trials)
+    loose = [
+        dtype
+        for dtype in dtypes.ALL
+        if counts[dtype, True] >= _CASES_OF_A_DTYPE and not counts[dtype, False]
+    ]
+    return f"every case of {dtypes.describe(tuple(loose))}" if loose else ""
+
+
+def loose_outputs(op: Op, expectations: Iterable[Expectation], level: str) -> list[str]:
+    """Return a message for each output that zeros would pass for, in too many of these valid calls."""
+    trials: dict[str, list[tuple[str, bool]]] = {output.name: [] for output in op.outputs}
     misused: dict[str, None] = {}
-    by_property: set[str] = set()
     for expectation in expectations:
         with contextlib.suppress(ReferenceFault):  # The calls themselves report it.
             if expectation.unspecified or any(w.values is None for w in expectation.wanted):
@@ -78,18 +98,16 @@ def loose_outputs(expectations: Iterable[Expectation], level: str) -> list[str]:
                 name, is_exact = wanted.name.partition("[")[0], wanted.terms is None
                 if is_exact and not wanted.accuracy.property:
                     continue
-                if _is_visible(right[number], wanted.dtype).any():
+                if is_visible(right[number], wanted.dtype).any():
                     zeroed = [*right[:number], np.zeros_like(right[number]), *right[number + 1 :]]
-                    tried[name] += 1
-                    by_property.update([name] * is_exact)
-                    passed[name] += not judge_values(expectation, zeroed, level)
+                    passes = not judge_values(expectation, zeroed, level)
+                    trials[name].append((wanted.dtype, passes))
                     if name not in misused and _misuses_terms(expectation, number):
                         misused[name] = None
-    warnings = [
-        f"the accuracy of {name} is so loose that zeros would pass in {passed[name]} of {count} cases"
-        for name, count in tried.items()
-        # A random result may well be all zeros in a small case.
-        if passed[name] == count or (2 * passed[name] > count and name not in by_property)
+    messages = [
+        f"the accuracy of {output.name} is so loose that zeros would pass in {cases}; {_ADVICE[output.accuracy.kind]}"
+        for output in op.outputs
+        if output.accuracy.kind in _ADVICE and (cases := _looseness(output, trials[output.name]))
     ]
     advice = "'terms' bounds only sums, so use 'accuracy: derived'"
-    return warnings + [f"zeros would pass for some elements of {n}; {advice}" for n in misused]
+    return messages + [f"zeros would pass for some elements of {n}; {advice}" for n in misused]

@@ -25,6 +25,8 @@ _PLANTING = "opspec.conformance.mutation.planting"
 _NOT_KERNELS = (
     "support.py",
     "_adapter.py",
+    "_memory.py",
+    "guarded_memory.py",
     "call.py",
     "literals.py",
     "rule_functions.py",
@@ -58,7 +60,7 @@ class _Mutation:
 
     def _fails(self, trial: tuple[OpRun, Mode, Any]) -> Mismatch | None:
         run, mode, case = trial
-        return run.attempt(mode, case).mismatch
+        return run.attempt_as_is(mode, case).mismatch
 
     def load(self) -> str | None:
         """Import every binding, and say why if one cannot be."""

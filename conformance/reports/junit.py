@@ -62,12 +62,12 @@ def write_junit(report: Report, path: Path) -> None:
                 "failure",
                 message=stale_text(tally),
             )
-    if not report.executed:
+    if report.stopped or not report.executed:
         suite = _add(root, "testsuite", name="opspec")
         _add(
             _add(suite, "testcase", classname="opspec", name="selection"),
             "failure",
-            message="no case ran, or none was judged",
+            message="the run was stopped" if report.stopped else "no case ran, or none was judged",
         )
     for element in (*root, root):
         for name, tag in (

@@ -16,6 +16,8 @@ from opspec.conformance.reports.documents import plain, read_document, write_doc
 FORMAT = 1
 REFERENCE = "reference"
 LEAST_NEARNESS = 2**-10
+#: The one reason for not running an op that leaves no case out.
+LACKS_THE_OP = "the backend lacks the op"
 
 
 @dataclass
@@ -119,6 +121,13 @@ class Part:
     gaps: list[str] = field(default_factory=list)
     held: dict[str, str] = field(default_factory=dict)
     scope: Scope | None = None
+    #: An unfinished part has the modes that have run so far, and failures that are not shrunk yet.
+    is_finished: bool = True
+
+    def add_failure(self, check: str, message: str) -> None:
+        """Fail the first row for something that is no one case's fault."""
+        self.failures.append(Failure(self.op, self.backend, self.rows[0].mode, check, message))
+        self.rows[0].failed += 1
 
 
 def declared(op: Op) -> dict[str, list[str]]:
@@ -152,6 +161,8 @@ class Report:
     scopes: list[Scope] = field(default_factory=list)
     #: The place and reason of each limitation of a binding that `--impl` has taken the place of.
     set_aside: list[str] = field(default_factory=list)
+    #: Whether the run ended early, by a signal or an error. The report has what was finished by then.
+    stopped: bool = False
 
     @property
     def stale_limitations(self) -> list[LimitationTally]:
@@ -169,7 +180,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return bool(self.executed) and not self.failures and not self.stale_limitations
+        return bool(self.executed) and not (self.failures or self.stale_limitations or self.stopped)
 
     def coverage(self) -> dict[str, dict[str, dict[str, int]]]:
         """Return, for each op, how many passing cases broke each rule, used each dtype and ran in each mode."""
@@ -249,6 +260,7 @@ def merge(reports: list[Report]) -> Report:
         steering=first.steering,
         scopes=first.scopes,
         set_aside=first.set_aside,
+        stopped=any(report.stopped for report in reports),
     )
     merged.rows = _summed([row for report in reports for row in report.rows], 3)
     merged.limitations = _summed([tally for report in reports for tally in report.limitations], 4)

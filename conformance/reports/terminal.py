@@ -7,6 +7,7 @@ from collections import Counter
 
 from opspec.conformance.judging.outcome import INFINITY, NAN, ROUNDING, mildness
 from opspec.conformance.reports.report import (
+    LACKS_THE_OP,
     REFERENCE,
     Failure,
     LimitationTally,
@@ -65,10 +66,10 @@ def counts(rows: list[Row]) -> tuple[int, int, int, int]:
 
 def counts_text(rows: list[Row]) -> str:
     passed, failed, known, unchecked = counts(rows)
-    return (
-        f"{passed} passed, {failed} failed, {known} known limitations"
-        + f", {unchecked} unchecked" * bool(unchecked)
-    )
+    not_run = sum(row.not_run.total() - row.not_run[LACKS_THE_OP] for row in rows)
+    parts = [f"{passed} passed", f"{failed} failed", f"{known} known limitations"]
+    parts += [f"{n} {name}" for n, name in ((unchecked, "unchecked"), (not_run, "not run")) if n]
+    return ", ".join(parts)
 
 
 def cell(rows: list[Row]) -> str:
@@ -214,7 +215,9 @@ def report_text(report: Report) -> str:
         else ""
     )
     outcome = "ok" if report.ok else "FAILED"
-    if not (report.executed or report.failures):
+    if report.stopped:
+        outcome = "STOPPED"
+    elif not (report.executed or report.failures):
         has_run = any(row.ran for row in report.rows if row.backend != REFERENCE)
         outcome += f", since no case {'was judged' if has_run else 'ran'} on any backend"
     run = f"profile {report.profile}, seed {report.seed}{shard}"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opspec._base.diagnostics import UsageError
 from opspec.conformance.protocol import Ready, Reply, Request, Start
-from opspec.conformance.running.process import START_SECONDS, Died, Process, after
+from opspec.conformance.running.process import START_SECONDS, Died, Process
 
 # The line of a C++ library's log that says why it aborts. A stack trace follows it.
 _FATAL = re.compile(r"F\d{4} [\d:. ]+(.*)")
@@ -21,6 +22,7 @@ class BackendProcess:
         self.timeout = timeout
         #: The programs that the running process has been asked to compile.
         self.compilations = 0
+        self._cpu_seconds = 0.0
         self._process: Process | None = None
         self._ready: Ready | None = None
 
@@ -84,17 +86,26 @@ class BackendProcess:
     def _receive(self, timeout: float) -> Any:
         assert self._process
         try:
-            return self._process.receive(after(timeout))
+            message = self._process.receive(self._process.after(timeout))
         except Died as death:
             self._log.seek(0)
             lines = self._log.read().decode(errors="replace").strip().splitlines()
             self.stop()
             if str(death).startswith("hung"):
+                self._cpu_seconds += timeout
                 raise Died(f"the call {death}") from None
             last = ([found[1] for line in lines if (found := _FATAL.match(line))] or lines)[-1:]
             raise Died(
                 ": ".join([f"the process {death}", *(line[:300] for line in last)])
             ) from None
+        if isinstance(message, Reply | Ready):
+            self._cpu_seconds += message.cpu_seconds
+        return message
+
+    def allowance(self, seconds: float) -> Callable[[], bool]:
+        """Return a test of whether this process and the worker have since used that much CPU time."""
+        end = time.process_time() + self._cpu_seconds + seconds
+        return lambda: time.process_time() + self._cpu_seconds >= end
 
     def stop(self) -> None:
         process, self._process = self._process, None

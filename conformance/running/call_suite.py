@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from opspec.conformance.case import Case
 from opspec.conformance.cases import shrinking
 from opspec.conformance.cases.generator import Generator
 from opspec.conformance.cases.golden import Vector
+from opspec.conformance.cases.pairs import bluntness
 from opspec.conformance.cases.steering import Steering, keeps_hints, parse_where
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Verdict
@@ -24,10 +26,11 @@ from opspec.conformance.running import scripts
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.batches import Batches
 from opspec.conformance.running.planning import Planner
+from opspec.conformance.running.received import Received, received
 from opspec.conformance.running.requests import applies, request_for
 from opspec.conformance.running.suite import LimitationsOf, Suite
 
-_CASES_FOR_WIDTH = 100
+_CASES_FOR_WIDTH, _LARGE_CASES_FOR_WIDTH = 100, 10
 
 
 class CallSuite(Suite[Case]):
@@ -52,9 +55,11 @@ class CallSuite(Suite[Case]):
         make_inputs = self.reference.made_inputs if self.op.hints.inputs else None
         return Steering(where, self.selection.finite, make_inputs)
 
-    def is_asked_for(self, case: Case) -> bool:
-        steers = self.selection.where or self.selection.finite
-        return not steers or self._steering.admits(case.arguments, self.expect(case).verdict)
+    def is_asked_for(self, case: Case, narrows: bool = False) -> bool:
+        if not (self.selection.where or self.selection.finite):
+            return True
+        expectation = self.expect(case, narrows)
+        return self._steering.admits(expectation.arguments, expectation.verdict)
 
     def generate(self, profile: str) -> list[Case]:
         evaluator = self.reference.evaluator()
@@ -65,7 +70,7 @@ class CallSuite(Suite[Case]):
 
     @cached_property
     def _planner(self) -> Planner:
-        return Planner(self.cases, self.reference, self.selection.profile)
+        return Planner(self.cases, self.reference, self.selection.profile, self.applies)
 
     def plan(
         self, implementation: Implementation, modes: list[Mode], limitations: LimitationsOf
@@ -73,7 +78,13 @@ class CallSuite(Suite[Case]):
         return self._planner.plan(implementation, modes, limitations)
 
     def applies(self, case: Case, mode: Mode, implementation: Implementation) -> bool:
+        is_narrowed = mode.narrows and not case.dtypes.isdisjoint(dtypes.NARROWED)
+        if is_narrowed and not self.is_asked_for(case, narrows=True):
+            return False  # The function would get dtypes that it does not admit.
         return applies(self.expect(case, mode.narrows), mode, implementation)
+
+    def received(self, case: Case, mode: Mode, implementation: Implementation) -> Received:
+        return received(self.expect(case, mode.narrows), mode, implementation)
 
     def verdicts(self, case: Case, narrows: bool = False) -> list[Verdict]:
         return [self.expect(case, narrows).verdict]
@@ -81,13 +92,19 @@ class CallSuite(Suite[Case]):
     def valid_calls_in(self, case: Case) -> list[Case]:
         return [] if self.broken_rules(case) else [case]
 
+    def has_values(self, case: Case) -> bool:
+        return bluntness(self.op, case.arguments, self.expect(case).verdict) < math.inf
+
     def loose_outputs(self, valid: list[Case]) -> list[str]:
         if all(o.accuracy.kind in ("exact", "rounded", "opaque") for o in self.op.outputs):
             return []
-        small = [case for case in valid if not case.is_large and "empty" not in case.kinds]
+        valid = [case for case in valid if not case.is_variant and "empty" not in case.kinds]
+        # Where the rules admit no small call, the smallest must do.
+        small = [case for case in valid if not case.is_large]
+        small = small or sorted(valid, key=lambda case: case.size)[:_LARGE_CASES_FOR_WIDTH]
         sample = small[:: len(small) // _CASES_FOR_WIDTH + 1]
         level = self.selection.intermediates or dtypes.DEFAULT_LEVEL
-        return width.loose_outputs(map(self.expect, sample), level)
+        return width.loose_outputs(self.op, map(self.expect, sample), level)
 
     def attempt_all(
         self, process: BackendProcess, implementation: Implementation, mode: Mode, cases: list[Case]
@@ -99,7 +116,11 @@ class CallSuite(Suite[Case]):
         return judge_reference(self.expect(case))
 
     def shrink(
-        self, case: Case, mode: Mode, still_fails: Callable[[Case], bool], seconds: float
+        self,
+        case: Case,
+        mode: Mode,
+        still_fails: Callable[[Case], bool],
+        is_spent: Callable[[], bool],
     ) -> Case:
         if self.op.hints.inputs:  # Only that function knows which inputs are fair.
             return case
@@ -117,7 +138,7 @@ class CallSuite(Suite[Case]):
             except UNEVALUABLE:
                 return False
 
-        return shrinking.shrink(case, accepts, seconds)
+        return shrinking.shrink(case, accepts, is_spent)
 
     def script(self, case: Case, mode: Mode, implementation: Implementation, ready: Ready) -> str:
         request = request_for(self.expect(case, mode.narrows), mode, implementation)

@@ -45,7 +45,8 @@ class Checker:
         except ReferenceFault as fault:
             return Ended(Lost(str(fault)))
         except Exception:
-            return Ended(error=RuntimeError(f"a checker has failed:\n{traceback.format_exc()}"))
+            trace = traceback.format_exc().rstrip()
+            return Ended(Lost(f"opspec itself has failed:\n{trace}", check="checker"))
 
     def suite(self, op: str, keep: bool = True, column: str | None = None) -> Suite[Any]:
         """Return the op's suite, or a column's. Unless `keep`, its cases go when the caller drops it."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from opspec.conformance.expected import watch
-from opspec.conformance.running.process import Died, Process
+from opspec.conformance.running.process import Died, Process, Stopwatch
 from opspec.conformance.running.session import Session
 
 # A reference's module may import a framework, which can take longer than a short `--timeout`.
@@ -22,10 +22,12 @@ _IMPORT_SECONDS = 20
 
 @dataclass(frozen=True)
 class Lost:
-    """What a job gives in place of its result when a reference has failed it."""
+    """What a job gives in place of its result when a reference, or opspec itself, has failed it."""
 
     message: str
     case: str = ""
+    #: What has failed: "reference" or "checker".
+    check: str = "reference"
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,17 @@ class _CheckerProcess:
             self._watch = watch.Watch(file)
         self.process = Process("opspec.conformance.running.checker:Checker", start, {})
         self.is_alive = True
+        # When the reference's call that is being timed began, and its time since.
+        self._timed: tuple[float, Stopwatch] | None = None
 
     def _overdue(self) -> str | None:
-        age, imports, *_ = self._watch.under_way() or (0, False)
-        limit = max(self._timeout, _IMPORT_SECONDS * imports)
-        return f"hung: no answer in {limit:g} s" if age > limit else None
+        if not (call := self._watch.under_way()):
+            return None
+        began, imports, *_ = call
+        if not self._timed or self._timed[0] != began:
+            self._timed = began, self.process.stopwatch()
+        limit = max(self._timeout, _IMPORT_SECONDS) if imports else self._timeout
+        return f"hung: no answer in {limit:g} s" if self._timed[1].has_passed(limit) else None
 
     def do(self, job: str, arguments: tuple[Any, ...], told: Callable[[Any], None]) -> Any:
         self.process.send(("do", (job, *arguments)))

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+from opspec._base import dtypes
 from opspec._base.declarations import Declaration
 from opspec._base.diagnostics import Diagnostic, FileErrors, UsageError, display_path
 from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation, declared_limitations
+from opspec.conformance.reports.report import declared
 from opspec.conformance.running.selection import Selection
 
 
@@ -50,10 +53,13 @@ def in_place_of(
             continue
         has_rivals = times[each.op, each.backend] > 1
         column = each.backend + f":{each.target.partition(':')[2]}" * has_rivals
+        modes = _modes(plain.modes, each.modes)
+        wide = _for_64_bits(ops[each.op], plain.modes, modes)
         own = replace(
             plain,
             target=each.target,
-            modes=_modes(plain.modes, each.modes),
+            modes=modes + wide,
+            modes_for_64_bits=frozenset(mode.name for mode in wide),
             intermediates=selection.intermediates or each.intermediates,
             declaration=each,
         )
@@ -70,6 +76,21 @@ def _modes(possible: tuple[Mode, ...], named: tuple[str, ...]) -> tuple[Mode, ..
     plainest = [possible[0], *[mode for mode in possible if mode.gradient][:1]]
     chosen = [mode for mode in possible if mode.name in named] or plainest
     return tuple(replace(mode, optional=False) for mode in chosen)
+
+
+def _for_64_bits(op: Op, possible: tuple[Mode, ...], own: tuple[Mode, ...]) -> tuple[Mode, ...]:
+    """Return a mode with 64-bit dtypes for each of `own` that narrows them, as like it as there is."""
+    if set(declared(op)["dtypes"]).isdisjoint(dtypes.NARROWED):
+        return ()
+
+    def likeness(mode: Mode, other: Mode) -> tuple[bool, ...]:
+        is_alike = (other.gradient, other.derivative) == (mode.gradient, mode.derivative)
+        return is_alike, not other.gradient, other.traces == mode.traces
+
+    wide = [mode for mode in possible if not mode.narrows]
+    twins = [max(wide, key=partial(likeness, mode)) for mode in own if mode.narrows and wide]
+    names = {mode.name for mode in twins} - {mode.name for mode in own}
+    return tuple(replace(mode, optional=False) for mode in wide if mode.name in names)
 
 
 def _limitations(

@@ -11,7 +11,7 @@ from typing import Any
 
 from opspec._base.declarations import Declaration, declarations_in, declarations_of
 from opspec._base.diagnostics import FileErrors, UsageError
-from opspec.conformance.running.process import START_SECONDS, Died, Process, after
+from opspec.conformance.running.process import START_SECONDS, Died, Process
 from opspec.conformance.tracebacks import place_of
 
 
@@ -40,7 +40,9 @@ def discover(
     with tempfile.TemporaryFile() as log:
         process = Process(f"{__name__}:Finder", (target, import_paths), environment, log)
         try:
-            found: list[Declaration] | FileErrors | str = process.receive(after(START_SECONDS))
+            found: list[Declaration] | FileErrors | str = process.receive(
+                process.after(START_SECONDS)
+            )
         except Died as death:
             found = f"the process {death}"
         finally:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from opspec._base import dtypes
 from opspec.conformance.case import Case
+from opspec.conformance.cases.pairs import bluntness
 from opspec.conformance.cases.recipes import size_names
 from opspec.conformance.cases.signatures import numbers_in
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.reference import Reference
-from opspec.conformance.kinds import TILE
+from opspec.conformance.kinds import HUGE, LARGE, TILE
 from opspec.conformance.tensors import arrays_in
 
 _LONG = 1000
@@ -82,14 +84,31 @@ class Group:
         )
 
     @cached_property
+    def bluntness(self) -> float:
+        """How much in the signature may hide a fault. A strided one may miss the kernel's usual path."""
+        case = min(self.cases, key=self.oddity)
+        verdict = Expectation.of(case, self.reference, False).verdict
+        if verdict.broken:
+            return math.inf
+        return bluntness(case.op, case.arguments, verdict) + (case.layout == "strided")
+
+    @cached_property
+    def _sizes(self) -> list[tuple[str, int]]:
+        case = self.cases[0]
+        names = Expectation.of(case, self.reference, False).verdict.names
+        return [(n, size) for n in size_names(case.op) for size in numbers_in(names.get(n))]
+
+    @cached_property
+    def long_sizes(self) -> set[str]:
+        return {name for name, size in self._sizes if size >= LARGE}
+
+    @cached_property
     def edges(self) -> set[Any]:
         """How the sizes meet tiles: for each dimension and each set of them, in whole tiles or not."""
         case = self.cases[0]
-        names = Expectation.of(case, self.reference, False).verdict.names
-        sizes = [(n, size) for n in size_names(case.op) for size in numbers_in(names.get(n))]
-        tiled = [(name, size) for name, size in sizes if size > 2 * TILE]
+        tiled = [(name, size) for name, size in self._sizes if size > 2 * TILE]
         ends = {(name, size % TILE == 0) for name, size in tiled}
-        huge = {(name, "huge") for name, size in tiled if size > 2**16}
+        huge = {(name, "huge") for name, size in tiled if size > HUGE}
         together = {frozenset(pair) for pair in itertools.combinations(ends, 2)}
         return {*ends, *huge, *together, len(tiled), *["millions"] * (case.size > _MILLION)}
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
+from opspec._base.diagnostics import UsageError
 from opspec.conformance.cases.golden import read_vectors
-from opspec.conformance.reports.report import REFERENCE, Failure, Part, Row, declared
+from opspec.conformance.reports.report import REFERENCE, Failure, Part, Row
 from opspec.conformance.running.checker import Checker
+from opspec.conformance.running.gaps import gaps, vacuous
 from opspec.conformance.running.op_run import OpRun
 from opspec.conformance.running.scopes import scope_of
 from opspec.conformance.running.suite import Suite
@@ -22,44 +23,44 @@ def read_golden_files(checker: Checker) -> None:
 
 
 def check_op(checker: Checker, op: str, columns: list[str], with_reference: bool) -> None:
-    """Tell the runner a `Part` for each column, and then one for the reference."""
+    """Tell the runner a `Part` for the reference, and then one for each column."""
     session = checker.session
     for process in map(checker.process, columns):
         if process.compilations > _COMPILATIONS_A_PROCESS:
             process.stop()
         process.launch()  # The frameworks load while the cases are drawn.
     suite = checker.suite(op, keep=False)
-    reference = check_reference(suite) if with_reference else None
-    if any(session.implementations[op, column].declaration for column in columns):
-        own = suite
-        for column in columns:
-            # Neighbours that declare the same calls share them.
-            if (selection := session.selection_of(op, column)) != own.selection:
-                own = suite if selection == suite.selection else checker.suite(op, False, column)
-            checker.tell(_check_declared(checker, own, suite, column))
-    else:
-        gaps, unmet = _gaps(suite)
-        for column in columns:
-            checker.tell(OpRun(session, suite, checker.process(column), column).run())
-        if reference:
-            reference.gaps, reference.held = gaps, suite.shortfall.held
-            reference.failures += unmet
-            reference.rows[0].failed += len(unmet)
-    if reference:
-        checker.tell(reference)
+    is_declared = any(session.implementations[op, column].declaration for column in columns)
+    if with_reference:
+        reference = check_reference(suite)
+        checker.tell(reference if is_declared else _with_gaps(checker, reference, suite))
+    own = suite
+    for column in columns:
+        if not is_declared:
+            checker.tell(OpRun(session, suite, checker.process(column), column).run(checker.tell))
+            continue
+        # Neighbours that declare the same calls share them.
+        if (selection := session.selection_of(op, column)) != own.selection:
+            own = suite if selection == suite.selection else checker.suite(op, False, column)
+        checker.tell(_check_declared(checker, own, suite, column))
+
+
+def _with_gaps(checker: Checker, part: Part, suite: Suite[Any]) -> Part:
+    """Add what the suite's cases do not reach, and a failure if they cannot tell a wrong kernel."""
+    part.gaps, part.held = gaps(suite), suite.shortfall.held
+    for mismatch in vacuous(suite, checker.session.selection):
+        part.add_failure(mismatch.check, mismatch.message)
+    return part
 
 
 def _check_declared(checker: Checker, suite: Suite[Any], whole: Suite[Any], column: str) -> Part:
     """Run a function on the calls that it declares. What they do not reach is its own affair."""
     session, op = checker.session, whole.op.name
-    gaps, unmet = _gaps(suite)
-    part = OpRun(session, suite, checker.process(column), column).run()
-    part.gaps, part.held = gaps, suite.shortfall.held
-    part.scope = scope_of(column, session.implementations[op, column], suite, whole)
-    row = part.rows[0]
-    part.failures += [replace(failure, backend=column, mode=row.mode) for failure in unmet]
-    row.failed += len(unmet)
-    return part
+    part = OpRun(session, suite, checker.process(column), column).run(checker.tell)
+    if not part.rows:
+        raise UsageError(f"{column} admits no call of {op} in the chosen modes")
+    part.scope = scope_of(column, session.implementations[op, column], part.rows, suite, whole)
+    return _with_gaps(checker, part, suite)
 
 
 def check_reference(suite: Suite[Any]) -> Part:
@@ -84,26 +85,3 @@ def check_reference(suite: Suite[Any]) -> Part:
             )
         )
     return part
-
-
-def _gaps(suite: Suite[Any]) -> tuple[list[str], list[Failure]]:
-    """Return what the generated cases do not reach, and a failure if none of them shows anything."""
-    op, generated = suite.op, [case for case in suite.cases if not case.stated]
-    reached = {rule for case in generated for rule in suite.broken_rules(case)}
-    valid = [case for case in generated if suite.valid_calls_in(case)]
-    used = {dtype for case in valid for dtype in case.dtypes}
-    gaps = [f"no generated case breaks the rule {r}" for r in op.rule_errors if r not in reached]
-    gaps += [
-        f"no valid generated case has the dtype {dtype}"
-        for dtype in declared(op)["dtypes"]
-        if valid and dtype not in used
-    ]
-    # What the user has ruled out is no gap.
-    gaps = suite.shortfall.gaps + ([] if suite.selection.where or suite.selection.finite else gaps)
-    gaps += suite.loose_outputs(valid)
-    # Empty tensors meet any rule on values, and show nothing.
-    if any("empty" not in case.kinds or suite.selection.where for case in valid):
-        return gaps, []
-    hardest = f"; most calls break {suite.shortfall.obstacle}" * bool(suite.shortfall.obstacle)
-    message = f"the generator cannot meet the rules{hardest}; add hints to the spec, or check that its rules can all hold"
-    return gaps, [Failure(op.name, REFERENCE, "stated", "generator", message)]

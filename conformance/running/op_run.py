@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from opspec._base.diagnostics import UsageError
 from opspec.backend import Mode
+from opspec.conformance import layouts
 from opspec.conformance.judging.limitations import Limitation
 from opspec.conformance.judging.outcome import Mismatch, Outcome
-from opspec.conformance.reports.report import Failure, LimitationTally, Part, Row
+from opspec.conformance.reports.report import LACKS_THE_OP, Failure, LimitationTally, Part, Row
 from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.recovery import Recovery
 from opspec.conformance.running.session import Session
 from opspec.conformance.running.suite import Suite
 from opspec.conformance.running.traits import Tried, common_traits
 
 
-@dataclass
-class Failed:
+class Failed(NamedTuple):
     case: Any
     mode: Mode
     mismatch: Mismatch
@@ -35,10 +38,15 @@ class OpRun:
         self._seen: set[str] = set()
         self._tried: list[Tried] = []
         self._abandoned = ""
+        self._recovery = Recovery(suite, process, self._implementation)
+        # Of the valid calls with values, in modes without gradients: each reason for leaving one
+        # unjudged, and "" for those that were judged.
+        self._judged: Counter[str] = Counter()
         #: The smallest form of each failure's case.
         self.shrunk: list[Any] = []
 
-    def run(self) -> Part:
+    def run(self, so_far: Callable[[Part], None] = lambda _: None) -> Part:
+        """`so_far` gets the results after each mode, in case the run is stopped."""
         ready = self._process.ready
         part = Part(
             self._op, self._backend, about={"versions": ready.versions, "device": ready.device}
@@ -49,14 +57,33 @@ class OpRun:
             part.rows.append(Row(self._op, self._backend, mode.name, failed=1))
             return part
         for mode, cases in self.plan().items():
+            if not cases and mode.name in self._implementation.modes_for_64_bits:
+                continue
             part.rows.append(row := Row(self._op, self._backend, mode.name))
             if isinstance(cases, str):
                 row.not_run[cases] += 1
             else:
                 self._run_mode(row, mode, cases)
+            failures = [self._as_found(*group) for group in self._failed.values()]
+            so_far(replace(part, failures=failures, is_finished=False))
         part.failures = [self.describe(*group) for group in self._failed.values()]
         part.tallies = self._telling_tallies()
+        if problem := self._nothing_judged():
+            part.add_failure("nothing-judged", problem)
         return part
+
+    def _nothing_judged(self) -> str:
+        """Say why the passes show nothing, if they are all of empty tensors or of refused calls."""
+        selection, outputs = self._session.selection, self._suite.op.outputs
+        is_handle = all(output.accuracy.kind == "opaque" for output in outputs)
+        is_partial = selection.case or selection.shard[1] > 1
+        if is_partial or (is_handle and self._implementation.is_binding):
+            return ""
+        if not self._judged or "" in self._judged:
+            return ""
+        ((reason, _),) = self._judged.most_common(1)
+        advice = "change the op's accuracy, its reference or the calls that are admitted"
+        return f"no result was judged, so a wrong kernel would pass: {reason}; {advice}"
 
     def _limitations(self, mode: Mode) -> list[Limitation]:
         return self._session.limitations_of(self._op, self._backend, self._process.version, mode)
@@ -92,7 +119,7 @@ class OpRun:
         )
         op, modes = suite.op, self._session.chosen_modes(implementation.modes)
         if not implementation.target:
-            return dict.fromkeys(modes, "the backend lacks the op")
+            return dict.fromkeys(modes, LACKS_THE_OP)
         if selection.case:
             found = [case for case in suite.cases if case.id.startswith(selection.case)]
             planned = {
@@ -113,7 +140,7 @@ class OpRun:
             tally = LimitationTally(each.place, each.reason, self._op, self._backend)
             self._tallies.setdefault(each, tally)
         self._process.compilations += len({case.signature for case in cases}) * (mode.cost == 2)
-        outcomes = self._suite.attempt_all(self._process, self._implementation, mode, cases)
+        outcomes = self._recovery.attempt_all(mode, cases)
         while not self._abandoned and (pair := next(outcomes, None)):
             self._count(row, mode, *pair)
         if left := len(cases) - row.ran - row.not_run.total():
@@ -121,11 +148,9 @@ class OpRun:
 
     def expecting(self, mode: Mode, case: Any) -> list[Limitation]:
         """Return the limitations that expect this case to fail."""
-        return [
-            each
-            for each in self._limitations(mode)
-            if each.matches(case, self._suite.broken_rules(case, mode.narrows))
-        ]
+        limitations = self._limitations(mode)
+        traits = self._traits(mode, case) if limitations else None
+        return [each for each in limitations if traits and each.matches(traits, traits.rules)]
 
     def excusing(self, mode: Mode, case: Any, mismatch: Mismatch | None) -> list[Limitation]:
         """Return the limitations that the case fails by. None excuses a fault of the reference."""
@@ -137,6 +162,10 @@ class OpRun:
         if outcome.not_run:
             row.not_run[outcome.not_run] += 1
             return
+        suite = self._suite
+        is_open = not (mode.gradient or "" in self._judged)
+        if is_open and suite.valid_calls_in(case) and suite.has_values(case):
+            self._judged[outcome.unchecked] += 1
         mismatch = outcome.mismatch
         known = self.excusing(mode, case, mismatch)
         if mismatch and mismatch.check == "crash" and mismatch.group in self._failed and not known:
@@ -144,7 +173,7 @@ class OpRun:
             return
         row.new_cases += case.id not in self._seen
         self._seen.add(case.id)
-        self._tried.append(self._traits(mode, case))
+        self._tried.append(traits := self._traits(mode, case))
         for each in self.expecting(mode, case):
             self._tallies[each].matched += 1
             self._tallies[each].failed += each in known
@@ -161,22 +190,54 @@ class OpRun:
             row.passed += 1
             row.note_nearness(outcome.nearness)
             row.rules.update(self._suite.broken_rules(case, mode.narrows))
-            row.dtypes.update(sorted(case.dtypes) if self._suite.valid_calls_in(case) else ())
-            row.kinds.update(sorted(case.kinds))
+            row.dtypes.update(sorted(traits.dtypes) if suite.valid_calls_in(case) else ())
+            row.kinds.update(sorted(traits.kinds))
 
     def _traits(self, mode: Mode, case: Any) -> Tried:
         rules = self._suite.broken_rules(case, mode.narrows)
-        return Tried(mode.name, frozenset(case.dtypes), frozenset(case.kinds), frozenset(rules))
+        received = self._suite.received(case, mode, self._implementation)
+        return Tried(mode.name, received.dtypes, received.kinds, frozenset(rules))
 
     def attempt(self, mode: Mode, case: Any) -> Outcome:
+        return self._recovery.attempt(mode, case)
+
+    def attempt_as_is(self, mode: Mode, case: Any) -> Outcome:
+        """Run a case in the worker as it is, which may hold a planted fault that fails every call."""
         return self._suite.attempt(self._process, self._implementation, mode, case)
 
-    def describe(self, *group: Failed) -> Failure:
-        """Shrink the smallest of some failures of one kind, and say how to repeat it and the worst."""
+    def _as_found(self, *group: Failed, shrunk: Failed | None = None) -> Failure:
+        """Describe some failures of one kind by the smallest, or by what that has been shrunk to."""
         failed = min(group, key=lambda each: each.case.size)
         worst = max(group, key=lambda each: each.mismatch.excess)
-        suite, mode, mismatch = self._suite, failed.mode, failed.mismatch
+        small, mode, mismatch = shrunk or failed
         session, traits = self._session, [self._traits(each.mode, each.case) for each in group]
+        messages = [each.mismatch.message for each in group]
+        failure = Failure(
+            op=self._op,
+            backend=self._backend,
+            mode=mode.name,
+            check=mismatch.check,
+            message=mismatch.message + (f" ({small.label})" if small.stated else ""),
+            case=failed.case.id,
+            dtypes=sorted(self._traits(mode, small).dtypes),
+            count=len(group),
+            size=small.size,
+            rerun=session.rerun(self._op, self._backend, mode.name, failed.case.id),
+            kind=mismatch.kind,
+            excess=mismatch.excess,
+            common=common_traits(traits, messages, self._tried or traits),
+        )
+        if worst.mismatch.excess > mismatch.excess:
+            failure.excess = worst.mismatch.excess
+            dtypes = sorted(self._traits(worst.mode, worst.case).dtypes)
+            failure.worst = f"{', '.join(dtypes)}  {worst.mismatch.message}"
+            failure.worst_rerun = session.rerun(
+                self._op, self._backend, worst.mode.name, worst.case.id
+            )
+        return failure
+
+    def _shrink(self, failed: Failed) -> Failed:
+        suite, (_, mode, mismatch) = self._suite, failed
 
         def still_fails(case: Any) -> bool:
             nonlocal mismatch
@@ -187,33 +248,49 @@ class OpRun:
                 mismatch = found
             return found is mismatch
 
-        small, script = failed.case, ""
-        if mismatch.check not in ("crash", "reference"):
-            small = suite.shrink(failed.case, mode, still_fails, session.selection.shrink_seconds)
-        if mismatch.check != "reference":
-            script = suite.script(small, mode, self._implementation, self._process.ready)
-            self.shrunk.append(small)
-        messages = [each.mismatch.message for each in group]
-        failure = Failure(
-            op=self._op,
-            backend=self._backend,
-            mode=mode.name,
-            check=mismatch.check,
-            message=mismatch.message + (f" ({small.label})" if small.stated else ""),
-            case=failed.case.id,
-            dtypes=sorted(small.dtypes),
-            count=len(group),
-            size=small.size,
-            rerun=session.rerun(self._op, self._backend, mode.name, failed.case.id),
-            script=script,
-            kind=mismatch.kind,
-            excess=mismatch.excess,
-            common=common_traits(traits, messages, self._tried or traits),
+        is_spent = self._process.allowance(self._session.selection.shrink_seconds)
+        small = suite.shrink(failed.case, mode, still_fails, is_spent)
+        return Failed(small, mode, mismatch)
+
+    def _depends_on_poison(self, failed: Failed) -> bool:
+        """Say whether a failure changes when the memory that the call should not read holds zeros."""
+        if not failed.mode.strided or failed.mismatch.check not in (
+            "value",
+            "gradient",
+            "property",
+        ):
+            return False
+        clean = replace(self._implementation, poison=False)
+        found = self._suite.attempt(self._process, clean, failed.mode, failed.case).mismatch
+        return not (found and failed.mismatch.message.startswith(found.message))
+
+    def _layout_hint(self, failed: Failed) -> str:
+        """Name the layout of a failing case, if the same call passes in the usual one."""
+        case, mode, _ = failed
+        if self._traits(mode, case).kinds.isdisjoint(layouts.VIEW_KINDS):
+            return ""
+        if self.attempt(mode, replace(case, layout="native")).mismatch:
+            return ""
+        hint = (
+            f"; it passes with contiguous tensors, and fails with {layouts.describe(case.layout)}"
         )
-        if worst.mismatch.excess > mismatch.excess:
-            failure.excess = worst.mismatch.excess
-            failure.worst = f"{', '.join(sorted(worst.case.dtypes))}  {worst.mismatch.message}"
-            failure.worst_rerun = session.rerun(
-                self._op, self._backend, worst.mode.name, worst.case.id
-            )
+        is_declarable = "strided" in case.kinds and not self._implementation.is_binding
+        return hint + "; handle that, or declare contiguous=True" if is_declarable else hint
+
+    def describe(self, *group: Failed) -> Failure:
+        """Shrink the smallest of some failures of one kind, and say how to repeat it and the worst."""
+        failed = min(group, key=lambda each: each.case.size)
+        check, hint = failed.mismatch.check, ""
+        if check == "reference":
+            return self._as_found(*group)
+        needs_poison = check in ("crash", "out-of-bounds")
+        if check != "crash":
+            failed = self._shrink(failed)
+            if not (hint := self._layout_hint(failed)) and self._depends_on_poison(failed):
+                hint = "; the result depends on memory outside the inputs, or on memory that the call has not written"
+        self.shrunk.append(failed.case)
+        failure = self._as_found(*group, shrunk=failed)
+        failure.message += hint
+        scripted = replace(self._implementation, poison=needs_poison or bool(hint))
+        failure.script = self._suite.script(failed.case, failed.mode, scripted, self._process.ready)
         return failure

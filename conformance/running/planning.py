@@ -2,11 +2,14 @@
 
 A new signature costs a compilation and new values cost next to nothing, so cases are taken by whole
 signatures, and a mode that compiles takes few: those that add most to what is already covered.
+To those come the cases that no budget may leave out, which `coverage` chooses. A user's function gets
+them in each of its modes. A binding has many modes over one kernel, so it gets them in the cheapest.
 """
 
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 import zlib
 from collections.abc import Callable, Iterable
@@ -14,6 +17,7 @@ from typing import Any
 
 from opspec._base import dtypes
 from opspec.backend import Mode
+from opspec.conformance import layouts
 from opspec.conformance.case import Case
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.reference import Reference
@@ -21,9 +25,10 @@ from opspec.conformance.expected.slopes import Slopes
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.curvature import is_curved
 from opspec.conformance.judging.limitations import Limitation
-from opspec.conformance.kinds import TILES
+from opspec.conformance.kinds import SPECIAL_ROWS, TILES
+from opspec.conformance.running import coverage
 from opspec.conformance.running.groups import Group
-from opspec.conformance.running.requests import applies
+from opspec.conformance.running.received import has_its_layout, received
 
 # Signatures for a mode in `full`, by the mode's cost. A backend's first mode gets four times as many.
 _IN_FULL = {0: 40, 1: 24, 2: 16}
@@ -61,6 +66,8 @@ def _tiles_budget(mode: Mode, implementation: Implementation, profile: str) -> i
     """
     alike = [m for m in implementation.modes if m.gradient == mode.gradient and not m.optional]
     leads = mode is next((m for m in alike if m.joins), alike[0]) or not mode.cost
+    if mode.name in implementation.modes_for_64_bits:
+        return 2 if profile == "quick" else 8
     if profile == "full":
         return (8 if mode.gradient else 32) if leads else 2
     if not implementation.is_binding:
@@ -89,15 +96,45 @@ def _for_tiles(groups: list[Group], budget: int) -> list[Group]:
 
 
 class Planner:
-    def __init__(self, cases: list[Case], reference: Reference, profile: str) -> None:
-        self._reference, self._profile = reference, profile
-        self._stated = [case for case in cases if case.stated]
+    """`applies` says whether a case can be run in a mode."""
+
+    def __init__(
+        self,
+        cases: list[Case],
+        reference: Reference,
+        profile: str,
+        applies: Callable[[Case, Mode, Implementation], bool],
+    ) -> None:
+        self._reference, self._profile, self._applies = reference, profile, applies
+        self._stated: list[Case] = []
+        self._in_other_layouts: list[Case] = []
+        self._special_rows: list[Case] = []
         grouped = collections.defaultdict(list)
         for case in cases:
-            if not case.stated:
+            if case.stated:
+                self._stated.append(case)
+            elif case.layout not in layouts.FORMS:
+                self._in_other_layouts.append(case)
+            elif case.purpose == SPECIAL_ROWS:
+                self._special_rows.append(case)
+            else:
                 grouped[case.signature].append(case)
         self._all = [Group(members, reference) for members in grouped.values()]
         self._groups = [group for group in self._all if not group.cases[0].purpose]
+
+    def _expect(self, case: Case, mode: Mode) -> Expectation:
+        return Expectation.of(case, self._reference, mode.narrows)
+
+    def _leads(self, mode: Mode, implementation: Implementation) -> bool:
+        """Say whether a mode is the cheapest for many signatures, of those with its dtypes and gradients."""
+        alike = [
+            other
+            for other in implementation.modes
+            if (other.gradient, other.narrows) == (mode.gradient, mode.narrows)
+            and not other.optional
+            and not (self._reference.op.data_dependent and other.static_outputs)
+        ]
+        return mode is min(alike, key=lambda other: (other.cost > 0, not other.joins), default=None)
 
     def _large(
         self, mode: Mode, implementation: Implementation, usable: Callable[[Case], bool]
@@ -126,71 +163,91 @@ class Planner:
                 continue
 
             def usable(case: Case, mode: Mode = mode) -> bool:
-                return applies(
-                    Expectation.of(case, self._reference, mode.narrows), mode, implementation
-                )
+                return self._applies(case, mode, implementation)
 
             stated = [case for case in self._stated if usable(case)]
+            valid = [g for g in self._groups if g.runs and any(map(usable, g.cases))]
             if mode.optional:
-                plans[mode.name] = self._few(mode, usable, stated, limitations(mode))
-                continue
-            if not (mode.cost or mode.gradient):
-                groups = self._all
-                if costly and self._profile == "quick" and implementation.is_binding:
-                    valid = [group for group in self._groups if group.runs]
-                    groups = self._cover(valid, _EAGER_IN_QUICK, mode, collections.Counter())
-                    groups += self._refused(mode, costly, usable)
-                    groups += self._large(mode, implementation, usable)
-                    groups += self._limited(limitations(mode), usable, groups)
-                plans[mode.name] = stated + [c for g in groups for c in g.cases if usable(c)]
-                continue
-            if self._profile == "quick" and mode.cost:
-                stated = [
-                    case for case in stated if self._turn(case, implementation, costly) is mode
-                ]
-            valid = [
-                group for group in self._groups if group.runs and any(map(usable, group.cases))
-            ]
-            budget = _budget(mode, implementation.modes, self._profile)
-            chosen = self._cover(valid, budget, mode, uses) + self._refused(mode, costly, usable)
-            chosen += self._large(mode, implementation, usable)
-            chosen += self._limited(limitations(mode), usable, chosen)
-            plans[mode.name] = stated + [
-                case for group in chosen for case in group.cases if usable(case)
-            ]
+                cases = self._few(mode, usable, valid)
+                stated = stated if self._profile == "full" else []
+            else:
+                chosen = self._within_budget(mode, implementation, usable, valid, uses)
+                if not implementation.is_binding or self._leads(mode, implementation):
+                    chosen += coverage.for_pairs(valid, chosen, mode, implementation)
+                cases = [case for group in chosen for case in group.cases if usable(case)]
+                cases += self._variants(mode, implementation, usable)
+                if self._profile == "quick" and mode.cost:
+                    stated = [c for c in stated if self._turn(c, implementation, costly) is mode]
+            cases += self._limited(limitations(mode), mode, implementation, usable)
+            plans[mode.name] = stated + list(dict.fromkeys(cases))
         return plans
+
+    def _within_budget(
+        self,
+        mode: Mode,
+        implementation: Implementation,
+        usable: Callable[[Case], bool],
+        valid: list[Group],
+        uses: collections.Counter[Any],
+    ) -> list[Group]:
+        costly = [other for other in implementation.modes if other.cost and not other.optional]
+        if mode.cost or mode.gradient:
+            budget = _budget(mode, implementation.modes, self._profile)
+        elif costly and self._profile == "quick" and implementation.is_binding:
+            budget, uses = _EAGER_IN_QUICK, collections.Counter()
+        else:
+            return list(self._all)
+        return [
+            *self._cover(valid, budget, mode, uses),
+            *self._refused(mode, costly, usable),
+            *self._large(mode, implementation, usable),
+        ]
+
+    def _variants(
+        self, mode: Mode, implementation: Implementation, usable: Callable[[Case], bool]
+    ) -> list[Case]:
+        """Return a mode's cases in other layouts, and those with special values in huge rows."""
+        gets_all = not implementation.is_binding or self._profile == "full"
+
+        def takes(case: Case) -> bool:
+            return usable(case) and has_its_layout(self._expect(case, mode), mode, implementation)
+
+        cases = []
+        if gets_all or not mode.cost:
+            cases += coverage.for_layouts(self._in_other_layouts, mode, takes)
+        if gets_all and self._leads(mode, implementation):
+            cases += filter(usable, self._special_rows)
+        return cases
 
     def _limited(
         self,
         limitations: Iterable[Limitation],
-        usable: Callable[[Case], bool],
-        chosen: list[Group],
-    ) -> list[Group]:
-        """Return groups, other than those `chosen`, that show whether each limitation still holds."""
-        added: list[Group] = []
-        for limitation in limitations:
-            matching = [
-                g
-                for g in self._all
-                if any(limitation.matches(c, g.rules) and usable(c) for c in g.cases)
-            ]
-            added += [g for g in matching[:3] if g not in chosen + added]
-        return added
-
-    def _few(
-        self,
         mode: Mode,
+        implementation: Implementation,
         usable: Callable[[Case], bool],
-        stated: list[Case],
-        limitations: Iterable[Limitation],
     ) -> list[Case]:
+        """Return the cases of a few groups for each limitation, which show whether it still holds."""
+
+        def shows(limitation: Limitation, group: Group) -> bool:
+            expectations = (self._expect(case, mode) for case in group.cases if usable(case))
+            return any(
+                limitation.matches(received(each, mode, implementation), group.rules)
+                for each in expectations
+            )
+
+        return [
+            case
+            for limitation in limitations
+            for group in itertools.islice((g for g in self._all if shows(limitation, g)), 3)
+            for case in filter(usable, group.cases)
+        ]
+
+    def _few(self, mode: Mode, usable: Callable[[Case], bool], valid: list[Group]) -> list[Case]:
         """Return an optional mode's cases. Its faults seldom depend on the signature."""
 
         def is_telling(case: Case) -> bool:
-            expectation = Expectation.of(case, self._reference, mode.narrows)
-            return mode.derivative == "second" and is_curved(Slopes.of(expectation))
+            return mode.derivative == "second" and is_curved(Slopes.of(self._expect(case, mode)))
 
-        valid = [g for g in self._groups if g.runs and any(map(usable, g.cases))]
         ranked = sorted(valid, key=lambda group: group.telling, reverse=True)
         if mode.derivative == "second":  # Many ops are linear for most of their attributes.
             curved = (
@@ -212,9 +269,7 @@ class Planner:
         for group in chosen:
             ordinary_first = sorted(filter(usable, group.cases), key=group.oddity)
             cases += sorted(ordinary_first, key=lambda case: not is_telling(case))[:most]
-        limited = self._limited(limitations, usable, [])
-        cases += [c for g in limited for c in g.cases if usable(c) and c not in cases]
-        return stated * (self._profile == "full") + cases
+        return cases
 
     def _turn(self, case: Case, implementation: Implementation, costly: list[Mode]) -> Mode | None:
         """Return the one costly mode in which the quick profile runs an example or a golden vector."""
@@ -222,7 +277,7 @@ class Planner:
         able = [
             m
             for m in costly
-            if applies(Expectation.of(case, self._reference, m.narrows), m, implementation)
+            if self._applies(case, m, implementation)
             and not (case.op.data_dependent and m.static_outputs)
         ]
         free = [mode for mode in implementation.modes if not mode.cost]
@@ -283,4 +338,5 @@ class Planner:
         if self._profile == "full":
             return list(by_rule.values())
         tracing = [other for other in costly if other.traces and not other.gradient]
-        return [g for n, g in enumerate(by_rule.values()) if tracing[n % len(tracing)] is mode]
+        turns = zip(by_rule.values(), itertools.cycle(tracing))
+        return [group for group, turn in turns if turn is mode]

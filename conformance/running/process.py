@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import pickle
 import queue
@@ -12,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import IO, Any
 
 #: How long a process may take to import a framework, or a user's module.
@@ -36,10 +38,29 @@ def _forward(stream: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
         inbox.put(_CLOSED)
 
 
-def after(seconds: float) -> Callable[[], str | None]:
-    """Return a test for `Process.receive` that gives up once this many seconds have passed."""
-    deadline = time.monotonic() + seconds
-    return lambda: f"hung: no answer in {seconds:g} s" if time.monotonic() > deadline else None
+class Stopwatch:
+    """Counts the seconds that a process has had since this was made.
+
+    On Linux that leaves out the time in which it was ready to run but had no core, so that a busy
+    machine does not make a call look hung.
+    """
+
+    def __init__(self, pid: int) -> None:
+        self._threads = Path(f"/proc/{pid}/task")
+        self._began, self._waits = time.monotonic(), self._read_waits()
+
+    def _read_waits(self) -> dict[Path, float]:
+        waits = {}
+        with contextlib.suppress(OSError):  # Threads end at any time.
+            for path in self._threads.glob("*/schedstat"):
+                waits[path] = int(path.read_bytes().split()[1]) / 1e9
+        return waits
+
+    def has_passed(self, seconds: float) -> bool:
+        if (elapsed := time.monotonic() - self._began) <= seconds:
+            return False
+        waits = (wait - self._waits.get(path, 0) for path, wait in self._read_waits().items())
+        return elapsed - max(waits, default=0) > seconds
 
 
 class Process:
@@ -71,6 +92,16 @@ class Process:
         with contextlib.suppress(OSError, ValueError):  # If it has died, `receive` says so.
             self._child.stdin.write(data)
             self._child.stdin.flush()
+
+    def stopwatch(self) -> Stopwatch:
+        return Stopwatch(self._child.pid)
+
+    def after(self, seconds: float) -> Callable[[], str | None]:
+        """Return a test for `receive` that gives up once the process has had this many seconds."""
+        started = functools.cache(self.stopwatch)  # Most answers come before the first test.
+        return lambda: (
+            f"hung: no answer in {seconds:g} s" if started().has_passed(seconds) else None
+        )
 
     def receive(self, overdue: Callable[[], str | None]) -> Any:
         """Return the next message. Raises Died if the process ends, or `overdue` gives a reason."""

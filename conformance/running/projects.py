@@ -9,7 +9,15 @@ from pathlib import Path
 from opspec._base import dtypes
 from opspec._base.backends import BUILT_IN, DEFAULT, is_installed
 from opspec._base.declarations import Declaration
-from opspec._base.diagnostics import UsageError, display_path, suggestion, warn
+from opspec._base.diagnostics import (
+    Diagnostic,
+    FileErrors,
+    Location,
+    UsageError,
+    display_path,
+    suggestion,
+    warn,
+)
 from opspec._base.files import files_below
 from opspec.backend import Backend
 from opspec.codegen.model import Op
@@ -33,7 +41,7 @@ def open_session(project: Project, selection: Selection) -> Session:
     ops = project.select(list(selection.ops))
     declarations = _chosen_declarations(project, selection, backends, import_paths) if own else []
     ops = [op for op in ops if not declarations or any(d.op == op.name for d in declarations)]
-    ops, golden = _steerable(project, ops, selection), _golden_files(project)
+    ops, golden = _steerable(project, ops, selection), _golden_files(project, selection)
     implementations = {
         (op.name, backend.name): _implementation(project, op, backend, selection)
         for op in ops
@@ -106,6 +114,10 @@ def _problems(project: Project, declaration: Declaration) -> Iterable[str]:
     modes = [mode.name for mode in backend.modes if project.has_mode(op, mode)]
     for name in (name for name in declaration.modes if name not in modes):
         yield f"{op.name} has no mode {name!r} on {backend.name}; it has {', '.join(modes)}"
+    inputs = [tensor.name for tensor in op.inputs]
+    for name in declaration.contiguous if isinstance(declaration.contiguous, tuple) else ():
+        if name not in inputs:
+            yield f"contiguous names {name!r}, but the inputs of {op.name} are {', '.join(inputs)}"
     if project.has_state(op) and (declaration.where or declaration.finite):
         yield f"where and finite cannot steer {op.name}, since its calls come from its family's scenario"
     for text in declaration.where:
@@ -184,8 +196,8 @@ def _implementation(
     return implementation.binding_of(op.name)
 
 
-def _golden_files(project: Project) -> dict[str, Path]:
-    """Return each op's file, whatever the case of its suffix, and warn of any that no op reads."""
+def _golden_files(project: Project, selection: Selection) -> dict[str, Path]:
+    """Return each op's file, whatever the case of its suffix. Raises FileErrors if no op reads one."""
     places = {name: project.golden / op.family / f"{name}.json" for name, op in project.ops.items()}
     found = [path for path in files_below(project.golden) if ".json" in path.name.lower()]
     files = dict(places)
@@ -195,14 +207,20 @@ def _golden_files(project: Project) -> dict[str, Path]:
             and place not in found
         ):
             files[path.stem] = path
-    for path in sorted(set(found) - set(files.values())):
-        place = places.get(name := path.name.partition(".")[0])
-        cause = (
-            f"the vectors of {name} are read from {display_path(place)}"
+    read = set(files.values()).intersection(found)
+    strays = []
+    for path in sorted(set(found) - read) if selection.golden else ():
+        place = files.get(name := path.name.partition(".")[0])
+        if place in read and path.parent == place.parent and path.suffix.lower() != ".json":
+            continue  # An editor's or a merge's backup of a file that is read.
+        advice = (
+            f"those of {name} are read from {display_path(place)}, so move them there"
             if place
-            else f"no op is named {name!r}{suggestion(name, places)}"
+            else f"no op is named {name!r}, so rename or remove the file{suggestion(name, places)}"
         )
-        warn(f"{display_path(path)} is not read: {cause}")
+        strays.append(Diagnostic(Location(path), f"no op reads these golden vectors: {advice}"))
+    if strays:
+        raise FileErrors(strays)
     return files
 
 

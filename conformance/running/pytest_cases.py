@@ -77,6 +77,7 @@ class Conformance(pytest.File):
             for op in (op for op in session.contracts if name in (REFERENCE, *session.columns(op))):
                 if isinstance(modes := self._checkers.run(f"{_JOBS}:listed", op, name), Lost):
                     raise self.CollectError(f"{op}: {modes.message}")
+                yield from self._vacuous(op, name) if name != REFERENCE else ()
                 for mode, cases in modes.items():
                     stem = "-".join(filter(None, (op, name, mode)))
                     if isinstance(cases, str):
@@ -85,6 +86,12 @@ class Conformance(pytest.File):
                         yield from (
                             (f"{stem}-{c}", partial(self._check, op, name, mode, c)) for c in cases
                         )
+
+    def _vacuous(self, op: str, name: str) -> Iterator[tuple[str, Callable[[], object]]]:
+        """Yield a test that fails, if the op's cases could not tell a wrong kernel."""
+        found = self._checkers.run(f"{_JOBS}:vacuous_checks", op, name)
+        if messages := [found.message] if isinstance(found, Lost) else found:
+            yield f"{op}-{name}-can-fail", partial(pytest.fail, "\n".join(messages), pytrace=False)
 
     def _check(self, *case: str) -> None:
         try:

@@ -9,6 +9,7 @@ from opspec.conformance.judging.outcome import Outcome
 from opspec.conformance.reports.report import REFERENCE
 from opspec.conformance.reports.terminal import failure_text
 from opspec.conformance.running.checker import Checker
+from opspec.conformance.running.gaps import vacuous
 from opspec.conformance.running.op_run import Failed, OpRun
 
 #: The name of the pytest function that ends the test, or None for a pass, and its message.
@@ -44,6 +45,12 @@ def listed(checker: Checker, op: str, backend: str) -> dict[str, list[str] | str
         mode.name: cases if isinstance(cases, str) else [case.id for case in cases]
         for mode, cases in _run(checker, op, backend).plan().items()
     }
+
+
+def vacuous_checks(checker: Checker, op: str, backend: str) -> list[str]:
+    """Return each reason why a wrong kernel would pass the op's cases."""
+    found = vacuous(checker.suite(op, column=backend), checker.session.selection)
+    return [mismatch.message for mismatch in found]
 
 
 def check(checker: Checker, op: str, backend: str, mode_name: str, case_id: str) -> Result:

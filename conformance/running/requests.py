@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 
 from opspec._base import dtypes
+from opspec._base.declarations import Declaration
 from opspec.backend import Mode
 from opspec.codegen.language.expressions import Expr, Stage
 from opspec.codegen.model import Attr, Input, Op
+from opspec.conformance import layouts
 from opspec.conformance.calls import Earlier
 from opspec.conformance.case import Case
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.slopes import Slopes
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.replies import gives_outputs
+from opspec.conformance.layouts import View
 from opspec.conformance.protocol import Request, Slot
 from opspec.conformance.running.neighbours import other_lane, other_values, symbolic_sizes
 from opspec.conformance.tensors import Array, arrays_in, dtype_of, map_arrays
@@ -41,6 +44,8 @@ def applies(expectation: Expectation, mode: Mode, implementation: Implementation
     """Say whether the spec tells what the case does in this mode."""
     case, verdict = expectation.case, expectation.verdict
     if not implementation.is_binding and (verdict.broken or expectation.unfit):
+        return False
+    if mode.name in implementation.modes_for_64_bits and case.dtypes.isdisjoint(dtypes.NARROWED):
         return False
     if mode.traces and (
         expectation.unfit or any(dtype_of(a) not in dtypes.ALL for a in case.arrays)
@@ -148,8 +153,7 @@ def request_for(
         request = _with_symbols(request, expectation)
     if mode.batched:
         request = _with_other_lane(request, expectation, implementation)
-    is_plain = not (mode.traces or mode.gradient or expectation.verdict.broken or expectation.unfit)
-    if expectation.case.layout == "reused" and is_plain and earlier is None:
+    if is_reused(expectation, mode) and earlier is None:
         other = replace(expectation.case, arguments=other_values(expectation))
         request = replace(request, others=call_request(other, mode, implementation).tensors)
     if not implementation.is_binding:
@@ -168,9 +172,61 @@ def request_for(
             arguments=arguments,
             overwrites=bool(declaration and declaration.overwrites_inputs),
         )
-    return (
-        replace(request, cotangents=Slopes.of(expectation).cotangents) if mode.gradient else request
+    if not mode.gradient:
+        return request
+    cotangents = Slopes.of(expectation).cotangents
+    return replace(
+        request, cotangents=cotangents, cotangent_views=cotangent_views(expectation, mode)
     )
+
+
+def is_reused(expectation: Expectation, mode: Mode) -> bool:
+    """Say whether the call is made between two others."""
+    is_plain = not (mode.traces or mode.gradient or expectation.verdict.broken or expectation.unfit)
+    return is_plain and expectation.case.layout == "reused"
+
+
+def _view(layout: str, array: Array, mode: Mode) -> View | None:
+    # A compiler may copy an example's whole buffer, which for a far view is gigabytes.
+    if not mode.strided or (layout == "far" and mode.traces):
+        return None
+    return layouts.view_of(layout, array)
+
+
+def cotangent_views(expectation: Expectation, mode: Mode) -> list[View | None]:
+    """Return how each cotangent lies in memory, which is not the function's to choose."""
+    layout = layouts.for_cotangents(expectation.case.layout)
+    return [_view(layout, array, mode) for array in Slopes.of(expectation).cotangents]
+
+
+def _is_ruled_out(layout: str, name: str, declaration: Declaration) -> bool:
+    """Say whether a function has declared that it cannot take an input in this layout."""
+    if layout in ("native", "variable", "reused"):
+        return False
+    if declaration.overwrites_inputs and layout not in layouts.WRITABLE_VIEWS:
+        return True
+    needs_contiguous = declaration.contiguous is True or name in (declaration.contiguous or ())
+    return needs_contiguous and layout not in ("read-only", *layouts.CONTIGUOUS_VIEWS)
+
+
+def _layout_of(
+    array: Array, argument: Input | Attr, case: Case, mode: Mode, implementation: Implementation
+) -> str | View:
+    """Return how one tensor is handed over: in the case's layout, if this mode and function take that."""
+    layout, declaration = layouts.for_input(case.layout, argument.name), implementation.declaration
+    if mode.sharded and getattr(argument, "sharded", False) and array.ndim:
+        return "sharded"
+    if declaration and _is_ruled_out(layout, argument.name, declaration):
+        return "native"
+    if layout == "variable":
+        is_taken = mode.variables and getattr(argument, "kind", "") == "variable"
+        return layout if is_taken and implementation.is_binding else "native"
+    takes_host = implementation.is_binding or implementation.backend.numpy_tensors
+    if layout in ("strided", "read-only") and takes_host and not (mode.traces or mode.gradient):
+        return layout
+    if layout == "strided" or layout in layouts.VIEWS:
+        return _view(layout, array, mode) or "native"
+    return "native"
 
 
 def call_request(
@@ -184,25 +240,13 @@ def call_request(
     earlier, op = earlier or {}, case.op
     known = _must_be_known(op)
     tensors: list[Array] = []
-    layouts: list[str] = []
+    given: list[str | View] = []
+    titles: list[str] = []
     shapes: list[tuple[int | None, ...]] = []
     slots: dict[str, list[int]] = {}
 
     def slot(array: Array, argument: Input | Attr) -> Slot:
-        layout = "native" if case.layout == "reused" else case.layout
-        takes_host = implementation.is_binding or implementation.backend.numpy_tensors
-        if layout == "variable" and not (
-            implementation.is_binding
-            and mode.variables
-            and getattr(argument, "kind", "") == "variable"
-        ):
-            layout = "native"
-        if layout in ("strided", "read-only") and (mode.traces or mode.gradient or not takes_host):
-            layout = "native"
-        if dtype_of(array) not in dtypes.ALL or unfit:
-            layout = "read-only"
-        elif mode.sharded and getattr(argument, "sharded", False) and array.ndim:
-            layout = "sharded"
+        is_foreign = unfit or dtype_of(array) not in dtypes.ALL
         fixed = isinstance(argument, Input) and any(
             d.name in known for dims in argument.shape.branches for d in dims
         )
@@ -212,7 +256,12 @@ def call_request(
             tuple(None if axis < open_axes else size for axis, size in enumerate(array.shape))
         )
         tensors.append(array)
-        layouts.append(layout)
+        given.append(
+            "read-only" if is_foreign else _layout_of(array, argument, case, mode, implementation)
+        )
+        is_listed = isinstance(argument, Input) and argument.is_list
+        number = len(slots.get(argument.name, ()))
+        titles.append(f"{argument.name}[{number}]" if is_listed else argument.name)
         slots.setdefault(argument.name, []).append(len(tensors) - 1)
         return Slot(len(tensors) - 1)
 
@@ -247,11 +296,13 @@ def call_request(
         arguments=arguments,
         positional=len(required),
         tensors=tensors,
-        layouts=layouts,
+        layouts=given,
+        titles=titles,
         shapes=tuple(shapes),
         differentiate=tuple(
             n for name in slots if mode.gradient and name in op.gradient for n in slots[name]
         ),
         shape_function=f"{implementation.shapes}:{op.name}" if describes else None,
         earlier=tuple(result.position for result in earlier.values()),
+        poison=implementation.poison,
     )

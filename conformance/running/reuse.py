@@ -10,9 +10,14 @@ import numpy as np
 
 
 def copied(tensor: Any) -> Any:
-    """Return a copy that gradients pass through. A tensor that has no way to copy cannot change."""
+    """Return a tensor that may be written over, with the same strides. Gradients pass through it.
+
+    Each call has NumPy arrays of its own, and a tensor that has no way to copy cannot change.
+    """
     if isinstance(tensor, np.ndarray):
-        return tensor.copy("K")
+        return tensor
+    if hasattr(tensor, "new_empty_strided") and not tensor.is_contiguous():
+        return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
     copy = getattr(tensor, "clone", None) or getattr(tensor, "copy", None)
     return copy() if copy else tensor
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 from opspec._base.backends import is_installed
 from opspec._base.diagnostics import UsageError
@@ -45,23 +46,36 @@ def _tasks(session: Session) -> list[tuple[str, list[str], bool]]:
     return sorted(tasks, key=lambda task: -sum(effort[task[0], backend] for backend in task[1]))
 
 
-def run(session: Session, progress: Callable[[Part], None] = lambda _: None) -> Report:
-    """Check every implementation against its contract. Raises UsageError and FileErrors."""
+def run(
+    session: Session,
+    progress: Callable[[Part], None] = lambda _: None,
+    salvage: Callable[[Report], object] = lambda _: None,
+) -> Report:
+    """Check every implementation against its contract. Raises UsageError and FileErrors.
+
+    If an error or a signal ends the run once some cases have run, `salvage` gets their report first.
+    """
     parts: dict[tuple[str, str], Part] = {}
 
     def told(part: Part) -> None:
         parts[part.op, part.backend] = part
-        progress(part)
+        if part.is_finished:
+            progress(part)
 
     tasks = _tasks(session)
-    with Checkers(session, told) as checkers:
-        if len(session.contracts) > session.selection.jobs:  # A mistake in one should show at once.
-            checkers.run(f"{_JOBS}:read_golden_files")
-        results = checkers.run_all(f"{_JOBS}:check_op", tasks)
-    for (op, _, _), result in zip(tasks, results, strict=True):
-        if isinstance(result, Lost):
-            parts[op, REFERENCE] = lost_reference(session, op, result)
-    report = _report(session, parts)
+    try:
+        with Checkers(session, told) as checkers:
+            # A mistake in one file should show at once.
+            if len(session.contracts) > session.selection.jobs:
+                checkers.run(f"{_JOBS}:read_golden_files")
+            results = checkers.run_all(f"{_JOBS}:check_op", tasks)
+    except BaseException:
+        if any(column != REFERENCE for _, column in parts):
+            salvage(replace(_report(session, parts, lambda _: "the run was stopped"), stopped=True))
+        raise
+    lost = {op: each for (op, _, _), each in zip(tasks, results, strict=True) if each is not None}
+    parts |= {(op, REFERENCE): lost_reference(session, op, each) for op, each in lost.items()}
+    report = _report(session, parts, lambda op: f"the {lost[op].check} of {op} has failed")
     if session.selection.case and not any(row.ran for row in report.rows):
         raise UsageError(
             f"no case {session.selection.case!r} in this selection; check --op, --mode and --seed"
@@ -71,22 +85,27 @@ def run(session: Session, progress: Callable[[Part], None] = lambda _: None) -> 
 
 def lost_reference(session: Session, op: str, lost: Lost) -> Part:
     rerun = session.selection.rerun(op, None, None, lost.case) if lost.case else ""
-    failure = Failure(op, REFERENCE, "stated", "reference", lost.message, lost.case, rerun=rerun)
+    failure = Failure(op, REFERENCE, "stated", lost.check, lost.message, lost.case, rerun=rerun)
     return Part(op, REFERENCE, [Row(op, REFERENCE, "stated", failed=1)], [failure])
 
 
-def _not_run(session: Session, op: str, name: str) -> Part:
-    backend = session.backends[name]
-    reason = (
-        f"the reference of {op} has failed"
-        if is_installed(backend)
-        else f"not installed; run: {backend.install}"
-    )
-    modes = session.chosen_modes(session.implementations[op, name].modes)
-    return Part(op, name, [Row(op, name, mode.name, not_run=Counter([reason])) for mode in modes])
+def _completed(session: Session, part: Part, cause: Callable[[str], str]) -> Part:
+    """Return an unfinished part with a row for each mode that has not run."""
+    op, column = part.op, part.backend
+    if column == REFERENCE:
+        return part
+    backend = session.backends[column]
+    reason = cause(op) if is_installed(backend) else f"not installed; run: {backend.install}"
+    modes = session.chosen_modes(session.implementations[op, column].modes)
+    left = [mode.name for mode in modes if all(row.mode != mode.name for row in part.rows)]
+    rows = [Row(op, column, mode, not_run=Counter([reason])) for mode in left]
+    return replace(part, rows=part.rows + rows)
 
 
-def _report(session: Session, parts: dict[tuple[str, str], Part]) -> Report:
+def _report(
+    session: Session, parts: dict[tuple[str, str], Part], cause: Callable[[str], str]
+) -> Report:
+    """`cause` says why an op is unfinished."""
     selection = session.selection
     report = Report(
         profile=selection.profile,
@@ -101,7 +120,8 @@ def _report(session: Session, parts: dict[tuple[str, str], Part]) -> Report:
     )
     for op in session.contracts:
         for backend in (REFERENCE, *session.columns(op)):
-            part = parts.get((op, backend)) or _not_run(session, op, backend)
+            part = parts.get((op, backend), Part(op, backend, is_finished=False))
+            part = part if part.is_finished else _completed(session, part, cause)
             report.rows += part.rows
             report.failures += part.failures
             report.limitations += part.tallies

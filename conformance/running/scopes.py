@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from opspec.conformance.implementation import Implementation
-from opspec.conformance.reports.report import Scope
+from opspec.conformance.reports.report import Row, Scope
 from opspec.conformance.running.suite import Suite
 from opspec.conformance.tensors import arrays_in, dtype_of
 
 
 def scope_of(
-    column: str, implementation: Implementation, own: Suite[Any], whole: Suite[Any]
+    column: str, implementation: Implementation, rows: list[Row], own: Suite[Any], whole: Suite[Any]
 ) -> Scope:
     """`own` is the suite that the declaration steers, and `whole` the one that it does not."""
     declaration = implementation.declaration
@@ -22,7 +22,7 @@ def scope_of(
         function=implementation.target,
         where=list(declaration.where),
         finite=declaration.finite,
-        modes=[mode.name for mode in implementation.modes],
+        modes=[row.mode for row in rows],
         intermediates=implementation.intermediates,
     )
     if own is not whole:

@@ -13,6 +13,7 @@ import numpy as np
 
 from opspec._base import dtypes
 from opspec.backend import Mode
+from opspec.conformance.layouts import View
 from opspec.conformance.protocol import Ready, Request, Slot
 from opspec.conformance.running.jacobians import by_each_element, floating
 from opspec.conformance.running.reuse import call_aside, copied, refilled
@@ -107,7 +108,44 @@ def _natives(request: Request) -> list[str]:
         "sharded": "to_sharded({})",
     }
     pairs = zip(request.layouts, _tensors(request), strict=True)
-    return [forms.get(layout, "{}").format(source) for layout, source in pairs]
+    return [
+        forms.get("native" if isinstance(layout, View) else layout, "{}").format(source)
+        for layout, source in pairs
+    ]
+
+
+def _placed(source: str, title: str, view: str | View | None) -> str:
+    where = f", strides={view.strides}, offset={view.offset}" if isinstance(view, View) else ""
+    return f"memory.place({source}, {title!r}{where})"
+
+
+def _in_memory(request: Request) -> list[str]:
+    """Return each tensor as the backend gets it from guarded memory."""
+    return [
+        source if layout in ("strided", "read-only") else _placed(source, title, layout)
+        for source, title, layout in zip(
+            _tensors(request), request.titles, request.layouts, strict=True
+        )
+    ]
+
+
+def _needs_memory(request: Request) -> bool:
+    views = [*request.layouts, *request.cotangent_views]
+    return request.mode.strided and (request.poison or any(isinstance(v, View) for v in views))
+
+
+def _guarded_call(request: Request) -> list[str]:
+    """Return the lines that call `run` in guarded memory, and print what it has damaged."""
+    if not request.mode.gradient:
+        lines = ["print(memory.run(run, *tensors))"]
+    else:
+        pairs = zip(request.cotangents, request.cotangent_views, strict=True)
+        lines = [
+            *_listed("cotangents", [_placed(array_source(a), "a cotangent", v) for a, v in pairs]),
+            "outputs, gradients = memory.run(run, cotangents, *tensors)",
+            'print(outputs, "gradients:", *gradients, "cotangents:", *cotangents, sep="\\n")',
+        ]
+    return [*lines, "for place in memory.overruns():", '    print("the call wrote", place)']
 
 
 def _listed(name: str, items: list[str]) -> list[str]:
@@ -129,8 +167,10 @@ def _derivatives(request: Request) -> list[str]:
     if request.mode.derivative == "reverse":
         return [
             *lines,
-            "outputs, gradients = run(natives(cotangents), *tensors)",
+            "outputs, gradients = run(given := natives(cotangents), *tensors)",
             'print(outputs, "gradients:", *map(to_numpy, gradients), sep="\\n")',
+            "if any(to_numpy(a).tobytes() != b.tobytes() for a, b in zip(given, cotangents)):",
+            '    print("the cotangents have become:", *given, sep="\\n")',
         ]
     is_second = request.mode.derivative == "second"
     return [
@@ -166,7 +206,19 @@ def script(request: Request, ready: Ready) -> str:
     mode, definitions = request.mode, ready.definitions[request.mode.name]
     slot = "copied(t[{}])" if request.overwrites else "t[{}]"
     call = f"ops.{_call(request, list(map(slot.format, range(len(request.tensors)))))}"
-    if definitions is None:
+    imports = [f"{request.target.partition(':')[0]} as ops"]
+    if _needs_memory(request):
+        lines = [
+            ready.adapter,  # It takes over allocations, which the function's module must find so.
+            f"memory = adapter.memory(poison={request.poison})\n",
+            f"import {imports.pop()}",
+            *filter(None, [definitions, mode.gradient and inspect.getsource(floating)]),
+            *_listed("tensors", _in_memory(request)),
+            f"run = {_prepared(request, call) if definitions else f'lambda *t: {call}'}",
+            *(_between_others("run", _in_memory(aside)) if aside else ()),
+            *_guarded_call(request),
+        ]
+    elif definitions is None:
         sharded = [n for n, layout in enumerate(request.layouts) if layout == "sharded"]
         lines = [
             *_listed("tensors", _tensors(request)),
@@ -185,7 +237,7 @@ def script(request: Request, ready: Ready) -> str:
             *(_derivatives(request) if mode.gradient else ["print(run(*tensors))"]),
         ]
     lines = [inspect.getsource(copied)] * request.overwrites + lines
-    text = _with_imports([f"{request.target.partition(':')[0]} as ops"], lines, ready)
+    text = _with_imports(imports, lines, ready)
     return text if len(text) <= _MOST_CHARACTERS else ""
 
 

@@ -33,7 +33,7 @@ class Selection:
     jobs: int = 1
     #: The folder in which backends keep compiled programs, if they are to.
     cache: str | None = None
-    #: The time for making each failure's case small.
+    #: The CPU time for making each failure's case small.
     shrink_seconds: float = field(default_factory=lambda: SHRINK_SECONDS)
 
     def takes(self, case_id: str, signature: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -27,6 +26,7 @@ from opspec.conformance.protocol import Ready, Request
 from opspec.conformance.running import scripts
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.process import Died
+from opspec.conformance.running.received import Received, received_dtypes
 from opspec.conformance.running.requests import applies, request_for
 from opspec.conformance.running.suite import LimitationsOf, Suite, unless_reference_fails
 
@@ -98,6 +98,9 @@ class SequenceSuite(Suite[Sequence]):
 
     def applies(self, case: Sequence, mode: Mode, implementation: Implementation) -> bool:
         return mode.effects
+
+    def received(self, case: Sequence, mode: Mode, implementation: Implementation) -> Received:
+        return Received(received_dtypes(case.dtypes, mode), case.kinds)
 
     def _own(self, case: Sequence, narrows: bool) -> list[Expectation]:
         return [each for each in self.expect(case, narrows) if each.case.op is self.op]
@@ -241,10 +244,14 @@ class SequenceSuite(Suite[Sequence]):
         return PASSED if PASSED in outcomes or not outcomes else outcomes[0]
 
     def shrink(
-        self, case: Sequence, mode: Mode, still_fails: Callable[[Sequence], bool], seconds: float
+        self,
+        case: Sequence,
+        mode: Mode,
+        still_fails: Callable[[Sequence], bool],
+        is_spent: Callable[[], bool],
     ) -> Sequence:
         """Leaves out runs of calls, longest first."""
-        deadline, length = time.monotonic() + seconds, len(case.calls) // 2
+        length = len(case.calls) // 2
         while length:
             for start in range(len(case.calls) - length, -1, -length):
                 kept = [n for n in range(len(case.calls)) if not start <= n < start + length]
@@ -256,7 +263,7 @@ class SequenceSuite(Suite[Sequence]):
                     self.expect(shorter, mode.narrows)
                 except (*UNEVALUABLE, ReferenceFault):
                     continue
-                if time.monotonic() < deadline and still_fails(shorter):
+                if not is_spent() and still_fails(shorter):
                     case = shorter
             length //= 2
         return case

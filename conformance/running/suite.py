@@ -26,6 +26,7 @@ from opspec.conformance.judging.limitations import Limitation
 from opspec.conformance.judging.outcome import Outcome, failed
 from opspec.conformance.protocol import Ready
 from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.received import Received
 from opspec.conformance.running.selection import Selection
 from opspec.conformance.tensors import arrays_in
 
@@ -89,8 +90,8 @@ class Suite(ABC, Generic[C]):
 
     @cached_property
     def valid_calls(self) -> list[Case]:
-        """The valid calls of the quick profile but those for tiles, whatever the profile is."""
-        cases = [*self.generate("quick"), *self.stated]
+        """The valid calls of the quick profile but those for tiles and layouts, whatever the profile is."""
+        cases = [case for case in (*self.generate("quick"), *self.stated) if not case.is_variant]
         return [call for case in cases for call in self.valid_calls_in(case) if not call.purpose]
 
     def sizes(self, case: C) -> Counter[str]:
@@ -113,8 +114,12 @@ class Suite(ABC, Generic[C]):
         """Return the rule that each of the case's invalid calls of the op must report."""
         return [broken.rule for each in self.verdicts(case, narrows) for broken in each.broken[:1]]
 
+    def has_values(self, case: C) -> bool:
+        """Say whether a valid case has elements in each input, and in some output."""
+        return True
+
     def loose_outputs(self, valid: list[C]) -> list[str]:
-        """Return a warning for each output whose accuracy is so loose that zeros would pass."""
+        """Return a message for each output whose accuracy is so loose that zeros would pass."""
         return []
 
     def attempt(
@@ -148,6 +153,10 @@ class Suite(ABC, Generic[C]):
     def applies(self, case: C, mode: Mode, implementation: Implementation) -> bool: ...
 
     @abstractmethod
+    def received(self, case: C, mode: Mode, implementation: Implementation) -> Received:
+        """Return the dtypes and kinds that the function really gets of the case."""
+
+    @abstractmethod
     def verdicts(self, case: C, narrows: bool = False) -> list[Verdict]:
         """Return what the spec says of each of the case's calls of the op."""
 
@@ -163,7 +172,7 @@ class Suite(ABC, Generic[C]):
 
     @abstractmethod
     def shrink(
-        self, case: C, mode: Mode, still_fails: Callable[[C], bool], seconds: float
+        self, case: C, mode: Mode, still_fails: Callable[[C], bool], is_spent: Callable[[], bool]
     ) -> C: ...
 
     @abstractmethod

@@ -7,6 +7,7 @@ import itertools
 import os
 import pkgutil
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
@@ -14,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from opspec.backend import Adapter, Mode, Program
+from opspec.backend import Adapter, Program
 from opspec.conformance.protocol import Foreign, Raised, Ready, Reply, Request, Slot, Start
+from opspec.conformance.running.handover import Handover, NoRoom
 from opspec.conformance.running.jacobians import by_each_element, floating
 from opspec.conformance.running.reuse import call_aside, copied, refilled
 from opspec.conformance.tensors import Array, arrays_in, map_arrays
@@ -74,17 +76,6 @@ def _joined(programs: list[Program]) -> Program:
     )
 
 
-def _on_host(array: Array, layout: str) -> Array:
-    if layout == "strided" and array.ndim:
-        backing = np.zeros((*array.shape[::-1], 2), array.dtype)
-        view = backing[..., 0].T[::-1]
-        view[...] = array
-        return view
-    copy = array.copy()
-    copy.flags.writeable = layout != "read-only"
-    return copy
-
-
 class Worker:
     def __init__(self, start: Start, _send: Callable[[Any], None]) -> None:
         sys.path[:0] = start.import_paths
@@ -100,6 +91,7 @@ class Worker:
     def ready(self) -> Ready:
         adapter, backend = self.adapter, self._start.backend
         given = backend.environment[self._start.device]
+        module, _, name = backend.adapter.partition(":")
         return Ready(
             adapter.versions(),
             adapter.device_name(),
@@ -107,6 +99,8 @@ class Worker:
             {mode.name: adapter.definitions(mode) for mode in backend.modes},
             {k: v for k, v in os.environ.items() if k in given or k.startswith(backend.settings)},
             list(map(os.path.relpath, self._start.import_paths)),
+            f"from {module} import {name}\n\nadapter = {name}({self._start.device!r}, True)",
+            time.process_time(),
         )
 
     def resolve(self, target: str) -> str | None:
@@ -135,40 +129,41 @@ class Worker:
         Each turn takes the next request of every group. A group that has run out repeats its last.
         """
         mode, replies = groups[0][0].mode, [[Reply() for _ in group] for group in groups]
-        inputs: list[list[Any]] = [[] for _ in groups]
-        cotangents: list[list[Any]] = [[] for _ in groups]
+        calls: dict[int, Handover] = {}
         function = None
         try:
             with self.adapter.context(mode):
                 for turn in range(max(map(len, groups))):
                     due = {n: group[turn] for n, group in enumerate(groups) if turn < len(group)}
-                    for n, request in due.items():
-                        inputs[n] = self.inputs(request)
-                        cotangents[n] = self._natives(request.cotangents, mode)
-                    before = {n: list(map(self._bytes, inputs[n])) for n in due}
-                    tensors = list(itertools.chain(*inputs))
+                    calls |= {n: Handover(self.adapter, request) for n, request in due.items()}
+                    tensors = [tensor for call in calls.values() for tensor in call.tensors]
                     if function is None:
                         programs = [self.program(group[0]) for group in groups]
                         function = self.adapter.prepare(_joined(programs), mode, tensors)
+                    # What the program allocates is laid to its first call that is due.
+                    run = functools.partial(calls[min(due)].run, function)
                     if mode.gradient:
-                        outputs, gradients = function(list(itertools.chain(*cotangents)), *tensors)
+                        cotangents = [each for call in calls.values() for each in call.cotangents]
+                        outputs, gradients = run(cotangents, *tensors)
                     else:
-                        outputs, gradients = function(*tensors), []
+                        outputs, gradients = run(*tensors), []
                     by_group = _split(gradients, [len(group[0].differentiate) for group in groups])
                     for n in due:
                         replies[n][turn].gradients = list(map(self.adapter.to_numpy, by_group[n]))
-                        self._note(replies[n][turn], outputs[n], inputs[n], before[n])
+                        self._note(replies[n][turn], outputs[n], calls[n])
         except (Exception, SystemExit):
             return None
         return list(itertools.chain(*replies))
 
     def run(self, request: Request) -> Reply:
-        reply = Reply()
+        reply, began = Reply(), time.process_time()
         with self.adapter.context(request.mode):
             try:
                 name, *arguments = request.context or ("contextlib:nullcontext",)
                 with pkgutil.resolve_name(name)(*arguments):
                     self._execute(request, reply)
+            except NoRoom:
+                reply.not_run = "this device has no room for views that reach past 2**31 elements"
             except (Exception, SystemExit) as error:
                 reply.raised = self.raised(error, request.target)
         if request.shape_function:
@@ -183,6 +178,7 @@ class Worker:
                     )
                 except Exception as error:
                     reply.described.append(self.raised(error, request.shape_function))
+        reply.cpu_seconds = time.process_time() - began
         return reply
 
     def raised(self, error: BaseException, target: str) -> Raised:
@@ -196,65 +192,53 @@ class Worker:
             where=place_of(error, target.partition(":")[0]),
         )
 
-    def inputs(self, request: Request) -> list[Any]:
-        def given(array: Array, layout: str) -> Any:
-            if layout == "sharded":
-                return self.adapter.to_sharded(array.copy(), request.mode)
-            if layout in ("native", "variable"):
-                return self.adapter.to_native(array.copy(), request.mode, layout == "variable")
-            return _on_host(array, layout)
-
-        return list(map(given, request.tensors, request.layouts))
-
     def _execute(self, request: Request, reply: Reply) -> None:
         adapter, mode = self.adapter, request.mode
-        tensors = self.inputs(request)
-        before = [self._bytes(tensor) for tensor in tensors]
-        function = self._prepare(request, tensors)
+        call = Handover(adapter, request)
+        function = self._prepare(request, call.tensors)
         aside = None if request.others is None else replace(request, tensors=request.others)
         if aside:
-            call_aside(function, used := self.inputs(aside))
-            tensors = refilled(used, tensors)
+            call_aside(function, used := Handover(adapter, aside).tensors)
+            call.tensors = refilled(used, call.tensors)
         if mode.gradient and mode.derivative != "reverse":
-            outputs = self._by_each_element(request, function, tensors, reply)
+            outputs = self._by_each_element(request, function, call, reply)
         elif mode.gradient:
-            outputs, gradients = function(self._natives(request.cotangents, mode), *tensors)
+            outputs, gradients = call.run(function, call.cotangents, *call.tensors)
             reply.gradients = [adapter.to_numpy(gradient) for gradient in gradients]
         else:
-            outputs = function(*tensors, *(self._results[position] for position in request.earlier))
+            earlier = [self._results[position] for position in request.earlier]
+            outputs = call.run(function, *call.tensors, *earlier)
         if request.position is not None:
             self._results[request.position] = outputs
-        self._note(reply, outputs, tensors, before)
+        self._note(reply, outputs, call)
         if aside:
             reply.outputs = map_arrays(np.copy, reply.outputs)
-            call_aside(function, self.inputs(aside))
+            call_aside(function, Handover(adapter, aside).tensors)
             pairs = zip(arrays_in(reply.outputs), arrays_in(self.plain(outputs)), strict=True)
             reply.overwritten = any(old.tobytes() != new.tobytes() for old, new in pairs)
 
-    def _natives(self, arrays: Sequence[Array], mode: Mode) -> list[Any]:
-        return [self.adapter.to_native(array, mode, False) for array in arrays]
-
-    def _note(self, reply: Reply, outputs: Any, tensors: list[Any], before: list[Any]) -> None:
-        """Put a call's outputs in its reply, and which of its tensors are not as they were before."""
+    def _note(self, reply: Reply, outputs: Any, call: Handover) -> None:
         reply.outputs, reply.fields = self.plain(outputs), getattr(outputs, "_fields", ())
-        reply.modified = [n for n, tensor in enumerate(tensors) if self._bytes(tensor) != before[n]]
+        call.note_damage(reply)
 
     def _by_each_element(
-        self, request: Request, function: Callable[..., Any], tensors: list[Any], reply: Reply
+        self, request: Request, function: Callable[..., Any], call: Handover, reply: Reply
     ) -> Any:
         """Fill in the reply's derivatives, and return the outputs."""
-        natives = functools.partial(self._natives, mode=request.mode)
         is_second = request.mode.derivative == "second"
-        leading = [natives(request.cotangents)] * is_second
-        sources = [self.adapter.to_numpy(tensors[n]) for n in request.differentiate]
+        leading = [call.cotangents] if is_second else []
+        sources = [self.adapter.to_numpy(call.tensors[n]) for n in request.differentiate]
+
+        def along(tangents: list[Array]) -> Any:
+            natives = [self.adapter.to_native(each, request.mode, False) for each in tangents]
+            return function(*leading, natives, *call.tensors)
 
         def run(tangents: list[Array]) -> list[Array]:
-            found = function(*leading, natives(tangents), *tensors)[1]
-            return list(map(self.adapter.to_numpy, found))
+            return list(map(self.adapter.to_numpy, along(tangents)[1]))
 
         reply.gradients, hessian = by_each_element(run, sources, request.cotangents)
         reply.hessian = hessian if is_second else None
-        return function(*leading, natives(list(map(np.zeros_like, sources))), *tensors)[0]
+        return along(list(map(np.zeros_like, sources)))[0]
 
     def _prepare(self, request: Request, tensors: list[Any]) -> Callable[..., Any]:
         """Return the call as its mode runs it. A sequence keeps these to its end, so that a stale one shows."""
@@ -266,6 +250,7 @@ class Worker:
                     request.mode,
                     request.arguments,
                     request.layouts,
+                    request.cotangent_views,
                     request.context,
                     forms,
                     request.shapes,
@@ -287,10 +272,6 @@ class Worker:
             floating=floating,
             shapes=request.shapes,
         )
-
-    def _bytes(self, tensor: Any) -> Any:
-        array = tensor if isinstance(tensor, np.ndarray) else self.adapter.to_numpy(tensor)
-        return array.shape, array.tobytes()
 
     def plain(self, outputs: Any) -> Any:
         if isinstance(outputs, list | tuple):

@@ -86,7 +86,8 @@ BACKEND = Backend(
     # With one platform named, JAX fails without it and never falls back to the CPU.
     environment={
         "cpu": {**WITHOUT_TPU, "JAX_NUM_CPU_DEVICES": "8"},
-        "gpu": {**WITHOUT_TPU, "JAX_PLATFORMS": "cuda"},
+        # JAX would take most of the memory at once, and leave too little for PyTorch's worker.
+        "gpu": {**WITHOUT_TPU, "JAX_PLATFORMS": "cuda", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
         "tpu": {"JAX_PLATFORMS": "tpu"},
     },
     settings=("XLA_FLAGS", "JAX_"),

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from opspec.backend import Adapter, Mode
+from opspec.backend import Adapter, Memory, Mode
 from opspec.runtimes.numpy._acceleration import LEAST_IDS, loops_for
+from opspec.runtimes.numpy._memory import NumPyMemory, intercept_allocations
 
 _WITH_LOOPS = """from opspec.runtimes.numpy._acceleration import LEAST_IDS
 
@@ -22,6 +23,13 @@ to_numpy = np.asarray
 
 
 class NumPyAdapter(Adapter):
+    def __init__(self, device: str, quick: bool) -> None:
+        super().__init__(device, quick)
+        intercept_allocations()
+
+    def memory(self, poison: bool = True) -> Memory:
+        return NumPyMemory(poison)
+
     def versions(self) -> dict[str, str]:
         return {"numpy": np.__version__}
 

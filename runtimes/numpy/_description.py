@@ -23,10 +23,11 @@ BACKEND = Backend(
     adapter="opspec.runtimes.numpy._adapter:NumPyAdapter",
     numpy_tensors=True,
     modes=(
-        Mode("eager", effects=True, summary="In plain NumPy"),
+        Mode("eager", effects=True, strided=True, summary="In plain NumPy"),
         Mode(
             "numba",
             effects=True,
+            strided=True,
             only_for=_WITH_LOOPS,
             requires="numba",
             summary="With Numba's loops, however small the call",

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from opspec.backend import Adapter, Mode, Program
+from opspec.backend import Adapter, Memory, Mode, Program
 from opspec.runtimes.common.steps import Function, Step, apply_steps, steps_source
 from opspec.runtimes.torch import _steps
+from opspec.runtimes.torch._memory import TorchMemory, intercept_allocations
 
 _STEPS: dict[str, tuple[Step, ...]] = {
     "eager": (),
@@ -34,6 +35,10 @@ class TorchAdapter(Adapter):
             if not torch.cuda.is_available():
                 raise RuntimeError("PyTorch finds no GPU on this machine")
             torch.set_default_device("cuda")
+        intercept_allocations("CUDA" if device == "gpu" else "CPU")
+
+    def memory(self, poison: bool = True) -> Memory:
+        return TorchMemory(poison)
 
     def versions(self) -> dict[str, str]:
         return {"torch": str(torch.__version__), "numpy": np.__version__}

@@ -5,23 +5,24 @@ from dataclasses import replace
 from opspec.backend import Backend, Mode
 
 # PyTorch has no variables. An input that may be one elsewhere may be a SparseTable here.
-_EAGER = Mode("eager", effects=True, variables=False)
-_GRAD = Mode("grad", gradient=True, variables=False)
+_EAGER = Mode("eager", effects=True, variables=False, strided=True)
+_GRAD = Mode("grad", gradient=True, variables=False, strided=True)
 _TRACED = Mode(
     "vmap", value_rules="compiled", traces=True, static_outputs=True, variables=False, cost=1
 )
-_OPTIONAL = replace(_TRACED, optional=True, cost=2)
+_OPTIONAL = replace(_TRACED, optional=True, cost=2, strided=True)
+_BY_ELEMENT = replace(_GRAD, optional=True, strided=False)
 _MODES = (
     _EAGER,
     _GRAD,
-    replace(_TRACED, name="export", joins=True),
+    replace(_TRACED, name="export", joins=True, strided=True),
     _TRACED,
     replace(_OPTIONAL, name="compile"),
     replace(_OPTIONAL, name="compile-grad", gradient=True),
     replace(_OPTIONAL, name="compile-dynamic"),
-    replace(_OPTIONAL, name="vmap-grad", gradient=True, cost=1),
-    replace(_GRAD, name="forward", optional=True, derivative="forward"),
-    replace(_GRAD, name="second-grad", optional=True, derivative="second"),
+    replace(_OPTIONAL, name="vmap-grad", gradient=True, cost=1, strided=False),
+    replace(_BY_ELEMENT, name="forward", derivative="forward"),
+    replace(_BY_ELEMENT, name="second-grad", derivative="second"),
 )
 _SUMMARIES = {
     "eager": "One op at a time",

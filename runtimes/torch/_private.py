@@ -26,3 +26,8 @@ def map_tensors(function: Callable[[Any], Any], nest: Any) -> Any:
 def name_for_saving(named_tuple: type, name: str) -> None:
     """Let `torch.export.save` store a program that returns this class."""
     torch.utils._pytree._register_namedtuple(named_tuple, serialized_type_name=name)
+
+
+def swap_memory(storage: Any, other: Any) -> None:
+    """Exchange what two storages hold, and whether it can be resized. Their tensors follow."""
+    storage._swap_data_ptr_(other)

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 __all__ = ["Adapter", "Backend", "Mode", "Program"]
 
@@ -65,6 +65,9 @@ class Mode:
     requires: str | None = None
     #: What the scoreboard says that the mode does.
     summary: str = ""
+    #: Tensors reach the function with the strides that they are given, in the adapter's `memory`.
+    #: It is for built-in backends alone.
+    strided: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,21 @@ class Program:
     shapes: tuple[tuple[int | str | None, ...], ...] = ()
 
 
+class Memory(Protocol):
+    """The memory of one call, in which stray reads and writes show."""
+
+    def place(
+        self, array: Any, title: str, strides: Sequence[int] | None = None, offset: int = 0
+    ) -> Any:
+        """Return a NumPy array as the framework's view of a larger buffer. Raises MemoryError."""
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function, with what it allocates poisoned and guarded."""
+
+    def overruns(self) -> list[str]:
+        """Say where the call has written outside its tensors."""
+
+
 class Adapter(ABC):
     """Runs programs on one framework, in the process that the runner starts for it."""
 
@@ -145,6 +163,10 @@ class Adapter(ABC):
 
     def to_sharded(self, array: Any, mode: Mode) -> Any:
         """Return a NumPy array with its rows spread over the devices, for a backend with a sharded mode."""
+        raise NotImplementedError
+
+    def memory(self, poison: bool = True) -> Memory:
+        """Return the memory for one call, for a backend with a `strided` mode."""
         raise NotImplementedError
 
     @abstractmethod

@@ -25,21 +25,27 @@ def implements(
     modes: str | Sequence[str] = (),
     intermediates: str = "float32",
     overwrites_inputs: bool = False,
+    contiguous: bool | str | Sequence[str] = False,
     limitations: Sequence[Mapping[str, Any]] = (),
 ) -> Callable[[_Function], _Function]:
     """Declare what a function is, for `opspec conform --impl MODULE`. The function is unchanged.
 
     Only calls that meet each expression in `where` are drawn, and with `finite` only finite inputs.
     Without `modes` the function is called plainly and differentiated; `modes="eager"` leaves out the
-    gradients. Each of `limitations` has the keys of a limitations file's record, but op and backend.
+    gradients. Inputs come with all kinds of strides, unless `contiguous` is true or names them;
+    cotangents always do. Each of `limitations` has the keys of a limitations file's record, but op
+    and backend.
     """
-    conditions, names = (
-        tuple(each) if isinstance(each, list | tuple) else (each,) for each in (where, modes)
+    conditions, names, inputs = (
+        tuple(each) if isinstance(each, list | tuple) else (each,)
+        for each in (where, modes, () if isinstance(contiguous, bool) else contiguous)
     )
     if not all(isinstance(text, str) for text in (op, backend, intermediates, *conditions, *names)):
         raise TypeError(
             "implements() takes its op, backend, where, modes and intermediates as text"
         )
+    if not all(isinstance(name, str) for name in inputs):
+        raise TypeError("implements() takes contiguous as True, False or the names of inputs")
     records = [limitations] if isinstance(limitations, Mapping) else limitations
     if not all(isinstance(record, Mapping) for record in records):
         raise TypeError("implements() takes each limitation as a dict, with at least a 'reason'")
@@ -52,6 +58,7 @@ def implements(
         modes=names,
         intermediates=intermediates,
         overwrites_inputs=bool(overwrites_inputs),
+        contiguous=contiguous is True or inputs,
         limitations=json.dumps(list(map(dict, records)), default=str),
         place=_diagnostics.Location(Path(caller.filename), caller.lineno or 1),
     )

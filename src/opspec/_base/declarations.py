@@ -21,6 +21,8 @@ class Declaration:
     modes: tuple[str, ...]
     intermediates: str
     overwrites_inputs: bool
+    #: Whether its inputs must be contiguous, or the names of those that must.
+    contiguous: bool | tuple[str, ...]
     #: The records, as a JSON list.
     limitations: str
     place: Location

@@ -4,11 +4,34 @@ from __future__ import annotations
 
 import importlib
 import io
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from opspec._base.diagnostics import FileErrors, UsageError
 from opspec._cli.parser import build_parser
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds as Ctrl-C does: children end, temporary files go, results are saved."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     module, _, function = arguments.handler.partition(":")
     try:
-        return int(getattr(importlib.import_module(f"{__name__}.{module}"), function)(arguments))
+        with _unwinding_on_sigterm():
+            command = getattr(importlib.import_module(f"{__name__}.{module}"), function)
+            return int(command(arguments))
     except FileErrors as errors:
         count = len(errors.diagnostics)
         print(f"{errors}\n{count} error{'s' * (count != 1)}", file=sys.stderr)
@@ -25,5 +50,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UsageError, OSError) as error:
         print(f"opspec: error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as stop:
+        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)

@@ -43,7 +43,7 @@ def conform(arguments: Namespace) -> int:
     session = open_session(project_here(), selection)
     prepare_files(arguments.json, arguments.junit)
     with run_progress(session) as finished:
-        report = runner.run(session, finished)
+        report = runner.run(session, finished, lambda partial: _publish(partial, arguments))
     return _publish(report, arguments)
 
 

@@ -1,0 +1,76 @@
+"""Hands one call's tensors to a backend, and sees afterwards what the call has damaged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opspec.backend import Adapter
+from opspec.conformance.layouts import View
+from opspec.conformance.protocol import Reply, Request
+from opspec.conformance.tensors import Array
+
+
+class NoRoom(Exception):
+    """The device cannot hold the buffer of a view."""
+
+
+def _on_host(array: Array, layout: str) -> Array:
+    if layout == "strided" and array.ndim:
+        backing = np.zeros((*array.shape[::-1], 2), array.dtype)
+        view = backing[..., 0].T[::-1]
+        view[...] = array
+        return view
+    copy = array.copy()
+    copy.flags.writeable = layout != "read-only"
+    return copy
+
+
+class Handover:
+    """Raises NoRoom."""
+
+    def __init__(self, adapter: Adapter, request: Request) -> None:
+        self._adapter, self._request = adapter, request
+        self._memory = adapter.memory(request.poison) if request.mode.strided else None
+        titles = [f"its input {title}" for title in request.titles]
+        self.tensors = list(map(self._given, request.tensors, request.layouts, titles))
+        pairs = zip(request.cotangents, request.cotangent_views, strict=True)
+        self.cotangents = [self._given(a, view or "native", "a cotangent") for a, view in pairs]
+        self._inputs_before = list(map(self._contents, self.tensors))
+        self._cotangents_before = list(map(self._contents, self.cotangents))
+
+    def _given(self, array: Array, layout: str | View, title: str) -> Any:
+        adapter, mode = self._adapter, self._request.mode
+        if isinstance(layout, View):
+            assert self._memory
+            try:
+                return self._memory.place(array, title, *layout)
+            except MemoryError:
+                raise NoRoom from None
+        if layout == "sharded":
+            return adapter.to_sharded(array.copy(), mode)
+        if layout in ("strided", "read-only"):
+            return _on_host(array, layout)
+        if self._memory:
+            return self._memory.place(array, title)
+        return adapter.to_native(array.copy(), mode, layout == "variable")
+
+    def _contents(self, tensor: Any) -> tuple[tuple[int, ...], bytes]:
+        array = tensor if isinstance(tensor, np.ndarray) else self._adapter.to_numpy(tensor)
+        return array.shape, array.tobytes()
+
+    def _changed(self, tensors: list[Any], before: list[Any]) -> list[int]:
+        return [n for n, tensor in enumerate(tensors) if self._contents(tensor) != before[n]]
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._memory.run(function, *arguments) if self._memory else function(*arguments)
+
+    def note_damage(self, reply: Reply) -> None:
+        """Put in the reply which inputs, cotangents and guard bands are not as they were."""
+        if not self._request.overwrites:
+            changed = self._changed(self.tensors, self._inputs_before)
+            reply.modified = [self._request.titles[n] for n in changed]
+        reply.modified_cotangents = self._changed(self.cotangents, self._cotangents_before)
+        reply.overruns = self._memory.overruns() if self._memory else []

@@ -1,0 +1,116 @@
+"""Guarded memory for PyTorch kernels, in the suite's own process.
+
+Allocations are caught where the dispatcher makes them, in the device's own kernels for `aten::empty`
+and `aten::empty_strided`. That reaches `torch.zeros`, `empty_like` and their kin from Python and from
+C++, in custom ops and in backward passes. A dispatch mode would miss what a custom op allocates, and
+would change what `torch.compile` runs.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from opspec._base import dtypes
+from opspec.runtimes.common.guarded_memory import (
+    BAND_BYTES,
+    MOST_GUARDED_BYTES,
+    Bytes,
+    GuardedMemory,
+    filled,
+)
+from opspec.runtimes.torch import _private
+from opspec.runtimes.torch._arrays import name_of
+
+_ALLOCATORS = ("empty.memory_format", "empty_strided")
+# The guarded allocations that are still in use, such as a workspace that a kernel keeps.
+_living: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+
+
+def _read(storage: torch.UntypedStorage) -> Bytes:
+    on_host = storage.cpu()
+    return np.frombuffer(ctypes.string_at(on_host.data_ptr(), on_host.nbytes()), np.uint8)
+
+
+def _storage_of(memory: Bytes, device: torch.device) -> torch.UntypedStorage:
+    """Return the memory itself on a CPU, and a copy on any other device."""
+    storage = torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
+    if device.type == "cpu":
+        return storage
+    return torch.UntypedStorage(memory.size, device=device).copy_(storage)
+
+
+class TorchMemory(GuardedMemory):
+    def _view(
+        self, memory: Bytes, like: npt.NDArray[Any], strides: Sequence[int], start: int
+    ) -> tuple[Any, Callable[[], Bytes]]:
+        device = torch.get_default_device()
+        if device.type != "cpu" and memory.size > MOST_GUARDED_BYTES:
+            raise MemoryError  # There, memory that is never touched is taken all the same.
+        storage = _storage_of(memory, device)
+        view = torch.empty(0, dtype=getattr(torch, like.dtype.name))
+        return view.set_(storage, start, like.shape, tuple(strides)), lambda: _read(storage)
+
+    def _is_refused_resize(self, error: Exception) -> bool:
+        return isinstance(error, RuntimeError) and "not resizable" in str(error)
+
+    def _allow_resizing(self) -> None:
+        super()._allow_resizing()
+        for storage in list(_living):
+            # A NumPy array may still point into the old memory, so that stays as long as the new.
+            storage.earlier_memory = storage.clone()
+            _private.swap_memory(storage, storage.earlier_memory)
+        _living.clear()
+
+    def move_inside(self, tensor: torch.Tensor) -> None:
+        """Give a tensor that PyTorch has just allocated a poisoned buffer with bands."""
+        storage, dtype = tensor.untyped_storage(), name_of(tensor.dtype)
+        size, shape = storage.nbytes(), tensor.shape
+        if not 0 < size <= MOST_GUARDED_BYTES or dtype not in dtypes.ALL:
+            return
+        pattern = self.allocation_pattern(np.dtype(dtype))
+        start = 0 if self.resizable else BAND_BYTES
+        whole = _storage_of(filled(start + size + BAND_BYTES, pattern), tensor.device)
+        if self.resizable:
+            _private.swap_memory(storage, whole.clone())
+            whole = storage
+        else:
+            _private.swap_memory(storage, whole[start : start + size])
+            _living.add(storage)
+        grown = tensor if self.resizable else None
+
+        def bands() -> tuple[Bytes, Bytes]:
+            if grown is not None and (grown.shape != shape or whole.nbytes() != size + BAND_BYTES):
+                return np.empty(0, np.uint8), np.empty(0, np.uint8)
+            return _read(whole[:start]), _read(whole[start + size :])
+
+        self.guard(f"a tensor that it allocated, {dtype}{list(shape)}", size, pattern, bands)
+
+
+def _guarding(allocate: Any) -> Callable[..., torch.Tensor]:
+    def guarded(keys: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+        tensor, memory = allocate.call_boxed(keys, *args, **kwargs), GuardedMemory.current
+        if isinstance(memory, TorchMemory) and not kwargs.get("pin_memory"):
+            memory.move_inside(tensor)
+        return tensor
+
+    return guarded
+
+
+@functools.cache
+def intercept_allocations(dispatch_key: str) -> torch.library.Library:
+    """Take over a device's allocations. They stay taken over while the result lives, in the cache."""
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings(action="ignore"):  # PyTorch warns of replacing its own kernels.
+        for name in _ALLOCATORS:
+            allocate = torch.library.get_kernel(f"aten::{name}", dispatch_key)
+            library.impl(name, _guarding(allocate), dispatch_key, with_keyset=True)
+    return library

@@ -11,7 +11,7 @@ from opspec._base.diagnostics import UsageError
 from opspec.backend import Mode
 from opspec.conformance import layouts
 from opspec.conformance.judging.limitations import Limitation
-from opspec.conformance.judging.outcome import Mismatch, Outcome
+from opspec.conformance.judging.outcome import ROUNDING, Mismatch, Outcome
 from opspec.conformance.reports.report import LACKS_THE_OP, Failure, LimitationTally, Part, Row
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.recovery import Recovery
@@ -254,15 +254,14 @@ class OpRun:
 
     def _depends_on_poison(self, failed: Failed) -> bool:
         """Say whether a failure changes when the memory that the call should not read holds zeros."""
-        if not failed.mode.strided or failed.mismatch.check not in (
-            "value",
-            "gradient",
-            "property",
-        ):
+        case, mode, mismatch = failed
+        # A small error may come and go with the order of a kernel's threads.
+        is_wrong = mismatch.check in ("value", "gradient", "property") and mismatch.kind != ROUNDING
+        if not (mode.strided and is_wrong):
             return False
         clean = replace(self._implementation, poison=False)
-        found = self._suite.attempt(self._process, clean, failed.mode, failed.case).mismatch
-        return not (found and failed.mismatch.message.startswith(found.message))
+        found = self._suite.attempt(self._process, clean, mode, case).mismatch
+        return not found or found.group != mismatch.group
 
     def _layout_hint(self, failed: Failed) -> str:
         """Name the layout of a failing case, if the same call passes in the usual one."""

@@ -198,8 +198,7 @@ class Worker:
         function = self._prepare(request, call.tensors)
         aside = None if request.others is None else replace(request, tensors=request.others)
         if aside:
-            call_aside(function, used := Handover(adapter, aside).tensors)
-            call.tensors = refilled(used, call.tensors)
+            call.tensors = refilled(self._call_aside(function, aside), call.tensors)
         if mode.gradient and mode.derivative != "reverse":
             outputs = self._by_each_element(request, function, call, reply)
         elif mode.gradient:
@@ -213,9 +212,15 @@ class Worker:
         self._note(reply, outputs, call)
         if aside:
             reply.outputs = map_arrays(np.copy, reply.outputs)
-            call_aside(function, Handover(adapter, aside).tensors)
+            self._call_aside(function, aside)
             pairs = zip(arrays_in(reply.outputs), arrays_in(self.plain(outputs)), strict=True)
             reply.overwritten = any(old.tobytes() != new.tobytes() for old, new in pairs)
+
+    def _call_aside(self, function: Callable[..., Any], request: Request) -> list[Any]:
+        """Make a call whose result is not judged, and return the tensors that it had."""
+        call = Handover(self.adapter, request)
+        call_aside(functools.partial(call.run, function), call.tensors)
+        return call.tensors
 
     def _note(self, reply: Reply, outputs: Any, call: Handover) -> None:
         reply.outputs, reply.fields = self.plain(outputs), getattr(outputs, "_fields", ())

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import secrets
-import shutil
+import re
 import signal
 import tempfile
 import threading
@@ -17,8 +16,7 @@ from typing import BinaryIO
 import filelock
 
 from opspec._base.diagnostics import UsageError, display_path
-
-_STAGED = ".opspec-new"
+from opspec._base.staging import Staging, remove_abandoned
 
 
 def files_below(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
@@ -33,6 +31,22 @@ def files_below(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path
     ]
 
 
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """Return a path that a program gave, with `~` for the home folder. Raise ValueError for a URL."""
+    text = os.fsdecode(path)
+    if _is_url(text):
+        raise ValueError(f"{text} is a URL, but only local files are supported; use a local copy")
+    expanded = os.path.expanduser(text)
+    if re.match(r"~[^/]*/", expanded):
+        raise ValueError(f"{text} starts with a home folder that is not known")
+    return Path(expanded)
+
+
+def _is_url(text: str) -> bool:
+    # `Path` has already turned "gs://bucket" into "gs:/bucket".
+    return bool(re.match(r"[A-Za-z][\w+.:-]*:/", os.path.splitdrive(text)[1]))
+
+
 def write_file(path: Path, content: str) -> None:
     write_files({path: content})
 
@@ -42,65 +56,87 @@ def write_files(contents: Mapping[Path, str]) -> None:
 
     If one cannot be written, this raises UsageError with its name, and no file has changed.
     """
-    staged: dict[Path, Path] = {}
-    folders: list[Path] = []
-    try:
+    with contextlib.closing(_Replacements()) as replacements:
         for path, content in contents.items():
+            if _is_url(str(path)):
+                raise UsageError(f"cannot write {path}: it is a URL, and not a local file")
             try:
-                _stage(path, content, staged, folders)
+                with replacements.open(path) as file:
+                    file.write(content.encode("utf-8", "surrogateescape"))
             except OSError as error:
                 raise UsageError(f"cannot write {display_path(path)}: {error.strerror}") from None
         with _signals_postponed():
-            for new, place in staged.items():
-                os.replace(new, place)
-    finally:
-        for new in staged:
-            with contextlib.suppress(OSError):
-                new.unlink()
-        for folder in reversed(folders):
-            with contextlib.suppress(OSError):  # Only those that stayed empty go.
-                folder.rmdir()
-
-
-def _write(path: Path, content: str) -> None:
-    path.write_text(content, encoding="utf-8", errors="surrogateescape", newline="")
-
-
-def _stage(path: Path, content: str, staged: dict[Path, Path], folders: list[Path]) -> None:
-    if path.exists() and not path.is_file():  # A device or a pipe, which cannot be replaced.
-        _write(path, content)
-        return
-    place = path.resolve()  # A link stays a link.
-    folders += reversed([folder for folder in place.parents if not folder.exists()])
-    place.parent.mkdir(parents=True, exist_ok=True)
-    staged[new := place.with_name(f".{secrets.token_hex(8)}{_STAGED}")] = place
-    _write(new, content)
-    if place.exists():
-        shutil.copymode(place, new)
+            replacements.rename_all()
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of `path` once it is written whole."""
-    place = path.resolve()
-    place.parent.mkdir(parents=True, exist_ok=True)
-    new = place.with_name(f".{secrets.token_hex(8)}{_STAGED}")
-    try:
-        with new.open("wb") as file:
+    with contextlib.closing(_Replacements()) as replacements:
+        with replacements.open(path) as file:
             yield file
-        os.replace(new, place)
-    finally:
-        new.unlink(missing_ok=True)
+        replacements.rename_all()
+
+
+class _Replacements:
+    """New files for places in any folders. `close` undoes all that `rename_all` has not made final."""
+
+    def __init__(self) -> None:
+        self._places: dict[Path, Path] = {}
+        self._stagings: dict[Path, Staging] = {}
+        self._new_folders: list[Path] = []
+
+    def open(self, path: Path) -> BinaryIO:
+        if path.exists() and not path.is_file():  # A device or a pipe, which cannot be replaced.
+            return path.open("wb")
+        place = path.resolve()  # A link stays a link.
+        if place.parent not in self._stagings:
+            self._new_folders += reversed([each for each in place.parents if not each.exists()])
+            place.parent.mkdir(parents=True, exist_ok=True)
+            self._stagings[place.parent] = Staging(place.parent)
+        new, file = self._stagings[place.parent].create(place)
+        self._places[new] = place
+        return file
+
+    def rename_all(self) -> None:
+        for new, place in self._places.items():
+            os.replace(new, place)
+
+    def close(self) -> None:
+        for staging in self._stagings.values():
+            staging.close()
+        for folder in reversed(self._new_folders):
+            with contextlib.suppress(OSError):  # Only those that stayed empty go.
+                folder.rmdir()
 
 
 @contextlib.contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Wait for any other run that writes below `folder`, and remove what a killed one has staged."""
     digest = hashlib.sha256(os.fsencode(f"{Path.home()} {folder.resolve()}")).hexdigest()
-    with filelock.FileLock(Path(tempfile.gettempdir(), f"opspec-{digest[:16]}.lock")):
-        for leftover in folder.glob(f"*/*{_STAGED}"):
-            leftover.unlink()
+    with _temporary_lock(Path(tempfile.gettempdir(), f"opspec-{digest[:16]}.lock")):
+        for subfolder in folder.glob("*/"):
+            remove_abandoned(subfolder)
         yield
+
+
+@contextlib.contextmanager
+def _temporary_lock(path: Path) -> Iterator[None]:
+    """Hold a lock whose file is removed afterwards.
+
+    A waiter may so get the lock of a file that is gone. It sees that by a handle from before it waited.
+    """
+    while True:
+        with path.open("ab") as handle, filelock.FileLock(path):
+            if not os.fstat(handle.fileno()).st_nlink:
+                # Its own lock may be on a newer file, which the next turn takes and removes.
+                continue
+            try:
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+            return
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+from pathlib import Path
 
 import numpy as np
 import orbax.checkpoint as ocp
@@ -85,6 +86,34 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(backend, tmp_p
     with pytest.raises(ValueError, match="format 2"):
         engine.load(path)
     assert contents(engine) == before
+
+
+@pytest.mark.parametrize("backend", [*BACKENDS, "TPUEmbedding"])
+def test_a_url_is_refused_and_a_tilde_is_the_home_folder(backend, tmp_path, monkeypatch):
+    if backend == "TPUEmbedding":
+        api = tf.tpu.experimental.embedding
+        engine = opspec.tensorflow.TPUEmbedding(api.FeatureConfig(api.TableConfig(3, 2)), api.SGD())
+    else:
+        engine = importlib.import_module(f"opspec.{backend}").EmbeddingEngine(CONFIG)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    urls = ["gs://bucket/x.npz", Path("s3://bucket/x.npz"), "file:///x.npz", "cache::s3://b/x"]
+    for method in (engine.save, engine.load):
+        for url in urls:
+            with pytest.raises(ValueError, match="is a URL"):
+                method(url)
+        with pytest.raises(ValueError, match="home folder that is not known"):
+            method("~nobody-by-this-name/x.npz")
+        method("~/x.npz")
+        method("at 12:00/x.npz")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["at 12:00", "home"]
+    assert [path.name for path in (tmp_path / "home").iterdir()] == ["x.npz"]
+
+
+def test_saving_keeps_a_files_permissions(tmp_path):
+    (path := tmp_path / "tables.npz").touch(0o600)
+    opspec.numpy.EmbeddingEngine(CONFIG).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_orbax_and_tensorflow_checkpoint_the_default_engine(tmp_path):

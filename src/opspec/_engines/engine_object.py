@@ -6,12 +6,11 @@ import contextlib
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from opspec._base.files import replacing
+from opspec._base.files import local_path, replacing
 from opspec.runtimes.common.literals import dtype_name
 from opspec.runtimes.embedding_engine.config import Config
 
@@ -128,15 +127,18 @@ class EngineObject:
                 engine.write_rows(number, _rows(wanted), [arrays[table][slot] for slot in wanted])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state to one NumPy `.npz` file. A failure leaves an earlier file whole."""
-        arrays: dict[str, Any] = flattened(self.get_state())
-        with replacing(Path(path)) as file:
+        """Write the state to one local `.npz` file. A failure leaves an earlier file whole."""
+        place = local_path(path)
+        with self._engine:
+            arrays: dict[str, Any] = flattened(self.get_state())
+        with replacing(place) as file:
             np.savez(file, format=FORMAT, **arrays)
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Read what `save` wrote on any backend. If it does not fit, raise and change nothing."""
+        place = local_path(path)
         try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            with open(place, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 arrays = dict(archive)
             version = arrays.pop("format").tolist()
         except (zipfile.BadZipFile, EOFError, KeyError, AttributeError, ValueError) as error:

@@ -5,12 +5,13 @@ Numba's own parallel loops end the process if two threads call them at once, or 
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numba
@@ -32,8 +33,30 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "opspec")
 
 
+def _offer(work: Callable[[], None]) -> Future[None]:
+    """Offer work to the pool. If no thread takes it, the future stays pending and can be cancelled.
+
+    The pool refuses work once the main thread has ended. It also raises if it cannot start a thread,
+    but has queued the work by then, so the future must be ours and not the pool's.
+    """
+    future: Future[None] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                work()
+            except BaseException as error:
+                future.set_exception(error)
+            else:
+                future.set_result(None)
+
+    with contextlib.suppress(RuntimeError):
+        _pool(os.getpid()).submit(contextvars.copy_context().run, run)
+    return future
+
+
 def each(function: Callable[[_T], _R], items: Iterable[_T]) -> list[_R]:
-    """Return the function's result for each item. The calling thread takes its share."""
+    """Return the function's result for each item. The calling thread takes all that no other does."""
     listed = list(items)
     results: dict[int, _R] = {}
     turns = iter(range(len(listed)))
@@ -43,8 +66,7 @@ def each(function: Callable[[_T], _R], items: Iterable[_T]) -> list[_R]:
         for turn in turns:
             results[turn] = function(listed[turn])
 
-    helpers = range(min(_count(), len(listed)) - 1)
-    pending = [_pool(os.getpid()).submit(contextvars.copy_context().run, work) for _ in helpers]
+    pending = [_offer(work) for _ in range(min(_count(), len(listed)) - 1)]
     try:
         contextvars.copy_context().run(work)
     finally:

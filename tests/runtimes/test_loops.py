@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -61,6 +63,35 @@ def test_results_do_not_depend_on_the_threads_even_after_a_fork():
     """
     lines = {line for n in "15" for line in printed(code, NUMBA_NUM_THREADS=n).splitlines()}
     assert len(lines) == 1
+
+
+@pytest.mark.parametrize(
+    "before", ["ops.embedding_lookup(table, ids)", ""], ids=["pool in use", "first call"]
+)
+def test_a_thread_that_outlives_the_main_one_gets_its_rows(before):
+    code = f"""
+        import threading
+        {before}
+
+        def late():
+            threading.main_thread().join()
+            print((ops.embedding_lookup(table, ids) == table[ids]).all())
+
+        threading.Thread(target=late).start()
+    """
+    assert printed(code, NUMBA_NUM_THREADS="3").split() == ["True"]
+
+
+def test_work_is_done_once_if_no_thread_can_start(monkeypatch):
+    from opspec.runtimes.numpy import _threads
+
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(_threads, "_count", lambda: 3)
+    monkeypatch.setattr(_threads, "_pool", lambda _: ThreadPoolExecutor(3))
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert _threads.each(lambda number: -number, range(5)) == [0, -1, -2, -3, -4]
 
 
 def with_least_ids(least, function, *arguments):

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 
 from opspec.runtimes.jax._private import is_tracer
+from opspec.runtimes.jax._sharded_table import to_host
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -64,24 +65,24 @@ def is_on_one_device(array: Any) -> bool:
     return isinstance(getattr(array, "sharding", None), jax.sharding.SingleDeviceSharding)
 
 
-def _placed_like(host: Any, array: Any) -> jax.Array:
+def placed_like(host: Any, array: Any) -> jax.Array:
+    """Move a host value to the one device of `array`, explicitly, as a transfer guard demands."""
     return jax.device_put(host, array.sharding if getattr(array, "committed", False) else None)
 
 
 def padded(vector: Any, length: int, value: Any) -> jax.Array:
     """Return a longer vector, made on the host, where a new length compiles nothing."""
     if not is_on_one_device(vector):
-        return jax.numpy.pad(vector, (0, length - len(vector)), constant_values=value)
-    host = np.asarray(vector)
-    return _placed_like(np.append(host, np.full(length - len(host), value, host.dtype)), vector)
+        with jax.transfer_guard("allow"):  # For the one value.
+            return jax.numpy.pad(vector, (0, length - len(vector)), constant_values=value)
+    host = to_host(vector)
+    return placed_like(np.append(host, np.full(length - len(host), value, host.dtype)), vector)
 
 
 def cut(array: jax.Array, length: int) -> jax.Array:
     """Return the first rows of an array, by way of the host where it can."""
     if len(array) == length:
         return array
-    return (
-        _placed_like(np.asarray(array)[:length], array)
-        if is_on_one_device(array)
-        else array[:length]
-    )
+    if is_on_one_device(array):
+        return placed_like(to_host(array)[:length], array)
+    return jax.lax.slice_in_dim(array, 0, length)

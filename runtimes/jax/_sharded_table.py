@@ -44,9 +44,13 @@ class ShardedTable:
 
 
 def to_host(array: Any) -> Any:
-    """An array that spans several processes passes through a device whole, and each must call this."""
+    """Read an array on purpose, so also under a transfer guard. `jax.device_get` would be slower.
+
+    An array that spans several processes passes through a device whole, and each must call this.
+    """
     try:
-        return np.asarray(array)
+        with jax.transfer_guard_device_to_host("allow"):
+            return np.asarray(array)
     except RuntimeError:
         if array.is_fully_addressable:
             raise

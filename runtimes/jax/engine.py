@@ -45,7 +45,8 @@ def initial_tables(
     With `mesh`, each is a ShardedTable over all its devices.
     """
     if mesh is None:
-        return filled_tables(config, lambda shape, value: jnp.full(shape, value, jnp.float32))
+        with jax.transfer_guard("allow"):  # For the one value that fills each.
+            return filled_tables(config, lambda shape, value: jnp.full(shape, value, jnp.float32))
     return filled_tables(config, lambda shape, value: filled(shape, value, mesh, mesh.axis_names))
 
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from opspec.runtimes.jax._compiling import cut, is_on_one_device, jitted, padded, padded_length
+from opspec.runtimes.jax._compiling import (
+    cut,
+    is_on_one_device,
+    jitted,
+    padded,
+    padded_length,
+    placed_like,
+)
 from opspec.runtimes.jax._first_seen import distinct, first_positions
 from opspec.runtimes.jax._order_keys import order_keys
 from opspec.runtimes.jax._platforms import by_platform
@@ -18,18 +23,21 @@ _SHORT = 4096
 
 
 @jitted()
-def _unique(x: jax.Array, length: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _unique(
+    x: jax.Array, length: jax.Array | None = None
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Past `length`, `x` is padded with zeros. As the last distinct value, 0 looks like `y`'s own padding."""
     positions = jnp.arange(x.size, dtype=np.int32)
     first = jnp.where(jnp.isnan(x), positions, first_positions(order_keys(x)[None])[0])
     y, idx = distinct(x[None], first[None])
-    return y[0], idx[0], jnp.where(positions < length, idx[0], -1).max(initial=-1) + 1
+    counted = idx[0] if length is None else jnp.where(positions < length, idx[0], -1)
+    return y[0], idx[0], counted.max(initial=-1) + 1
 
 
 def unique(x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     if not is_on_one_device(x):
-        return _unique(x, jnp.asarray(x.size, np.int32))
-    y, idx, count = _unique(padded(x, padded_length(len(x)), 0), np.int32(len(x)))
+        return _unique(x)
+    y, idx, count = _unique(padded(x, padded_length(len(x)), 0), placed_like(np.int32(len(x)), x))
     return cut(y, len(x)), cut(idx, len(x)), count
 
 

@@ -189,8 +189,11 @@ class Call(BaseCall):
         return Traced(tensor.astype(np.float32) if tensor.dtype.name in LOW_PRECISION else tensor)
 
     def is_tracing(self) -> bool:
+        if self._has_traced_input:
+            return True
         # Under jit even arithmetic on constants is staged.
-        return self._has_traced_input or is_tracer(jax.lax.add(0, 0))
+        with jax.transfer_guard("allow"):
+            return is_tracer(jax.lax.add(0, 0))
 
     def defer(
         self, ok: Any, error: type[errors.OpError], rule: str, template: str, fields: Sequence[Any]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -70,6 +71,21 @@ class JaxEngine(Engine):
 
     The kernels get the data as a plain tuple, so that a new generation does not compile them again.
     """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._guards: list[contextlib.ExitStack] = []
+
+    def __enter__(self) -> Self:
+        """The queues are on the host, so the engine's transfers are meant, and no guard stops them."""
+        super().__enter__()
+        self._guards.append(contextlib.ExitStack())
+        self._guards[-1].enter_context(jax.transfer_guard("allow"))
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._guards.pop().close()
+        super().__exit__(*details)
 
     def _placement(self, loaded: Sequence[Any]) -> Any:
         for table in map(as_sharded, loaded):

@@ -40,7 +40,6 @@ def _table(number: int, message: Message) -> SimpleNamespace:
     lacking = {
         "momentum": 8 in training,
         "gradient_accumulation_status = DISABLED": training.one(17) == 2,
-        "ftrl.allow_zero_accumulator": training.message(5).one(8),
     }
     _refuse(lacking, f"table_descriptor[{number}].optimization_parameters.")
     return SimpleNamespace(
@@ -75,7 +74,7 @@ def read(config: Any) -> SimpleNamespace:
     _refuse(
         {
             "mode = BACKWARD_PASS_ONLY": message.one(2) == 3,
-            "pipeline_execution_with_tensor_core": message.one(7),
+            "pipeline_execution_with_tensor_core": message.one(7) and message.one(2) != 1,
             "spmd_sharding.enabled": message.message(11).one(1),
             **{f"<field {number}>": number > 11 for number in message},
         }

@@ -23,14 +23,14 @@ _OPTIMIZERS: list[dict[int, Any]] = [
     {4: {}, **_DYNAMIC, **_CLIPPED, 16: 0.25, 22: 1},
     {3: {}, **_CONSTANT, **_CLIPPED, 16: 0.125},
     {6: {3: 0.5, 4: 0.75, 5: 0.3, 8: 1, 10: 1}, **_DYNAMIC, **_CLIPPED},
-    {5: {1: 0.6, 2: 0.1, 3: -0.7, 7: 0.2, 6: 1}, **_CONSTANT},
+    {5: {1: 0.6, 2: 0.1, 3: -0.7, 7: 0.2, 6: 1, 8: 1}, **_CONSTANT},
     {26: {1: 0.75, 2: 1, 3: 3.0, 4: 0.75, 5: 0.25}, **_DYNAMIC},
 ]
 # The fields of the two tables, and those of the config.
 _LAYOUTS: list[tuple[dict[int, Any], dict[int, Any], dict[int, Any]]] = [
     ({2: 5, 3: 2}, {2: 4, 3: 3}, {10: [{3: 3}, {2: 1, 3: [2, 2]}, {3: [2, 3]}], 2: 2, 5: 2}),
     ({2: 5, 3: 2, 4: 4}, {2: 4, 3: 3, 4: 2}, {3: 2, 2: 2, 5: 2}),
-    ({2: 5, 3: 2, 4: 3}, {2: 4, 3: 3, 4: 1}, {3: 3, 2: 1, 5: 2}),
+    ({2: 5, 3: 2, 4: 3}, {2: 4, 3: 3, 4: 1}, {3: 3, 2: 1, 5: 2, 7: 1}),
     # One row of activations, and a table that nothing reads and that leaves shards empty.
     ({2: 5, 3: 2}, {2: 1, 3: 1}, {10: [{3: 1}], 5: 2}),
 ]
@@ -65,7 +65,6 @@ def bad_configs(config: dict[int, Any]) -> list[bytes]:
         {26: {5: 0.1}},
         {26: {3: 2.0}},
         {3: {}, 17: 2},
-        {5: {8: 1}},
         {4: {}, 13: {2: {1: 5}}},
         {4: {}, 13: {1: math.inf}},
         {4: {}, 7: {1: {1: 1.0}, 2: {1: 0.5}}},
@@ -74,7 +73,7 @@ def bad_configs(config: dict[int, Any]) -> list[bytes]:
     ]
     table_changes: list[dict[int, Any]] = [{1: b"a"}, {2: 0}, {2: 2**31}, {3: -1}]
     table_changes += [{5: optimizer} for optimizer in optimizers]
-    changes: list[dict[int, Any]] = [{2: 3}, {7: 1}, {11: {1: 1}}, {40: 1}, {1: []}]
+    changes: list[dict[int, Any]] = [{2: 3}, {2: 2, 7: 1}, {11: {1: 1}}, {40: 1}, {1: []}]
     changes += [{4: -1}, {3: 0, 10: [{3: []}]}, {3: 0, 10: [{3: [2**16, 2**15]}, {2: 1, 3: 1}]}]
     changes += [{3: 2, 10: {3: 2}}, {3: 0, 10: []}, {10: {2: 2, 3: 2}}, {10: {3: [2, 0]}}]
     changed = [_with_table(config, each) for each in table_changes] + [config | c for c in changes]

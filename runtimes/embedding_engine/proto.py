@@ -88,7 +88,7 @@ _SCHEMA: dict[str, dict[int, str]] = {
         3: "float lr_power",
         6: "bool multiply_linear_by_lr",
         7: "float beta",
-        8: "bool allow_zero_accumulator",
+        8: "bool allow_zero_accumulator",  # Deprecated. An accumulator may be 0 without it.
     },
     "TensorProto": {
         1: "int32 dtype",
@@ -102,6 +102,7 @@ _SCHEMA: dict[str, dict[int, str]] = {
 }
 
 _ENABLED, _DISABLED = 1, 2
+_INFERENCE = 1
 # Fields that the engine implements for some values or none, beside the default, with those values.
 _IMPLEMENTED: dict[str, tuple[int, ...]] = {
     "mode": (1, 2),
@@ -112,7 +113,14 @@ _IMPLEMENTED: dict[str, tuple[int, ...]] = {
     "enabled": (),
     "pipeline_execution_with_tensor_core": (),
     "profile_data_directory": (),
-    "allow_zero_accumulator": (),
+}
+# By message, the numbers of fields that TensorFlow has removed, and now skips when it reads them.
+_RESERVED = {
+    "TPUEmbeddingConfiguration": (8,),
+    "Optimization": (1, 15),
+    "Adagrad": (1,),
+    "Adam": (6, 7),
+    "Ftrl": (4, 5),
 }
 _VALUE_NAMES = {
     ("mode", 3): "BACKWARD_PASS_ONLY",
@@ -163,11 +171,13 @@ def decode(message_name: str, serialized: bytes) -> Any:
 
 
 def unimplemented(message: Any, path: str = "") -> str | None:
-    """The first setting in a configuration that the engine would have to ignore."""
+    """The first setting in a configuration that TensorFlow acts on and the engine cannot."""
     from google.protobuf.unknown_fields import UnknownFieldSet
 
     for field, value in message.ListFields():
         name = path + field.name
+        if field.name == "pipeline_execution_with_tensor_core" and message.mode == _INFERENCE:
+            continue  # There is no update for a lookup to overtake.
         if field.containing_oneof and field.number in _OTHER_OPTIMIZERS:
             return name
         if field.name in _IMPLEMENTED and value not in _IMPLEMENTED[field.name]:
@@ -179,5 +189,7 @@ def unimplemented(message: Any, path: str = "") -> str | None:
             for place, part in parts.items():
                 if found := unimplemented(part, f"{place}."):
                     return found
-    unknown = UnknownFieldSet(message)
-    return f"{path}<field {unknown[0].field_number}>" if len(unknown) else None
+    reserved = _RESERVED.get(message.DESCRIPTOR.name, ())
+    fields: Any = UnknownFieldSet(message)
+    unknown = (each.field_number for each in fields)
+    return next((f"{path}<field {number}>" for number in unknown if number not in reserved), None)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from google.protobuf.descriptor_pb2 import DescriptorProto
 
 import opspec.numpy
 from opspec import errors
 from opspec import tpu_embedding as te
 from opspec.codegen.reading.loader import load_specs
 from opspec.conformance.calls import Earlier
+from opspec.conformance.references._wire import write
 
 tf = pytest.importorskip("tensorflow")
 registry = importlib.import_module("tensorflow.python.framework.op_def_registry")
@@ -128,6 +130,54 @@ def test_every_other_optimizer_is_refused_by_name():
 def test_a_setting_that_cannot_be_honoured_is_refused(text, settings):
     with pytest.raises(errors.InvalidArgumentError, match=text):
         opspec.numpy.configure_tpu_embedding(runs.Run("ftrl", settings).config)
+
+
+def test_every_field_that_tensorflow_has_removed_or_deprecated_is_accepted():
+    def parts(message):
+        yield message
+        for field, value in message.ListFields():
+            if field.message_type:
+                for part in [value] if hasattr(value, "ListFields") else value:
+                    yield from parts(part)
+
+    ignored = set()
+    for kind in runs.OPTIMIZERS:
+        config = runs.Run(kind).config
+        message = Message.FromString(config)
+        for part in list(parts(message)):
+            part.DESCRIPTOR.CopyToProto(schema := DescriptorProto())
+            numbers = [n for span in schema.reserved_range for n in range(span.start, span.end)]
+            for number in numbers + [f.number for f in schema.field if f.options.deprecated]:
+                part.MergeFromString(write({number: 1}))
+                ignored.add((schema.name, number))
+        assert te.Config.parse(message.SerializeToString()) == te.Config.parse(config)
+    assert {("FtrlParameters", 8), ("AdagradParameters", 1)} < ignored
+    with pytest.raises(ValueError, match="<field 40>"):
+        te.Config.parse(config + write({40: 1}))
+
+
+def test_pipelining_is_accepted_only_for_inference_where_it_has_no_effect():
+    message = valid_message()
+    message.pipeline_execution_with_tensor_core, message.mode = True, Message.INFERENCE
+    opspec.numpy.configure_tpu_embedding(message.SerializeToString())
+    message.mode = Message.TRAINING
+    with pytest.raises(errors.InvalidArgumentError, match="pipeline_execution"):
+        opspec.numpy.configure_tpu_embedding(message.SerializeToString())
+
+
+@pytest.mark.parametrize("backend", ["numpy", "jax", "tensorflow"])
+def test_ftrl_trains_from_an_accumulator_of_zero(backend):
+    ops = importlib.import_module(f"opspec.{backend}")
+    plain = te.Config([te.Table("a", 1, 2, te.FTRL(0.5))], [te.Feature(0, [1])])
+    message = Message.FromString(plain.serialize())
+    message.table_descriptor[0].optimization_parameters.ftrl.allow_zero_accumulator = True
+    config, zeros = message.SerializeToString(), np.zeros((1, 2), np.float32)
+    with ops.EmbeddingEngine(config).as_default() as engine:
+        ops.load_tpu_embedding_ftrl_parameters(zeros, zeros, zeros, 1, 0, table_id=0)
+        ops.enqueue_tpu_embedding_integer_batch([[0]], "train")
+        ops.recv_tpu_embedding_activations(1, config)
+        ops.send_tpu_embedding_gradients([np.float32([[0, 2]])], [], config)
+    assert np.asarray(engine.get_state()["a"]["parameters"]).tolist() == [[0, -0.5]]
 
 
 def test_tensors_serve_as_mode_ordinal_config_and_mask():

@@ -44,13 +44,28 @@ def _samples(ids: Any) -> Any:
     return ids.nrows(tf.int64) if isinstance(ids, tf.RaggedTensor) else ids.dense_shape[0]
 
 
-def enqueued(label: str, feature: Any, shape: Sequence[int], ids: Any, weights: Any) -> list[Any]:
-    """Return the places, ids and weights for activations of `shape`."""
-    if weights is not None and (isinstance(ids, tf.Tensor) or type(weights) is not type(ids)):
+def _sequence_with_weights(label: str) -> str:
+    return f"{label} has weights, but is a sequence, whose rows are not combined; pass None for it"
+
+
+def check_weights(label: str, feature: Any, ids: Any, weights: Any) -> None:
+    """Raise ValueError for weights that these ids cannot have."""
+    if weights is None:
+        return
+    if isinstance(ids, tf.Tensor) or type(weights) is not type(ids):
         kind = (
             "dense ids take none" if isinstance(ids, tf.Tensor) else "its ids are of another kind"
         )
         raise ValueError(f"{label} has weights of the type {type(weights).__name__}, but {kind}")
+    # An output shape with several rows for each sample makes a sequence too.
+    samples = ids.shape[0] if ids.shape.rank == 2 else None
+    rows = feature.output_shape.num_elements() if feature.output_shape else None
+    if feature.max_sequence_length > 0 or (samples and rows and rows > samples):
+        raise ValueError(_sequence_with_weights(label))
+
+
+def enqueued(label: str, feature: Any, shape: Sequence[int], ids: Any, weights: Any) -> list[Any]:
+    """Return the places, ids and weights for activations of `shape`."""
     nothing = tf.zeros([0], tf.int64)
     if isinstance(ids, tf.Tensor):
         return [nothing, tf.cast(tf.reshape(ids, [-1]), tf.int64), tf.zeros([0])]
@@ -68,7 +83,13 @@ def enqueued(label: str, feature: Any, shape: Sequence[int], ids: Any, weights: 
     else:
         fits = _samples(ids) == rows // (feature.max_sequence_length or 1)
     message = f"{label} has another batch size than the shape {list(shape)} that it was built for"
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[message])]):
+    checks = [tf.raw_ops.Assert(condition=fits, data=[message])]
+    if weights is not None and feature.output_shape:  # A graph may learn the batch size only now.
+        is_combined = _samples(ids) >= rows
+        checks.append(
+            tf.raw_ops.Assert(condition=is_combined, data=[_sequence_with_weights(label)])
+        )
+    with tf.control_dependencies(checks):
         values = tf.identity(values)
     if isinstance(ids, tf.RaggedTensor):
         if is_sequence and feature.max_sequence_length == 1:

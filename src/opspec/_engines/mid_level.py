@@ -158,6 +158,8 @@ class TPUEmbedding(EmbeddingEngine):
         factors = [None] * len(inputs)
         if weights is not None:
             factors = [value for _, _, value in self._by_feature(weights)]
+        for (label, feature, ids), factor in zip(inputs, factors, strict=True):
+            feature_inputs.check_weights(label, feature, ids, factor)
         if saving():
             given = [ids for _, _, ids in inputs], factors
             self._model.served = {tf.compat.v1.get_default_graph(): given}

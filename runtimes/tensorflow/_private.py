@@ -179,6 +179,29 @@ class Saved(find("tensorflow:__internal__.tracking.AutoTrackable") or tf.Module,
         return "Operation"  # The plainest kind that Keras knows.
 
 
+def keras_variable(variable: Any, path: str) -> Any:
+    """Return a Keras variable that shares the memory of one of TensorFlow's."""
+    keras_class = require("keras:Variable", "Listing tables among a Keras model's weights")
+    if isinstance(variable, keras_class):
+        return variable
+
+    # Keras would copy what an initializer gives, and refuses a plain value while it infers shapes.
+    class Shared(keras_class):  # type: ignore[misc, valid-type]
+        def _initialize_with_initializer(self, initializer: Any) -> None:
+            self._value = variable
+
+    shared = Shared(
+        lambda *_, **__: variable,
+        tuple(variable.shape),
+        variable.dtype.name,
+        trainable=False,
+        autocast=False,
+        name=path.rpartition("/")[2],
+    )
+    shared._path = path
+    return shared
+
+
 def op_definition(name: str) -> Any:
     """Return the registry's record of a raw op, or None if there is no such op."""
     return require("tensorflow.python.framework.op_def_registry:get", "Drafting a spec")(name)

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import opspec.jax
+import opspec.tensorflow
 from opspec import errors
 from opspec import tpu_embedding as te
 from opspec.tensorflow import TPUEmbedding
@@ -224,6 +225,144 @@ def test_a_keras_model_fits_and_its_weights_hold_the_tables(tmp_path):
     assert_same(fresh.embedding.get_state(), model.embedding.get_state())
     with pytest.raises(ValueError, match="its optimizer needs"):
         Model(api.SGD()).load_weights(path)
+
+
+def test_early_stopping_restores_the_tables_of_the_best_epoch(tmp_path):
+    model, epochs, callbacks = Model(), [], tf.keras.callbacks
+
+    def note(epoch, logs):
+        logs["score"] = [2.0, 1.0, 3.0, 4.0][epoch]
+        epochs.append([model.embedding.get_state(), model.head.get_weights()])
+
+    best = {"monitor": "score", "mode": "min"}
+    paths = tmp_path / "best.weights.h5", tmp_path / "best.keras"
+    model.compile(tf.keras.optimizers.SGD(0.1))
+    model.fit(
+        tf.data.Dataset.from_tensors(({"ids": RAGGED}, [[1.0], [0], [-1], [2]])),
+        epochs=4,
+        verbose=0,
+        callbacks=[
+            callbacks.LambdaCallback(on_epoch_end=note),
+            callbacks.EarlyStopping(**best, patience=2, restore_best_weights=True),
+            callbacks.ModelCheckpoint(
+                paths[0], **best, save_best_only=True, save_weights_only=True
+            ),
+            callbacks.ModelCheckpoint(paths[1], **best, save_best_only=True),
+        ],
+    )
+    assert (epochs[1][0]["a"]["parameters"] != epochs[3][0]["a"]["parameters"]).numpy().any()
+    assert_same([model.embedding.get_state(), model.head.get_weights()], epochs[1])
+    for path in paths:
+        (fresh := Model()).load_weights(path)
+        assert_same([fresh.embedding.get_state(), fresh.head.get_weights()], epochs[1])
+
+
+class Holder(tf.keras.Model):
+    def __init__(self, tables):
+        super().__init__()
+        self.tables, self.built = tables, True
+
+
+def functional(tables):
+    inputs = tf.keras.Input([2])
+    model = tf.keras.Model(inputs, tf.keras.layers.Identity()(inputs))
+    model.tables = tables
+    return model
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [Holder, lambda e: Holder({"x": [e, e]}), lambda e: Holder(Holder(e)), functional],
+    ids=["attribute", "container", "inner model", "functional"],
+)
+def test_a_models_weights_are_the_tables_and_their_slots(holding):
+    embedding = one_table(api.Adam())
+    model, before = holding(embedding), embedding.get_state()
+    weights = model.get_weights()
+    assert len(weights) == 3 and not model.trainable_weights
+    for _ in range(2):
+        train(embedding)
+        model.set_weights(weights)
+        assert_same(embedding.get_state(), before)
+
+
+def test_a_models_weights_follow_an_engine_that_is_configured_again():
+    ops = opspec.tensorflow
+    with ops.EmbeddingEngine(te.Config([te.Table("a", 3, 2)], [te.Feature(0, [1])])).as_default():
+        model = Holder(ops.EmbeddingEngine.current())
+        assert model.count_params() == 6
+        ops.configure_tpu_embedding(te.Config([te.Table("b", 1, 2)], [te.Feature(0, [1])]))
+    model.set_weights([np.float32([[1, 2]])])
+    assert model.tables.get_state()["b"]["parameters"].numpy().tolist() == [[1, 2]]
+
+
+def named(*names):
+    tables = [api.TableConfig(6, 2, name=name) for name in names]
+    return TPUEmbedding([api.FeatureConfig(each) for each in tables], api.Adam(0.1))
+
+
+@pytest.mark.parametrize(
+    "names", [("a", "a/momenta"), ("a/momenta:momenta", "a/momenta", "a", "a/parameters")]
+)
+def test_a_table_named_like_anothers_slot_is_restored(names, tmp_path):
+    saved, targets = named(*names), [named(*names) for _ in range(3)]
+    train(saved, [DENSE] * len(names))
+    path = tf.train.Checkpoint(tables=saved).save(tmp_path / "checkpoint")
+    tf.train.Checkpoint(tables=targets[0]).restore(path).assert_consumed()
+    saved.save(tmp_path / "tables.npz")
+    targets[1].load(tmp_path / "tables.npz")
+    Holder(saved).save_weights(tmp_path / "model.weights.h5")
+    Holder(targets[2]).load_weights(tmp_path / "model.weights.h5")
+    assert_same([target.get_state() for target in targets], [saved.get_state()] * 3)
+
+
+def test_a_checkpoint_with_one_variable_for_a_table_and_a_slot_is_refused(tmp_path):
+    variables = {name: tf.Variable(tf.ones([6, 2])) for name in ("a", "a/momenta")}
+    path = tf.train.Checkpoint(tables=tf.train.Checkpoint(**variables)).save(tmp_path / "old")
+    before = (target := named("a", "a/momenta")).get_state()
+    with pytest.raises(ValueError, match="one variable 'a/momenta' for both"):
+        tf.train.Checkpoint(tables=target).restore(path)
+    assert_same(target.get_state(), before)
+    with pytest.raises(ValueError, match="rename that table"):
+        tf.train.Checkpoint(tables=named("_opspec_layout")).save(tmp_path / "new")
+
+
+@pytest.mark.parametrize("kind", ["npz", "checkpoint", "keras"])
+def test_files_of_the_first_format_open_whole(kind, checkout):
+    """Each holds 1, 2 and 3 in the parameters and the two slots."""
+    folder, embedding = checkout / "tests/runtimes/saved_tables", one_table(api.Adam())
+    if kind == "npz":
+        embedding.load(folder / "tables.npz")
+    elif kind == "keras":
+        Holder(embedding).load_weights(folder / "model.weights.h5")
+    else:
+        tf.train.Checkpoint(model=Holder(embedding)).read(str(folder / "model")).assert_consumed()
+    found = embedding.get_state()["a"].values()
+    assert [np.unique(array).tolist() for array in found] == [[1], [2], [3]]
+
+
+@pytest.mark.parametrize("ids", [RAGGED, SPARSE], ids=["ragged", "sparse"])
+@pytest.mark.parametrize(
+    "options", [{"max_sequence_length": 1}, {"max_sequence_length": 2}, {"output_shape": [4, 2]}]
+)
+def test_a_sequence_refuses_weights(ids, options):
+    embedding = TPUEmbedding(api.FeatureConfig(table(), **options), api.SGD())
+    with pytest.raises(ValueError, match="is a sequence"):
+        embedding.enqueue(ids, ids.with_values(tf.ones(6)))
+    with pytest.raises(RuntimeError, match="needs a built"):
+        embedding.dequeue()
+
+
+def test_a_sequence_refuses_weights_when_a_graph_learns_its_batch_size():
+    embedding = TPUEmbedding(api.FeatureConfig(table(), output_shape=[2, 2]), api.SGD())
+
+    @tf.function(input_signature=[tf.RaggedTensorSpec([None, None], tf.int32)])
+    def enqueue(ids):
+        embedding.enqueue(ids, tf.cast(ids, tf.float32))
+
+    enqueue(RAGGED)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is a sequence"):
+        enqueue(RAGGED[:2])
 
 
 def test_xla_refuses_with_advice():

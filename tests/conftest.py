@@ -1,6 +1,7 @@
 import functools
 import itertools
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from opspec.conformance.protocol import Start
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.call_suite import CallSuite
 from opspec.conformance.running.op_run import OpRun
+from opspec.conformance.running.projects import open_session
+from opspec.conformance.running.resources import cache_folder
 from opspec.conformance.running.selection import Selection
 from opspec.conformance.running.session import Session
 from opspec.runtimes.jax._description import WITHOUT_TPU
@@ -120,9 +123,20 @@ def opspec(capsys):
 
 
 @pytest.fixture(scope="session")
-def own_function(checkout):
-    """Checks a function in tests/conformance, by default as a built-in op. Runs share cases and workers."""
-    paths, processes = [str(checkout / "tests/conformance"), str(checkout / "examples/nn_ops")], {}
+def worker_of(checkout):
+    """Gives a backend's worker, which tests share. It imports from the folders of planted faults."""
+    folders = ("tests/conformance", "tests/torch", "examples/nn_ops")
+    paths, processes = [str(checkout / folder) for folder in folders], {}
+    yield lambda name: processes.setdefault(
+        name, BackendProcess(Start(BUILT_IN[name], "cpu", True, paths, cache_folder()), 300)
+    )
+    for process in processes.values():
+        process.stop()
+
+
+@pytest.fixture(scope="session")
+def op_run(worker_of):
+    """Makes the run of a function in tests/conformance, by default as a built-in op. Runs share cases."""
     built_in = built_in_project()
 
     @functools.lru_cache(maxsize=2)
@@ -133,19 +147,67 @@ def own_function(checkout):
 
     def make(op, name, target, *modes, project=built_in, seed=0):
         backend, suite = BUILT_IN[name], suite_of(project.ops[op], project.references, seed)
-        process = processes.setdefault(
-            name, BackendProcess(Start(backend, "cpu", True, paths), 300)
-        )
         own = tuple(mode for mode in backend.modes if project.has_mode(suite.op, mode))
         implementations = {(op, name): Implementation(backend, target, own)}
         session = Session(
             replace(suite.selection, modes=modes), {op: suite.contract}, implementations
         )
-        return OpRun(session, suite, process).run()
+        return OpRun(session, suite, worker_of(name))
 
-    yield make
-    for process in processes.values():
-        process.stop()
+    return make
+
+
+@pytest.fixture(scope="session")
+def own_function(op_run):
+    """Checks such a function, and gives its part of a report."""
+    return lambda *arguments, **options: op_run(*arguments, **options).run()
+
+
+def _mismatches(run, modes=lambda mode: True):
+    """Yield what is wrong with a run's cases, one by one, so that a test can stop at the first.
+
+    The cases that are planned last, for layouts and pairs, come first.
+    """
+    for mode, cases in run.plan().items():
+        for case in reversed(cases) if modes(mode) else ():
+            if mismatch := run.attempt_as_is(mode, case).mismatch:
+                yield mismatch
+
+
+@pytest.fixture(scope="session")
+def mismatches_of(op_run):
+    """Yields what the planned cases find wrong with such a function, as far as it is read."""
+    return lambda *arguments, **options: _mismatches(op_run(*arguments, **options))
+
+
+@pytest.fixture
+def planted_faults(worker_of, monkeypatch):
+    """Checks the functions that a module declares for an op, as `quick` does without golden vectors.
+
+    It gives, by function, the check that failed it and the one that the module's EXPECTED names.
+    A faulty one is run only until it fails so.
+    """
+
+    def check(path, op, seed):
+        monkeypatch.chdir(path.parent)
+        expected = runpy.run_path(str(path))["EXPECTED"]
+        selection = Selection((op,), implementation=path.stem, golden=False, seed=seed)
+        session, found = open_session(built_in_project(), replace(selection, shrink_seconds=0)), {}
+        suite = CallSuite(session.contracts[op], session.selection_of(op, session.columns(op)[0]))
+        for (_, column), own in session.implementations.items():
+            name = own.target.partition(":")[2]
+            run, wanted = OpRun(session, suite, worker_of(own.backend.name), column), expected[name]
+            if wanted:
+                is_backward = wanted in ("gradient", "cotangent-modified")
+                checks = (m.check for m in _mismatches(run, lambda m: m.gradient == is_backward))  # noqa: B023
+                found[name] = wanted if wanted in checks else "missed"
+            else:
+                part = run.run()
+                assert all(row.passed > 20 for row in part.rows)
+                found[name] = next((failure.message for failure in part.failures), None)
+        return found, {name: expected[name] for name in found}
+
+    return check
 
 
 @pytest.fixture

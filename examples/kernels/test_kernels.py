@@ -12,6 +12,11 @@ import pytest
 from opspec.testing import assert_accurate
 
 FAULTY = ["drops_the_last_tile", "loads_in_half_precision"]
+# Only the suite's layouts and guard bands show these. With each is what its failure says.
+OF_MEMORY = {
+    "ignores_the_column_stride": "it passes with contiguous tensors",
+    "stores_without_a_mask": "the call wrote past the end of a tensor that it allocated",
+}
 TENSORS = {"in_triton": ("torch", "from_numpy"), "in_pallas": ("jax.numpy", "asarray")}
 
 
@@ -41,6 +46,12 @@ def test_against_the_spec(module, tmp_path):
     path = tmp_path / "report.json"
     command = [sys.executable, "-m", "opspec", "conform", "--impl", module, "--json", path]
     subprocess.run(command, cwd=Path(__file__).parent, check=False)
-    rows = {row["backend"].partition(":")[2]: row for row in json.loads(path.read_text())["rows"]}
-    assert rows["segment_sum"]["passed"] > 20
-    assert [name for name, row in rows.items() if row["failed"]] == FAULTY
+    report, said = json.loads(path.read_text()), {}
+    for failure in report["failures"]:
+        said.setdefault(failure["backend"].partition(":")[2], []).append(failure["message"])
+    of_memory = OF_MEMORY if module == "in_triton" else {}
+    assert list(said) == [*FAULTY, *of_memory]
+    assert all(any(text in message for message in said[name]) for name, text in of_memory.items())
+    assert (
+        sum(row["passed"] for row in report["rows"] if row["backend"].endswith(":segment_sum")) > 20
+    )

@@ -95,7 +95,6 @@ def second_op(scratch, family):
 
 
 @pytest.mark.parametrize("family", ["demo", "other"])
-@pytest.mark.slow
 def test_skeletons_fail_the_suite_and_change_no_code(scratch, opspec, family):
     second_op(scratch, family)
     opspec("generate")

@@ -53,7 +53,6 @@ def test_a_failure_gives_its_error_in_ulps_and_in_bounds(conform):
     assert "--intermediates" not in result.out
 
 
-@pytest.mark.slow
 def test_a_failure_that_storage_allows_says_so(conform):
     op = ("derived", "x * 0.1 * 0.3 * 0.7", "x * 0.1 * 0.3 * 0.7")
     result = conform(*op, dtypes="float16")
@@ -81,19 +80,35 @@ def test_what_would_lose_a_bound_is_named(conform, reference, named):
     assert "Traceback" not in result.out + result.err
 
 
-def test_terms_on_a_function_that_is_no_sum_is_warned_of(conform):
-    result = conform("{terms: 4}", "np.exp(x)", "np.exp(x)")
-    assert "use 'accuracy: derived'" in result.out + result.err
+def test_terms_on_a_function_that_is_no_sum_fails(conform):
+    result = conform("{terms: 8}", "np.exp(x)", "np.where(x < -30, -1e-9, np.exp(x))")
+    assert result.status == 1 and "only sums, so use 'accuracy: derived'" in result.out
     result = conform("{terms: n}", "x.cumsum()", "x.cumsum()")
     assert result.status == 0 and "zeros would pass" not in result.out + result.err
 
 
-def test_a_bound_that_zeros_would_meet_is_warned_of_and_passes_nothing(conform, tmp_path):
+def test_a_bound_that_zeros_would_meet_fails_and_passes_nothing(conform, tmp_path):
     report = tmp_path / "report.json"
     result = conform("derived", "(x + 1e30) - 1e30 + 1", "x * 0", "--finite", "--json", report)
-    assert "zeros would pass" in result.out + result.err
+    assert result.status == 1 and "so loose that zeros would pass" in result.out
     (row,) = (row for row in json.loads(report.read_text())["rows"] if row["backend"] == "numpy")
     assert sum(row["unchecked"].values()) > row["passed"]
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "dtypes", "said"),
+    [
+        ("{ulps: 100000000}", "float32", "cases; lower 'ulps'"),
+        ("{terms: 100000000}", "float32", "cases; lower 'terms'"),
+        ("{ulps: 300}", "bfloat16, float32, float64", "in every case of bfloat16; lower 'ulps'"),
+    ],
+)
+def test_an_accuracy_that_zeros_would_meet_fails_even_a_right_kernel(
+    conform, accuracy, dtypes, said
+):
+    result = conform(accuracy, "2 * x", "2 * x", dtypes=dtypes)
+    assert result.status == 1 and said in result.out
+    assert "the bound is so wide that zeros would pass" in result.out
 
 
 @pytest.mark.parametrize(("ulps", "status"), [(1, 1), (2, 0)])
@@ -142,7 +157,6 @@ def test_a_wrong_accuracy_is_a_mistake_in_the_spec(conform, accuracy, said):
     assert result.status == 1 and said in result.out + result.err
 
 
-@pytest.mark.slow
 def test_float8_values_are_stored_and_scripted(conform, opspec):
     dtypes = "float8_e4m3fn, float8_e5m2"
     assert conform("derived", "x / 3", f"{WIDE} / 3", dtypes=dtypes).status == 0

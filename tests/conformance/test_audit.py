@@ -2,8 +2,6 @@ import json
 import re
 from pathlib import Path
 
-import pytest
-
 from opspec.conformance import libraries
 
 NATIVES = """
@@ -21,7 +19,6 @@ def cleaned(x, ids, scale=1, side="left"):
 """
 
 
-@pytest.mark.slow
 def test_differences_are_grouped_by_cause_and_fail_nothing(scratch, opspec):
     scratch.write("PACKAGE/natives/numpy.py", NATIVES)
     assert opspec("audit", "--json", "audit.json").status == 0
@@ -64,7 +61,6 @@ def test_mappings_that_cannot_be_imported_are_named(scratch, opspec):
     assert "natives.numpy: SyntaxError" in opspec("audit").err
 
 
-@pytest.mark.slow
 def test_a_real_library_gets_its_level_its_conventions_and_its_faults(no_project, opspec):
     result = opspec("audit", "--op=softmax", "--op=swiglu", "--backend=numpy")
     rows = [line.split(None, 1) for line in result.out.splitlines()]

@@ -56,7 +56,6 @@ def test_a_module_runs_all_that_it_declares_and_the_report_says_what_that_leaves
     assert "none with T in int32" in result.out
 
 
-@pytest.mark.slow
 def test_a_failure_names_its_function_and_can_be_repeated_and_pinned(conform, scratch, opspec):
     result = conform(WHOLE + NARROW.replace("x[ids]", "x[ids % 5]"))
     failure = read_json(scratch.root / "report.json").failures[0]
@@ -67,7 +66,6 @@ def test_a_failure_names_its_function_and_can_be_repeated_and_pinned(conform, sc
     assert "1 added" in opspec("golden", "pin", *failure.rerun.split()).out
 
 
-@pytest.mark.slow
 def test_only_a_function_that_says_so_may_overwrite_its_inputs(conform, scratch):
     source = """
     @implements("pick", "numpy", overwrites_inputs=SAID)
@@ -86,7 +84,6 @@ def test_only_a_function_that_says_so_may_overwrite_its_inputs(conform, scratch)
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
-@pytest.mark.slow
 def test_a_drafted_limitation_excuses_the_failures_and_goes_stale(conform, scratch, opspec):
     assert conform(NO_FLOATS.replace("LIMITATIONS", "")).status == 1
     draft = opspec("limitations", "report.json").out
@@ -99,7 +96,6 @@ def test_a_drafted_limitation_excuses_the_failures_and_goes_stale(conform, scrat
     assert (result.status, "mine.py:6 (number 1) no longer fails" in result.out) == (1, True)
 
 
-@pytest.mark.slow
 def test_a_bindings_limitations_are_drafted_as_a_file_and_set_aside_aloud(conform, scratch, opspec):
     scratch.edit_kernel("x[ids] *", "x[ids * (x.dtype != np.float32)] *")
     opspec("generate")
@@ -158,7 +154,6 @@ def test_a_declaration_that_no_call_meets_fails(conform):
     assert (result.status, "found no call of pick" in result.err) == (2, True), result
 
 
-@pytest.mark.slow
 def test_a_declaration_outlasts_other_decorators_and_changes_no_function(conform):
     assert implements("pick", "numpy")(len) is len
     wrap = "\n@(lambda f: functools.wraps(f)(lambda *a, **k: f(*a, **k)))"

@@ -86,7 +86,6 @@ def test_a_stored_vector_is_never_rewritten_silently(scratch, opspec):
     assert path.read_text() != stored
 
 
-@pytest.mark.slow
 def test_a_vector_catches_a_reference_and_kernel_that_are_wrong_together(scratch, opspec):
     opspec("generate")
     opspec("golden", "freeze")

@@ -1,9 +1,11 @@
+import configparser
 import functools
 import subprocess
 import sys
 
 import pytest
 
+from opspec._base.backends import BUILT_IN
 from opspec.conformance.running import projects
 from opspec.conformance.running.hardware import missing_hardware
 
@@ -42,3 +44,13 @@ def test_a_missing_libtpu_gets_the_install_command(no_project, opspec, monkeypat
     monkeypatch.setitem(sys.modules, "libtpu", None)
     result = opspec("tpu")
     assert (result.status, "jax[tpu]" in result.err) == (2, True)
+
+
+def test_on_a_gpu_jax_and_pytorch_share_one_cuda_and_the_memory(checkout):
+    tox = configparser.ConfigParser()
+    tox.read(checkout / "tox.ini")
+    # PyPI's builds of PyTorch 2.13 are for CUDA 13. Another release needs another look.
+    assert {"gpu: jax[cuda13]", "gpu: torch==2.13.0"} == {
+        line for line in tox["testenv:on-{gpu,tpu}"]["deps"].splitlines() if "gpu:" in line
+    }
+    assert BUILT_IN["jax"].environment["gpu"]["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"

@@ -7,52 +7,31 @@ HERE = Path(__file__).parent
 FAULTY = runpy.run_path(str(HERE / "implementations.py"))["FAULTY"]
 
 
-@pytest.fixture
-def conform(opspec, monkeypatch):
-    monkeypatch.chdir(HERE)
-    monkeypatch.setattr("opspec.conformance.running.selection.SHRINK_SECONDS", 0)
-    return lambda op, function, *flags: opspec(
-        "conform",
-        "--op",
-        op,
-        "--backend",
-        "numpy",
-        "--no-golden",
-        "--impl",
-        f"implementations:{function}",
-        *flags,
-    )
+@pytest.mark.parametrize(("op", "fault"), [(op, fault) for op in FAULTY for fault in FAULTY[op]])
+def test_generated_cases_alone_catch_a_faulty_version(mismatches_of, op, fault):
+    found = mismatches_of(op, "numpy", f"implementations:{op}_{fault}")
+    assert any(", expected " in mismatch.message for mismatch in found)
+
+
+SEEDS = {
+    "segment_sum": 20,
+    "ctc_unique_labels": 2,
+    "resource_gather": 2,
+    "embedding_lookup_unique": 2,
+}
 
 
 @pytest.mark.parametrize(
-    ("op", "fault"),
+    ("op", "seed"),
     [
-        pytest.param(op, fault, marks=[pytest.mark.slow] * (op != "resource_gather"))
-        for op in FAULTY
-        for fault in FAULTY[op]
+        pytest.param(op, seed, marks=[pytest.mark.slow] if seed else [])
+        for op, count in SEEDS.items()
+        for seed in range(count)
     ],
 )
-@pytest.mark.slow
-def test_generated_cases_alone_catch_a_faulty_version(own_function, op, fault):
-    part = own_function(op, "numpy", f"implementations:{op}_{fault}")
-    assert part.rows[0].passed
-    assert any(", expected " in failure.message for failure in part.failures)
-
-
-@pytest.mark.parametrize(
-    ("op", "seeds"),
-    [
-        ("segment_sum", 20),
-        ("ctc_unique_labels", 2),
-        ("resource_gather", 2),
-        ("embedding_lookup_unique", 2),
-    ],
-)
-@pytest.mark.slow
-def test_a_right_version_passes_on_any_seed(conform, op, seeds):
-    for seed in range(seeds):
-        result = conform(op, f"right_{op}", "--seed", seed)
-        assert result.status == 0, result.out
+def test_a_right_version_passes(own_function, op, seed):
+    part = own_function(op, "numpy", f"implementations:right_{op}", seed=seed)
+    assert part.rows[0].passed > 300 and not part.failures
 
 
 WRONG_GRADIENT = """
@@ -69,7 +48,6 @@ def gather(resource, indices, **attrs):
 """
 
 
-@pytest.mark.slow
 def test_a_wrong_gradient_is_caught(no_project, opspec):
     (no_project / "mine.py").write_text(WRONG_GRADIENT)
     result = opspec(

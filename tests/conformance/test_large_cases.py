@@ -1,10 +1,15 @@
 """Large cases with a slow reference, and how their failures are grouped."""
 
 import json
+import os
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
+
+from opspec.conformance.running.process import Stopwatch
 
 REFERENCE = "PACKAGE/references/demo.py"
 
@@ -32,6 +37,32 @@ def test_cases_too_large_for_the_reference_are_not_run(scratch, report, cost, sa
     assert result.status == 0, result.out
     assert f"not run on numpy: the reference of pick {said} for some large cases" in result.out
     assert 1000 <= document["rows"][1]["sizes"]["rows"] <= 20000
+    assert f"{sum(document['rows'][1]['not_run'].values())} not run" in result.out.splitlines()[-1]
+
+
+def test_time_that_a_reference_spends_waiting_costs_it_no_case(scratch, report):
+    """A busy machine makes it wait, as this does: three times, for longer than its whole budget."""
+    waits = "if x.size > 20000 and waits: time.sleep(waits.pop())"
+    scratch.replace(REFERENCE, "    return", f"    {waits}\n    return")
+    scratch.replace(REFERENCE, "def pick", "import time\nwaits = [1.2] * 3\ndef pick")
+    result, document = report("--timeout", "4")
+    assert result.status == 0 and not document["rows"][1]["not_run"], result.out
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="only Linux counts it")
+def test_time_that_a_process_waits_for_a_core_is_not_counted_against_it():
+    core = {min(os.sched_getaffinity(0))}
+    loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(8)]
+    try:
+        for loop in loops:
+            os.sched_setaffinity(loop.pid, core)
+        stopwatch = Stopwatch(loops[0].pid)
+        time.sleep(1.5)
+        assert stopwatch.has_passed(0) and not stopwatch.has_passed(1.5)
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
 
 
 def test_a_gross_error_a_nan_and_a_rounding_error_are_told_apart(scratch, report, monkeypatch):

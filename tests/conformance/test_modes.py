@@ -84,7 +84,6 @@ def test_every_optional_mode_has_a_planted_fault():
 
 
 @pytest.mark.parametrize(("backend", "mode"), FAULTS)
-@pytest.mark.slow
 def test_a_mode_catches_its_fault_and_the_script_repeats_it(own_function, output_of, backend, mode):
     basic = (
         "grad" if "grad" in mode or mode == "forward" else "jit" if backend == "jax" else "graph"
@@ -97,7 +96,6 @@ def test_a_mode_catches_its_fault_and_the_script_repeats_it(own_function, output
     assert shows(failure, output := output_of(failure["script"])), (failure, output)
 
 
-@pytest.mark.slow
 def test_a_lost_second_derivative_is_caught(conform):
     function = "faults_on_jax:without_curvature"
     report = conform("embedding_lookup", "jax", function, "grad", "second-grad")

@@ -27,7 +27,6 @@ def contract(op):
 
 
 @pytest.mark.parametrize("op", ["segment_sum", "segment_max", "top_k", "ctc_loss"])
-@pytest.mark.slow
 def test_a_constant_gradient_never_passes(op):
     suite, outcomes = CallSuite(contract(op), Selection()), []
     for case in suite.cases[::11]:
@@ -84,7 +83,6 @@ def test_an_op_whose_outputs_are_all_opaque_is_unchecked(scratch, opspec):
     assert re.search(r"\d+ unchecked \(profile", result.out.splitlines()[-1])
 
 
-@pytest.mark.slow
 def test_a_run_needs_no_project():
     numpy = BUILT_IN["numpy"]
     mine = Implementation(numpy, "opspec.numpy:unique", numpy.modes)
@@ -116,7 +114,6 @@ def pick(x, ids, scale, side):
         ("(traced.count(traced[-1]) > 1)", "right alone, and wrong when compiled with other calls"),
     ],
 )
-@pytest.mark.slow
 def test_a_fault_in_a_joined_program_fails_its_own_case(scratch, opspec, monkeypatch, fault, words):
     monkeypatch.setattr("opspec.conformance.running.selection.SHRINK_SECONDS", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(scratch.root / "cache"))

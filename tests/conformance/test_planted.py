@@ -13,30 +13,33 @@ with mock.patch.object(sys, "path", [str(EXAMPLE), str(HERE), *sys.path]):
     FAULTS = {
         f"planted:{name}": op for name, op in importlib.import_module("planted").FAULTS.items()
     }
-# Between them these have faults of tiles, of reused buffers and of rules.
-IN_EVERY_RUN = ("gather", "segment_sum", "top_k", "transpose")
-RUNS = [
-    pytest.param(op, seed, marks=[pytest.mark.slow] * (seed > 0 or op not in IN_EVERY_RUN))
-    for op in dict.fromkeys(FAULTS.values())
-    for seed in range(5)
-]
+OPS = list(dict.fromkeys(FAULTS.values()))
 
 
 def test_there_are_enough():
     assert len(FAULTS) >= 25
 
 
-@pytest.mark.parametrize(("op", "seed"), RUNS)
-@pytest.mark.slow
-def test_each_fault_fails_and_its_twin_passes(own_function, project_with, op, seed):
-    project = project_with(op)
-    missed, refused = [], {}
-    for name in (name for name in FAULTS if FAULTS[name] == op):
-        wrong, right = (
-            own_function(op, "numpy", f"{name}.{twin}", project=project, seed=seed)
-            for twin in ("wrong", "right")
-        )
-        missed += [name] * (not {f.check for f in wrong.failures} - {"exception", "crash"})
-        refused |= {(name, failure.check): failure.message for failure in right.failures}
-        assert right.rows[0].passed > 300
-    assert (missed, refused) == ([], {})
+def names_for(op):
+    return [name for name in FAULTS if FAULTS[name] == op]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("op", OPS)
+def test_each_fault_fails(mismatches_of, project_with, op, seed):
+    def is_caught(name):
+        found = mismatches_of(op, "numpy", f"{name}.wrong", project=project_with(op), seed=seed)
+        return any(mismatch.check not in ("exception", "crash") for mismatch in found)
+
+    assert [name for name in names_for(op) if not is_caught(name)] == []
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 5))]
+)
+@pytest.mark.parametrize("op", OPS)
+def test_each_twin_passes(own_function, project_with, op, seed):
+    for name in names_for(op):
+        part = own_function(op, "numpy", f"{name}.right", project=project_with(op), seed=seed)
+        assert [failure.message for failure in part.failures] == [], name
+        assert part.rows[0].passed > 300

@@ -24,10 +24,18 @@ WRONG = json.dumps({"format": 1, "op": "pick", "vectors": [{"name": "wrong", **V
 @pytest.mark.parametrize(
     "name", ["old/pick.json", "pick.json", "demo/pik.json", "demo/pick.json.txt"]
 )
-def test_a_golden_file_that_no_op_reads_is_named(scratch, opspec, name):
+def test_a_golden_file_that_no_op_reads_fails_the_run(scratch, opspec, name):
     scratch.write(f"golden/{name}", WRONG)
-    result = opspec("golden", "verify")
-    assert (result.status, f"warning: golden/{name} is not read" in result.err) == (0, True)
+    for command in (["golden", "verify"], ["conform"]):
+        result = opspec(*command)
+        assert result.status == 1 and f"golden/{name}:1:1: error: no op reads" in result.err
+        assert "golden/demo/pick.json, so move them" in result.err or "'pick'?" in result.err
+
+
+def test_a_backup_beside_a_golden_file_is_no_stray(scratch, opspec):
+    for name in ("pick.json", "pick.json~", "pick.json.orig"):
+        scratch.write(f"golden/demo/{name}", WRONG.replace("[5]", "[4]"))
+    assert opspec("golden", "verify").status == 0
 
 
 def test_a_golden_file_is_read_whatever_the_case_of_its_suffix(scratch, opspec):

@@ -23,7 +23,6 @@ def generated(scratch, opspec):
 
 @pytest.mark.parametrize("command", ["conform", "golden verify", "golden freeze", "mutate"])
 @pytest.mark.parametrize("before", ["def pick", "    return"], ids=["at-import", "in-a-call"])
-@pytest.mark.slow
 def test_a_reference_that_exits_fails_the_command(scratch, opspec, command, before):
     indent = " " * (len(before) - len(before.lstrip()))
     scratch.replace(REFERENCE, before, f"{indent}sys.exit(0)\n{before}")
@@ -39,7 +38,6 @@ def test_a_reference_that_exits_fails_the_command(scratch, opspec, command, befo
         (STUCK_IN_C, "hung: no answer in 2 s"),
     ],
 )
-@pytest.mark.slow
 def test_a_lost_reference_is_named_with_its_op_and_case(scratch, opspec, action, words):
     scratch.replace(REFERENCE, "    return", f"    if x.size == 2: {action}\n    return")
     result = opspec("conform", "--timeout", 2)

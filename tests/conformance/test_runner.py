@@ -100,7 +100,6 @@ def test_a_wrong_call_has_status_2(opspec, flags):
     assert (result.status, "error:" in result.err) == (2, True)
 
 
-@pytest.mark.slow
 def test_a_failure_is_shrunk_and_can_be_rerun_repeated_and_pinned(scratch, opspec):
     scratch.edit_kernel("x[ids]", "x[ids.astype('uint8')]")
     result = opspec("conform", "--seed", 3, "--json", "report.json")
@@ -166,7 +165,6 @@ def limit(scratch, fields):
     )
 
 
-@pytest.mark.slow
 def test_a_known_limitation_is_run_and_excuses_only_what_it_matches(scratch, opspec):
     scratch.edit_kernel(RESULT, f"assert x.dtype != 'float32'\n    {RESULT}")
     limit(scratch, "dtype: float32, mode: eager, device: cpu, version: '>=2'")
@@ -197,7 +195,6 @@ def test_a_stale_limitation_fails_the_run(scratch, opspec, fields, message):
     assert f"limitations.yaml:3 {message}" in result.out
 
 
-@pytest.mark.slow
 def test_shards_merge_into_the_whole_run(scratch, opspec):
     opspec("conform", "--json", "whole.json")
     for number in (1, 2, 3):
@@ -221,7 +218,6 @@ def test_junit_holds_failures_and_versions(scratch, opspec):
     assert root.find(".//property[@name='numpy']") is not None
 
 
-@pytest.mark.slow
 def test_the_pytest_plugin_runs_the_same_cases(scratch, opspec):
     def pytest_says(*flags):
         return subprocess.run(
@@ -237,7 +233,6 @@ def test_the_pytest_plugin_runs_the_same_cases(scratch, opspec):
     assert "rerun: opspec conform --op pick" in pytest_says("-k", "numpy and eager", "-x")
 
 
-@pytest.mark.slow
 def test_mutate_lists_the_faults_that_the_suite_misses(scratch, opspec):
     assert "0 survived" in opspec("mutate").out
     scratch.edit_kernel(RESULT, f"if ids.size > 10**9:\n        return x[ids + 1]\n    {RESULT}")
@@ -257,7 +252,6 @@ def test_a_limitation_excuses_no_fault_of_the_reference(scratch, opspec):
     assert "AssertionError" in result.out
 
 
-@pytest.mark.slow
 def test_more_processes_give_the_same_report(scratch, opspec, monkeypatch):
     spec = (scratch.root / "specs/demo/pick.yaml").read_text()
     aliases = "".join(f"pick{number} = pick\n" for number in range(2))

@@ -13,7 +13,6 @@ def project(scratch, opspec):
     return scratch
 
 
-@pytest.mark.slow
 def test_a_size_that_is_never_drawn_gets_a_full_set_of_cases(project, opspec):
     project.edit_kernel("    return", "    assert len(x) == 70000\n    return")
     result = opspec("conform", "--where", "rows == 70000", "--json", "report.json")
@@ -35,7 +34,6 @@ def test_conditions_on_dtypes_attributes_and_values_all_hold(project, opspec):
     assert int(re.search(r"ok: (\d+) passed", result.out)[1]) > 300
 
 
-@pytest.mark.slow
 def test_a_failure_shrinks_within_the_condition_and_reruns(project, opspec):
     project.edit_kernel("x[ids]", "x[ids // 2]")
     first = opspec("conform", "--where", "rows % 50 == 7", "--json", "report.json")
@@ -45,7 +43,6 @@ def test_a_failure_shrinks_within_the_condition_and_reruns(project, opspec):
     assert again.status == 1 and failure["case"] in again.out
 
 
-@pytest.mark.slow
 def test_only_empty_calls_may_be_asked_for(project, opspec):
     assert opspec("conform", "--where", "rows == 0").status == 0
 

@@ -37,7 +37,6 @@ def test_the_generated_code_is_fresh(opspec: Opspec) -> None:
     assert result.status == 0, result.out + result.err
 
 
-@pytest.mark.slow
 def test_the_quick_profile_passes_on_numpy(opspec: Opspec, tmp_path: Path) -> None:
     report = tmp_path / "report.json"
     result = opspec("conform", "--backend", "numpy", "--json", report)
@@ -46,14 +45,7 @@ def test_the_quick_profile_passes_on_numpy(opspec: Opspec, tmp_path: Path) -> No
     assert {row["op"] for row in rows if row["passed"] and not row["known"]} == set(OPS)
 
 
-@pytest.mark.parametrize(
-    "op",
-    [
-        pytest.param(op, marks=[pytest.mark.slow] * (op not in ("dropout", "exp", "qr")))
-        for op in OPS
-    ],
-)
-@pytest.mark.slow
+@pytest.mark.parametrize("op", OPS)
 def test_generated_cases_alone_catch_a_faulty_version(
     opspec: Opspec, monkeypatch: pytest.MonkeyPatch, op: str
 ) -> None:

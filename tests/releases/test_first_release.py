@@ -1,6 +1,6 @@
 """`first/` is a project with its generated code, vectors and reports, as release 3f9f449 wrote them.
 
-Nothing in that folder may ever be regenerated or edited.
+`first_audit.json` is that release's audit. None of these files may ever be regenerated or edited.
 """
 
 import json
@@ -20,7 +20,6 @@ def project(tmp_path, monkeypatch):
     return copy
 
 
-@pytest.mark.slow
 def test_its_generated_code_conforms_on_every_backend_without_the_newer_modes(project, opspec):
     result = opspec("conform", "--json", "new.json")
     assert result.status == 0, result.out
@@ -61,3 +60,9 @@ def test_its_bindings_refuse_a_dtype_that_is_newer_than_they_are():
     with pytest.raises(errors.DTypeError, match="dtype-choice"), Call("one_hot") as call:
         call.attr("dtype", "float8_e5m2", "dtype")
     assert Call("quantize").dtype_attr("dtype", "float8_e5m2", "dtype") == "float8_e5m2"
+
+
+def test_its_audit_of_the_built_in_ops_builds_the_site(opspec, no_project):
+    result = opspec("docs", "--audit", Path(__file__).with_name("first_audit.json"))
+    assert result.status == 0, result.err
+    assert "differs" in (no_project / "build/site/porting/segment_sum.html").read_text()

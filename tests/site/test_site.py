@@ -1,6 +1,12 @@
 import html
 import json
+import os
 import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -76,7 +82,6 @@ def test_one_rule_changes_the_binding_the_cases_and_the_page(scratch, opspec):
     assert everything() == (True, True, True)
 
 
-@pytest.mark.slow
 def test_no_shard_and_no_old_report_makes_a_failing_op_look_well(scratch, opspec):
     opspec("generate"), opspec("conform", "--json", "old.json")
     scratch.edit_kernel("x[ids] *", "x[ids] * 2 *")
@@ -98,6 +103,25 @@ def test_no_page_of_the_users_is_dropped(scratch, opspec):
     assert "docs/guide/deep.md:3" in opspec("docs").err
     scratch.write("docs/porting.md", "# Mine\n")
     assert "rename the one in" in opspec("docs").err
+
+
+def test_sigterm_ends_sphinx_and_leaves_nothing(scratch, opspec, tmp_path):
+    opspec("generate")
+    (temp := tmp_path / "temp").mkdir()
+    # A Sphinx that says who it is, and never ends.
+    mock = "import os, pathlib, time\npathlib.Path('pid').symlink_to(str(os.getpid()))\ntime.sleep(600)"
+    scratch.write("mock/sphinx.py", mock)
+    paths = os.pathsep.join(filter(None, [str(scratch.root / "mock"), os.getenv("PYTHONPATH")]))
+    settings = os.environ | {"TMPDIR": str(temp), "PYTHONPATH": paths}
+    run = subprocess.Popen([sys.executable, "-m", "opspec", "docs"], env=settings)
+    while not Path("pid").is_symlink():
+        assert run.poll() is None
+        time.sleep(0.05)
+    run.terminate()
+    assert run.wait() == 128 + signal.SIGTERM
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(os.readlink("pid")), 0)
+    assert not list(temp.iterdir())
 
 
 def test_an_example_that_cannot_be_evaluated_is_located(scratch, opspec):

@@ -94,7 +94,9 @@ class RmsNorm(torch.autograd.Function):
     def backward(ctx, cotangent):
         fault, (rows, weights, factor) = ctx.fault, ctx.saved
         is_dense = 0 not in cotangent.stride() and not cotangent.is_contiguous()
-        given = row_major(cotangent) if fault == "ignores_cotangent_strides" and is_dense else cotangent
+        given = (
+            row_major(cotangent) if fault == "ignores_cotangent_strides" and is_dense else cotangent
+        )
         normed, scaled = rows * factor, wide(given) * weights
         dx = factor * (scaled - normed * (scaled * normed).mean(-1, keepdim=True))
         dscale = (wide(given) * normed).sum_to_size(weights.shape)
@@ -148,7 +150,9 @@ class CrossEntropy(torch.autograd.Function):
 
 declare(
     "cross_entropy",
-    lambda fault, logits, labels, ignore_index: CrossEntropy.apply(fault, logits, labels, ignore_index),
+    lambda fault, logits, labels, ignore_index: CrossEntropy.apply(
+        fault, logits, labels, ignore_index
+    ),
     {"reads_a_broadcast_cotangent_as_a_row": "gradient", "ignores_label_strides": "value"},
     where="dtype(labels) == int64",
 )

@@ -33,6 +33,15 @@ def _target(text: str) -> str:
     return text
 
 
+def _path(text: str) -> Path:
+    from opspec._base.files import local_path  # Help does not need it.
+
+    try:
+        return local_path(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _seconds(text: str) -> float:
     try:
         seconds = float(text)
@@ -105,8 +114,8 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_report_files(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write the report as JSON")
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="write the report as JUnit XML")
+    parser.add_argument("--json", type=_path, metavar="FILE", help="write the report as JSON")
+    parser.add_argument("--junit", type=_path, metavar="FILE", help="write the report as JUnit XML")
 
 
 def _command(parent: Any, name: str, handler: str, summary: str) -> argparse.ArgumentParser:
@@ -120,7 +129,7 @@ def _command(parent: Any, name: str, handler: str, summary: str) -> argparse.Arg
 def _add_spec_commands(commands: Any) -> None:
     init = _command(commands, "init", "authoring:init", "start a project with one working op")
     init.add_argument(
-        "folder", type=Path, nargs="?", default=Path(), metavar="DIR", help="where (here)"
+        "folder", type=_path, nargs="?", default=Path(), metavar="DIR", help="where (here)"
     )
     init.add_argument(
         "--package", metavar="NAME", help="the import name of its ops (from the project's name)"
@@ -194,12 +203,12 @@ def _add_suite_commands(commands: Any) -> None:
     )
     _add_report_files(conform)
     merge = _command(commands, "merge", "suite:merge", "join the JSON reports of a run's shards")
-    merge.add_argument("reports", type=Path, nargs="+", metavar="REPORT")
+    merge.add_argument("reports", type=_path, nargs="+", metavar="REPORT")
     _add_report_files(merge)
     limitations = _command(
         commands, "limitations", "suite:limitations", "draft a limitation for each failure"
     )
-    limitations.add_argument("report", type=Path, metavar="REPORT", help="from conform --json")
+    limitations.add_argument("report", type=_path, metavar="REPORT", help="from conform --json")
 
     mutate = _command(
         commands,
@@ -275,7 +284,7 @@ def _add_other_commands(commands: Any) -> None:
     _add_seed(audit)
     _add_timeout(audit)
     _add_backends(audit)
-    audit.add_argument("--json", type=Path, metavar="FILE", help="write the findings as JSON")
+    audit.add_argument("--json", type=_path, metavar="FILE", help="write the findings as JSON")
 
     tpu = _command(
         commands, "tpu", "tpu:tpu", "compile the ops with the TPU's compiler, without a TPU"
@@ -302,30 +311,30 @@ def _add_other_commands(commands: Any) -> None:
         help="one call of each op, or all its dtypes (full)",
     )
     tpu.add_argument(
-        "--json", type=Path, metavar="FILE", help="write every program's figures as JSON"
+        "--json", type=_path, metavar="FILE", help="write every program's figures as JSON"
     )
 
     docs = _command(commands, "docs", "site:docs", "build the documentation site")
     docs.add_argument(
         "--out",
-        type=Path,
+        type=_path,
         default=Path("build/site"),
         metavar="DIR",
         help="where to build it (build/site)",
     )
     docs.add_argument(
         "--report",
-        type=Path,
+        type=_path,
         action="append",
         default=[],
         metavar="FILE",
         help="a JSON report for the scoreboard; repeats",
     )
     docs.add_argument(
-        "--audit", type=Path, metavar="FILE", help="a JSON audit for the porting guide"
+        "--audit", type=_path, metavar="FILE", help="a JSON audit for the porting guide"
     )
     docs.add_argument(
-        "--tpu", type=Path, metavar="FILE", help="JSON from 'opspec tpu', for the scoreboard"
+        "--tpu", type=_path, metavar="FILE", help="JSON from 'opspec tpu', for the scoreboard"
     )
 
 

@@ -149,7 +149,7 @@ class Slopes:
         An infinite result of moderate inputs counts as a constant, unless the op is one such as `exp`,
         whose accuracy is in ULPs. Among inputs, only a -inf that masks something out of a finite
         result leaves a derivative to speak of."""
-        if self.expectation.unspecified:
+        if self.expectation.unspecified or not self.outputs:
             return False
         outputs = self._base[1]
         inputs = [

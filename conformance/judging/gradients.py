@@ -65,7 +65,6 @@ def stated_gradients_mismatch(slopes: Slopes) -> Mismatch | None:
         if (
             recorded is not None
             and array.size
-            and slopes.outputs
             and (mismatch := _by_slopes(slopes, source, recorded).mismatch)
         ):
             return Mismatch("gradient", f"by {name}, {mismatch.message}")

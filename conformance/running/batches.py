@@ -51,7 +51,9 @@ class Batches:
             except ReferenceFault as fault:
                 yield expectation.case, outcome_of(fault)
                 continue
-            joins = self._mode.joins and expectation.verdict.runs
+            joins = (
+                self._mode.joins and expectation.verdict.runs and call.request.mode is self._mode
+            )
             (by_signature.setdefault(expectation.case.signature, []) if joins else alone).append(
                 call
             )

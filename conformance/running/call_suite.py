@@ -26,7 +26,7 @@ from opspec.conformance.running import scripts
 from opspec.conformance.running.backend_process import BackendProcess
 from opspec.conformance.running.batches import Batches
 from opspec.conformance.running.planning import Planner
-from opspec.conformance.running.received import Received, received
+from opspec.conformance.running.received import Received, as_narrowed, received
 from opspec.conformance.running.requests import applies, request_for
 from opspec.conformance.running.suite import LimitationsOf, Suite
 
@@ -55,11 +55,9 @@ class CallSuite(Suite[Case]):
         make_inputs = self.reference.made_inputs if self.op.hints.inputs else None
         return Steering(where, self.selection.finite, make_inputs)
 
-    def is_asked_for(self, case: Case, narrows: bool = False) -> bool:
-        if not (self.selection.where or self.selection.finite):
-            return True
-        expectation = self.expect(case, narrows)
-        return self._steering.admits(expectation.arguments, expectation.verdict)
+    def is_asked_for(self, case: Case) -> bool:
+        steers = self.selection.where or self.selection.finite
+        return not steers or self._steering.admits(case.arguments, self.expect(case).verdict)
 
     def generate(self, profile: str) -> list[Case]:
         evaluator = self.reference.evaluator()
@@ -78,10 +76,10 @@ class CallSuite(Suite[Case]):
         return self._planner.plan(implementation, modes, limitations)
 
     def applies(self, case: Case, mode: Mode, implementation: Implementation) -> bool:
-        is_narrowed = mode.narrows and not case.dtypes.isdisjoint(dtypes.NARROWED)
-        if is_narrowed and not self.is_asked_for(case, narrows=True):
+        expectation = self.expect(case, mode.narrows)
+        if (given := as_narrowed(expectation)) is not case and not self.is_asked_for(given):
             return False  # The function would get dtypes that it does not admit.
-        return applies(self.expect(case, mode.narrows), mode, implementation)
+        return applies(expectation, mode, implementation)
 
     def received(self, case: Case, mode: Mode, implementation: Implementation) -> Received:
         return received(self.expect(case, mode.narrows), mode, implementation)

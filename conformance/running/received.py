@@ -12,6 +12,7 @@ from typing import NamedTuple
 from opspec._base import dtypes
 from opspec.backend import Mode
 from opspec.conformance import layouts
+from opspec.conformance.case import Case
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.reference import ReferenceFault
 from opspec.conformance.implementation import Implementation
@@ -26,6 +27,16 @@ class Received(NamedTuple):
 
 def received_dtypes(named: frozenset[str], mode: Mode) -> frozenset[str]:
     return frozenset(map(narrow_dtype, named)) if mode.narrows else named
+
+
+def as_narrowed(expectation: Expectation) -> Case:
+    """Return the case with its tensors as the mode holds them, which is itself if none is narrowed."""
+    case = expectation.case
+    if not expectation.narrows or case.dtypes.isdisjoint(dtypes.NARROWED):
+        return case
+    if as_narrowed not in case.memo:
+        case.memo[as_narrowed] = replace(case, arguments=expectation.arguments)
+    return case.memo[as_narrowed]
 
 
 def has_its_layout(expectation: Expectation, mode: Mode, implementation: Implementation) -> bool:
@@ -49,11 +60,7 @@ def received(expectation: Expectation, mode: Mode, implementation: Implementatio
     case = expectation.case
     if expectation.unfit:  # A binding gets such a call as it is, to refuse it.
         return Received(case.dtypes, case.value_kinds)
-    kinds = case.value_kinds
-    if mode.narrows and not case.dtypes.isdisjoint(dtypes.NARROWED):
-        if (key := "narrowed kinds") not in case.memo:
-            case.memo[key] = replace(case, arguments=expectation.arguments).value_kinds
-        kinds = case.memo[key]
+    kinds = as_narrowed(expectation).value_kinds
     if has_its_layout(expectation, mode, implementation):
         kinds |= layouts.kinds_of(case.layout)
     return Received(received_dtypes(case.dtypes, mode), kinds)

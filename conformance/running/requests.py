@@ -142,12 +142,27 @@ def _is_same(value: Any, default: Any) -> bool:
     return isinstance(value, int | float | str | None) and value == default
 
 
+def _without_gradient(mode: Mode, implementation: Implementation) -> Mode:
+    """Return the backend's first mode that treats a call as `mode` does, but takes no derivative."""
+    return next(
+        (
+            other
+            for other in implementation.backend.modes
+            if not other.gradient
+            and (other.value_rules, other.narrows) == (mode.value_rules, mode.narrows)
+        ),
+        mode,
+    )
+
+
 def request_for(
     expectation: Expectation,
     mode: Mode,
     implementation: Implementation,
     earlier: Mapping[str, Earlier] | None = None,
 ) -> Request:
+    if mode.gradient and not Slopes.of(expectation).outputs:  # Such as one that is complex.
+        mode = _without_gradient(mode, implementation)
     request = call_request(expectation.case, mode, implementation, earlier, bool(expectation.unfit))
     if mode.symbolic:
         request = _with_symbols(request, expectation)

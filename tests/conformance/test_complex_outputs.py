@@ -35,9 +35,10 @@ def test_its_gradient_is_unchecked(scratch, opspec, with_real):
     for backend, kernel in KERNELS.items():
         scratch.write(f"PACKAGE/kernels/{backend}/demo.py", kernel + result)
     opspec("generate")
-    result = opspec("conform", "--mode=eager", "--mode=grad", "--json", "report.json")
+    modes = [f"--mode={mode}" for mode in ("eager", "grad", "second-grad")]
+    result = opspec("conform", *modes, "--json", "report.json")
     assert result.status == 0, result.out
-    rows = [row for row in read_json(scratch.root / "report.json").rows if row.mode == "grad"]
-    assert len(rows) == 2
+    rows = [row for row in read_json(scratch.root / "report.json").rows if "grad" in row.mode]
+    assert len(rows) == 4
     for row in rows:
         assert not row.passed and "complex output" in " ".join(row.unchecked)

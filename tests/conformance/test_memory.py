@@ -58,7 +58,8 @@ def test_a_far_view_has_strides_that_fit_in_32_bits_and_offsets_that_do_not(rows
 def test_a_store_beside_an_allocation_shows_in_every_dtype(dtype, index, place):
     memory = NumPyMemory()
     array = memory.guarded(np.empty(3, dtype), is_initialized=False)
-    assert dtype not in dtypes.FLOATING or np.isnan(array).all()
+    with np.errstate(invalid="ignore"):
+        assert dtype not in dtypes.FLOATING or np.isnan(array).all()
     start = array.ctypes.data - array.base.ctypes.data - array.itemsize
     np.ndarray(5, dtype, array.base, start)[index] = 0
     assert memory.overruns() == [f"{place} of an array that it allocated, {dtype}[3]"]

@@ -212,7 +212,8 @@ def script(request: Request, ready: Ready) -> str:
             ready.adapter,  # It takes over allocations, which the function's module must find so.
             f"memory = adapter.memory(poison={request.poison})\n",
             f"import {imports.pop()}",
-            *filter(None, [definitions, mode.gradient and inspect.getsource(floating)]),
+            *([definitions] if definitions else ()),
+            *([inspect.getsource(floating)] if mode.gradient else ()),
             *_listed("tensors", _in_memory(request)),
             f"run = {_prepared(request, call) if definitions else f'lambda *t: {call}'}",
             *(_between_others("run", _in_memory(aside)) if aside else ()),

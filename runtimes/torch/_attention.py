@@ -1,7 +1,7 @@
 """Attention by PyTorch's fused kernels, and by blocks of queries for the derivatives that they lack.
 
 They have no second derivative, no forward mode and no rule for `vmap`. Tensors here are
-`[batch, heads, length, dim]`, with a head of keys for each head of queries.
+`[batch, heads, length, dim]`, with a head of keys for each head of queries. A scale of None is `dim ** -0.5`.
 """
 
 from __future__ import annotations
@@ -13,10 +13,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.backends import cuda
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from opspec.runtimes.common.transformer import QUERY_BLOCK, keys_in_reach, within_reach
-from opspec.runtimes.torch._products import precise
+from opspec.runtimes.torch._products import precise, rounds_operands
 from opspec.runtimes.torch._tracing import is_plain, is_recording
 
 
@@ -45,8 +46,12 @@ class Sight:
         return mask[:, None, rows, near] if seen is None else mask[:, None, rows, near] & seen
 
 
-def probabilities(query: Tensor, key: Tensor, seen: Tensor | None) -> Tensor:
-    scores = query @ key.mT
+def _factor(query: Tensor, scale: float | None) -> Any:
+    return query.shape[-1] ** -0.5 if scale is None else scale
+
+
+def probabilities(query: Tensor, key: Tensor, seen: Tensor | None, scale: float | None) -> Tensor:
+    scores = query @ key.mT * _factor(query, scale)
     if seen is None:
         return scores.softmax(-1)
     is_blind = ~seen.any(-1, keepdim=True)
@@ -54,12 +59,12 @@ def probabilities(query: Tensor, key: Tensor, seen: Tensor | None) -> Tensor:
 
 
 def _by_block(
-    query: Tensor, key: Tensor, mask: Tensor | None, sight: Sight
+    query: Tensor, key: Tensor, mask: Tensor | None, sight: Sight, scale: float | None
 ) -> Iterator[tuple[Any, Any, Tensor]]:
     """Yield the index of each block's queries and of its keys, and its probabilities."""
     for rows, near in sight.blocks(query.shape[2], key.shape[2]):
         seen = sight.seen(rows, near, mask, query.device)
-        found = probabilities(query[:, :, rows], key[:, :, near], seen)
+        found = probabilities(query[:, :, rows], key[:, :, near], seen, scale)
         yield (..., rows, slice(None)), (..., near, slice(None)), found
 
 
@@ -69,43 +74,57 @@ def _through_softmax(found: Tensor, change: Tensor) -> Tensor:
 
 
 def _gradients(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, sight: Sight, cotangent: Tensor
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    sight: Sight,
+    scale: float | None,
+    cotangent: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     by_query, by_key, by_value = [], torch.zeros_like(key), torch.zeros_like(value)
-    for rows, near, found in _by_block(query, key, mask, sight):
+    for rows, near, found in _by_block(query, key, mask, sight, scale):
         by_scores = _through_softmax(found, cotangent[rows] @ value[near].mT)
         around = (0, 0, near[1].start, key.shape[2] - near[1].stop)
         by_query.append(by_scores @ key[near])
         by_key = by_key + pad(by_scores.mT @ query[rows], around)
         by_value = by_value + pad(found.mT @ cotangent[rows], around)
-    return torch.cat(by_query, 2), by_key, by_value
+    factor = _factor(query, scale)
+    return torch.cat(by_query, 2) * factor, by_key * factor, by_value
 
 
 class _InBlocks(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(query: Tensor, key: Tensor, value: Tensor, mask: Any, sight: Sight) -> Tensor:
-        blocks = _by_block(query, key, mask, sight)
+    def forward(
+        query: Tensor, key: Tensor, value: Tensor, mask: Any, sight: Sight, scale: float | None
+    ) -> Tensor:
+        blocks = _by_block(query, key, mask, sight, scale)
         return torch.cat([found @ value[near] for _, near, found in blocks], 2)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        *tensors, ctx.sight = inputs
+        *tensors, ctx.sight, ctx.scale = inputs
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> Any:
         query, key, value, mask = ctx.saved_tensors
-        return *_gradients(query, key, value, mask, ctx.sight, cotangent), None, None
+        return (
+            *_gradients(query, key, value, mask, ctx.sight, ctx.scale, cotangent),
+            None,
+            None,
+            None,
+        )
 
     @staticmethod
     def jvp(ctx: Any, of_query: Tensor, of_key: Tensor, of_value: Tensor, *_: Any) -> Tensor:
         query, key, value, mask = ctx.saved_tensors
-        tangents = []
-        for rows, near, found in _by_block(query, key, mask, ctx.sight):
-            of_scores = of_query[rows] @ key[near].mT + query[rows] @ of_key[near].mT
+        tangents, factor = [], _factor(query, ctx.scale)
+        for rows, near, found in _by_block(query, key, mask, ctx.sight, ctx.scale):
+            of_scores = (of_query[rows] @ key[near].mT + query[rows] @ of_key[near].mT) * factor
             tangents.append(
                 _through_softmax(found, of_scores) @ value[near] + found @ of_value[near]
             )
@@ -117,21 +136,29 @@ class _WithSecondDerivative(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, output: Tensor, *inputs: Any) -> Tensor:
-        *tensors, ctx.sight = inputs
+        *tensors, ctx.sight, ctx.scale = inputs
         ctx.save_for_backward(*tensors)
         return output.clone()
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> Any:
         if not torch.is_grad_enabled():
-            return cotangent, None, None, None, None, None
+            return cotangent, None, None, None, None, None, None
         query, key, value, mask = ctx.saved_tensors
-        return None, *_gradients(query, key, value, mask, ctx.sight, cotangent), None, None
+        return (
+            None,
+            *_gradients(query, key, value, mask, ctx.sight, ctx.scale, cotangent),
+            None,
+            None,
+            None,
+        )
 
 
-def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Any, sight: Sight) -> Tensor:
+def _fused(
+    query: Tensor, key: Tensor, value: Tensor, mask: Any, sight: Sight, scale: float | None
+) -> Tensor:
     if mask is None and sight.window is None:
-        return scaled_dot_product_attention(query, key, value, is_causal=sight.causal, scale=1.0)
+        return scaled_dot_product_attention(query, key, value, is_causal=sight.causal, scale=scale)
     outputs = []
     for rows, near in sight.blocks(query.shape[2], key.shape[2]):
         seen = sight.seen(rows, near, mask, query.device)
@@ -139,23 +166,58 @@ def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Any, sight: Sight) -
         # Not every device's kernel gives zeros for a query that sees no key.
         is_blind = ~seen.any(-1, keepdim=True)
         parts = query[:, :, rows], key[:, :, near], value[:, :, near]
-        found = scaled_dot_product_attention(*parts, seen | is_blind, scale=1.0)
+        found = scaled_dot_product_attention(*parts, seen | is_blind, scale=scale)
         outputs.append(torch.where(is_blind, 0, found))
     return torch.cat(outputs, 2)
 
 
+def _has_fused_kernel(*tensors: Tensor) -> bool:
+    if tensors[0].is_cuda:
+        return cuda.can_use_efficient_attention(cuda.SDPAParams(*tensors, None, 0.0, False, False))
+    # This switch is for the CPU's kernel too.
+    return cuda.flash_sdp_enabled() and all(x.is_cpu and x.stride(-1) == 1 for x in tensors)
+
+
+def _needs_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
+    return (
+        not all(is_plain(x) for x in (query, key, value, mask) if x is not None)
+        or 0 in (*query.shape, *key.shape)
+        # Without a fused kernel PyTorch scales queries and keys first, and they gain digits to lose.
+        or (rounds_operands(query) and not _has_fused_kernel(query, key, value))
+    )
+
+
+def _split(scale: float) -> tuple[float, float]:
+    """Return a factor that rounds no query, and the rest of the scale, which lies in [1, 2).
+
+    A fused kernel scales the -inf of a key that is not seen, so its scale must be positive.
+    """
+    if scale == 0:
+        return 0.0, 1.0
+    rest = 2 * abs(math.frexp(scale)[0])
+    return scale / rest, rest
+
+
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, sight: Sight, scale: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    sight: Sight,
+    scale: float | None,
 ) -> Tensor:
     """Take and give `[batch, length, heads, dim]`."""
     dtype, group = query.dtype, query.shape[2] // key.shape[2]
-    query = precise(query).transpose(1, 2) * scale
+    query = precise(query).transpose(1, 2)
+    if scale is not None:
+        factor, scale = _split(scale)
+        query = query * factor
     key, value = (
         precise(x).transpose(1, 2)[:, :, None].expand(-1, -1, group, -1, -1).flatten(1, 2)
         for x in (key, value)
     )
-    inputs = query, key, value, mask, sight
-    if not all(is_plain(x) for x in inputs[:4] if x is not None) or 0 in (*query.shape, *key.shape):
+    inputs = query, key, value, mask, sight, scale
+    if _needs_blocks(query, key, value, mask):
         output = _InBlocks.apply(*inputs)
     elif (output := _fused(*inputs)).requires_grad and not is_recording():
         output = _WithSecondDerivative.apply(output, *inputs)

@@ -95,8 +95,7 @@ def attention(
     window: int | None,
     scale: float | None,
 ) -> Tensor:
-    factor = query.shape[-1] ** -0.5 if scale is None else scale
-    return attend(query, key, value, mask, Sight(causal, window), factor)
+    return attend(query, key, value, mask, Sight(causal, window), scale)
 
 
 def paged_attention(
@@ -109,7 +108,7 @@ def paged_attention(
     length_in_range: Tensor | None,
     page_in_range: Tensor | None,
 ) -> Tensor:
-    pages, page_size, kv_heads, dim = key_pages.shape
+    pages, page_size, kv_heads, _ = key_pages.shape
     seen = torch.arange(page_table.shape[1] * page_size, device=query.device) < lengths[:, None]
     key, value = (
         or_zero(precise(x.detach()[page_table.clamp(0, pages - 1)].flatten(1, 2)), seen).transpose(
@@ -118,7 +117,7 @@ def paged_attention(
         for x in (key_pages, value_pages)
     )
     rows = precise(query.detach()).unflatten(1, (kv_heads, query.shape[1] // kv_heads))
-    found = probabilities(rows * (dim**-0.5 if scale is None else scale), key, seen[:, None, None])
+    found = probabilities(rows, key, seen[:, None, None], scale)
     output = _or_nan((found @ value).flatten(1, 2), length_in_range)
     return _or_nan(output, None if page_in_range is None else page_in_range.all(1)).to(query.dtype)
 

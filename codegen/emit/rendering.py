@@ -49,6 +49,7 @@ def _target(backend: Backend) -> Target:
         variables=backend.variables,
         is_host=backend.numpy_tensors,
         shards=any(mode.sharded for mode in backend.modes),
+        differentiates=any(mode.gradient for mode in backend.modes),
     )
 
 

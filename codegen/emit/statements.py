@@ -78,7 +78,13 @@ class Writer:
         lines = self._run() if self._target.computes else self._shapes()
         if self._op.data_dependent and self._target.computes and not self._op.effects:
             lines.insert(0, f"_call.data_decides({string(', '.join(self._op.data_dependent))})")
-        return Statement(lines, self._expr)
+        return Statement(self._differentiable_inputs() + lines, self._expr)
+
+    def _differentiable_inputs(self) -> list[str]:
+        if not (self._op.gradient and self._target.differentiates):
+            return []
+        inputs = [f"{name}={name}" for name in self._op.gradient]
+        return wrapped_call("_call.differentiable_by", inputs, _BODY_DEPTH)
 
     def _bind(self, step: Bind) -> list[str]:
         value = self._expr.source(step.value)

@@ -19,5 +19,6 @@ class Target:
     install: str = ""
     variables: bool = False
     shards: bool = False
+    differentiates: bool = False
     #: Its tensors are NumPy arrays, so it never traces and has no device to keep inputs from.
     is_host: bool = False

@@ -157,6 +157,7 @@ def embedding_lookup(
                 DTypeError, "norm-needs-floats",
                 "max_norm needs a floating table, but params has dtype {}", T,
             )
+        _call.differentiable_by(params=params)
         return _call.run(
             _kernels.embedding_lookup, params, ids, partition_strategy, max_norm, max_unique_ids,
             id_in_range=id_in_range,
@@ -376,6 +377,7 @@ def embedding_lookup_ragged(
                 _ok, InvalidArgumentError, "splits-end-at-count",
                 "row_splits ends at {}, but there are {} ids", _row_splits_values[-1:], count,
             )
+        _call.differentiable_by(params=params, weights=weights)
         return _call.run(
             _kernels.embedding_lookup_ragged, params, ids, row_splits, weights, combiner,
             max_sequence_length, max_unique_ids, id_in_range=id_in_range,
@@ -507,6 +509,7 @@ def embedding_lookup_unique(
                 _ok, OutOfRangeError, "id-in-range", "ids{at} = {} is not in [0, {})", _ids_values,
                 rows,
             )
+        _call.differentiable_by(params=params)
         return _call.run(
             _kernels.embedding_lookup_unique, params, ids, partition_strategy, max_unique_ids,
             id_in_range=id_in_range,

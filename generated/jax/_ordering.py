@@ -160,6 +160,7 @@ def top_k(input: TensorLike, k: Size = 1, name: str | None = None) -> TopKResult
                 InvalidArgumentError, "enough-values",
                 "k is {}, but the last axis has only {} values", k, length,
             )
+        _call.differentiable_by(input=input)
         _result = _call.run(_kernels.top_k, input, k)
         return TopKResult(_result[0], _result[1])
 

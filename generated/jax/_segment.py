@@ -94,6 +94,7 @@ def bincount(
                 _ok, OutOfRangeError, "value-in-range", "arr{at} = {} is not in [0, {})",
                 _arr_values, size,
             )
+        _call.differentiable_by(weights=weights)
         return _call.run(_kernels.bincount, arr, size, weights, value_in_range=value_in_range)
 
 
@@ -182,6 +183,7 @@ def segment_max(
                 "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
+        _call.differentiable_by(data=data)
         return _call.run(
             _kernels.segment_max, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
@@ -268,6 +270,7 @@ def segment_mean(
                 "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
+        _call.differentiable_by(data=data)
         return _call.run(
             _kernels.segment_mean, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
@@ -358,6 +361,7 @@ def segment_min(
                 "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
+        _call.differentiable_by(data=data)
         return _call.run(
             _kernels.segment_min, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
@@ -445,6 +449,7 @@ def segment_sum(
                 "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
+        _call.differentiable_by(data=data)
         return _call.run(
             _kernels.segment_sum, data, segment_ids, num_segments, id_in_range=id_in_range,
         )

@@ -226,6 +226,7 @@ def attention(
                 "the {} heads of query are not a multiple of the {} heads of the keys", heads,
                 kv_heads,
             )
+        _call.differentiable_by(query=query, key=key, value=value)
         return _call.run(_kernels.attention, query, key, value, mask, causal, window, scale)
 
 
@@ -314,6 +315,7 @@ def cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        _call.differentiable_by(logits=logits)
         return _call.run(
             _kernels.cross_entropy, logits, labels, ignore_index, label_in_range=label_in_range,
         )
@@ -392,6 +394,7 @@ def dequantize(
                 "the {} values along the last axis cannot be shared evenly by {} scales", width,
                 blocks,
             )
+        _call.differentiable_by(scales=scales)
         return _call.run(_kernels.dequantize, values, scales, dtype)
 
 
@@ -432,6 +435,7 @@ def gelu(x: TensorLike, approximate: bool = False, name: str | None = None) -> T
         x = _call.tensor("x", x, _dtypes.FLOATING)
         _call.check_dtype("x", x, _dtypes.FLOATING)
         approximate = _call.attr("approximate", approximate, "bool")
+        _call.differentiable_by(x=x)
         return _call.run(_kernels.gelu, x, approximate)
 
 
@@ -534,6 +538,7 @@ def layer_norm(
                 "bias has shape {}, but must match [features] with features = {}", _bias_shape,
                 features,
             )
+        _call.differentiable_by(x=x, scale=scale, bias=bias)
         return _call.run(_kernels.layer_norm, x, scale, bias, epsilon)
 
 
@@ -645,6 +650,7 @@ def linear_cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        _call.differentiable_by(x=x, weight=weight)
         return _call.run(
             _kernels.linear_cross_entropy, x, weight, labels, ignore_index,
             label_in_range=label_in_range,
@@ -727,6 +733,7 @@ def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
                 ShapeError, "batches-broadcast",
                 "the batch dimensions {} of a do not broadcast with {} of b", a_batch, b_batch,
             )
+        _call.differentiable_by(a=a, b=b)
         return _call.run(_kernels.matmul, a, b)
 
 
@@ -1125,6 +1132,7 @@ def ragged_dot(
                 _ok, InvalidArgumentError, "sizes-add-up",
                 "group_sizes add up to {}, but lhs has {} rows", _call.sum(_group_sizes_values), m,
             )
+        _call.differentiable_by(lhs=lhs, rhs=rhs)
         return _call.run(
             _kernels.ragged_dot, lhs, rhs, group_sizes, size_in_range=size_in_range,
             sizes_add_up=sizes_add_up,
@@ -1210,6 +1218,7 @@ def rms_norm(
                 "scale has shape {}, but must match [features] with features = {}", _scale_shape,
                 features,
             )
+        _call.differentiable_by(x=x, scale=scale)
         return _call.run(_kernels.rms_norm, x, scale, epsilon)
 
 
@@ -1338,6 +1347,7 @@ def rope(
                 "cos and sin have {} tables, but must have 1 or one for each of {} sequences",
                 tables, batch,
             )
+        _call.differentiable_by(x=x, cos=cos, sin=sin)
         return _call.run(_kernels.rope, x, cos, sin, interleaved)
 
 
@@ -1382,6 +1392,7 @@ def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
                 InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
                 -len(_x_shape), len(_x_shape) - 1,
             )
+        _call.differentiable_by(x=x)
         return _call.run(_kernels.softmax, x, axis)
 
 
@@ -1438,4 +1449,5 @@ def swiglu(gate: TensorLike, up: TensorLike, name: str | None = None) -> Tensor:
                 ShapeError, "up-dim-dims",
                 "up has shape {}, but must match [dims...] with dims = {}", _up_shape, dims,
             )
+        _call.differentiable_by(gate=gate, up=up)
         return _call.run(_kernels.swiglu, gate, up)

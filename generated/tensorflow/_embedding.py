@@ -158,6 +158,7 @@ def embedding_lookup(
                 DTypeError, "norm-needs-floats",
                 "max_norm needs a floating table, but params has dtype {}", T,
             )
+        _call.differentiable_by(params=params)
         _result = _call.run(
             _kernels.embedding_lookup, params, ids, partition_strategy, max_norm, max_unique_ids,
             id_in_range=id_in_range,
@@ -378,6 +379,7 @@ def embedding_lookup_ragged(
                 _ok, InvalidArgumentError, "splits-end-at-count",
                 "row_splits ends at {}, but there are {} ids", _row_splits_values[-1:], count,
             )
+        _call.differentiable_by(params=params, weights=weights)
         _result = _call.run(
             _kernels.embedding_lookup_ragged, params, ids, row_splits, weights, combiner,
             max_sequence_length, max_unique_ids, id_in_range=id_in_range,
@@ -511,6 +513,7 @@ def embedding_lookup_unique(
                 _ok, OutOfRangeError, "id-in-range", "ids{at} = {} is not in [0, {})", _ids_values,
                 rows,
             )
+        _call.differentiable_by(params=params)
         _result = _call.run(
             _kernels.embedding_lookup_unique, params, ids, partition_strategy, max_unique_ids,
             id_in_range=id_in_range,

@@ -128,6 +128,7 @@ def gather(
                 _ok, OutOfRangeError, "index-in-range", "indices{at} = {} is not in [0, {})",
                 _indices_values, rows,
             )
+        _call.differentiable_by(params=params)
         _result = _call.run(
             _kernels.gather, params, indices, gather_axis, batch_rank,
             index_in_range=index_in_range,
@@ -228,6 +229,7 @@ def gather_nd(
                 _ok, OutOfRangeError, "index-in-range",
                 "indices{at} = {} is outside the indexed dimensions {}", _indices_values, indexed,
             )
+        _call.differentiable_by(params=params)
         _result = _call.run(
             _kernels.gather_nd, params, indices, batch_dims, index_in_range=index_in_range,
         )
@@ -416,6 +418,7 @@ def resource_gather(
                 _ok, OutOfRangeError, "index-in-range", "indices{at} = {} is not in [0, {})",
                 _indices_values, rows,
             )
+        _call.differentiable_by(resource=resource)
         _result = _call.run(
             _kernels.resource_gather, resource, indices, batch_dims, index_in_range=index_in_range,
         )
@@ -532,6 +535,7 @@ def scatter_nd_add(
                 _ok, OutOfRangeError, "index-in-range",
                 "indices{at} = {} is outside the indexed dimensions {}", _indices_values, indexed,
             )
+        _call.differentiable_by(tensor=tensor, updates=updates)
         _result = _call.run(
             _kernels.scatter_nd_add, tensor, indices, updates, index_in_range=index_in_range,
         )
@@ -648,6 +652,7 @@ def scatter_nd_update(
                 _ok, OutOfRangeError, "index-in-range",
                 "indices{at} = {} is outside the indexed dimensions {}", _indices_values, indexed,
             )
+        _call.differentiable_by(tensor=tensor, updates=updates)
         _result = _call.run(
             _kernels.scatter_nd_update, tensor, indices, updates, index_in_range=index_in_range,
         )

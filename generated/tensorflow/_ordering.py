@@ -170,6 +170,7 @@ def top_k(input: TensorLike, k: Size = 1, name: str | None = None) -> TopKResult
                 _ok, InvalidArgumentError, "enough-values",
                 "k is {}, but the last axis has only {} values", k, length,
             )
+        _call.differentiable_by(input=input)
         _result = _call.run(_kernels.top_k, input, k)
         return TopKResult(
             _call.shaped(_result[0], batch + (k,)), _call.shaped(_result[1], batch + (k,)),

@@ -94,6 +94,7 @@ def bincount(
                 _ok, OutOfRangeError, "value-in-range", "arr{at} = {} is not in [0, {})",
                 _arr_values, size,
             )
+        _call.differentiable_by(weights=weights)
         _result = _call.run(_kernels.bincount, arr, size, weights, value_in_range=value_in_range)
         return _call.shaped(_result, (size,))
 
@@ -184,6 +185,7 @@ def segment_max(
                 "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
+        _call.differentiable_by(data=data)
         _result = _call.run(
             _kernels.segment_max, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
@@ -272,6 +274,7 @@ def segment_mean(
                 "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
+        _call.differentiable_by(data=data)
         _result = _call.run(
             _kernels.segment_mean, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
@@ -364,6 +367,7 @@ def segment_min(
                 "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
+        _call.differentiable_by(data=data)
         _result = _call.run(
             _kernels.segment_min, data, segment_ids, num_segments, id_in_range=id_in_range,
         )
@@ -453,6 +457,7 @@ def segment_sum(
                 "segment_ids{at} = {} is not below num_segments, {}", _segment_ids_values,
                 num_segments,
             )
+        _call.differentiable_by(data=data)
         _result = _call.run(
             _kernels.segment_sum, data, segment_ids, num_segments, id_in_range=id_in_range,
         )

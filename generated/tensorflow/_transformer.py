@@ -235,6 +235,7 @@ def attention(
                 "the {} heads of query are not a multiple of the {} heads of the keys", heads,
                 kv_heads,
             )
+        _call.differentiable_by(query=query, key=key, value=value)
         _result = _call.run(_kernels.attention, query, key, value, mask, causal, window, scale)
         return _call.shaped(_result, (batch, q_len, heads, dim))
 
@@ -325,6 +326,7 @@ def cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        _call.differentiable_by(logits=logits)
         _result = _call.run(
             _kernels.cross_entropy, logits, labels, ignore_index, label_in_range=label_in_range,
         )
@@ -406,6 +408,7 @@ def dequantize(
                 "the {} values along the last axis cannot be shared evenly by {} scales", width,
                 blocks,
             )
+        _call.differentiable_by(scales=scales)
         _result = _call.run(_kernels.dequantize, values, scales, dtype)
         return _call.shaped(_result, batch + (width,))
 
@@ -449,6 +452,7 @@ def gelu(x: TensorLike, approximate: bool = False, name: str | None = None) -> T
         approximate = _call.attr("approximate", approximate, "bool")
         _x_shape = _call.shape(x)
         dims = _x_shape
+        _call.differentiable_by(x=x)
         _result = _call.run(_kernels.gelu, x, approximate)
         return _call.shaped(_result, dims)
 
@@ -556,6 +560,7 @@ def layer_norm(
                 features,
             )
         features = _call.refine(features, _bias_shape[0])
+        _call.differentiable_by(x=x, scale=scale, bias=bias)
         _result = _call.run(_kernels.layer_norm, x, scale, bias, epsilon)
         return _call.shaped(_result, batch + (features,))
 
@@ -669,6 +674,7 @@ def linear_cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        _call.differentiable_by(x=x, weight=weight)
         _result = _call.run(
             _kernels.linear_cross_entropy, x, weight, labels, ignore_index,
             label_in_range=label_in_range,
@@ -756,6 +762,7 @@ def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
                 "the batch dimensions {} of a do not broadcast with {} of b", a_batch, b_batch,
             )
         batch = _call.broadcast(a_batch, b_batch)
+        _call.differentiable_by(a=a, b=b)
         _result = _call.run(_kernels.matmul, a, b)
         return _call.shaped(_result, batch + (rows, columns))
 
@@ -1172,6 +1179,7 @@ def ragged_dot(
                 _ok, InvalidArgumentError, "sizes-add-up",
                 "group_sizes add up to {}, but lhs has {} rows", _call.sum(_group_sizes_values), m,
             )
+        _call.differentiable_by(lhs=lhs, rhs=rhs)
         _result = _call.run(
             _kernels.ragged_dot, lhs, rhs, group_sizes, size_in_range=size_in_range,
             sizes_add_up=sizes_add_up,
@@ -1261,6 +1269,7 @@ def rms_norm(
                 features,
             )
         features = _call.refine(features, _scale_shape[0])
+        _call.differentiable_by(x=x, scale=scale)
         _result = _call.run(_kernels.rms_norm, x, scale, epsilon)
         return _call.shaped(_result, batch + (features,))
 
@@ -1396,6 +1405,7 @@ def rope(
                 "cos and sin have {} tables, but must have 1 or one for each of {} sequences",
                 tables, batch,
             )
+        _call.differentiable_by(x=x, cos=cos, sin=sin)
         _result = _call.run(_kernels.rope, x, cos, sin, interleaved)
         return _call.shaped(_result, (batch, length, heads, dim))
 
@@ -1442,6 +1452,7 @@ def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
                 -len(_x_shape), len(_x_shape) - 1,
             )
         dims = _x_shape
+        _call.differentiable_by(x=x)
         _result = _call.run(_kernels.softmax, x, axis)
         return _call.shaped(_result, dims)
 
@@ -1501,5 +1512,6 @@ def swiglu(gate: TensorLike, up: TensorLike, name: str | None = None) -> Tensor:
                 "up has shape {}, but must match [dims...] with dims = {}", _up_shape, dims,
             )
         dims = _call.refine(dims, _up_shape)
+        _call.differentiable_by(gate=gate, up=up)
         _result = _call.run(_kernels.swiglu, gate, up)
         return _call.shaped(_result, dims)

@@ -416,6 +416,7 @@ def ctc_loss(
                 _ok, InvalidArgumentError, "label-not-blank", "labels{at} = {} is the blank",
                 _labels_values,
             )
+        _call.differentiable_by(logits=logits)
         return _call.run(
             _kernels.ctc_loss, labels, logits, label_length, logit_length, logits_time_major, blank,
             logit_length_in_range=logit_length_in_range,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from types import MappingProxyType
 from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
 import numpy as np
@@ -41,6 +42,8 @@ class BaseCall(RuleFunctions):
     on_host = False
     #: A binding of the first release checks a dtype attribute against no more dtypes than it knew.
     _knows_newer_dtypes = False
+    #: By name, the inputs that the op is differentiable by. Older bindings do not say.
+    _differentiable: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, op: str, name: str | None = None) -> None:
         self.op = op
@@ -133,6 +136,10 @@ class BaseCall(RuleFunctions):
 
     def keep_on_host(self) -> None:
         self.on_host = True
+
+    def differentiable_by(self, /, **inputs: Any) -> None:
+        """Note the inputs whose derivatives the kernel must keep, for a `run` that can tell."""
+        self._differentiable = inputs
 
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: Any, variable: bool = False
@@ -357,6 +364,13 @@ class BaseCall(RuleFunctions):
                 names,
             )
         return value
+
+    def lost_gradient(self, name: str) -> errors.OpError:
+        message = (
+            "the spec has a gradient by {0}, but the kernel's result is detached from it; compute the "
+            "result with differentiable ops, give the kernel a backward pass, or take {0} out of `gradient`"
+        )
+        return self.error(errors.FailedPreconditionError, "keeps-gradient", message, name)
 
     def refuse_tracing(self, instead: str) -> None:
         if self.is_tracing():

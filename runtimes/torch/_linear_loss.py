@@ -5,6 +5,7 @@ Each function takes `x`, `weight` and `labels`, in which -1 stands for a label t
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from opspec.runtimes.common.transformer import token_block
+from opspec.runtimes.torch._autocast import without_autocast
 from opspec.runtimes.torch._tracing import is_plain, is_recording
 
 
@@ -63,11 +65,20 @@ def _gradients(
     return torch.cat(by_rows), by_weight
 
 
+def _operator(name: str, function: Callable[..., Any]) -> Any:
+    """A graph calls its operators under whatever autocast its own caller has."""
+
+    @functools.wraps(function)
+    def run(x: Tensor, *others: Tensor) -> Any:
+        with without_autocast(x.device.type):
+            return function(x, *others)
+
+    return torch.library.custom_op(name, run, mutates_args=())
+
+
 # A graph holds each as one operator. Traced, the backward pass would keep the forward one's logits.
-_loss_operator = torch.library.custom_op("opspec::linear_cross_entropy", _loss, mutates_args=())
-_gradients_operator = torch.library.custom_op(
-    "opspec::linear_cross_entropy_gradients", _gradients, mutates_args=()
-)
+_loss_operator = _operator("opspec::linear_cross_entropy", _loss)
+_gradients_operator = _operator("opspec::linear_cross_entropy_gradients", _gradients)
 _loss_operator.register_fake(lambda x, *_: x.new_empty(x.shape[0]))
 _gradients_operator.register_fake(lambda x, w, *_: (x.new_empty(x.shape), w.new_empty(w.shape)))
 

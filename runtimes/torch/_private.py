@@ -19,6 +19,20 @@ def has_fake_mode() -> bool:
     return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
 
 
+def next_node_number() -> int:
+    """Return the number that this thread will give its next node of the autograd graph."""
+    return torch.autograd._get_sequence_nr()
+
+
+def node_number(node: Any) -> int:
+    return node._sequence_nr()
+
+
+def running_node() -> Any:
+    """Return the node that the autograd engine is running on this thread, or None."""
+    return torch._C._current_autograd_node()
+
+
 def map_tensors(function: Callable[[Any], Any], nest: Any) -> Any:
     return torch.utils._pytree.tree_map_only(torch.Tensor, function, nest)
 

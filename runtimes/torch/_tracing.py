@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -31,6 +31,13 @@ def readable(tensor: torch.Tensor) -> torch.Tensor | None:
     is_foreign = type(inner).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     is_captured = inner.is_cuda and torch.cuda.is_current_stream_capturing()
     return None if is_batched or is_foreign or is_captured or inner.is_meta else inner
+
+
+def layers(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
+    """Yield a tensor, and what each of the wrappers of `torch.func` holds. Each has its own graph."""
+    yield tensor
+    while (inner := torch.func.debug_unwrap(tensor, recurse=False)) is not tensor:
+        yield (tensor := inner)
 
 
 def is_plain(tensor: torch.Tensor) -> bool:

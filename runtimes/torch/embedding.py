@@ -98,7 +98,11 @@ def embedding_lookup_ragged(
 ) -> Tensor:
     row_splits = row_splits.long()
     if max_sequence_length != 0:
-        return _sequences(params, ids, row_splits, max_sequence_length, id_in_range)
+        found = _sequences(params, ids, row_splits, max_sequence_length, id_in_range)
+        if weights is None or not may_be_differentiated(weights):
+            return found
+        # The weights have no effect, so their gradient is zeros, and not None.
+        return torch.where(found.new_ones((), dtype=torch.bool), found, weights[:0].sum())
     weights = None if weights is None else widened(weights)
     is_bag = id_in_range is None and _fits_embedding_bag(params, ids, row_splits, weights)
     if is_bag:

@@ -17,7 +17,9 @@ from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import dtype_name
 from opspec.runtimes.torch import _alignments, _linear_loss  # noqa: F401  For saved programs.
 from opspec.runtimes.torch._arrays import from_numpy, name_of, to_numpy
-from opspec.runtimes.torch._private import name_for_saving, outside_transforms
+from opspec.runtimes.torch._autocast import keep_out_of_backward, without_autocast
+from opspec.runtimes.torch._detaching import is_detached
+from opspec.runtimes.torch._private import name_for_saving, next_node_number, outside_transforms
 from opspec.runtimes.torch._sparse import SparseTable, sparse_tables
 from opspec.runtimes.torch._traced import Traced
 from opspec.runtimes.torch._tracing import compilable, is_recording, readable
@@ -45,6 +47,14 @@ def _guarded(value: Any) -> Any:
             else tuple(map(_guarded, value))
         )
     return _GUARDED[type(value)](value) if type(value) in _GUARDED else value
+
+
+def _tensors_in(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in _tensors_in(item)]
+    return []
 
 
 class Call(BaseCall):
@@ -168,12 +178,21 @@ class Call(BaseCall):
 
     def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         kind = self._device.type if self._device else "cpu"
-        with ExitStack() as stack:
-            # The spec decides the dtypes.
-            if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
-                stack.enter_context(torch.autocast(kind, enabled=False))
+        first_node = next_node_number()
+        with without_autocast(kind), ExitStack() as stack:
             if self.name is not None and not is_recording():
                 stack.enter_context(torch.profiler.record_function(self.name))
             if self._sparse:
                 stack.callback(sparse_tables.reset, sparse_tables.set(self._sparse))
-            return kernel(*(args if self.on_host else self._placed(args)), **kwargs)
+            result = kernel(*(args if self.on_host else self._placed(args)), **kwargs)
+        results = _tensors_in(result)
+        keep_out_of_backward(kind, first_node, results)
+        self._refuse_detached(args, results)
+        return result
+
+    def _refuse_detached(self, args: Any, results: list[torch.Tensor]) -> None:
+        for name, value in self._differentiable.items():
+            is_lost = any(is_detached(source, results) for source in _tensors_in(value))
+            # Beside an empty tensor a right kernel may return a constant.
+            if is_lost and all(tensor.numel() for tensor in (*_tensors_in(args), *results)):
+                raise self.lost_gradient(name)

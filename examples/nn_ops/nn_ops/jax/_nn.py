@@ -65,6 +65,7 @@ def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
         _x_dtype = _call.dtype(x)
         _y_dtype = _call.dtype(y)
         promoted = _call.result_type((_x_dtype, _y_dtype))
+        _call.differentiable_by(x=x, y=y)
         return _call.run(_kernels.add, x, y, promoted)
 
 
@@ -151,6 +152,7 @@ def concat(values: Sequence[TensorLike], axis: int = 0, name: str | None = None)
                     "values[{}] has shape {}, but must match [before..., length, after...] with "
                     "after = {}", i, _values_shape[i], after,
                 )
+        _call.differentiable_by(values=values)
         return _call.run(_concat_kernel, values, axis)
 
 
@@ -251,6 +253,7 @@ def conv1d(
                 "a filter must have from 1 to {} taps, the padded width, not {}", padded_width,
                 taps,
             )
+        _call.differentiable_by(x=x, filters=filters)
         return _call.run(_kernels.conv1d, x, filters, stride, padding)
 
 
@@ -328,6 +331,7 @@ def exp(x: TensorLike, name: str | None = None) -> Tensor:
     with Call("exp", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
         _call.check_dtype("x", x, _dtypes.FLOATING)
+        _call.differentiable_by(x=x)
         return _call.run(_kernels.exp, x)
 
 
@@ -454,6 +458,7 @@ def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> T
             raise _call.error(
                 InvalidArgumentError, "axes-differ", "the axes {} name one axis twice", axes,
             )
+        _call.differentiable_by(x=x)
         return _call.run(_kernels.reduce_sum, x, summed)
 
 
@@ -494,6 +499,7 @@ def transpose(x: TensorLike, perm: Sequence[int], name: str | None = None) -> Te
                 InvalidArgumentError, "is-permutation",
                 "perm must name each of the {} axes once, but is {}", len(_x_shape), perm,
             )
+        _call.differentiable_by(x=x)
         return _call.run(_transpose_kernel, x, perm)
 
 
@@ -562,4 +568,5 @@ def where(condition: TensorLike, x: TensorLike, y: TensorLike, name: str | None 
                 "condition of shape {} does not broadcast with values of shape {}", condition_dims,
                 value_dims,
             )
+        _call.differentiable_by(x=x, y=y)
         return _call.run(_kernels.where, condition, x, y)

@@ -67,6 +67,7 @@ def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
         _x_dtype = _call.dtype(x)
         _y_dtype = _call.dtype(y)
         promoted = _call.result_type((_x_dtype, _y_dtype))
+        _call.differentiable_by(x=x, y=y)
         _result = _call.run(_kernels.add, x, y, promoted)
         return _call.shaped(_result, dims)
 
@@ -156,6 +157,7 @@ def concat(values: Sequence[TensorLike], axis: int = 0, name: str | None = None)
                     "values[{}] has shape {}, but must match [before..., length, after...] with "
                     "after = {}", i, _values_shape[i], after,
                 )
+        _call.differentiable_by(values=values)
         _result = _call.run(_concat_kernel, values, axis)
         return _call.shaped(_result, before + (_call.sum(length),) + after)
 
@@ -261,6 +263,7 @@ def conv1d(
                 taps,
             )
         windows = (padded_width - taps) // stride + 1
+        _call.differentiable_by(x=x, filters=filters)
         _result = _call.run(_kernels.conv1d, x, filters, stride, padding)
         return _call.shaped(_result, (batch, windows, features))
 
@@ -344,6 +347,7 @@ def exp(x: TensorLike, name: str | None = None) -> Tensor:
         _call.check_dtype("x", x, _dtypes.FLOATING)
         _x_shape = _call.shape(x)
         dims = _x_shape
+        _call.differentiable_by(x=x)
         _result = _call.run(_kernels.exp, x)
         return _call.shaped(_result, dims)
 
@@ -480,6 +484,7 @@ def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> T
             raise _call.error(
                 InvalidArgumentError, "axes-differ", "the axes {} name one axis twice", axes,
             )
+        _call.differentiable_by(x=x)
         _result = _call.run(_kernels.reduce_sum, x, summed)
         return _call.shaped(_result, kept)
 
@@ -523,6 +528,7 @@ def transpose(x: TensorLike, perm: Sequence[int], name: str | None = None) -> Te
                 "perm must name each of the {} axes once, but is {}", len(_x_shape), perm,
             )
         reordered = tuple(dims[axis] for axis in perm)
+        _call.differentiable_by(x=x)
         _result = _call.run(_kernels.transpose, x, perm)
         return _call.shaped(_result, reordered)
 
@@ -594,5 +600,6 @@ def where(condition: TensorLike, x: TensorLike, y: TensorLike, name: str | None 
                 value_dims,
             )
         dims = _call.broadcast(condition_dims, value_dims)
+        _call.differentiable_by(x=x, y=y)
         _result = _call.run(_kernels.where, condition, x, y)
         return _call.shaped(_result, dims)

@@ -58,16 +58,6 @@ def rope(x: Array, cos: Array, sin: Array, interleaved: bool, pairs: int) -> Arr
     return y
 
 
-def _attend(query: Array, key: Array, value: Array, seen: Array, scale: float | None) -> Array:
-    heads, dim = query.shape[2:]
-    key, value = (np.repeat(x, heads // x.shape[2], 2) for x in (key, value))
-    scores = np.einsum("bqhd,bkhd->bhqk", query, key, optimize=True)
-    scores = np.where(seen[:, None], scores * (dim**-0.5 if scale is None else scale), -np.inf)
-    sees_any = seen[:, None].any(-1, keepdims=True)
-    probabilities = np.where(sees_any, softmax(np.where(sees_any, scores, 0), -1), 0)
-    return np.einsum("bhqk,bkhd->bqhd", may_round(probabilities), value, optimize=True)
-
-
 def attention(
     query: Array,
     key: Array,
@@ -79,16 +69,14 @@ def attention(
 ) -> Array:
     i, j = np.indices((1, query.shape[1], key.shape[1]))[1:]
     seen = ((j <= i) | (not causal)) & (window is None or abs(i - j) <= window)
-    return _attend(query, key, value, seen if mask is None else seen & mask, scale)
-
-
-def _cached(page_table: Array, lengths: Array, page_size: int) -> tuple[Array, Array]:
-    """Return each token's row in the cache, and whether it is seen."""
-    tokens = np.arange(page_table.shape[1] * page_size)
-    seen = tokens < lengths[:, None]
-    return np.where(
-        seen, page_table[:, tokens // page_size] * page_size + tokens % page_size, 0
-    ), seen
+    seen = (seen if mask is None else seen & mask)[:, None]
+    heads, dim = query.shape[2:]
+    key, value = (np.repeat(x, heads // x.shape[2], 2) for x in (key, value))
+    scores = np.einsum("bqhd,bkhd->bhqk", query, key, optimize=True)
+    scores = np.where(seen, scores * (dim**-0.5 if scale is None else scale), -np.inf)
+    sees_any = seen.any(-1, keepdims=True)
+    probabilities = np.where(sees_any, softmax(np.where(sees_any, scores, 0), -1), 0)
+    return np.einsum("bhqk,bkhd->bqhd", may_round(probabilities), value, optimize=True)
 
 
 def paged_attention(
@@ -101,14 +89,19 @@ def paged_attention(
     length_in_range: Array,
     page_in_range: Array,
 ) -> Array:
+    heads, (page_size, kv_heads, dim) = query.shape[1], key_pages.shape[1:]
     valid = length_in_range & page_in_range.all(1)
-    rows, seen = _cached(page_table, np.where(valid, lengths, 0), key_pages.shape[1])
-    key, value = (
-        np.where(seen[..., None, None], pages.reshape(-1, *pages.shape[2:])[rows], 0)
-        for pages in (key_pages, value_pages)
-    )
-    output = _attend(query[:, None], key, value, seen[:, None], scale)[:, 0]
-    return np.where(valid[:, None, None], output, np.nan)
+    output = np.zeros(query.shape)
+    output[~valid] = np.nan
+    # Sequences of one length go together, so nothing past a length is read.
+    for length in np.unique(lengths[valid & (lengths > 0)]):
+        alike, tokens = valid & (lengths == length), np.arange(length)
+        places = page_table[alike][:, tokens // page_size], tokens % page_size
+        key, value = key_pages[places].swapaxes(1, 2), value_pages[places].swapaxes(1, 2)
+        groups = query[alike].reshape(len(key), kv_heads, heads // kv_heads, dim)
+        scores = groups @ key.swapaxes(2, 3) * (dim**-0.5 if scale is None else scale)
+        output[alike] = (may_round(softmax(scores, -1)) @ value).reshape(len(key), heads, dim)
+    return output
 
 
 def finite_where_seen(
@@ -116,7 +109,9 @@ def finite_where_seen(
 ) -> dict[str, Array]:
     """Make the seen tokens finite. If any token was not, fill all the rest with such numbers."""
     pages, page_size = key_pages.shape[:2]
-    rows, seen = _cached(page_table.clip(0, pages - 1).astype(int), lengths, page_size)
+    tokens = np.arange(page_table.shape[1] * page_size)
+    owners = page_table.clip(0, pages - 1).astype(int)[:, tokens // page_size]
+    rows, seen = owners * page_size + tokens % page_size, tokens < lengths[:, None]
     is_seen = np.isin(np.arange(pages * page_size), rows[seen]).reshape(pages, page_size, 1, 1)
     return {
         name: np.where(is_seen, np.where(np.isfinite(cache), cache, 1), rng.choice(odd))

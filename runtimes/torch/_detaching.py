@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from opspec.runtimes.torch._private import in_forward_mode
 from opspec.runtimes.torch._tracing import layers
 
 
@@ -17,7 +18,7 @@ def _requires_grad(tensor: Tensor) -> bool:
 
 def _has_tangent(tensor: Tensor) -> bool:
     # What `vmap` wraps a tensor in hides an axis, and cannot be asked.
-    return any(
+    return in_forward_mode() and any(
         forward_ad.unpack_dual(layer).tangent is not None
         for layer in layers(tensor)
         if torch.func.debug_unwrap(layer, recurse=False).ndim == layer.ndim
@@ -25,13 +26,13 @@ def _has_tangent(tensor: Tensor) -> bool:
 
 
 def _loses(has: Callable[[Tensor], bool], source: Tensor, results: Sequence[Tensor]) -> bool:
+    if not has(source) or any(map(has, results)):
+        return False
+    can_have = any(each.is_floating_point() or each.is_complex() for each in results)
     # Under `torch.func`, an outer level may be recording nothing. Then a copy loses as much.
-    return has(source) and not any(map(has, results)) and has(source.clone())
+    return can_have and has(source.clone())
 
 
 def is_detached(source: Tensor, results: Sequence[Tensor]) -> bool:
     """Say whether `source` is being differentiated in a direction in which no floating result is."""
-    inexact = [each for each in results if each.is_floating_point() or each.is_complex()]
-    return bool(inexact) and (
-        _loses(_requires_grad, source, inexact) or _loses(_has_tangent, source, inexact)
-    )
+    return _loses(_requires_grad, source, results) or _loses(_has_tangent, source, results)

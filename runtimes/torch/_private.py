@@ -33,6 +33,11 @@ def running_node() -> Any:
     return torch._C._current_autograd_node()
 
 
+def in_forward_mode() -> bool:
+    """Say whether any tensor may have a tangent, which is quicker than asking each."""
+    return torch.autograd.forward_ad._current_level >= 0
+
+
 def map_tensors(function: Callable[[Any], Any], nest: Any) -> Any:
     return torch.utils._pytree.tree_map_only(torch.Tensor, function, nest)
 

@@ -17,7 +17,7 @@ from torch.backends import cuda
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from opspec.runtimes.common.transformer import QUERY_BLOCK, keys_in_reach, within_reach
-from opspec.runtimes.torch._products import precise, rounds_operands
+from opspec.runtimes.torch._products import cuts_operands, precise, rounded_if_cut, rounds_operands
 from opspec.runtimes.torch._tracing import is_plain, is_recording
 
 
@@ -101,7 +101,7 @@ class _InBlocks(torch.autograd.Function):
         query: Tensor, key: Tensor, value: Tensor, mask: Any, sight: Sight, scale: float | None
     ) -> Tensor:
         blocks = _by_block(query, key, mask, sight, scale)
-        return torch.cat([found @ value[near] for _, near, found in blocks], 2)
+        return torch.cat([rounded_if_cut(found) @ value[near] for _, near, found in blocks], 2)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -171,19 +171,23 @@ def _fused(
     return torch.cat(outputs, 2)
 
 
-def _has_fused_kernel(*tensors: Tensor) -> bool:
+def _has_accurate_kernel(*tensors: Tensor) -> bool:
+    """Say whether PyTorch's attention keeps its accuracy while products round their operands.
+
+    Without a fused kernel it scales the queries and keys first, which gives them digits to lose.
+    """
     if tensors[0].is_cuda:
         return cuda.can_use_efficient_attention(cuda.SDPAParams(*tensors, None, 0.0, False, False))
     # This switch is for the CPU's kernel too.
-    return cuda.flash_sdp_enabled() and all(x.is_cpu and x.stride(-1) == 1 for x in tensors)
+    is_fused = cuda.flash_sdp_enabled() and all(x.is_cpu and x.stride(-1) == 1 for x in tensors)
+    return is_fused and not cuts_operands(tensors[0])
 
 
 def _needs_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
     return (
         not all(is_plain(x) for x in (query, key, value, mask) if x is not None)
         or 0 in (*query.shape, *key.shape)
-        # Without a fused kernel PyTorch scales queries and keys first, and they gain digits to lose.
-        or (rounds_operands(query) and not _has_fused_kernel(query, key, value))
+        or (rounds_operands(query) and not _has_accurate_kernel(query, key, value))
     )
 
 

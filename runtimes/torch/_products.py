@@ -14,12 +14,20 @@ from torch import Tensor
 
 from opspec.runtimes.torch._dtypes import widened
 
-#: A CPU without instructions for bfloat16 ignores the setting for it.
-_CPU_HAS_BFLOAT16 = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+_CPU = torch.cpu.get_capabilities()
+#: A CPU ignores the setting for a format that it has no instructions for.
+_CPU_HAS = {
+    "bf16": any(has for name, has in _CPU.items() if "bf16" in name),
+    "tf32": _CPU.get("amx_fp16", False),
+}
 
 
 def _setting(x: Tensor) -> str:
     return (torch.backends.cuda if x.is_cuda else torch.backends.mkldnn).matmul.fp32_precision
+
+
+def _multiplies_in(format: str, x: Tensor) -> bool:
+    return _setting(x) == format and (not x.is_cpu or _CPU_HAS[format])
 
 
 def rounds_operands(x: Tensor) -> bool:
@@ -27,10 +35,22 @@ def rounds_operands(x: Tensor) -> bool:
     return x.dtype == torch.float32 and _setting(x) not in ("none", "ieee")
 
 
+def cuts_operands(x: Tensor) -> bool:
+    """Say whether a product may cut this tensor off to TF32, which errs twice as much as rounding."""
+    return x.dtype == torch.float32 and _multiplies_in("tf32", x)
+
+
+def rounded_if_cut(x: Tensor) -> Tensor:
+    """Return finite numbers rounded to the nearest TF32 if a product may cut them. The derivative is 1."""
+    if not cuts_operands(x):
+        return x
+    fixed = x.detach()
+    nearest = ((fixed.view(torch.int32) + 2**12) & -(2**13)).view(torch.float32)
+    return x + (nearest - fixed)
+
+
 def precise(x: Tensor) -> Tensor:
     """Return a tensor in a dtype whose products keep all its digits."""
-    if x.dtype == torch.float16:  # It has as many as TF32.
-        loses_digits = x.is_cpu and _CPU_HAS_BFLOAT16 and _setting(x) == "bf16"
-    else:
-        loses_digits = rounds_operands(x)
+    # A float16 has as many as TF32, and more than bfloat16.
+    loses_digits = rounds_operands(x) or (x.dtype == torch.float16 and _multiplies_in("bf16", x))
     return x.double() if loses_digits else widened(x)

@@ -13,7 +13,7 @@ from opspec.runtimes.torch._arrays import name_of
 from opspec.runtimes.torch._attention import Sight, attend, probabilities
 from opspec.runtimes.torch._dtypes import accumulator, widened
 from opspec.runtimes.torch._linear_loss import linear_loss
-from opspec.runtimes.torch._products import precise
+from opspec.runtimes.torch._products import precise, rounded_if_cut
 from opspec.runtimes.torch._rows import along_rows, or_zero
 from opspec.runtimes.torch._tracing import is_eager, is_recording, readable
 
@@ -118,7 +118,7 @@ def paged_attention(
     )
     rows = precise(query.detach()).unflatten(1, (kv_heads, query.shape[1] // kv_heads))
     found = probabilities(rows, key, seen[:, None, None], scale)
-    output = _or_nan((found @ value).flatten(1, 2), length_in_range)
+    output = _or_nan((rounded_if_cut(found) @ value).flatten(1, 2), length_in_range)
     return _or_nan(output, None if page_in_range is None else page_in_range.all(1)).to(query.dtype)
 
 

@@ -160,14 +160,14 @@ def allowing(setting):
 class RoundingProducts(TorchDispatchMode):
     """Notes each result's dtype. Rounds the operands of float32 products, as a device may."""
 
-    def __init__(self, dtype=torch.float32):
+    def __init__(self, rounded=lambda x: x):
         super().__init__()
-        self.dtype, self.made = dtype, set()
+        self.rounded, self.made = rounded, set()
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         is_product = function.overloadpacket.__name__ in ("mm", "bmm", "addmm", "addmm_")
         if is_product and args[0].dtype == torch.float32:
-            args = *args[:-2], *(x.to(self.dtype).float() for x in args[-2:])
+            args = *args[:-2], *map(self.rounded, args[-2:])
         result = function(*args, **(kwargs or {}))
         self.made.add(getattr(result, "dtype", None))
         return result
@@ -177,7 +177,7 @@ class RoundingProducts(TorchDispatchMode):
 @pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_half_precision_is_computed_in_float32_under_any_setting(op, setting, dtype, monkeypatch):
-    monkeypatch.setattr(_products, "_CPU_HAS_BFLOAT16", dtype == torch.bfloat16)
+    monkeypatch.setitem(_products._CPU_HAS, "bf16", dtype == torch.bfloat16)
     with allowing(setting), RoundingProducts() as products:
         step(EVERY[op][0], inputs_of(op, dtype))
     assert torch.float32 in products.made and torch.float64 not in products.made
@@ -186,17 +186,32 @@ def test_half_precision_is_computed_in_float32_under_any_setting(op, setting, dt
 @pytest.mark.parametrize("op", BUILT_IN)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32], ids=str)
 def test_a_device_that_rounds_to_bfloat16_costs_no_input_a_digit(op, dtype, monkeypatch):
-    monkeypatch.setattr(_products, "_CPU_HAS_BFLOAT16", True)
+    monkeypatch.setitem(_products._CPU_HAS, "bf16", True)
     function, inputs = EVERY[op][0], [x.detach() for x in inputs_of(op, dtype)]
     if "attention" in op:  # Large scores show an error in a query.
         inputs[0] = inputs[0] * 8
-    with allowing("medium"), RoundingProducts(torch.bfloat16):
+    with allowing("medium"), RoundingProducts(lambda x: x.bfloat16().float()):
         found = function(*inputs)
     # One rounding of the result, and one of the probabilities that weight the last input.
     unit = torch.finfo(dtype).eps / 2
     spare = unit * inputs[-1].abs().max().item() if "attention" in op else 1e-5
     exact = function(*(x.double() for x in inputs))
     torch.testing.assert_close(found.double(), exact, rtol=unit, atol=spare)
+
+
+@pytest.mark.parametrize("op", ["attention", "attention in a window", "paged_attention"])
+def test_a_device_that_cuts_off_to_tf32_finds_nothing_to_cut(op, monkeypatch):
+    monkeypatch.setitem(_products._CPU_HAS, "tf32", True)
+    function, inputs, cut = EVERY[op][0], inputs_of(op, torch.float16), []
+
+    def noting(x):
+        cut.append(bool((x.view(torch.int32) % 2**13).any()))
+        return x
+
+    wanted = function(*inputs)
+    with allowing("high"), RoundingProducts(noting):
+        torch.testing.assert_close(function(*inputs), wanted, rtol=2**-10, atol=2**-9)
+    assert cut and not any(cut)
 
 
 @pytest.mark.parametrize("scale", [0.0, 1e-60, -1.5, 0.3])

@@ -65,7 +65,7 @@ CONSTRUCTORS = {
 BINDINGS_CALL = """
     binding over_ragged in_graphs result_class untraced
     tensor tensors nested attr dtype dtype_attr shape values keep_on_host leave_meshes_to_kernel
-    check_dtype error holds enforce enforce_shape known refuse_tracing data_decides
+    check_dtype error holds enforce enforce_shape known refuse_tracing data_decides differentiable_by
     abs all any between both broadcast broadcastable choose either fits isfinite leaves max maximum
     min minimum narrow position prod refine result_type sorted same sum vector widen
     run

@@ -88,6 +88,12 @@ def may_differentiate() -> bool:
     return recording is None or recording() or not tf.executing_eagerly()
 
 
+def is_watched(tensors: list[Any]) -> bool:
+    """Say whether a tape or a forward accumulator is known to follow one of these tensors."""
+    kinds = find("tensorflow.python.ops.gradients_util:PossibleTapeGradientTypes")
+    return kinds is not None and bool(kinds(tensors))
+
+
 def can_record() -> bool:
     """Say whether `unrecorded` and `record` work, and warn if they do not."""
     needed = (f"{_RECORD}:{name}" for name in ("stop_recording", "record_operation"))

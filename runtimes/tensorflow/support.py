@@ -21,8 +21,10 @@ from opspec.runtimes.tensorflow._private import (
     EagerTensor,
     held_by,
     host_view,
+    is_watched,
     keep_autograph_out,
     known_sizes,
+    may_differentiate,
     parts_of,
     under_xla,
 )
@@ -71,6 +73,17 @@ def _for_kernel(value: Any, sizes_checked: bool) -> Any:
         return value
     is_open = not value.shape.is_fully_defined()
     return tf.identity(with_sizes_apart(value) if sizes_checked and is_open else value)
+
+
+def _tensors_in(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in _tensors_in(item)]
+    return [value] if isinstance(value, tf.Tensor) or _reads_in_place(value) else []
+
+
+def _as_taped(tensor: Any) -> Any:
+    """A tape knows a variable by its handle."""
+    return tensor.handle if isinstance(tensor, tf.Variable) else tensor
 
 
 class Call(BaseCall):
@@ -270,7 +283,21 @@ class Call(BaseCall):
             given = values_of_tables(given)
         if self._graph is not None:
             given = _for_kernel(given, self._checks_open_sizes)
-        return kernel(*given, **kwargs)
+        result = kernel(*given, **kwargs)
+        if self._differentiable and may_differentiate():
+            self._refuse_detached(args, _tensors_in(result))
+        return result
+
+    def _refuse_detached(self, args: Any, results: list[Any]) -> None:
+        inexact = [each for each in results if each.dtype.is_floating or each.dtype.is_complex]
+        if not inexact or is_watched(list(map(_as_taped, inexact))):
+            return
+        # Beside an empty tensor a right kernel may return a constant.
+        if any(each.shape.num_elements() == 0 for each in (*_tensors_in(args), *results)):
+            return
+        for name, value in self._differentiable.items():
+            if is_watched(list(map(_as_taped, _tensors_in(value)))):
+                raise self.lost_gradient(name)
 
     def open_size(self) -> Any:
         return Symbolic(None)

@@ -167,6 +167,8 @@ class Accuracy:
     property: str | None = None
     #: Whether NaN and either infinity may stand for one another.
     any_nonfinite: bool = False
+    #: The calls in which the output is exact, whatever its kind.
+    exact_if: Formula | None = None
 
 
 @dataclass(frozen=True)

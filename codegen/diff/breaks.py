@@ -146,6 +146,16 @@ def _outputs(old: Op, new: Op, comparable: bool) -> Iterator[str]:
         yield from (
             f"the output {was.name} {change}" for change in _accuracy(was.accuracy, now.accuracy)
         )
+        if comparable and was.accuracy.exact_if and not _stays_exact(old, was, new, now):
+            yield f"the output {was.name} may no longer be exact if {was.accuracy.exact_if.source}"
+
+
+def _stays_exact(old: Op, was: Output, new: Op, now: Output) -> bool:
+    before, after = was.accuracy.exact_if, now.accuracy.exact_if
+    if not (before and after):
+        return now.accuracy.kind == "exact"
+    meant = Meanings(old, old).of(before.expr, was.loop)
+    return meant.digest == Meanings(new, old).of(after.expr, now.loop).digest
 
 
 def _accuracy(before: Accuracy, after: Accuracy) -> Iterator[str]:

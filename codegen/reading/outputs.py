@@ -17,6 +17,7 @@ from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.formulas import (
     FormulaReader,
     of_type,
+    static_condition,
 )
 from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar
 
@@ -40,6 +41,11 @@ def read_output(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> O
         )
     if read.choice(found.get("nonfinite"), "nonfinite", spec_keys.NONFINITE, "same") == "any":
         accuracy = replace(accuracy, any_nonfinite=True)
+    if "exact_if" in found:
+        if accuracy.kind not in ("derived", "ulps", "sum"):
+            read.note(found["exact_if"], "'exact_if' goes with derived, ulps or terms")
+        exact_if = read.formula(found["exact_if"], scope, static_condition)
+        accuracy = replace(accuracy, exact_if=exact_if)
     dtype = read.formula(found.get("dtype"), scope, of_type(DTYPE))
     shape = _shape_expression(pattern) if pattern else None
     return Output(

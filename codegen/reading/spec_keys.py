@@ -120,6 +120,7 @@ OUTPUT = Keys(
         "dtype": "an expression for the dtype",
         "shape": "a shape pattern",
         "accuracy": "exact, rounded, derived, opaque, {ulps: ...}, {property: ...}, or {terms: ...} for a sum",
+        "exact_if": "a condition on the call, under which the output is exact",
         "nonfinite": "same (the default), or any if NaN and either infinity may stand for one another",
         "kind": "tensor (the default), nested for tuples of tensors, or bool for a Python bool",
         "for": "'i in list', for a list of tensors",

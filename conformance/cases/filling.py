@@ -72,6 +72,9 @@ class Filler:
         self._exact = all(
             o.accuracy.kind in ("exact", "rounded", "opaque")
             or (
+                o.accuracy.exact_if and not o.loop and self._verdict.value(o.accuracy.exact_if.expr)
+            )
+            or (
                 o.accuracy.terms
                 and not o.loop
                 and self._verdict.value(o.accuracy.terms.expr) is None

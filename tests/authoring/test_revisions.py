@@ -110,6 +110,25 @@ def test_a_break_fails_until_the_version_goes_up(committed, opspec, edits, messa
 
 
 @pytest.mark.parametrize(
+    ("accuracy", "is_break"),
+    [
+        ("derived", True),
+        ("derived, exact_if: scale == 2", True),
+        ("{ulps: 2}, exact_if: 1 == scale", False),
+        ("exact", False),
+    ],
+)
+def test_an_output_must_stay_exact_where_it_was(committed, opspec, accuracy, is_break):
+    before = "accuracy: derived, exact_if: scale == 1"
+    committed.edit_spec("accuracy: rounded", before)
+    git("commit", "-am", "Make it exact without a scale")
+    committed.edit_spec(before, f"accuracy: {accuracy}")
+    result = opspec("diff", "HEAD")
+    assert result.status == is_break
+    assert ("y may no longer be exact if scale == 1" in result.out) == is_break
+
+
+@pytest.mark.parametrize(
     "edits",
     [
         (),

@@ -78,7 +78,10 @@ def output_entry(output: Output) -> Entry:
 
 def accuracy(output: Output) -> str:
     any_kind = " Where it is not finite, it may be NaN or either infinity."
-    return _promise(output) + any_kind * output.accuracy.any_nonfinite
+    promise = _promise(output) + any_kind * output.accuracy.any_nonfinite
+    if exact_if := output.accuracy.exact_if:
+        return f"exact if {markdown.code(exact_if.source)}. Otherwise {promise}"
+    return promise
 
 
 def _promise(output: Output) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -143,23 +143,35 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "
     setattr(Bounded, f"__i{_name}__", _in_place(_name))
 
 
-def plain(array: Array) -> Array:
-    """Return a tensor as a derived reference gets it: floats as float64, and integers as int64."""
+def needs_uint64(arrays: Iterable[Array]) -> bool:
+    """Say whether some integer is too large for int64."""
+    most = np.iinfo(np.int64).max
+    return any(array.dtype == np.uint64 and array.max(initial=0) > most for array in arrays)
+
+
+def plain(array: Array, keeps_uint64: bool = False) -> Array:
+    """Return a tensor as a derived reference gets it: floats as float64, and integers as int64.
+
+    A uint64 tensor stays one if int64 cannot hold it. Then the call's others must too, with
+    `keeps_uint64`, since NumPy mixes the two dtypes in float64.
+    """
     if array.dtype == object:
         array = np.array(array.tolist()).reshape(array.shape)
     dtype = dtype_of(array)
     if dtype in dtypes.FLOATING:
         return cast(array, "float64")
-    if dtype in dtypes.INTEGER and array.max(initial=0) <= np.iinfo(np.int64).max:
+    if dtype == "uint64" and (keeps_uint64 or needs_uint64([array])):
+        return array
+    if dtype in dtypes.INTEGER:
         return array.astype(np.int64)
-    if array.dtype.kind not in "bu":
+    if dtype != "bool":
         raise Unsupported(f"values of dtype {array.dtype}")
     return array
 
 
-def from_input(array: Array) -> Bounded:
+def from_input(array: Array, keeps_uint64: bool = False) -> Bounded:
     """Return an input, which is exact but for subnormals, which a processor may read as zero."""
-    value = plain(array)
+    value = plain(array, keeps_uint64)
     if value.dtype.kind != "f":
         return Bounded.fresh(value, value, value)
     format = format_of(dtypes.accumulator(dtype_of(array)))
@@ -170,6 +182,8 @@ def from_input(array: Array) -> Bounded:
 
 def _converted(value: Array, low: Array, high: Array, units: int) -> Bounded:
     """Return numbers as a kernel holds them. Those that its formats hold are exact."""
+    if not (low.any() or high.any()):
+        return Bounded.fresh(value, low, high)
     precision, size = current().precision, np.maximum(np.abs(low), np.abs(high))
     format = precision.storage if precision.stores_steps else precision.working
     unit = max(format.unit, float(float_limits("float32").eps) / 2)

@@ -133,6 +133,8 @@ def _pairs(a: Bounded, b: Bounded) -> list[tuple[Array, Array]]:
 
 
 def _to_integers(x: Bounded, dtype: str) -> Bounded:
+    if x.dtype == dtype and x.dtype.itemsize == 8 and np.array_equal(*x.ends):
+        return Bounded.fresh(x.value, *x.ends)
     least, most = integer_limits(dtype)
     value = x.value.astype(dtype)
     low, high = np.trunc(x.low), np.trunc(x.high)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opspec.conformance.bounds import intervals
-from opspec.conformance.bounds.array import Bounded, as_float, from_input, lifted
+from opspec.conformance.bounds.array import Bounded, as_float, from_input, lifted, needs_uint64
 from opspec.conformance.bounds.precision import Precision, Run, running, untaped
 from opspec.conformance.bounds.tape import Tape, passed_on
 from opspec.conformance.tensors import Array
@@ -26,22 +26,53 @@ TERMS_OF_AN_EXACT_SUM = 8
 class Span:
     """For each element of a tensor, the exact value and the ends of what is right before rounding.
 
-    The ends are float64. Between -inf and inf, NaN is right too.
+    The ends are float64. Between -inf and inf, NaN is right too. For a complex tensor all three are
+    complex, and each part has its own ends.
     """
 
     value: Array
     low: Array
     high: Array
 
+    @classmethod
+    def of_parts(cls, real: Span, imaginary: Span) -> Span:
+        def joined(first: Array, second: Array) -> Array:
+            both = np.array(first, np.complex128)
+            both.imag = second  # A product with 1j would make NaN of an infinity.
+            return both
+
+        return cls(*map(joined, real.planes, imaginary.planes))
+
+    @property
+    def planes(self) -> tuple[Array, Array, Array]:
+        return self.value, self.low, self.high
+
+    @property
+    def is_complex(self) -> bool:
+        return self.value.dtype.kind == "c"
+
+    @property
+    def parts(self) -> tuple[Span, Span]:
+        return Span(*map(np.real, self.planes)), Span(*map(np.imag, self.planes))
+
+    def widened(self, slack: Array | float) -> Span:
+        if self.is_complex:
+            return Span.of_parts(*(part.widened(slack) for part in self.parts))
+        return Span(self.value, self.low - slack, self.high + slack)
+
     @property
     def radius(self) -> Array:
         """How far from each finite value the further end lies."""
+        if self.is_complex:
+            return np.asarray(np.hypot(*(part.radius for part in self.parts)))
         with np.errstate(all="ignore"):
             radius = np.maximum(self.high - self.value, self.value - self.low)
         return np.where(np.isfinite(self.value), radius, 0)
 
     @property
     def is_open(self) -> Array:
+        if self.is_complex:
+            return np.asarray(np.logical_and(*(part.is_open for part in self.parts)))
         return intervals.is_open(self.low, self.high)
 
 
@@ -52,10 +83,15 @@ class Derived:
     is_undecided: bool
 
 
+def _bounded(inputs: Sequence[Array]) -> list[Bounded]:
+    keeps_uint64 = needs_uint64(inputs)
+    return [from_input(array, keeps_uint64) for array in inputs]
+
+
 def derive(function: Function, inputs: Sequence[Array], precision: Precision) -> Derived:
     def attempt(run: Run) -> Derived:
         with running(run), np.errstate(all="ignore"):
-            outputs = list(map(lifted, function(list(map(from_input, inputs)))))
+            outputs = list(map(lifted, function(_bounded(inputs))))
         return Derived([Span(x.value, *x.ends) for x in outputs], run.is_undecided)
 
     derived = attempt(run := Run(precision))
@@ -79,7 +115,7 @@ def derive_gradients(
     """
     tape, storage = Tape(), precision.storage
     with running(Run(precision, tape, by_tangents)) as run, np.errstate(all="ignore"):
-        arrays = list(map(from_input, inputs))
+        arrays = _bounded(inputs)
         for source in sources:
             tape.number(arrays[source])
         with_ids = [arrays[source].each(np.copy) for source in sources]

@@ -111,7 +111,11 @@ def total(sums: list[Array]) -> Ends:
 
 def summed(low: Array, high: Array, add: Callable[[Array], Array]) -> Ends:
     """Return the ends of the sums that `add` forms from these terms."""
-    sums = [add(part) for part in split(low, high)]
+    if np.array_equal(low, high):  # Inputs are exact, and both ends then have the same sums.
+        plus, minus = add(np.maximum(low, 0)), add(np.minimum(low, 0))
+        sums = [plus, minus, plus, minus, add((low != 0).astype(np.float64))]
+    else:
+        sums = [add(part) for part in split(low, high)]
     if not (np.isfinite(sums[0]).all() and np.isfinite(sums[3]).all()):
         for place, infinite in ((0, low == np.inf), (3, high == -np.inf)):
             is_overflow = add(infinite.astype(np.float64)) == 0

@@ -78,12 +78,9 @@ def stand_in(value: Any) -> Any:
 
 def namespaces_of(module: str) -> list[Namespace]:
     """Return the globals of a module, and of the loaded modules in the same package."""
-    package = module.rpartition(".")[0] or module
-    return [
-        vars(loaded)
-        for name, loaded in list(sys.modules.items())
-        if name == module or name.startswith(f"{package}.")
-    ]
+    prefix = (module.rpartition(".")[0] or module) + "."
+    names = [name for name in list(sys.modules) if name.startswith(prefix) or name == module]
+    return [vars(sys.modules[name]) for name in names]
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from opspec._base import dtypes
-from opspec.conformance.tensors import float_limits
+from opspec.conformance.tensors import float_limits, is_inexact
 
 if TYPE_CHECKING:
     from opspec.conformance.bounds.tape import Tape
@@ -70,7 +70,9 @@ class Precision:
     @classmethod
     def of(cls, inputs: Iterable[str], outputs: Iterable[str], level: str) -> Precision:
         """Return the precision for a call with these dtypes. Of several, the coarsest counts."""
-        given, made = ([d for d in each if d in dtypes.FLOATING] for each in (inputs, outputs))
+        given, made = (
+            [dtypes.real_part(d) for d in each if is_inexact(d)] for each in (inputs, outputs)
+        )
 
         def coarsest(names: Iterable[str]) -> Format:
             return max(map(format_of, names), key=lambda f: f.unit, default=format_of("float32"))

@@ -29,13 +29,17 @@ class _Groups:
     fold: Callable[[np.ufunc, Array], Array]
     #: Gives each element its group's entry of a folded plane, or one that broadcasts to that.
     spread: Callable[[Array], Array]
-    longest: int
+    #: How many elements each one's group has, in a shape that broadcasts to theirs.
+    lengths: Array | int
 
 
 def _sum(x: Bounded, add: Callable[[Array], Array]) -> Bounded:
     """Return the sums that `add` forms, without putting them on the tape."""
     if not x.is_floating:
-        value, is_unsure = add(x.value.astype(np.int64)), add((x.low < x.high) * 1) > 0
+        value = add(x.value if x.dtype == np.uint64 else x.value.astype(np.int64))
+        if not (x.low < x.high).any():
+            return Bounded.fresh(value, value, value)
+        is_unsure = add((x.low < x.high) * 1) > 0
         return Bounded.fresh(value, *(np.where(is_unsure, add(end), value) for end in x.ends))
     value = add(x.value)
     if current().is_whole:
@@ -69,7 +73,7 @@ def _combined(function: np.ufunc, x: Bounded, groups: _Groups) -> Bounded:
         raise Unsupported(f"a reduction or a scatter by numpy.{function.__name__}")
 
     def backward(cotangent: Bounded, *_: Bounded) -> list[Bounded]:
-        return [through_sum(cotangent, groups.longest).each(groups.spread)]
+        return [through_sum(cotangent.each(groups.spread), groups.lengths)]
 
     return record(_sum(x, lambda plane: groups.fold(np.add, plane)), [x], backward)
 
@@ -198,6 +202,8 @@ def _scattered(function: np.ufunc, start: Bounded, places: Array, updates: Any) 
     updates = move(np.broadcast_to, updates, places.shape)
     if function is np.subtract:
         function, updates = np.add, -updates
+    if {start.dtype.name, updates.dtype.name} == {"int64", "uint64"}:
+        updates = converted(updates, start.dtype)  # Joined, they would be float64.
     terms = join(np.concatenate, [move(np.ravel, each) for each in (start, updates)])
 
     def fold(combine: np.ufunc, plane: Array) -> Array:
@@ -205,8 +211,10 @@ def _scattered(function: np.ufunc, start: Bounded, places: Array, updates: Any) 
         combine.at(folded, places.ravel(), plane[start.size :])
         return folded
 
-    targets = np.concatenate([np.arange(start.size), places.ravel()])
-    groups = _Groups(fold, lambda plane: plane[targets], int(np.bincount(targets).max(initial=0)))
+    def spread(plane: Array) -> Array:
+        return np.concatenate([plane, plane[places.ravel()]])
+
+    groups = _Groups(fold, spread, spread(np.bincount(places.ravel(), minlength=start.size) + 1))
     return move(np.reshape, _combined(function, terms, groups), start.shape)
 
 

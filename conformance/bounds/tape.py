@@ -114,7 +114,7 @@ def passed_on(cotangent: Bounded) -> Bounded:
     return Bounded(cotangent.value, *intervals.widened(*cotangent.ends, precision.storage.unit))
 
 
-def through_sum(cotangent: Bounded, count: float) -> Bounded:
+def through_sum(cotangent: Bounded, count: Array | float) -> Bounded:
     """Return the cotangent of a sum's terms. Forward mode adds `count` tangents there."""
     if not current().by_tangents:
         return cotangent

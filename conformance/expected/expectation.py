@@ -11,11 +11,12 @@ import numpy as np
 
 from opspec._base import dtypes
 from opspec.codegen.model import Accuracy
-from opspec.conformance.bounds.array import plain
+from opspec.conformance.bounds.array import needs_uint64, plain
 from opspec.conformance.bounds.derivation import TERMS_OF_AN_EXACT_SUM, Derived, Span
 from opspec.conformance.case import Case, Stated
 from opspec.conformance.expected.interpreter import Verdict, interpret
 from opspec.conformance.expected.reference import Reference, ReferenceFault
+from opspec.conformance.expected.term_counts import count_terms, is_whole, refilled
 from opspec.conformance.expected.tracking import Tracked
 from opspec.conformance.expected.ulps import span_in_ulps, ulp
 from opspec.conformance.tensors import (
@@ -32,6 +33,8 @@ from opspec.conformance.tensors import (
 )
 
 _EXACT = Accuracy("exact")
+# Beside an element's counted terms, room for a kernel that scales its sum or starts from a constant.
+_SPARE_TERMS = 2 * TERMS_OF_AN_EXACT_SUM
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,8 @@ class Expectation:
             map_arrays(_narrowed, dict(case.arguments)) if narrows else dict(case.arguments)
         )
         self.verdict: Verdict = interpret(case.op, self.arguments, reference.evaluator(narrows))
-        #: Whether some output's bound comes from the reference's own steps.
+        #: Whether bounds come from the reference's own steps. Those of gradients do even in a call
+        #: whose outputs are exact.
         self.is_derived = any(output.accuracy.kind == "derived" for output in case.op.outputs)
         self._derived: dict[str, Derived] = {}
         #: The first input with an integer that the backend cannot hold.
@@ -124,7 +128,7 @@ class Expectation:
 
     def forget(self) -> None:
         """Free the results, and what else the case has kept that is derived from them."""
-        for name in ("results", "wanted", "_magnitudes", "bounds"):
+        for name in ("results", "wanted", "_magnitudes", "term_counts", "bounds"):
             vars(self).pop(name, None)
         self._derived.clear()
         for key in set(self.case.memo) - {False, True}:
@@ -155,7 +159,11 @@ class Expectation:
     def widened(self, array: Array) -> Array:
         """Return a tensor as the reference and the properties get it."""
         is_ordinary = self._is_vectorised and dtype_of(array) not in dtypes.COMPLEX
-        return plain(array) if is_ordinary else exact(array)
+        return plain(array, self._keeps_uint64) if is_ordinary else exact(array)
+
+    @cached_property
+    def _keeps_uint64(self) -> bool:
+        return needs_uint64(arrays_in(self.arguments))
 
     @cached_property
     def _is_vectorised(self) -> bool:
@@ -207,18 +215,18 @@ class Expectation:
                     raise ReferenceFault(
                         f"the reference gives {name} the shape {array.shape}, but the spec says {shape}"
                     )
-                evaluate = self.verdict.evaluator.evaluate
-                terms = evaluate(f.expr, names) if (f := output.accuracy.terms) else None
-                ulps = evaluate(f.expr, names) if (f := output.accuracy.ulps) else None
-                kind = output.accuracy.kind
+                evaluate, accuracy = self.verdict.evaluator.evaluate, output.accuracy
+                if accuracy.exact_if and evaluate(accuracy.exact_if.expr, names):
+                    accuracy = replace(_EXACT, any_nonfinite=accuracy.any_nonfinite)
+                terms = evaluate(f.expr, names) if (f := accuracy.terms) else None
+                ulps = evaluate(f.expr, names) if (f := accuracy.ulps) else None
+                kind = accuracy.kind
                 if kind in ("exact", "property") or not (is_inexact(dtype) or kind == "derived"):
                     terms = ulps = None
-                elif not output.accuracy.terms:
+                elif not accuracy.terms:
                     terms = 0
                 found = shape if array is None else array.shape
-                wanted.append(
-                    Wanted(name, dtype, found, array, terms, output.accuracy, shape, ulps)
-                )
+                wanted.append(Wanted(name, dtype, found, array, terms, accuracy, shape, ulps))
         return wanted
 
     @cached_property
@@ -237,12 +245,57 @@ class Expectation:
         return self.reference.flat(self.call(names | sizes))
 
     @cached_property
+    def term_counts(self) -> list[Array | float]:
+        """The terms that each element of each output is charged for, which its `terms` limits."""
+        most = [wanted.terms or 0 for wanted in self.wanted]
+        if not any(most) or self.unspecified:
+            return list(most)
+        if self.reference.find(f"{self.case.op.name}_term_counts"):
+            given = self.reference.flat(self.call(self.exact_names(), "_term_counts"))
+            return [self._given_terms(*pair) for pair in zip(given, self.wanted, strict=True)]
+        return [self._counted_terms(number, terms) for number, terms in enumerate(most)]
+
+    def _given_terms(self, counts: Array, wanted: Wanted) -> Array:
+        if counts.ndim and counts.shape != wanted.shape:
+            raise ReferenceFault(
+                f"{self.case.op.name}_term_counts gives {wanted.name} the shape {counts.shape}, not {wanted.shape}"
+            )
+        return np.asarray(np.fmin(cast(counts, "float64"), wanted.terms or 0))
+
+    def _counted_terms(self, number: int, most: float) -> Array | float:
+        if most <= 2 * _SPARE_TERMS or not self._may_be_plain_sum:
+            return most
+        inputs = self._exact_inputs()
+        try:
+            counts = count_terms(self._with_inputs, inputs, number)
+        except ReferenceFault:  # The op's rules may not allow those values.
+            return most
+        if counts is None or counts.shape != self.wanted[number].shape:
+            return most
+        # A spec that allows more terms than the call has numbers allows that much more for each.
+        numbers = sum(array.size for array in arrays_in(inputs) if array.dtype.kind in "fc")
+        return np.minimum((counts + _SPARE_TERMS) * max(most / max(numbers, 1), 1), most)
+
+    @property
+    def _may_be_plain_sum(self) -> bool:
+        name = f"{self.case.op.name}_magnitude"
+        return not (self.reference.contract.has_state or self.reference.find(name))
+
+    def _exact_inputs(self) -> dict[str, Any]:
+        names = self.exact_names()
+        return {tensor.name: names[tensor.name] for tensor in self.case.op.inputs}
+
+    def _with_inputs(self, inputs: dict[str, Any]) -> list[Array]:
+        return self.reference.flat(self.call(self.exact_names() | inputs))
+
+    @cached_property
     def bounds(self) -> list[Array]:
         """How far each output may lie from the reference before it is rounded to its dtype."""
         spans = (self._span(n, dtypes.DEFAULT_LEVEL) for n in range(len(self.wanted)))
+        sums = zip(self.wanted, self._magnitudes, self.term_counts, strict=True)
         return [
-            span.radius if span else error_bound(wanted, magnitude)
-            for span, wanted, magnitude in zip(spans, self.wanted, self._magnitudes, strict=True)
+            span.radius if span else error_bound(*each)
+            for span, each in zip(spans, sums, strict=True)
         ]
 
     @cached_property
@@ -258,11 +311,15 @@ class Expectation:
         """Return a span for every output tensor, at a level of intermediates."""
         level = level if self.tracked.precision(level).is_narrow else dtypes.DEFAULT_LEVEL
         if level not in self._derived:
-            self._derived[level] = self.tracked.values(level)
+            self._derived[level] = self.tracked.values(level, self.results)
         return self._derived[level]
 
+    @property
+    def has_derived_values(self) -> bool:
+        return self.is_derived and not self.unspecified and any(w.is_derived for w in self.wanted)
+
     def is_undecided(self, level: str) -> bool:
-        return self.is_derived and not self.unspecified and self.derived(level).is_undecided
+        return self.has_derived_values and self.derived(level).is_undecided
 
     def _span(self, number: int, level: str) -> Span | None:
         wanted = self.wanted[number]
@@ -283,34 +340,21 @@ class Expectation:
             and self._adds_whole_numbers()
         )
         if is_exact:
-            return error_bound(replace(wanted, terms=TERMS_OF_AN_EXACT_SUM), magnitude)
+            return error_bound(wanted, magnitude, TERMS_OF_AN_EXACT_SUM)
         return self.bounds[number]
 
     def _adds_whole_numbers(self) -> bool:
         """Say whether the inputs are whole, and the op gives whole results for those and for others."""
-        op, names = self.case.op, self.exact_names()
-        inputs = {tensor.name: names[tensor.name] for tensor in op.inputs}
-        if self.reference.contract.has_state or self.reference.find(f"{op.name}_magnitude"):
+        if not self._may_be_plain_sum:
             return False
-        if not all(map(_is_whole, [*arrays_in(inputs), *self.reference.flat(self.results)])):
+        inputs, rng = self._exact_inputs(), np.random.RandomState(0)
+        if not all(map(is_whole, [*arrays_in(inputs), *self.reference.flat(self.results)])):
             return False
-        rng = np.random.RandomState(0)
-
-        def refill(array: Array) -> Array:
-            is_inexact = array.dtype.kind in "fc"
-            return np.array(rng.randint(1, 8, array.shape), array.dtype) if is_inexact else array
-
         try:
-            others = (self.call(names | map_arrays(refill, inputs)) for _ in range(2))
-            return all(all(map(_is_whole, self.reference.flat(each))) for each in others)
+            others = (refilled(inputs, lambda shape: rng.randint(1, 8, shape)) for _ in range(2))
+            return all(all(map(is_whole, self._with_inputs(each))) for each in others)
         except ReferenceFault:  # The op's rules may not allow those values.
             return False
-
-
-def _is_whole(array: Array) -> bool:
-    return array.dtype.kind not in "fc" or bool(
-        (np.isfinite(array) & (array == array.round())).all()
-    )
 
 
 def _greatest_whole(dtype: str) -> float:
@@ -323,17 +367,18 @@ def _holds_none(value: Any) -> bool:
     return array.dtype == object and any(item is None for item in array.flat)
 
 
-def error_bound(wanted: Wanted, magnitude: Array) -> Array:
+def error_bound(wanted: Wanted, magnitude: Array, counts: Array | float | None = None) -> Array:
+    """`counts` has each element's own terms, in place of the most that the output may have."""
     if wanted.terms is None or wanted.values is None:
         return np.zeros(())
     if wanted.ulps is not None:  # The parts of a complex number are measured by its size.
         return (wanted.ulps + 1) * ulp(cast(wanted.values, "complex128"), wanted.dtype)
     limits = float_limits(dtypes.accumulator(wanted.dtype))
+    terms = wanted.terms if counts is None else counts
     with np.errstate(all="ignore"):
         size = np.fmax(_finite_size(magnitude), _finite_size(wanted.values))
         return np.asarray(
-            wanted.terms * float(limits.eps) * size
-            + (wanted.terms + 1) * float(limits.smallest_normal)
+            terms * float(limits.eps) * size + (terms + 1) * float(limits.smallest_normal)
         )
 
 

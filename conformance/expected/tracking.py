@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from opspec.conformance.bounds.array import Bounded
+from opspec.conformance.bounds.complex_parts import derive_by_parts
 from opspec.conformance.bounds.derivation import Derived, derive, derive_gradients
 from opspec.conformance.bounds.namespaces import namespaces_of, rebound
 from opspec.conformance.bounds.precision import Precision, Unsupported
@@ -44,7 +47,10 @@ class Tracked:
         except Unsupported as error:
             raise ReferenceFault(f"no bound can be derived for {error}") from None
 
-    def values(self, level: str) -> Derived:
+    def values(self, level: str, results: list[Any]) -> Derived:
+        """`results` are what the reference gives for plain arrays."""
+        if any(map(np.iscomplexobj, self._arrays)):
+            return self._guarded(derive_by_parts, level, self._reference.flat(results))
         return self._guarded(derive, level)
 
     def gradients(

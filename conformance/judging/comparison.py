@@ -66,6 +66,8 @@ def within(found: Array, wanted: Array, bound: Array | float) -> Array:
 
 
 def inside(found: Array, span: Span) -> Array:
+    if found.dtype.kind == "c":
+        return np.asarray(np.logical_and(*map(inside, _parts(found), span.parts)))
     dtype, wide = dtype_of(found), cast(found, "float64")
     if is_inexact(dtype):
         return np.asarray(_between(wide, span.low, span.high, dtype) | span.is_open)
@@ -102,7 +104,10 @@ def _figure(number: float) -> str:
 def _judged(found: Array, wanted: Wanted, bound: Array | Span | None) -> tuple[Array, Array, Array]:
     """Return which elements are right, the exact values, and how far on its side each may lie."""
     assert wanted.values is not None
-    if isinstance(bound, Span):
+    if isinstance(bound, Span) and bound.is_complex:
+        due, ok, allowed = bound.value, inside(found, bound), bound.radius
+        may_overflow = ~np.isfinite(cast(due, wanted.dtype))
+    elif isinstance(bound, Span):
         due, ok = bound.value, inside(found, bound)
         may_overflow = ~np.isfinite(cast(np.maximum(bound.high, -bound.low), wanted.dtype))
         with np.errstate(all="ignore"):
@@ -170,4 +175,6 @@ def is_uninformative(span: Span, dtype: str) -> bool:
     least = float(float_limits(dtype).smallest_normal) if is_inexact(dtype) else 1
     if not inside(np.zeros(span.value.shape, dtype), span).all():
         return False
-    return bool(span.value.size and (span.is_open.all() or (np.abs(span.value) >= least).any()))
+    is_integer = span.value.dtype.kind in "iu"  # It may wrap to zero.
+    is_visible = cast(span.value, dtype) != 0 if is_integer else np.abs(span.value) >= least
+    return bool(span.value.size and (span.is_open.all() or is_visible.any()))

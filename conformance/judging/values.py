@@ -76,7 +76,7 @@ def judge_values(
     def bound(number: int, level: str) -> Array | Span:
         found, more = expectation.value_bound(number, level), slack(tensors[number]) if slack else 0
         if isinstance(found, Span):
-            return Span(found.value, found.low - more, found.high + more)
+            return found.widened(more) if slack else found
         return expectation.bounds[number] + more if slack else found
 
     def at(level: str) -> Mismatch | None:
@@ -94,7 +94,7 @@ def judge_values(
     def unless_undecided(level: str) -> Mismatch | None:
         return Mismatch("value", UNDECIDED) if expectation.is_undecided(level) else at(level)
 
-    if expectation.is_derived and not slack and not expectation.is_undecided(level):
+    if expectation.has_derived_values and not slack and not expectation.is_undecided(level):
         mismatch = with_hint(unless_undecided, level)
     else:
         mismatch = at(level)
@@ -126,7 +126,7 @@ def unjudged_values(expectation: Expectation, level: str) -> str:
         return "every output is opaque"
     # A call in a sequence cannot ask the reference again for its magnitudes: the state has moved on.
     has_state = expectation.reference.contract.has_state
-    if expectation.unspecified or (has_state and not expectation.is_derived):
+    if expectation.unspecified or (has_state and not expectation.has_derived_values):
         return expectation.unspecified
     if expectation.is_undecided(level):
         return UNDECIDED

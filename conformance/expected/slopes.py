@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -41,6 +42,10 @@ class Slope:
     #: The sum of the sizes of the terms in `value`, and how many there are.
     magnitude: float
     terms: int
+    #: Of the outputs that it comes from: the most terms that one has, and what their allowed error
+    #: may do to it.
+    output_terms: float
+    carried_error: float
 
 
 @dataclass(frozen=True)
@@ -246,9 +251,22 @@ class Slopes:
         noise += magnitude * 2.0**-30
         if gap > KINK * magnitude + noise or not np.isfinite(magnitude + gap + noise):
             return None
-        return Slope(
-            float((ahead / 2 + behind / 2).sum()), gap + noise, magnitude, int(touched.sum())
-        )
+        value = float((ahead / 2 + behind / 2).sum())
+        return Slope(value, gap + noise, magnitude, int(touched.sum()), *self._charged(touched))
+
+    def _charged(self, touched: Array) -> tuple[float, float]:
+        """Return the terms and the carried error for a slope that moves these of the outputs' elements."""
+        expectation = self.expectation
+        if not (touched.any() and all(expectation.wanted[n].terms for n in self.outputs)):
+            return max((w.terms or 0 for w in expectation.wanted), default=0), self.carried_error
+
+        def of_touched(by_output: Sequence[Array | float]) -> Array:
+            pairs = zip(self.outputs, self.cotangents, strict=True)
+            flat = [np.broadcast_to(by_output[n], c.shape).ravel() for n, c in pairs]
+            return np.concatenate(flat)[touched]
+
+        carried = np.abs(self._base[2][touched]) * of_touched(expectation.bounds)
+        return float(of_touched(expectation.term_counts).max()), 4 * float(carried.max())
 
     @cached_property
     def _sums(self) -> bool:

@@ -138,12 +138,12 @@ def _allowed(slopes: Slopes, source: int, direction: Array, slope: Slope) -> flo
     sizes = np.abs(np.where(slopes.direction(source, None), exact(array), 1))
     sizes = np.where(sizes, sizes, sizes.max() or 1)[direction != 0]
     scale = float(np.mean(np.maximum(sizes, 1e-30) ** -2.0) ** -0.5)
-    terms = max((wanted.terms or 0 for wanted in slopes.expectation.wanted), default=0)
+    terms = slope.output_terms
     # An element may be what is left when terms as large as the gradient's largest cancel.
     cancelled = 4 * terms * slopes.spread(source).largest if terms else 0
     epsilon = float(float_limits(dtypes.accumulator(dtype_of(array))).eps)
     rounding = epsilon * ((slope.terms + 4) * slope.magnitude + cancelled)
-    return slope.error + slopes.carried_error / min(scale, 1) + rounding
+    return slope.error + slope.carried_error / min(scale, 1) + rounding
 
 
 def _probe(slopes: Slopes, source: int, place: Place, found: Array) -> Outcome:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from opspec.conformance.bounds.array import exact_value
 from opspec.conformance.tensors import Array
 
 
@@ -79,17 +80,23 @@ def ctc_loss_magnitude(
 
     The sums that count are about as large as the loss. Besides, a logarithm turns the relative error
     of each frame's probabilities into an absolute one, which stays when the loss is near 0.
-    A derived bound would keep every step of a recursion over thousands of frames for its gradient.
+    A derived bound would keep every step of a recursion over thousands of frames for its gradient,
+    whose intervals would grow as the square of their number.
     """
     masks = logit_length_in_range, label_length_in_range, label_in_alphabet, label_not_blank
     loss = ctc_loss(labels, logits, label_length, logit_length, logits_time_major, blank, *masks)
     return loss + logit_length.astype(float)
 
 
+def ctc_loss_term_counts(logits: Array, logit_length: Array) -> Array:
+    """An example's recursion rounds twice in each of its own frames, and not in the padding."""
+    return np.asarray(2 * logit_length.astype(float).clip(0) + logits.shape[-1] + 8)
+
+
 def _packed(items: Array, kept: Array, padding: int) -> tuple[Array, Array]:
     """Return the kept items at the start of each row, and how many there are."""
     packed, length = np.full(items.shape, padding, items.dtype), kept.sum(1)
-    packed[_within(length, items.shape[1])] = items[kept]
+    packed[_within(length, items.shape[1])] = items[np.nonzero(kept)]
     return packed, length
 
 
@@ -104,7 +111,7 @@ def ctc_greedy_decode(
 ) -> tuple[Array, Array, Array]:
     logits = logits.swapaxes(0, 1) if logits_time_major else logits
     heard = _within(logit_length, logits.shape[1])
-    best = logits.argmax(-1)  # The first NaN, or else the first of the greatest.
+    best = exact_value(logits).argmax(-1)  # The first NaN, or else the first of the greatest.
     kept = heard & (best != blank) & (_differs_from_previous(best) | (not merge_repeated))
     return *_packed(best, kept, -1), -logits.max(-1).sum(1, where=heard)
 

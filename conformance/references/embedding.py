@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from opspec.conformance.bounds.array import exact_value
 from opspec.conformance.references.gather import resource_gather
 from opspec.conformance.tensors import Array
 
@@ -33,9 +34,14 @@ def embedding_lookup(
     if max_norm is None:
         return embeddings
     row = tuple(range(ids.ndim, embeddings.ndim))
-    norm = np.hypot.reduce(embeddings, row, keepdims=True, initial=0)
-    norm = np.where(np.isnan(embeddings).any(row, keepdims=True), np.nan, norm)
-    return np.where(norm <= max_norm, embeddings, embeddings / norm * max_norm)
+    # Each row is measured in units of its largest finite element, so that no square leaves the range.
+    sizes = np.abs(exact_value(embeddings))
+    largest = sizes.max(row, keepdims=True, initial=0, where=np.isfinite(sizes))
+    unit = np.where(largest == 0, 1, largest)
+    scaled = embeddings / unit
+    norm = np.sqrt(np.square(scaled).sum(row, keepdims=True))
+    clipped = scaled / np.where(exact_value(norm) == 0, 1, norm) * max_norm
+    return np.where((norm * unit <= max_norm) & (max_norm > 0), embeddings, clipped)
 
 
 def _samples(row_splits: Array) -> Array:
@@ -44,7 +50,7 @@ def _samples(row_splits: Array) -> Array:
 
 
 def _sums(terms: Array, row_splits: Array) -> Array:
-    sums = np.zeros((len(row_splits) - 1, *terms.shape[1:]))
+    sums = np.zeros((len(row_splits) - 1, *terms.shape[1:]), terms.dtype)
     np.add.at(sums, _samples(row_splits), terms)
     return sums
 
@@ -52,7 +58,7 @@ def _sums(terms: Array, row_splits: Array) -> Array:
 def _column(weights: Array | None, ids: Array, params: tuple[Array, ...]) -> Array:
     """Return the weights in a shape that broadcasts with the rows."""
     shape = (len(ids), *[1] * (params[0].ndim - 1))
-    return np.ones(shape) if weights is None else weights.reshape(shape)
+    return np.ones(shape, int) if weights is None else weights.reshape(shape)
 
 
 def embedding_lookup_ragged(
@@ -73,33 +79,9 @@ def embedding_lookup_ragged(
         embeddings[samples[kept], steps[kept]] = rows[kept]
         return embeddings
     weights = _column(weights, ids, params)
-    divisor = {
-        "sum": np.ones(()),
-        "mean": _sums(weights, row_splits),
-        "sqrtn": np.sqrt(_sums(weights**2, row_splits)),
-    }[combiner]
-    return np.where(divisor == 0, 0, _sums(weights * rows, row_splits) / divisor)
-
-
-def embedding_lookup_ragged_magnitude(
-    params: tuple[Array, ...],
-    ids: Array,
-    row_splits: Array,
-    weights: Array | None,
-    combiner: str,
-    id_in_range: Array,
-) -> Array:
-    """Weights that cancel leave a mean with a small divisor, whose own error grows as they cancel.
-
-    The bound is not derived, since the op is exact in sequence mode, and since it tests a sum of
-    weights for zero, which intervals would leave open.
-    """
-    weights = _column(weights, ids, params)
-    sizes = tuple(np.abs(shard) for shard in params)
-    found = embedding_lookup_ragged(sizes, ids, row_splits, abs(weights), combiner, 0, id_in_range)
-    if combiner != "mean":
-        return found
-    result = embedding_lookup_ragged(params, ids, row_splits, weights, combiner, 0, id_in_range)
-    total = abs(_sums(weights, row_splits))
-    grown = _sums(abs(weights), row_splits) / total * np.maximum(found, abs(result))
-    return np.where(total == 0, found, grown)
+    sums = _sums(weights * rows, row_splits)
+    if combiner == "sum":
+        return sums
+    total = _sums(weights if combiner == "mean" else weights**2, row_splits)
+    divisor = total if combiner == "mean" else np.sqrt(total)
+    return np.where(exact_value(total) == 0, 0, sums / divisor)

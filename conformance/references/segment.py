@@ -24,8 +24,8 @@ def segment_sum(data: Array, segment_ids: Array, num_segments: int, id_in_range:
 
 def segment_mean(data: Array, segment_ids: Array, num_segments: int, id_in_range: Array) -> Array:
     sums = segment_sum(data, segment_ids, num_segments, id_in_range)
-    counts = segment_sum(np.ones(data.shape), segment_ids, num_segments, id_in_range)
-    return np.asarray(sums / np.maximum(counts, 1))
+    counts = segment_sum(np.ones(segment_ids.shape, int), segment_ids, num_segments, id_in_range)
+    return np.asarray(sums.T / np.maximum(counts, 1)).T
 
 
 def segment_max(

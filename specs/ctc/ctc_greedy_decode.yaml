@@ -20,7 +20,7 @@ attrs:
 outputs:
   decoded: {dtype: int32, shape: [batch, frames], accuracy: exact, doc: "The labels, padded with -1."}
   length: {dtype: int32, shape: [batch], accuracy: exact, doc: The number of labels of each example.}
-  neg_sum_logits: {dtype: T, shape: [batch], accuracy: {terms: frames}, doc: Minus the sum of each frame's greatest logit.}
+  neg_sum_logits: {dtype: T, shape: [batch], accuracy: derived, doc: Minus the sum of each frame's greatest logit.}
 
 kernel:
   takes: [logits, logit_length, logits_time_major, blank, merge_repeated]

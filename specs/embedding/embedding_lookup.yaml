@@ -23,7 +23,8 @@ outputs:
   embeddings:
     dtype: T
     shape: [picks..., row...]
-    accuracy: {terms: None if max_norm is None else prod(row) + 4}
+    accuracy: derived
+    exact_if: max_norm is None
     doc: A row for each id.
 errors:
   norm-needs-floats:

@@ -31,7 +31,8 @@ outputs:
   embeddings:
     dtype: T
     shape: {if: max_sequence_length > 0, then: [splits - 1, max_sequence_length, row...], else: [splits - 1, row...]}
-    accuracy: {terms: None if max_sequence_length > 0 else count + 4}
+    accuracy: derived
+    exact_if: max_sequence_length > 0
     doc: The result for each sample.
 errors:
   splits-not-empty:

@@ -16,7 +16,7 @@ types:
   T: numeric
 outputs:
   output:
-    accuracy: {terms: prod(picks) + 1}
+    accuracy: derived
 
 examples:
   - doc: Duplicates add up.

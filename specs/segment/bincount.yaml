@@ -18,7 +18,7 @@ inputs:
 attrs:
   size: {type: size, min: 0, doc: The number of bins.}
 outputs:
-  output: {dtype: int32 if weights is None else T, shape: [size], accuracy: {terms: prod(items)}, doc: A total for each bin.}
+  output: {dtype: int32 if weights is None else T, shape: [size], accuracy: derived, doc: A total for each bin.}
 errors:
   value-in-range:
     require: 0 <= arr < size

@@ -11,7 +11,7 @@ types:
   T: floating
 outputs:
   output:
-    accuracy: {terms: prod(items) + 2}
+    accuracy: derived
 
 examples:
   - given: {data: [[1.0, 2.0], [3.0, 4.0], [5.0, 8.0]], segment_ids: [2, 0, 2], num_segments: 3}

@@ -12,7 +12,7 @@ types:
   T: numeric
 outputs:
   output:
-    accuracy: {terms: prod(items)}
+    accuracy: derived
 
 examples:
   - given: {data: [[1, 2], [3, 4], [5, 6]], segment_ids: [2, 0, 2], num_segments: 3}

@@ -42,7 +42,7 @@ def test_a_constant_gradient_never_passes(op):
 
 def test_a_huge_gradient_where_there_is_no_slope_widens_no_tolerance():
     data = np.float32([1e35, 1, 2])
-    suite = CallSuite(contract("segment_sum"), Selection())
+    suite = CallSuite(contract("segment_max"), Selection())
     arguments = {"data": data, "segment_ids": np.int32([-1, 0, 1]), "num_segments": 2}
     slopes = Slopes.of(suite.expect(Case(suite.op, arguments)))
     right = np.float32([0, *slopes.cotangents[0]])

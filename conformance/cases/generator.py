@@ -19,6 +19,7 @@ from opspec.conformance.cases.faults import faults
 from opspec.conformance.cases.filling import Filler
 from opspec.conformance.cases.pairs import PairSearch, bluntness
 from opspec.conformance.cases.recipes import Recipe, Recipes
+from opspec.conformance.cases.short_sums import short_sums
 from opspec.conformance.cases.signatures import Signatures
 from opspec.conformance.cases.steering import WHERE, Steering, blame, keeps_hints
 from opspec.conformance.cases.values import FURTHER_THEMES, THEMES, Random
@@ -81,7 +82,7 @@ class Generator:
     def __init__(self, op: Op, evaluator: Evaluator, steering: Steering, seed: int) -> None:
         self._op, self._evaluator, self._steering = op, evaluator, steering
         self._rng = rng = random.Random(f"{op.name} {seed}")
-        self._steered = steering.steered(op)
+        self._seed, self._steered = seed, steering.steered(op)
         self._signatures = Signatures(self._steered, op, rng, evaluator)
         self._recipes = Recipes(op, rng)
         self._further = itertools.cycle(FURTHER_THEMES)
@@ -106,6 +107,8 @@ class Generator:
                     cases.setdefault(case.id, case)
             if profile == "full":
                 cases |= {case.id: case for case in self._models()}
+            if self._filled:
+                cases |= {case.id: case for case in self._short_sums()}
         # Empty tensors meet any condition on values, so they count only where no others were tried.
         if self._steering.where and not self._filled and (self._unfilled or not cases):
             raise UsageError(
@@ -210,6 +213,13 @@ class Generator:
                 )
                 gap = f"no call has the sizes of the {recipe.purpose}, for {causes or 'its values'}"
                 self._model_gaps[gap] = None
+
+    def _short_sums(self) -> Iterator[Case]:
+        self._rng.seed(f"{self._op.name} {self._seed} short sums")  # The same in every profile.
+        signatures = Signatures(self._steered, self._op, self._rng, self._evaluator)
+        for recipe in short_sums(self._op, self._rng):
+            if (signature := signatures.valid(recipe)) is not None:
+                yield from self._filled_in(self._steered, signature, recipe)
 
     def _themes(self, recipe: Recipe, elements: int) -> list[str]:
         if not recipe.purpose:

@@ -16,15 +16,16 @@ def rank(value: Any) -> tuple[bool, Any]:
 
 
 def unique(x: Array) -> tuple[Array, Array, int]:
-    y, idx = np.zeros_like(x), np.zeros(x.shape, object)
-    seen: dict[Any, int] = {}
-    for place, value in enumerate(x.tolist()):
-        key = value if value == value else ("NaN", place)
-        if key not in seen:
-            y[len(seen)] = value
-            seen[key] = len(seen)
-        idx[place] = seen[key]
-    return y, idx, len(seen)
+    firsts: dict[Any, int] = {}
+    # For each element, the place where its value is first seen. A NaN equals nothing.
+    first = [
+        firsts.setdefault(value, place) if value == value else place
+        for place, value in enumerate(x.tolist())
+    ]
+    is_first = np.arange(len(x)) == first
+    y, count = np.zeros_like(x), int(is_first.sum())
+    y[:count] = x[is_first]
+    return y, (np.cumsum(is_first) - 1)[first], count
 
 
 def top_k(input: Array, k: int) -> tuple[Array, Array]:

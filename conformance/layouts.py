@@ -42,6 +42,8 @@ _IN_WORDS = {
     "unaligned": "at an unaligned address",
 }
 _PAST_INT32 = 2**31 + 64
+# Each row of a far view touches a page of its own.
+_MOST_FAR_ROWS = 2**16
 _ODD_STRIDE, _PADDING = 7, 3
 
 
@@ -118,8 +120,9 @@ def _strides(layout: str, array: Array) -> list[int]:
             return [_ODD_STRIDE if shape[axis] == 1 else contiguous[axis] for axis in axes]
         case "far":
             # With three rows or more the stride fits in 32 bits, and only its multiples do not.
-            for axis in [axis for axis in axes if shape[axis] > 1][:1]:
-                contiguous[axis] += _PAST_INT32 // (shape[axis] - 1) // 64 * 64 + 64
+            axis, rows = next(((n, size) for n, size in enumerate(shape) if size > 1), (0, 0))
+            if 1 < rows <= _MOST_FAR_ROWS:
+                contiguous[axis] += _PAST_INT32 // (rows - 1) // 64 * 64 + 64
     return contiguous
 
 

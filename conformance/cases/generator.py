@@ -179,7 +179,7 @@ class Generator:
         """Yield what chance has left out of the first round: pairs of settings, layouts, special rows."""
         search = PairSearch(self._op, self._rng)
         for case in self._plain:
-            if not case.is_large and case.layout != "strided":
+            if not case.purpose and case.layout != "strided":
                 search.note(case.arguments, self._bluntness(case.arguments))
         # A pair that the rules forbid is no gap, so this search keeps its own count of failures.
         signatures = Signatures(self._steered, self._op, self._rng, self._evaluator)
@@ -189,9 +189,14 @@ class Generator:
             return None if signature is None else (signature, self._bluntness(signature))
 
         deal = functools.partial(self._recipes.deal, "pairs")
+        elements = 0
         for recipe, signature in search.signatures(deal, solve):
+            if elements > _ELEMENTS_A_ROUND:
+                self._left_out += 1
+                continue
             self._tried += 1
-            yield from self._filled_in(self._steered, signature, recipe)
+            yield from (cases := self._filled_in(self._steered, signature, recipe))
+            elements += sum(case.size for case in cases)
         variants = Variants(self._op, self._evaluator, self._steering, self._plain)
         yield from variants.in_other_layouts()
         yield from variants.with_special_rows()

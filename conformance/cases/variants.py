@@ -23,7 +23,7 @@ from opspec.conformance.tensors import Array, arrays_in, cast, dtype_of, exact, 
 # The cases of one layout for all inputs, and of one for a single input.
 _MOST_FOR_ALL, _MOST_FOR_ONE = 8, 3
 _MOST_ELEMENTS = 30_000
-# Each row of a far view touches a page of its own, and a careless copy of its buffer takes gigabytes.
+# Far views are few, since a careless copy of one's buffer takes gigabytes.
 _MOST_FAR, _MOST_FAR_ELEMENTS = 3, 2000
 _OF_ONE_INPUT = ("stepped", "transposed")
 
@@ -121,25 +121,29 @@ class Variants:
             found |= {(name, "unit", a.shape.index(1) - a.ndim, a.size > 1) for name, a in moved}
         return found | set(settings_of(self._op, case.arguments)) if moved else found
 
-    def _cover(self, layout: str, most: int) -> Iterator[Case]:
-        """Yield the bases that together show most of a layout."""
+    def _cover(self, layout: str, most: int) -> list[Case]:
+        """Return the bases that together show most of a layout, and move each tensor that it can move."""
         is_far = "far" in layout
         limit = _MOST_FAR_ELEMENTS if is_far else _MOST_ELEMENTS
-        bases = [case for case in self._bases if case.size <= limit]
+        small = [case for case in self._bases if case.size <= limit]
         if is_far:
-            bases.sort(key=lambda case: max((a.itemsize for a in case.arrays), default=0) > 4)
-        left = {case: self._features(case, layout) for case in bases}
-        for _ in range(_MOST_FAR if is_far else most):
-            best = max(left, key=lambda case: len(left[case]), default=None)
-            if best is None or not (shown := left.pop(best)):
-                return
+            small.sort(key=lambda case: max((a.itemsize for a in case.arrays), default=0) > 4)
+        left, chosen = {case: self._features(case, layout) for case in small}, list[Case]()
+        while any(left.values()) and len(chosen) < (_MOST_FAR if is_far else most):
+            chosen.append(best := max(left, key=lambda case: len(left[case])))
+            shown = left.pop(best)
             left = {case: features - shown for case, features in left.items()}
-            yield best
+        # A kernel may admit no small call. Then the smallest that it does admit must do.
+        moved = {name for case in small for name, _ in self._moved(case, layout)}
+        for case in sorted(self._bases, key=lambda case: case.size)[len(small) :]:
+            if new := {name for name, _ in self._moved(case, layout)} - moved:
+                chosen.append(case)
+                moved |= new
+        return chosen
 
     def _broadcast(self, tensor: Input) -> Iterator[Case]:
         """Yield an input that repeats along its first axis, along its last, and along all."""
-        bases = list(self._cover(f"stepped:{tensor.name}", _MOST_FOR_ONE))
-        for base in bases:
+        for base in self._cover(f"stepped:{tensor.name}", _MOST_FOR_ONE):
             for which in (slice(1), slice(-1, None), slice(None)):
                 if case := self._with(base, tensor, partial(_repeated, which=which)):
                     yield replace(case, layout=f"broadcast:{tensor.name}", purpose="")
@@ -169,7 +173,7 @@ class Variants:
                     if dtype_of(array) not in dtypes.FLOATING or length < LARGE:
                         continue
                     key = array.shape.index(length) - array.ndim, is_huge
-                    if base.is_large == is_huge and length > longest.get(key, (0,))[0]:
+                    if bool(base.purpose) == is_huge and length > longest.get(key, (0,))[0]:
                         longest[key] = length, base
             for (_, is_huge), (_, base) in longest.items():
                 yield from self._special(base, tensor, is_huge)

@@ -47,7 +47,7 @@ def check_op(checker: Checker, op: str, columns: list[str], with_reference: bool
 
 def _with_gaps(checker: Checker, part: Part, suite: Suite[Any]) -> Part:
     """Add what the suite's cases do not reach, and a failure if they cannot tell a wrong kernel."""
-    part.gaps, part.held = gaps(suite), suite.shortfall.held
+    part.gaps, part.held = gaps(suite) + part.gaps, suite.shortfall.held
     for mismatch in vacuous(suite, checker.session.selection):
         part.add_failure(mismatch.check, mismatch.message)
     return part

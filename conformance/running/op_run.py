@@ -68,16 +68,26 @@ class OpRun:
             so_far(replace(part, failures=failures, is_finished=False))
         part.failures = [self.describe(*group) for group in self._failed.values()]
         part.tallies = self._telling_tallies()
-        if problem := self._nothing_judged():
-            part.add_failure("nothing-judged", problem)
+        selection = self._session.selection
+        if not selection.case and selection.shard[1] == 1:
+            part.gaps = self._dtypes_not_received()
+            if problem := self._nothing_judged():
+                part.add_failure("nothing-judged", problem)
         return part
+
+    def _dtypes_not_received(self) -> list[str]:
+        """Name the dtypes that a user's function admits, and that no chosen mode has given it."""
+        suite, own = self._suite, self._implementation
+        if own.is_binding or self._abandoned:
+            return []
+        admitted = {dtype for c in suite.cases if suite.valid_calls_in(c) for dtype in c.dtypes}
+        left = sorted(admitted.difference(*(each.dtypes for each in self._tried)))
+        return [f"the chosen modes give {own.target} no {', '.join(left)}"] if left else []
 
     def _nothing_judged(self) -> str:
         """Say why the passes show nothing, if they are all of empty tensors or of refused calls."""
-        selection, outputs = self._session.selection, self._suite.op.outputs
-        is_handle = all(output.accuracy.kind == "opaque" for output in outputs)
-        is_partial = selection.case or selection.shard[1] > 1
-        if is_partial or (is_handle and self._implementation.is_binding):
+        is_handle = all(output.accuracy.kind == "opaque" for output in self._suite.op.outputs)
+        if is_handle and self._implementation.is_binding:
             return ""
         if not self._judged or "" in self._judged:
             return ""

@@ -42,7 +42,7 @@ class BaseCall(RuleFunctions):
     on_host = False
     #: A binding of the first release checks a dtype attribute against no more dtypes than it knew.
     _knows_newer_dtypes = False
-    #: By name, the inputs that the op is differentiable by. Older bindings do not say.
+    #: By name, the inputs that the op is differentiable by.
     _differentiable: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, op: str, name: str | None = None) -> None:

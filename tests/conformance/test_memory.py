@@ -11,8 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opspec._base import dtypes
+from opspec.codegen.project import find_project
 from opspec.conformance import layouts
+from opspec.conformance.contract import Contract
 from opspec.conformance.reports.report import read_json
+from opspec.conformance.running.call_suite import CallSuite
+from opspec.conformance.running.selection import Selection
 from opspec.runtimes.numpy._memory import NumPyMemory
 
 SHAPES = st.lists(st.integers(0, 5), max_size=4).map(tuple)
@@ -161,3 +165,10 @@ def test_contiguous_names_only_inputs(scratch, opspec):
     scratch.write("mine.py", HEAD + PACKED.replace("KEYWORDS", "contiguous=['x', 'scale']"))
     result = opspec("conform", "--impl", "mine")
     assert "contiguous names 'scale', but the inputs of pick are x, ids" in result.err
+
+
+def test_a_kernel_that_admits_only_large_calls_gets_every_layout_too(scratch):
+    project = find_project()
+    selection = Selection(where=("rows == 40000", "size(ids) <= 12"), golden=False)
+    suite = CallSuite(Contract(project.ops["pick"], project.references), selection)
+    assert {layouts.name_of(case.layout) for case in suite.cases} >= set(layouts.VIEWS)

@@ -142,3 +142,11 @@ def test_an_error_in_one_op_keeps_the_results_of_the_others(scratch, opspec):
     result = opspec("conform", "--jobs=1", "--where", "scale == 2", "--json", "report.json")
     assert result.status == 2 and "found no call of unmet" in result.err
     assert read_json(scratch.root / "report.json").rows[1].passed > 300
+
+
+def test_a_closed_pipe_does_not_cost_the_report(scratch, opspec):
+    opspec("generate")
+    command = [sys.executable, "-m", "opspec", "conform", "--shard=1/9", "--json=report.json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
+        run.stdout.close()
+    assert read_json(scratch.root / "report.json").ok

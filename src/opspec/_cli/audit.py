@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 
 from opspec._base.backends import is_installed
-from opspec._base.diagnostics import suggestion
+from opspec._base.diagnostics import UsageError, suggestion
 from opspec._cli.flags import prepare_files
 from opspec._cli.progress import say
 from opspec._cli.projects import project_here
@@ -63,9 +63,10 @@ def audit(arguments: Namespace) -> int:
             f"{name} is not audited, since it is not installed; run: {session.backends[name].install}"
         )
     with Checkers(session, say) as checkers:
-        for versions, pairs in checkers.run_all(
-            f"{jobs}:mapped", [(n, project.natives) for n in installed]
-        ):
+        for mapped in checkers.run_all(f"{jobs}:mapped", [(n, project.natives) for n in installed]):
+            if isinstance(mapped, Lost):
+                raise UsageError(f"cannot list the native ops: {mapped.message}")
+            versions, pairs = mapped
             found.versions |= versions
             for op, native in pairs:
                 natives[op].append(native)

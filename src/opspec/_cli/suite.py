@@ -23,11 +23,13 @@ from opspec.conformance.running.selection import Selection
 
 
 def _publish(report: reports.Report, arguments: Namespace) -> int:
-    print(report_text(report), flush=True)
-    if arguments.json:
-        reports.write_json(report, arguments.json)
-    if arguments.junit:
-        write_junit(report, arguments.junit)
+    try:
+        print(report_text(report), flush=True)
+    finally:  # A pipe that has closed, as after `| head`, must not cost the files.
+        if arguments.json:
+            reports.write_json(report, arguments.json)
+        if arguments.junit:
+            write_junit(report, arguments.junit)
     return 0 if report.ok else 1
 
 

@@ -227,6 +227,8 @@ class Generator:
                 yield from self._filled_in(self._steered, signature, recipe)
 
     def _themes(self, recipe: Recipe, elements: int) -> list[str]:
+        if recipe.scale == "sharp":  # It is there for its settings. Others try all kinds of values.
+            return ["plain", "special", next(self._further)]
         if not recipe.purpose:
             themes = [*THEMES, "mixed", next(self._further), next(self._further)]
             fit = max(_ELEMENTS_A_SIGNATURE // max(elements, 1), 2)

@@ -16,6 +16,9 @@ from opspec.conformance.running.groups import Group
 from opspec.conformance.running.received import received_dtypes
 from opspec.conformance.tensors import narrow_dtype
 
+# A fault of a dtype and a flag shows with most values.
+_CASES_OF_A_PAIR = 3
+
 
 def _features(group: Group, mode: Mode, implementation: Implementation) -> set[Any]:
     case = group.cases[0]
@@ -41,8 +44,8 @@ def _is_left_to_narrow_modes(feature: Any, mode: Mode, implementation: Implement
 
 def for_pairs(
     groups: list[Group], chosen: list[Group], mode: Mode, implementation: Implementation
-) -> list[Group]:
-    """Return the groups to add to `chosen`, so that each pair is in the sharpest group that has it."""
+) -> list[Case]:
+    """Return the cases to add to `chosen`, so that each pair is in the sharpest group that has it."""
     features = {
         group: {
             feature
@@ -52,7 +55,7 @@ def for_pairs(
         for group in groups
         if group.bluntness < math.inf
     }
-    added: list[Group] = []
+    added: list[Case] = []
     covered: set[Any] = set()
     for bluntness in sorted({group.bluntness for group in features}):
         tier = [group for group in features if group.bluntness == bluntness]
@@ -62,7 +65,7 @@ def for_pairs(
         while (
             new := features[best := max(tier, key=lambda g: len(features[g] - covered))] - covered
         ):
-            added.append(best)
+            added += best.cases if best.long_sizes else best.cases[:_CASES_OF_A_PAIR]
             covered |= new
     return added
 

@@ -172,9 +172,9 @@ class Planner:
                 stated = stated if self._profile == "full" else []
             else:
                 chosen = self._within_budget(mode, implementation, usable, valid, uses)
-                if not implementation.is_binding or self._leads(mode, implementation):
-                    chosen += coverage.for_pairs(valid, chosen, mode, implementation)
                 cases = [case for group in chosen for case in group.cases if usable(case)]
+                if not implementation.is_binding or self._leads(mode, implementation):
+                    cases += filter(usable, coverage.for_pairs(valid, chosen, mode, implementation))
                 cases += self._variants(mode, implementation, usable)
                 if self._profile == "quick" and mode.cost:
                     stated = [c for c in stated if self._turn(c, implementation, costly) is mode]

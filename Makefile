@@ -16,7 +16,7 @@ run: $(VENV)/ready ## Regenerate the bindings and run the suite on NumPy, JAX an
 
 test: lint type pytest tpu-if-offered suite torch ## Lint, types, the tests, the TPU's compiler and the suite.
 
-# It shares the cores with the other targets, so a call may take longer. To end within 25 minutes,
+# It shares the cores with the other targets, so a call may take longer. To end within 40 minutes,
 # it leaves the optional modes to `make run` and `make matrix`.
 suite: $(VENV)/ready
 	$(BIN)/opspec conform --timeout 300 $(addprefix --mode ,$(BASIC_MODES)) --json build/report.json
@@ -28,7 +28,7 @@ pytest: $(VENV)/ready
 
 # `tox -e torch` runs the other modes, which take too long to compile here.
 torch: $(VENV)/torch/ready
-	PYTHONPATH=$(abspath $(VENV)/torch) $(BIN)/pytest -q tests/torch
+	PYTHONPATH=$(abspath $(VENV)/torch) $(BIN)/pytest -q -n 2 --dist worksteal --durations 8 tests/torch
 	PYTHONPATH=$(abspath $(VENV)/torch) $(BIN)/opspec conform --timeout 300 --backend torch --mode eager --mode grad
 
 lint: $(VENV)/ready

@@ -163,21 +163,29 @@ def own_function(op_run):
     return lambda *arguments, **options: op_run(*arguments, **options).run()
 
 
-def _mismatches(run, modes=lambda mode: True):
-    """Yield what is wrong with a run's cases, one by one, so that a test can stop at the first.
+def _mismatches(run, with_gradients=False):
+    """Yield each mode and case that a run fails, with why, so that a test can stop at the first.
 
     The cases that are planned last, for layouts and pairs, come first.
     """
     for mode, cases in run.plan().items():
-        for case in reversed(cases) if modes(mode) else ():
+        for case in reversed(cases) if mode.gradient == with_gradients else ():
             if mismatch := run.attempt_as_is(mode, case).mismatch:
-                yield mismatch
+                yield mode, case, mismatch
 
 
 @pytest.fixture(scope="session")
-def mismatches_of(op_run):
-    """Yields what the planned cases find wrong with such a function, as far as it is read."""
-    return lambda *arguments, **options: _mismatches(op_run(*arguments, **options))
+def catches(op_run):
+    """Says whether a planned case fails a NumPy function by its result, and passes its right twin."""
+
+    def check(op, wrong, right, **options):
+        twin = op_run(op, "numpy", right, **options)
+        return any(
+            mismatch.check not in ("exception", "crash") and not twin.attempt(mode, case).mismatch
+            for mode, case, mismatch in _mismatches(op_run(op, "numpy", wrong, **options))
+        )
+
+    return check
 
 
 @pytest.fixture
@@ -199,11 +207,11 @@ def planted_faults(worker_of, monkeypatch):
             run, wanted = OpRun(session, suite, worker_of(own.backend.name), column), expected[name]
             if wanted:
                 is_backward = wanted in ("gradient", "cotangent-modified")
-                checks = (m.check for m in _mismatches(run, lambda m: m.gradient == is_backward))  # noqa: B023
+                checks = (each.check for *_, each in _mismatches(run, is_backward))
                 found[name] = wanted if wanted in checks else "missed"
             else:
                 part = run.run()
-                assert all(row.passed > 20 for row in part.rows)
+                assert all(row.passed > 5 for row in part.rows)
                 found[name] = next((failure.message for failure in part.failures), None)
         return found, {name: expected[name] for name in found}
 

@@ -99,7 +99,10 @@ def loose_outputs(op: Op, expectations: Iterable[Expectation], level: str) -> li
                 if is_exact and not wanted.accuracy.property:
                     continue
                 if is_visible(right[number], wanted.dtype).any():
-                    zeroed = [*right[:number], np.zeros_like(right[number]), *right[number + 1 :]]
+                    # A NaN in its right place says nothing of the numbers beside it.
+                    is_finite = np.isfinite(cast(right[number], "complex128"))
+                    zeros = np.where(is_finite, np.zeros_like(right[number]), right[number])
+                    zeroed = [*right[:number], zeros, *right[number + 1 :]]
                     passes = not judge_values(expectation, zeroed, level)
                     trials[name].append((wanted.dtype, passes))
                     if name not in misused and _misuses_terms(expectation, number):

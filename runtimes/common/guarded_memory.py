@@ -12,6 +12,7 @@ other shows too.
 from __future__ import annotations
 
 import functools
+import math
 import mmap
 import sys
 from abc import ABC, abstractmethod
@@ -125,10 +126,8 @@ class GuardedMemory(ABC):
     ) -> Any:
         """Return an input or a cotangent as a view of a larger buffer. Raises MemoryError."""
         if strides is None:
-            strides = [
-                int(np.prod([size or 1 for size in array.shape[axis + 1 :]]))
-                for axis in range(array.ndim)
-            ]
+            sizes = [size or 1 for size in array.shape]
+            strides = [math.prod(sizes[axis + 1 :]) for axis in range(array.ndim)]
         item, pattern = array.itemsize, self._pattern(array.dtype, _OF_INPUTS)
         reach = sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
         start = BAND_BYTES + offset * item

@@ -56,7 +56,8 @@ def test_a_wrong_spec_leaves_the_bindings_whole(scratch, opspec):
 
 
 KILLED = """
-import os, pathlib, signal
+import os, signal
+from opspec._base.staging import Staging
 from opspec._cli import main
 original, calls = {owner}.{name}, []
 def interrupted(*args, **kwargs):
@@ -72,7 +73,7 @@ main(["generate"])
 @pytest.mark.parametrize(
     ("owner", "name", "stop", "finishes"),
     [
-        ("pathlib.Path", "write_text", signal.SIGKILL, False),
+        ("Staging", "create", signal.SIGKILL, False),
         ("os", "replace", signal.SIGTERM, True),
     ],
 )

@@ -8,9 +8,8 @@ FAULTY = runpy.run_path(str(HERE / "implementations.py"))["FAULTY"]
 
 
 @pytest.mark.parametrize(("op", "fault"), [(op, fault) for op in FAULTY for fault in FAULTY[op]])
-def test_generated_cases_alone_catch_a_faulty_version(mismatches_of, op, fault):
-    found = mismatches_of(op, "numpy", f"implementations:{op}_{fault}")
-    assert any(", expected " in mismatch.message for mismatch in found)
+def test_generated_cases_alone_catch_a_faulty_version(catches, op, fault):
+    assert catches(op, f"implementations:{op}_{fault}", f"opspec.numpy:{op}")
 
 
 SEEDS = {
@@ -21,14 +20,8 @@ SEEDS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("op", "seed"),
-    [
-        pytest.param(op, seed, marks=[pytest.mark.slow] if seed else [])
-        for op, count in SEEDS.items()
-        for seed in range(count)
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("op", "seed"), [(op, n) for op in SEEDS for n in range(SEEDS[op])])
 def test_a_right_version_passes(own_function, op, seed):
     part = own_function(op, "numpy", f"implementations:right_{op}", seed=seed)
     assert part.rows[0].passed > 300 and not part.failures

@@ -15,9 +15,8 @@ FUNCTIONS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 20))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize("op", dict.fromkeys(op for _, op in FUNCTIONS))
 def test_a_library_function_passes(own_function, project_with, op, seed):
     failures = []

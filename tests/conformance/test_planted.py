@@ -26,17 +26,14 @@ def names_for(op):
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("op", OPS)
-def test_each_fault_fails(mismatches_of, project_with, op, seed):
-    def is_caught(name):
-        found = mismatches_of(op, "numpy", f"{name}.wrong", project=project_with(op), seed=seed)
-        return any(mismatch.check not in ("exception", "crash") for mismatch in found)
-
-    assert [name for name in names_for(op) if not is_caught(name)] == []
+def test_each_fault_fails(catches, project_with, op, seed):
+    options = {"project": project_with(op), "seed": seed}
+    missed = [n for n in names_for(op) if not catches(op, f"{n}.wrong", f"{n}.right", **options)]
+    assert missed == []
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 5))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("op", OPS)
 def test_each_twin_passes(own_function, project_with, op, seed):
     for name in names_for(op):

@@ -104,29 +104,18 @@ def test_a_signal_keeps_the_finished_results_and_leaves_nothing(scratch, opspec,
     add_op(scratch, "stuck", "pathlib.Path('begun').touch(); time.sleep(600)")
     opspec("generate")
     (temp := tmp_path / "temp").mkdir()
-    command = [
-        sys.executable,
-        "-m",
-        "opspec",
-        "conform",
-        "--jobs=1",
-        "--json=r.json",
-        "--junit=r.xml",
-    ]
-    run = subprocess.Popen(
-        command,
-        env=os.environ | {"TMPDIR": str(temp)},
-        stdout=subprocess.PIPE,
-        text=True,
-        # A shell ignores SIGINT in what it starts in the background.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    # A shell has a background job ignore Ctrl-C, and children inherit that.
+    start = "import signal, sys; signal.signal(2, signal.default_int_handler)"
+    start += "; from opspec._cli import main; sys.exit(main())"
+    command = [sys.executable, "-c", start, "conform", "--jobs=1", "--json=r.json", "--junit=r.xml"]
+    settings = os.environ | {"TMPDIR": str(temp)}
+    run = subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True)
     while not (scratch.root / "begun").exists():
         assert run.poll() is None
         time.sleep(0.05)
     run.send_signal(stop)
     printed = run.communicate()[0]
-    assert run.returncode == 128 + stop
+    assert run.returncode == (130 if stop == signal.SIGINT else -stop)
     assert "FAIL pick" in printed and "1 not run" in printed.splitlines()[-1]
     assert printed.splitlines()[-1].startswith("STOPPED")
     report = json.loads((scratch.root / "r.json").read_text())

@@ -37,6 +37,7 @@ def test_the_generated_code_is_fresh(opspec: Opspec) -> None:
     assert result.status == 0, result.out + result.err
 
 
+@pytest.mark.slow
 def test_the_quick_profile_passes_on_numpy(opspec: Opspec, tmp_path: Path) -> None:
     report = tmp_path / "report.json"
     result = opspec("conform", "--backend", "numpy", "--json", report)

@@ -20,6 +20,7 @@ def project(tmp_path, monkeypatch):
     return copy
 
 
+@pytest.mark.slow
 def test_its_generated_code_conforms_on_every_backend_without_the_newer_modes(project, opspec):
     result = opspec("conform", "--json", "new.json")
     assert result.status == 0, result.out

@@ -118,7 +118,7 @@ def test_sigterm_ends_sphinx_and_leaves_nothing(scratch, opspec, tmp_path):
         assert run.poll() is None
         time.sleep(0.05)
     run.terminate()
-    assert run.wait() == 128 + signal.SIGTERM
+    assert run.wait() == -signal.SIGTERM
     with pytest.raises(ProcessLookupError):
         os.kill(int(os.readlink("pid")), 0)
     assert not list(temp.iterdir())

@@ -30,6 +30,10 @@ def _unwinding_on_sigterm() -> Iterator[None]:
     handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         yield
+    except _Terminated:
+        signal.signal(signal.SIGTERM, handler)
+        signal.raise_signal(signal.SIGTERM)  # Whoever waits for this process sees what ended it.
+        raise
     finally:
         signal.signal(signal.SIGTERM, handler)
 
@@ -50,5 +54,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UsageError, OSError) as error:
         print(f"opspec: error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt as stop:
-        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+    except KeyboardInterrupt:
+        return 130

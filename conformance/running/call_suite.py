@@ -93,10 +93,11 @@ class CallSuite(Suite[Case]):
     def has_values(self, case: Case) -> bool:
         return bluntness(self.op, case.arguments, self.expect(case).verdict) < math.inf
 
-    def loose_outputs(self, valid: list[Case]) -> list[str]:
+    @cached_property
+    def loose_outputs(self) -> list[str]:
         if all(o.accuracy.kind in ("exact", "rounded", "opaque") for o in self.op.outputs):
             return []
-        valid = [case for case in valid if not case.is_variant and "empty" not in case.kinds]
+        valid = [c for c in self.valid_generated if not c.is_variant and "empty" not in c.kinds]
         # Where the rules admit no small call, the smallest must do.
         small = [case for case in valid if not case.is_large]
         small = small or sorted(valid, key=lambda case: case.size)[:_LARGE_CASES_FOR_WIDTH]

@@ -18,7 +18,7 @@ def gaps(suite: Suite[Any]) -> list[str]:
     if suite.selection.where or suite.selection.finite:
         return found
     reached = {rule for case in generated for rule in suite.broken_rules(case)}
-    used = {dtype for case in generated if suite.valid_calls_in(case) for dtype in case.dtypes}
+    used = {dtype for case in suite.valid_generated for dtype in case.dtypes}
     found += [f"no generated case breaks the rule {r}" for r in op.rule_errors if r not in reached]
     return found + [
         f"no valid generated case has the dtype {dtype}"
@@ -39,10 +39,10 @@ def _asks_for_empty(suite: Suite[Any], selection: Selection) -> bool:
 
 def vacuous(suite: Suite[Any], asked: Selection) -> list[Mismatch]:
     """Return each reason why a wrong kernel would pass. `asked` is the selection without a declaration."""
-    valid = [case for case in suite.cases if not case.stated and suite.valid_calls_in(case)]
+    valid = suite.valid_generated
     # Empty tensors meet any rule on values, and show nothing.
     if any(map(suite.has_values, valid)) or (valid and _asks_for_empty(suite, asked)):
-        return [Mismatch("accuracy", message) for message in suite.loose_outputs(valid)]
+        return [Mismatch("accuracy", message) for message in suite.loose_outputs]
     if valid and suite.selection.where:
         conditions = " and ".join(map(repr, suite.selection.where))
         problem = f"every call that meets {conditions} has an empty input or result"

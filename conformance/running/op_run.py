@@ -80,7 +80,7 @@ class OpRun:
         suite, own = self._suite, self._implementation
         if own.is_binding or self._abandoned:
             return []
-        admitted = {dtype for c in suite.cases if suite.valid_calls_in(c) for dtype in c.dtypes}
+        admitted = {dtype for case in suite.valid_generated for dtype in case.dtypes}
         left = sorted(admitted.difference(*(each.dtypes for each in self._tried)))
         return [f"the chosen modes give {own.target} no {', '.join(left)}"] if left else []
 

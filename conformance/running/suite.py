@@ -118,8 +118,13 @@ class Suite(ABC, Generic[C]):
         """Say whether a valid case has elements in each input, and in some output."""
         return True
 
-    def loose_outputs(self, valid: list[C]) -> list[str]:
-        """Return a message for each output whose accuracy is so loose that zeros would pass."""
+    @cached_property
+    def valid_generated(self) -> list[C]:
+        return [case for case in self.cases if not case.stated and self.valid_calls_in(case)]
+
+    @cached_property
+    def loose_outputs(self) -> list[str]:
+        """A message for each output whose accuracy is so loose that zeros would pass."""
         return []
 
     def attempt(

@@ -171,13 +171,10 @@ class GuardedMemory(ABC):
         except Exception as error:
             if self.resizable or not self._is_refused_resize(error):
                 raise
-            self._allow_resizing()
+            self.resizable = True
             return function(*arguments)
         finally:
             GuardedMemory.current = None
-
-    def _allow_resizing(self) -> None:
-        self.resizable = True
 
     def overruns(self) -> list[str]:
         """Say where the call has written outside its tensors."""

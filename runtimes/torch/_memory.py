@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
@@ -30,9 +31,8 @@ from opspec.runtimes.common.guarded_memory import (
 from opspec.runtimes.torch import _private
 from opspec.runtimes.torch._arrays import name_of
 
-_ALLOCATORS = ("empty.memory_format", "empty_strided")
-# The guarded allocations that are still in use, such as a workspace that a kernel keeps.
-_living: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+# The allocations that lie between bands. A kernel may keep one as a workspace for later calls.
+_guarded: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
 def _read(storage: torch.UntypedStorage) -> Bytes:
@@ -60,15 +60,8 @@ class TorchMemory(GuardedMemory):
         return view.set_(storage, start, like.shape, tuple(strides)), lambda: _read(storage)
 
     def _is_refused_resize(self, error: Exception) -> bool:
+        # An operator resizes its `out` tensor without asking the dispatcher.
         return isinstance(error, RuntimeError) and "not resizable" in str(error)
-
-    def _allow_resizing(self) -> None:
-        super()._allow_resizing()
-        for storage in list(_living):
-            # A NumPy array may still point into the old memory, so that stays as long as the new.
-            storage.earlier_memory = storage.clone()
-            _private.swap_memory(storage, storage.earlier_memory)
-        _living.clear()
 
     def move_inside(self, tensor: torch.Tensor) -> None:
         """Give a tensor that PyTorch has just allocated a poisoned buffer with bands."""
@@ -80,11 +73,11 @@ class TorchMemory(GuardedMemory):
         start = 0 if self.resizable else BAND_BYTES
         whole = _storage_of(filled(start + size + BAND_BYTES, pattern), tensor.device)
         if self.resizable:
-            _private.swap_memory(storage, whole.clone())
-            whole = storage
+            storage.resize_(whole.nbytes())
+            whole = storage.copy_(whole)
         else:
             _private.swap_memory(storage, whole[start : start + size])
-            _living.add(storage)
+            _guarded.add(storage)
         grown = tensor if self.resizable else None
 
         def bands() -> tuple[Bytes, Bytes]:
@@ -105,12 +98,28 @@ def _guarding(allocate: Any) -> Callable[..., torch.Tensor]:
     return guarded
 
 
+def _releasing(resize: Any) -> Callable[..., torch.Tensor]:
+    """Let `resize_` grow a guarded tensor, by first moving it to memory of its own."""
+
+    def resized(
+        keys: Any, tensor: torch.Tensor, size: Sequence[int], **kwargs: Any
+    ) -> torch.Tensor:
+        storage, elements = tensor.untyped_storage(), tensor.storage_offset() + math.prod(size)
+        if storage in _guarded and elements * tensor.itemsize > storage.nbytes():
+            _guarded.remove(storage)
+            _private.swap_memory(storage, storage.clone())
+        return resize.call_boxed(keys, tensor, size, **kwargs)
+
+    return resized
+
+
 @functools.cache
 def intercept_allocations(dispatch_key: str) -> torch.library.Library:
     """Take over a device's allocations. They stay taken over while the result lives, in the cache."""
     library = torch.library.Library("aten", "IMPL")
+    wrappers = {"empty.memory_format": _guarding, "empty_strided": _guarding, "resize_": _releasing}
     with warnings.catch_warnings(action="ignore"):  # PyTorch warns of replacing its own kernels.
-        for name in _ALLOCATORS:
-            allocate = torch.library.get_kernel(f"aten::{name}", dispatch_key)
-            library.impl(name, _guarding(allocate), dispatch_key, with_keyset=True)
+        for name, wrap in wrappers.items():
+            own = torch.library.get_kernel(f"aten::{name}", dispatch_key)
+            library.impl(name, wrap(own), dispatch_key, with_keyset=True)
     return library

@@ -36,6 +36,7 @@ workspace = adapter.memory().run(torch.zeros, 2)
 def resizing(x):
     workspace.resize_(5000).fill_(1)
     torch.empty(1).resize_(100).fill_(1)
+    assert torch.add(x, x, out=torch.empty(1)).sum() == 12
     return torch.empty(3)
 
 y, found = overruns(resizing, x)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 _DTYPES = "T in [float16, float32]"
@@ -35,6 +36,7 @@ def softmax(x: Tensor) -> Tensor:
     "torch",
     where=[_DTYPES, _LABELS, "rank(labels) == 1", "1 <= size(labels) <= 12"],
     overwrites_inputs=True,
+    limitations=[fault("liger_cross_entropy_transposed", mode="grad", kind="strided")],
 )
 def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
     """`LigerCrossEntropyFunction`

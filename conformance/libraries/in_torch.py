@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 _LABELS = ["dtype(labels) == int64"]
+_IN_HALF = {"mode": "grad", "dtype": ["float16", "bfloat16"]}
 
 
 @implements("softmax", "torch")
@@ -33,7 +35,19 @@ def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
     return loss.view(labels.shape)
 
 
-@implements("linear_cross_entropy", "torch", where=_LABELS)
+@implements(
+    "linear_cross_entropy",
+    "torch",
+    where=_LABELS,
+    limitations=[
+        fault(
+            "torch_ignored_label_gives_nan",
+            mode="grad",
+            dtype="float16",
+            message="is nan, expected 0.0",
+        )
+    ],
+)
 def linear_cross_entropy(x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
     """`linear_cross_entropy`
 
@@ -44,7 +58,11 @@ def linear_cross_entropy(x: Tensor, weight: Tensor, labels: Tensor, ignore_index
     )
 
 
-@implements("layer_norm", "torch")
+@implements(
+    "layer_norm",
+    "torch",
+    limitations=[fault("torch_layer_norm_sums_in_half", **_IN_HALF, message="by bias")],
+)
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
     """`layer_norm`"""
     return functional.layer_norm(x, scale.shape, scale, bias, epsilon)
@@ -71,7 +89,12 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(gate) * up
 
 
-@implements("attention", "torch", where=["heads >= 1"])
+@implements(
+    "attention",
+    "torch",
+    where=["heads >= 1"],
+    limitations=[fault("torch_attention_sums_in_half", **_IN_HALF, message="by value")],
+)
 def attention(
     query: Tensor,
     key: Tensor,
@@ -112,10 +135,19 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     "ragged_dot",
     "torch",
     where=["T != float64", "k % 8 == 0", "n % 8 == 0", "m * k * n >= 1"],
+    contiguous=True,
+    limitations=[
+        fault(
+            "torch_grouped_mm_refuses_strides",
+            kind=["odd-stride", "odd-stride-cotangent", "strided-cotangent"],
+            message="strides",
+        )
+    ],
 )
 def ragged_dot(lhs: Tensor, rhs: Tensor, group_sizes: Tensor) -> Tensor:
     """`grouped_mm`
 
     It takes the groups' ends, as int32.
+    It needs one axis of each matrix to be contiguous.
     """
     return functional.grouped_mm(lhs, rhs, offs=group_sizes.cumsum(0).int())

@@ -66,26 +66,22 @@ class TorchMemory(GuardedMemory):
     def move_inside(self, tensor: torch.Tensor) -> None:
         """Give a tensor that PyTorch has just allocated a poisoned buffer with bands."""
         storage, dtype = tensor.untyped_storage(), name_of(tensor.dtype)
-        size, shape = storage.nbytes(), tensor.shape
+        size = storage.nbytes()
         if not 0 < size <= MOST_GUARDED_BYTES or dtype not in dtypes.ALL:
             return
         pattern = self.allocation_pattern(np.dtype(dtype))
-        start = 0 if self.resizable else BAND_BYTES
-        whole = _storage_of(filled(start + size + BAND_BYTES, pattern), tensor.device)
         if self.resizable:
-            storage.resize_(whole.nbytes())
-            whole = storage.copy_(whole)
-        else:
-            _private.swap_memory(storage, whole[start : start + size])
-            _guarded.add(storage)
-        grown = tensor if self.resizable else None
+            storage.copy_(_storage_of(filled(size, pattern), tensor.device))
+            return
+        whole = _storage_of(filled(size + 2 * BAND_BYTES, pattern), tensor.device)
+        _private.swap_memory(storage, whole[BAND_BYTES : BAND_BYTES + size])
+        _guarded.add(storage)
 
         def bands() -> tuple[Bytes, Bytes]:
-            if grown is not None and (grown.shape != shape or whole.nbytes() != size + BAND_BYTES):
-                return np.empty(0, np.uint8), np.empty(0, np.uint8)
-            return _read(whole[:start]), _read(whole[start + size :])
+            return _read(whole[:BAND_BYTES]), _read(whole[BAND_BYTES + size :])
 
-        self.guard(f"a tensor that it allocated, {dtype}{list(shape)}", size, pattern, bands)
+        title = f"a tensor that it allocated, {dtype}{list(tensor.shape)}"
+        self.guard(title, size, pattern, bands)
 
 
 def _guarding(allocate: Any) -> Callable[..., torch.Tensor]:

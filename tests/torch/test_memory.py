@@ -36,11 +36,13 @@ workspace = adapter.memory().run(torch.zeros, 2)
 def resizing(x):
     workspace.resize_(5000).fill_(1)
     torch.empty(1).resize_(100).fill_(1)
-    assert torch.add(x, x, out=torch.empty(1)).sum() == 12
     return torch.empty(3)
 
 y, found = overruns(resizing, x)
 assert y.isnan().all() and found and workspace.sum() == 5000
+into_scalar = lambda: (torch.add(x, x, out=torch.empty(())), torch.empty(3))
+sums, blank = adapter.memory().run(into_scalar)
+assert sums.sum() == 12 and blank.isnan().all()
 assert torch.empty(3).resize_(100).numel() == 100
 """
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from opspec._base.diagnostics import UsageError
 from opspec.conformance.cases.golden import read_vectors
 from opspec.conformance.reports.report import REFERENCE, Failure, Part, Row
 from opspec.conformance.running.checker import Checker
@@ -57,8 +56,6 @@ def _check_declared(checker: Checker, suite: Suite[Any], whole: Suite[Any], colu
     """Run a function on the calls that it declares. What they do not reach is its own affair."""
     session, op = checker.session, whole.op.name
     part = OpRun(session, suite, checker.process(column), column).run(checker.tell)
-    if not part.rows:
-        raise UsageError(f"{column} admits no call of {op} in the chosen modes")
     part.scope = scope_of(column, session.implementations[op, column], part.rows, suite, whole)
     return _with_gaps(checker, part, suite)
 

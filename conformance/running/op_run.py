@@ -5,25 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from opspec._base.diagnostics import UsageError
 from opspec.backend import Mode
-from opspec.conformance import layouts
 from opspec.conformance.judging.limitations import Limitation
-from opspec.conformance.judging.outcome import ROUNDING, Mismatch, Outcome
+from opspec.conformance.judging.outcome import Mismatch, Outcome
 from opspec.conformance.reports.report import LACKS_THE_OP, Failure, LimitationTally, Part, Row
 from opspec.conformance.running.backend_process import BackendProcess
+from opspec.conformance.running.diagnosis import Diagnosis, Failed
 from opspec.conformance.running.recovery import Recovery
 from opspec.conformance.running.session import Session
 from opspec.conformance.running.suite import Suite
 from opspec.conformance.running.traits import Tried, common_traits
-
-
-class Failed(NamedTuple):
-    case: Any
-    mode: Mode
-    mismatch: Mismatch
 
 
 class OpRun:
@@ -39,8 +33,7 @@ class OpRun:
         self._tried: list[Tried] = []
         self._abandoned = ""
         self._recovery = Recovery(suite, process, self._implementation)
-        # Of the valid calls with values, in modes without gradients: each reason for leaving one
-        # unjudged, and "" for those that were judged.
+        # Of the valid calls with values: each reason for leaving one unjudged, and "" for a judged one.
         self._judged: Counter[str] = Counter()
         #: The smallest form of each failure's case.
         self.shrunk: list[Any] = []
@@ -57,7 +50,7 @@ class OpRun:
             part.rows.append(Row(self._op, self._backend, mode.name, failed=1))
             return part
         for mode, cases in self.plan().items():
-            if not cases and mode.name in self._implementation.modes_for_64_bits:
+            if part.rows and not cases and mode.name in self._implementation.modes_for_64_bits:
                 continue
             part.rows.append(row := Row(self._op, self._backend, mode.name))
             if isinstance(cases, str):
@@ -89,6 +82,9 @@ class OpRun:
         is_handle = all(output.accuracy.kind == "opaque" for output in self._suite.op.outputs)
         if is_handle and self._implementation.is_binding:
             return ""
+        is_users = not self._implementation.is_binding and not self._session.selection.modes
+        if is_users and not self._tried:
+            return "its modes take none of the calls that it admits; change modes or where"
         if not self._judged or "" in self._judged:
             return ""
         ((reason, _),) = self._judged.most_common(1)
@@ -173,8 +169,9 @@ class OpRun:
             row.not_run[outcome.not_run] += 1
             return
         suite = self._suite
-        is_open = not (mode.gradient or "" in self._judged)
-        if is_open and suite.valid_calls_in(case) and suite.has_values(case):
+        # A binding may have a gradient mode though its op's gradients can never be judged.
+        counts = "" not in self._judged and not (mode.gradient and self._implementation.is_binding)
+        if counts and suite.valid_calls_in(case) and suite.has_values(case):
             self._judged[outcome.unchecked] += 1
         mismatch = outcome.mismatch
         known = self.excusing(mode, case, mismatch)
@@ -246,60 +243,24 @@ class OpRun:
             )
         return failure
 
-    def _shrink(self, failed: Failed) -> Failed:
-        suite, (_, mode, mismatch) = self._suite, failed
-
-        def still_fails(case: Any) -> bool:
-            nonlocal mismatch
-            if not suite.applies(case, mode, self._implementation):
-                return False
-            found = self.attempt(mode, case).mismatch
-            if found and found.group == mismatch.group and not self.excusing(mode, case, found):
-                mismatch = found
-            return found is mismatch
-
-        is_spent = self._process.allowance(self._session.selection.shrink_seconds)
-        small = suite.shrink(failed.case, mode, still_fails, is_spent)
-        return Failed(small, mode, mismatch)
-
-    def _depends_on_poison(self, failed: Failed) -> bool:
-        """Say whether a failure changes when the memory that the call should not read holds zeros."""
-        case, mode, mismatch = failed
-        # A small error may come and go with the order of a kernel's threads.
-        is_wrong = mismatch.check in ("value", "gradient", "property") and mismatch.kind != ROUNDING
-        if not (mode.strided and is_wrong):
-            return False
-        clean = replace(self._implementation, poison=False)
-        found = self._suite.attempt(self._process, clean, mode, case).mismatch
-        return not found or found.group != mismatch.group
-
-    def _layout_hint(self, failed: Failed) -> str:
-        """Name the layout of a failing case, if the same call passes in the usual one."""
-        case, mode, _ = failed
-        if self._traits(mode, case).kinds.isdisjoint(layouts.VIEW_KINDS):
-            return ""
-        if self.attempt(mode, replace(case, layout="native")).mismatch:
-            return ""
-        hint = (
-            f"; it passes with contiguous tensors, and fails with {layouts.describe(case.layout)}"
-        )
-        is_declarable = "strided" in case.kinds and not self._implementation.is_binding
-        return hint + "; handle that, or declare contiguous=True" if is_declarable else hint
-
     def describe(self, *group: Failed) -> Failure:
         """Shrink the smallest of some failures of one kind, and say how to repeat it and the worst."""
         failed = min(group, key=lambda each: each.case.size)
-        check, hint = failed.mismatch.check, ""
+        check, cause = failed.mismatch.check, ""
         if check == "reference":
             return self._as_found(*group)
-        needs_poison = check in ("crash", "out-of-bounds")
         if check != "crash":
-            failed = self._shrink(failed)
-            if not (hint := self._layout_hint(failed)) and self._depends_on_poison(failed):
-                hint = "; the result depends on memory outside the inputs, or on memory that the call has not written"
+            diagnosis = Diagnosis(self._suite, self._process, self._implementation, self.attempt)
+            failed = diagnosis.shrunk(
+                failed,
+                lambda each: bool(self.excusing(each.mode, each.case, each.mismatch)),
+                self._session.selection.shrink_seconds,
+            )
+            cause = diagnosis.cause(failed)
         self.shrunk.append(failed.case)
         failure = self._as_found(*group, shrunk=failed)
-        failure.message += hint
-        scripted = replace(self._implementation, poison=needs_poison or bool(hint))
+        failure.message += f"; {cause}" if cause else ""
+        needs_poison = bool(cause) or check in ("crash", "out-of-bounds")
+        scripted = replace(self._implementation, poison=needs_poison)
         failure.script = self._suite.script(failed.case, failed.mode, scripted, self._process.ready)
         return failure

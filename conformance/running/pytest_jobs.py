@@ -9,8 +9,9 @@ from opspec.conformance.judging.outcome import Outcome
 from opspec.conformance.reports.report import REFERENCE
 from opspec.conformance.reports.terminal import failure_text
 from opspec.conformance.running.checker import Checker
+from opspec.conformance.running.diagnosis import Failed
 from opspec.conformance.running.gaps import vacuous
-from opspec.conformance.running.op_run import Failed, OpRun
+from opspec.conformance.running.op_run import OpRun
 
 #: The name of the pytest function that ends the test, or None for a pass, and its message.
 Result = tuple[Literal["fail", "skip", "xfail"] | None, str]

@@ -49,3 +49,15 @@ def test_a_function_fails_if_none_of_its_results_was_judged(scratch, opspec):
     scratch.write("mine.py", PICK.replace("WHERE", "()"))
     result = opspec("conform", "--impl", "mine")
     assert result.status == 1 and "no result was judged" in result.out
+
+
+def test_a_function_that_gets_no_call_fails_beside_one_that_passes(scratch, opspec):
+    scratch.replace("pyproject.toml", '"numpy"', '"numpy", "jax"')
+    scratch.edit_spec("examples:", "gradient: [x]\nexamples:")
+    right = PICK.replace("WHERE", "()").replace(
+        "np.full(ids.shape, 777, x.dtype)", "x[ids] * x.dtype.type(scale)"
+    )
+    idle = "@implements('pick', 'jax', where='T == int32', modes='grad')\ndef idle(x, ids): ..."
+    scratch.write("mine.py", right + idle)
+    result = opspec("conform", "--impl", "mine")
+    assert result.status == 1 and "its modes take none of the calls" in result.out

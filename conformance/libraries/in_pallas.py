@@ -12,15 +12,19 @@ from opspec.conformance.libraries import fault
 from opspec.testing import implements
 
 _MODES = ("jit", "grad")
+# They add in float32 whatever their inputs are, so they do not claim float64.
+_DTYPES = "T != float64"
 # The interpreter takes one program after another.
-_ROWS = ["rank(x) == 3", "1 <= prod(batch) <= 300", "features >= 1"]
+_ROWS = [_DTYPES, "rank(x) == 3", "1 <= prod(batch) <= 300", "features >= 1"]
 
 
 def _kernel(module: str, name: str) -> Any:
     return getattr(importlib.import_module(f"jax.experimental.pallas.ops.{module}"), name)
 
 
-@implements("softmax", "jax", where=["axis == -1", "1 <= size(x) <= 300 * dims[-1]"], modes="jit")
+@implements(
+    "softmax", "jax", where=[_DTYPES, "axis == -1", "1 <= size(x) <= 300 * dims[-1]"], modes="jit"
+)
 def softmax(x: Array) -> Array:
     """`gpu.softmax`"""
     return _kernel("gpu.softmax", "softmax")(x, interpret=True)
@@ -46,6 +50,7 @@ def rms_norm(x: Array, scale: Array, epsilon: float) -> Array:
     "attention",
     "jax",
     where=[
+        _DTYPES,
         "mask is None and window is None",
         "heads == kv_heads and 1 <= batch * heads <= 16",
         "q_len == kv_len and q_len in [32, 64, 128, 256]",
@@ -64,7 +69,13 @@ def attention(query: Array, key: Array, value: Array, causal: bool, scale: float
 @implements(
     "paged_attention",
     "jax",
-    where=["slots >= 1 and slots % 2 == 0", "heads >= 1", "1 <= batch * heads <= 64"],
+    where=[
+        _DTYPES,
+        "dtype(page_table) == int32 and dtype(lengths) == int32",
+        "slots >= 1 and slots % 2 == 0",
+        "heads >= 1",
+        "1 <= batch * heads <= 64",
+    ],
     modes="jit",
     limitations=[
         *(
@@ -102,7 +113,12 @@ def paged_attention(
 @implements(
     "ragged_dot",
     "jax",
-    where=["T in [bfloat16, float32]", "m % 16 == 0", "1 <= m * k * n <= 4000000"],
+    where=[
+        "T in [bfloat16, float32]",
+        "dtype(group_sizes) == int32",
+        "m % 16 == 0",
+        "1 <= m * k * n <= 4000000",
+    ],
     modes=_MODES,
 )
 def ragged_dot(lhs: Array, rhs: Array, group_sizes: Array) -> Array:

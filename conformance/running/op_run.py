@@ -62,7 +62,7 @@ class OpRun:
         part.failures = [self.describe(*group) for group in self._failed.values()]
         part.tallies = self._telling_tallies()
         selection = self._session.selection
-        if not selection.case and selection.shard[1] == 1:
+        if self._implementation.target and not selection.case and selection.shard[1] == 1:
             part.gaps = self._dtypes_not_received()
             if problem := self._nothing_judged():
                 part.add_failure("nothing-judged", problem)

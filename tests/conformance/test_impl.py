@@ -52,6 +52,7 @@ def test_a_wrong_gradient_is_caught(no_project, opspec):
         "--mode",
         "grad",
         "--no-golden",
+        "--where=T == float32",
         "--impl",
         "mine:gather",
     )

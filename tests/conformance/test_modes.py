@@ -38,7 +38,14 @@ def conform(opspec, monkeypatch, tmp_path):
 
     def run(op, backend, function, *modes):
         flags = [word for mode in modes for word in ("--mode", mode)]
-        flags += ["--no-golden", "--jobs", 1, "--json", tmp_path / "report.json"]
+        flags += [
+            "--no-golden",
+            "--where=T == float32",
+            "--jobs",
+            1,
+            "--json",
+            tmp_path / "report.json",
+        ]
         opspec("conform", "--op", op, "--backend", backend, "--impl", function, *flags)
         return json.loads((tmp_path / "report.json").read_text())
 

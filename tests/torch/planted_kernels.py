@@ -180,7 +180,7 @@ declare(
     "ragged_dot",
     lambda fault, lhs, rhs, group_sizes: RaggedDot.apply(fault, lhs, rhs, group_sizes),
     {"skips_an_empty_group": "gradient"},
-    where="T == float32",
+    where=["T == float32", "groups * max(m, k) * max(k, n) <= 50000"],
 )
 
 

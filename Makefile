@@ -16,7 +16,7 @@ run: $(VENV)/ready ## Regenerate the bindings and run the suite on NumPy, JAX an
 
 test: lint type pytest tpu-if-offered suite torch ## Lint, types, the tests, the TPU's compiler and the suite.
 
-# It shares the cores with the other targets, so a call may take longer. To end within 40 minutes,
+# It shares the cores with the other targets, so a call may take longer. To save time,
 # it leaves the optional modes to `make run` and `make matrix`.
 suite: $(VENV)/ready
 	$(BIN)/opspec conform --timeout 300 $(addprefix --mode ,$(BASIC_MODES)) --json build/report.json

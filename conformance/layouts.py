@@ -93,9 +93,15 @@ def _dense(shape: Sequence[int], order: Sequence[int]) -> list[int]:
     ]
 
 
+def repeated_along(array: Array, axes: Sequence[int]) -> Array:
+    """Return an array of the same shape, which repeats its first slice along each of `axes`."""
+    for axis in axes:
+        array = array.take([0], axis).repeat(array.shape[axis], axis)
+    return array
+
+
 def _is_repeated(array: Array, axis: int) -> bool:
-    first = array.take([0], axis).repeat(array.shape[axis], axis)
-    return first.tobytes() == array.tobytes()
+    return repeated_along(array, [axis]).tobytes() == array.tobytes()
 
 
 def _strides(layout: str, array: Array) -> list[int]:

@@ -30,9 +30,8 @@ _OF_ONE_INPUT = ("stepped", "transposed")
 
 def _repeated(array: Array, which: slice) -> Array:
     """Return an array that repeats itself along some of the axes that are longer than 1."""
-    for axis in [axis for axis, size in enumerate(array.shape) if size > 1][which]:
-        array = array.take([0], axis).repeat(array.shape[axis], axis)
-    return array
+    axes = [axis for axis, size in enumerate(array.shape) if size > 1]
+    return layouts.repeated_along(array, axes[which])
 
 
 def _changed_rows(array: Array, change: Callable[[Array], None]) -> Array:

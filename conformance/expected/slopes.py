@@ -13,7 +13,7 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.conformance.bounds.derivation import Derived
 from opspec.conformance.expected.expectation import Expectation
-from opspec.conformance.layouts import for_cotangents
+from opspec.conformance.layouts import for_cotangents, repeated_along
 from opspec.conformance.tensors import (
     Array,
     arrays_in,
@@ -117,9 +117,7 @@ class Slopes:
         axes = [axis for axis, size in enumerate(cotangent.shape) if size > 1]
         if layout == "part-broadcast" and axes:
             axes = [axes[self.seed % len(axes)]]
-        for axis in axes if layout.endswith("broadcast") else ():
-            cotangent = cotangent.take([0], axis).repeat(cotangent.shape[axis], axis)
-        return cotangent
+        return repeated_along(cotangent, axes) if layout.endswith("broadcast") else cotangent
 
     def derived(self, level: str, by_tangents: bool) -> Derived:
         """Return each source's gradient with its span, for an op whose accuracy is derived."""

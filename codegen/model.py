@@ -42,6 +42,11 @@ class Formula:
 class Loop:
     variable: str
     over: Formula
+    #: As written. With several, `variable` counts positions, and they are items at that position.
+    names: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.names) or self.variable} in {self.over.source}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +145,15 @@ class Attr:
     when: Formula | None
     #: None stands for a default that is not None.
     takes_none: bool = False
+    #: One item may stand for a list: of `count` such items, or else of one.
+    accepts_single: bool = False
+    count: Formula | None = None
+    #: Texts that may stand in the value's place.
+    words: tuple[str, ...] = ()
+    #: For an axis or axes, the rank that they count in. Rules and kernels see none that is negative.
+    rank: Formula | None = None
+    #: For a scalar, the dtype that it is converted to.
+    dtype: Formula | None = None
 
     @property
     def nullable(self) -> bool:
@@ -147,11 +161,35 @@ class Attr:
 
     @property
     def is_list(self) -> bool:
-        return self.type.startswith("list[")
+        return self.type.startswith("list[") or self.type == "axes"
 
     @property
     def item_type(self) -> str:
-        return self.type.removeprefix("list[").removesuffix("]")
+        """The type of the value, or of a list's items. An axis is an int."""
+        item = self.type.removeprefix("list[").removesuffix("]").removesuffix(" | None")
+        return "int" if item in ("axis", "axes") else item
+
+    @property
+    def has_optional_items(self) -> bool:
+        return self.type.endswith("| None]")
+
+    @property
+    def accepted_types(self) -> tuple[str, ...]:
+        """Each type of value that a caller may give, with words in quotes."""
+        whole = {"axis": "int", "axes": "list[int]"}.get(self.type, self.type)
+        single = (
+            ["int" if self.item_type == "pair" else self.item_type] if self.accepts_single else []
+        )
+        return (*single, whole, *map(repr, self.words))
+
+    @property
+    def type_text(self) -> str:
+        return " | ".join(self.accepted_types)
+
+    @property
+    def conversion_expressions(self) -> list[Expr]:
+        """What is read to turn the given value into the one that rules and kernels see."""
+        return [formula.expr for formula in (self.count, self.rank, self.dtype) if formula]
 
 
 class AccuracyKind(StrEnum):
@@ -181,6 +219,10 @@ class Accuracy:
     any_nonfinite: bool = False
     #: The calls in which the output is exact, whatever its kind.
     exact_if: Formula | None = None
+    #: Whether 0.0 and -0.0 may stand for one another where the output is exact.
+    any_zero_sign: bool = False
+    #: The elements that may hold any value. It may read tensors, and no binding evaluates it.
+    unspecified_where: Formula | None = None
 
 
 @dataclass(frozen=True)
@@ -193,6 +235,8 @@ class Output:
     shape: Expr | None
     loop: Loop | None
     accuracy: Accuracy
+    #: The input that the op overwrites with this output.
+    in_place: str | None = None
 
     @property
     def expressions(self) -> list[Expr]:
@@ -250,7 +294,7 @@ class Convert:
     def doc(self) -> str:
         """What `rule` requires, in words."""
         assert isinstance(self.argument, Attr)
-        return f"`{self.argument.name}` is a static `{self.argument.type}`."
+        return f"`{self.argument.name}` is a static `{self.argument.type_text}`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -350,6 +394,10 @@ class Op:
     kernel_arguments: tuple[Formula, ...]
     kernels: Mapping[str, str]
     kernel_on_host: bool
+    #: No framework can trace the kernel, so bindings make it an op of their framework.
+    kernel_is_foreign: bool
+    #: An existing function that is the reference, as "module:function".
+    reference: str | None
     examples: tuple[Example, ...]
     hints: CallHints
     #: By the name of a real model, the conditions that give a call its sizes.
@@ -379,13 +427,20 @@ class Op:
         def expressions(step: Step) -> list[Expr]:
             if isinstance(step, Rule):
                 return step.expressions
-            return [step.value] if isinstance(step, Bind) else []
+            if isinstance(step, Bind):
+                return [step.value]
+            return step.argument.conversion_expressions if isinstance(step.argument, Attr) else []
 
         return tuple(frozenset(free_names(expressions(step))) for step in self.steps)
 
     @cached_property
     def rule_errors(self) -> Mapping[str, str]:
         return rule_errors(self.steps)
+
+    @property
+    def written_inputs(self) -> tuple[str, ...]:
+        """The inputs that the op writes in place."""
+        return tuple(output.in_place for output in self.outputs if output.in_place)
 
     @property
     def result_class(self) -> str | None:

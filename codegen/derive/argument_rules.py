@@ -8,7 +8,7 @@ from opspec._base import dtypes
 from opspec.codegen.derive.steps import Item, Steps, Words, rule_id
 from opspec.codegen.language import building
 from opspec.codegen.language.building import call, connect, listed, literal
-from opspec.codegen.language.expressions import Form
+from opspec.codegen.language.expressions import Expr, Form
 from opspec.codegen.language.functions import compare
 from opspec.codegen.model import Attr, Convert, Input, Rule
 
@@ -63,18 +63,58 @@ def _check_dtype(steps: Steps, tensor: Input, binders: dict[str, str]) -> None:
 def check_attrs(steps: Steps, attrs: list[Attr], written: Mapping[str, Rule]) -> None:
     for attr in attrs:
         rule = None if attr.type == "object" else rule_id(attr.name, "type")
+        steps.provide(attr.conversion_expressions, attr.name)
         steps.steps.append(Convert(attr, rule))
         steps.bound.add(attr.name)
     for attr in attrs:
-        item = steps.item(attr.name, attr.is_list, attr.nullable)
+        may_be_none = steps.symbols[attr.name].type.optional
+        if attr.count:
+            _check_count(steps, attr, attr.count.expr, steps.item(attr.name, False, may_be_none))
+        item = steps.item(attr.name, attr.is_list, may_be_none)
+        if attr.has_optional_items:
+            is_given = compare("is not", item.expr, literal(None))
+            value = item.expr._replace(type=item.expr.type.required())
+            item = item._replace(expr=value, when=[is_given])
+        if attr.dtype:
+            _check_fits(steps, attr, attr.dtype.expr, item)
         if attr.when:
             item.when.append(attr.when.expr)
         if attr.choices and attr.choices != dtypes.ALL:
             _check_choice(steps, attr, item)
-        if attr.min or attr.max:
+        if attr.rank:
+            _check_axis(steps, attr, attr.rank.expr, item)
+        elif attr.min or attr.max:
             _check_range(steps, attr, item)
         if attr.name in written:
             steps.add(written[attr.name], attr.name)
+
+
+def _check_count(steps: Steps, attr: Attr, expected: Expr, whole: Item) -> None:
+    # A count below 0 comes of a rank that is too low, which a later rule reports.
+    count, least = call("len", whole.expr), call("max", expected, literal(0))
+    message: Words = [f"{attr.name} has ", count, " items, but must have ", least]
+    steps.rule(
+        attr.name, "count", "InvalidArgumentError", compare("==", count, least), message, whole
+    )
+
+
+def _check_fits(steps: Steps, attr: Attr, dtype: Expr, item: Item) -> None:
+    message: Words = [f"{attr.name} is ", item.expr, ", which ", dtype, " cannot hold"]
+    steps.rule(attr.name, "fits", "OutOfRangeError", call("fits", item.expr, dtype), message, item)
+
+
+def _check_axis(steps: Steps, attr: Attr, rank: Expr, item: Item) -> None:
+    """Conversion has added the rank to each negative axis in range, so any other is out of range."""
+    require = connect(
+        Form.AND, [compare("<=", literal(0), item.expr), compare("<", item.expr, rank)]
+    )
+    message: Words = [*item.shown, " is ", item.expr, ", which is out of range for rank ", rank]
+    steps.rule(attr.name, "range", "InvalidArgumentError", require, message, item)
+    if attr.is_list:
+        earlier = building.indexed(steps.name(attr.name), building.sliced(None, steps.index, None))
+        message = [f"{attr.name} names the axis ", item.expr, " twice"]
+        require = compare("not in", item.expr, earlier)
+        steps.rule(attr.name, "distinct", "InvalidArgumentError", require, message, item)
 
 
 def _check_choice(steps: Steps, attr: Attr, item: Item) -> None:
@@ -98,14 +138,16 @@ def _check_range(steps: Steps, attr: Attr, item: Item) -> None:
         item.expr,
         (bound.expr if bound else None for bound in (attr.min, attr.max)),
     )
+    is_pair = attr.item_type == "pair"
+    least, most = (call("min", value), call("max", value)) if is_pair else (value, value)
     allowed: Words
     if low and high:
-        require = connect(Form.AND, [compare("<=", low, value), compare("<=", value, high)])
+        require = connect(Form.AND, [compare("<=", low, least), compare("<=", most, high)])
         allowed = ["in [", low, ", ", high, "]"]
     elif low:
-        require, allowed = compare(">=", value, low), ["at least ", low]
+        require, allowed = compare(">=", least, low), ["at least ", low]
     else:
         assert high
-        require, allowed = compare("<=", value, high), ["at most ", high]
+        require, allowed = compare("<=", most, high), ["at most ", high]
     message = [*item.shown, " is ", value, ", but must be ", *allowed]
     steps.rule(attr.name, "range", "InvalidArgumentError", require, message, item)

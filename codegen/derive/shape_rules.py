@@ -10,7 +10,7 @@ size there is equal.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from opspec.codegen.derive.steps import Item, Steps, Underivable, Words
@@ -66,13 +66,14 @@ class _Match:
 
 
 class ShapeRules:
-    def __init__(self, steps: Steps, ranks: Mapping[str, Formula], attrs: Iterable[Attr]) -> None:
+    def __init__(self, steps: Steps, ranks: Mapping[str, Formula], attrs: Sequence[Attr]) -> None:
         self._steps, self._ranks = steps, ranks
         least = {attr.name: attr.min.expr for attr in attrs if attr.min and not attr.when}
         #: The names that cannot be negative.
         self._non_negative = {
             n for n, bound in least.items() if bound.form == Form.LITERAL and bound.value >= 0
         }
+        self._non_negative |= {attr.name for attr in attrs if attr.type == "axis"}
         self._non_negative |= {
             n for n, symbol in steps.symbols.items() if symbol.role == "dimension"
         }

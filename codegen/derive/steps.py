@@ -93,10 +93,8 @@ class Steps:
                 continue
             if name not in self.lets:
                 role = self.symbols[name].role
-                raise Underivable(
-                    user,
-                    f"{user!r} is checked before the {role} {name!r} is known; state this under 'errors'",
-                )
+                message = f"{user!r} is checked before the {role} {name!r} is known"
+                raise Underivable(user, f"{message}; use rank(x), or state this under 'errors'")
             self._bind(name, self.lets[name].expr, user)
 
     def _bind(self, name: str, value: Expr, user: str) -> None:
@@ -136,11 +134,14 @@ class Steps:
 
     def item(self, name: str, is_list: bool, optional: bool) -> Item:
         whole = self.name(name)
+        guards = [self.is_given(name)] if optional else []
+        either = whole._replace(type=self.symbols[name].type)
+        guards += [compare("!=", either, literal(word)) for word in either.type.words]
         if not is_list:
-            return Item(whole, [name], [self.is_given(name)] if optional else [])
+            return Item(whole, [name], guards)
         count = call("len", whole)
-        if optional:
-            count = building.conditional(self.is_given(name), count, literal(0))
+        if guards:
+            count = building.conditional(connect(Form.AND, guards), count, literal(0))
         loop = Loop(self.index.value, _formula(call("range", count)))
         return Item(building.indexed(whole, self.index), [f"{name}[", self.index, "]"], [], loop)
 

@@ -34,8 +34,33 @@ def input_dtype(tensor: Input) -> str:
 
 def output_form(output: Output) -> str:
     if output.loop:
-        return f"list of tensors, for {output.loop.variable} in {output.loop.over.source}"
+        return f"list of tensors, for {output.loop}"
     return "nested tuples of tensors" if output.kind == "nested" else output.kind
+
+
+def attr_notes(attr: Attr) -> list[str]:
+    """Return sentences on what the attribute's type leaves unsaid."""
+    notes = []
+    if attr.rank:
+        notes.append("A negative axis counts from the end.")
+    if attr.type == "axes" and attr.nullable:
+        notes.append("None stands for every axis.")
+    if attr.count and attr.accepts_single and not attr.rank:
+        notes.append(f"One value stands for `{attr.count.source}` of them.")
+    if attr.dtype:
+        notes.append(f"It takes the dtype `{attr.dtype.source}`.")
+    return notes
+
+
+def output_notes(output: Output) -> list[str]:
+    notes, accuracy = [], output.accuracy
+    if output.in_place:
+        notes.append(f"It is also written to `{output.in_place}`, unless that is immutable.")
+    if accuracy.unspecified_where:
+        notes.append(f"Elements are unspecified where `{accuracy.unspecified_where.source}`.")
+    if accuracy.any_zero_sign:
+        notes.append("A zero may have either sign.")
+    return notes
 
 
 def default_source(argument: Input | Attr) -> str | None:

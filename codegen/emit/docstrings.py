@@ -45,7 +45,11 @@ def sections(op: Op) -> dict[str, list[Entry]]:
         default = descriptions.default_source(argument)
         suffix = f", default {default}" if default else ""
         if isinstance(argument, Attr):
-            return entry(f"{argument.name} : {argument.type}{suffix}", argument.doc)
+            return entry(
+                f"{argument.name} : {argument.type_text}{suffix}",
+                argument.doc,
+                *descriptions.attr_notes(argument),
+            )
         form = (
             f"Shape {argument.shape}; {descriptions.input_dtype(argument)}."
             if argument.dtypes
@@ -57,7 +61,12 @@ def sections(op: Op) -> dict[str, list[Entry]]:
 
     def result(output: Output) -> Entry:
         form = f"Shape {output.pattern}; dtype {output.dtype.source}." if output.dtype else ""
-        return entry(f"{output.name} : {descriptions.output_form(output)}", output.doc, form)
+        return entry(
+            f"{output.name} : {descriptions.output_form(output)}",
+            output.doc,
+            form,
+            *descriptions.output_notes(output),
+        )
 
     raised: dict[str, list[str]] = {}
     for rule, meaning in _rules(op).items():

@@ -108,7 +108,11 @@ class Lowering:
         step = self.op.steps[position]
         if isinstance(step, Convert):
             argument = step.argument
-            trait = target.variables and isinstance(argument, Input) and argument.kind == "variable"
+            trait = (
+                target.variables and argument.kind == "variable"
+                if isinstance(argument, Input)
+                else target.open_shapes
+            )
         else:
             trait = target.open_shapes
         if (statement := self._statements.get((position, trait))) is None:

@@ -9,7 +9,7 @@ from opspec.codegen.emit import descriptions
 from opspec.codegen.emit.python_text import wrapped_call
 from opspec.codegen.model import Attr, Input, Op, Output
 
-_ATTR_ANNOTATIONS = {"size": "Size", "dtype": "DTypeLike", "object": "Any"}
+_ATTR_ANNOTATIONS = {"size": "Size", "dtype": "DTypeLike", "object": "Any", "scalar": "float"}
 
 
 def _annotation(single: str, is_list: bool, uses: set[str]) -> str:
@@ -20,15 +20,26 @@ def _annotation(single: str, is_list: bool, uses: set[str]) -> str:
     return f"Sequence[{single}]"
 
 
+def _attr_annotation(attr: Attr, uses: set[str]) -> str:
+    item = single = _annotation(_ATTR_ANNOTATIONS.get(attr.item_type, attr.item_type), False, uses)
+    if attr.item_type == "pair":
+        item, single = _annotation("int", True, uses), "int"
+        item = f"int | {item}" if attr.accepts_single else item
+    elif attr.has_optional_items:
+        item += " | None"
+    options = [single] if attr.accepts_single else []
+    options.append(_annotation(item, attr.is_list, uses))
+    return " | ".join([*options, "str"] if attr.words else options)
+
+
 def _parameter(argument: Input | Attr, uses: set[str]) -> str:
     if isinstance(argument, Input):
         single, optional = "Any" if argument.kind == "nested" else "TensorLike", argument.optional
+        annotation = _annotation(single, argument.is_list, uses)
+        annotation = f"{single} | {annotation}" if argument.accepts_single else annotation
     else:
-        single = _ATTR_ANNOTATIONS.get(argument.item_type, argument.item_type)
+        annotation = _attr_annotation(argument, uses)
         optional = argument.nullable or argument.takes_none
-    annotation = _annotation(single, argument.is_list, uses)
-    if isinstance(argument, Input) and argument.accepts_single:
-        annotation = f"{single} | {annotation}"
     if optional:
         annotation += " | None"
     parameter = f"{argument.name}: {annotation}"

@@ -9,9 +9,9 @@ from opspec.codegen.emit import descriptions
 from opspec.codegen.emit.lower_expression import ExpressionLowering
 from opspec.codegen.emit.python_text import INDENT, string, wrapped_call
 from opspec.codegen.emit.target import Target
-from opspec.codegen.language.expressions import Expr
+from opspec.codegen.language.expressions import Expr, Form
 from opspec.codegen.language.printing import Binding
-from opspec.codegen.model import Attr, Bind, Convert, Op, Output, Rule, Step
+from opspec.codegen.model import Attr, Bind, Convert, Input, Op, Output, Rule, Step
 
 _BODY_DEPTH = 2
 
@@ -51,6 +51,21 @@ def results_need(op: Op, target: Target) -> list[Expr]:
         shapes = [o.shape for o in op.outputs if o.shape and _is_shaped(o, target)]
         return shapes + [formula.expr for formula in op.kernel_arguments]
     return [expr for output in op.outputs for expr in output.expressions]
+
+
+def _peers(op: Op, tensor: Input) -> list[str]:
+    """Return the inputs whose dtype a Python number takes: those of its type variable, or promoted with it."""
+    groups = [{tensor.type_variable or tensor.name}]
+    for expr in (*op.expressions, *(e for output in op.outputs for e in output.expressions)):
+        groups += [
+            set(node.names())
+            for node in expr.walk()
+            if (node.form, node.value) == (Form.CALL, "result_type")
+        ]
+    own = {tensor.name, tensor.type_variable}
+    names = [name for group in groups if group & own for name in sorted(group)]
+    peers = (i.name for name in names for i in op.inputs if name in (i.name, i.type_variable))
+    return [name for name in dict.fromkeys(peers) if name != tensor.name]
 
 
 class Writer:
@@ -96,18 +111,12 @@ class Writer:
         argument = step.argument
         name = argument.name
         if isinstance(argument, Attr):
-            method, optional, extra = "attr", argument.nullable, [string(argument.type)]
-        elif argument.kind == "nested":
-            method, optional, extra = "nested", argument.optional, []
+            return self._convert_attr(argument)
+        if argument.kind == "nested":
+            method, optional, extra = "nested", argument.optional, list[str]()
         else:
             method, optional = "tensors" if argument.is_list else "tensor", argument.optional
-            extra = [self._expr.dtype_set(argument.dtypes)]
-            variable = argument.type_variable
-            extra += [
-                i.name
-                for i in self._op.inputs
-                if variable and i.type_variable == variable and i is not argument
-            ]
+            extra = [self._expr.dtype_set(argument.dtypes), *_peers(self._op, argument)]
             if argument.kind == "variable" and self._target.variables:
                 extra.append("variable=True")
             if argument.accepts_single:
@@ -115,10 +124,34 @@ class Writer:
         call = wrapped_call(
             f"{name} = _call.{method}", [string(name), name, *extra], _BODY_DEPTH + optional
         )
-        if isinstance(argument, Attr) and argument.takes_none:
-            default = descriptions.default_source(argument)
-            return [f"{name} = {default} if {name} is None else {name}", *call]
         return _block(f"if {name} is not None:", call) if optional else call
+
+    def _convert_attr(self, attr: Attr) -> list[str]:
+        name, source = attr.name, self._expr.source
+        is_guarded = attr.nullable and attr.type != "axes"
+        depth = _BODY_DEPTH + attr.nullable
+        lines = wrapped_call(
+            f"{name} = _call.attr", [string(name), name, string(attr.type_text)], depth
+        )
+        if attr.nullable and not is_guarded:
+            lines = _block(f"if {name} is not None:", lines)
+        if attr.type == "axes" and attr.rank:
+            lines += wrapped_call(f"{name} = _call.axes", [name, source(attr.rank.expr)], depth)
+        elif attr.rank:
+            lines += wrapped_call(f"{name} = _call.axis", [name, source(attr.rank.expr)], depth)
+        elif attr.accepts_single:
+            method = "pairs" if attr.item_type == "pair" else "repeated"
+            count = source(attr.count.expr) if attr.count else "1"
+            words = list(map(string, attr.words)) if method == "repeated" else []
+            lines += wrapped_call(f"{name} = _call.{method}", [name, count, *words], depth)
+        elif attr.dtype:
+            lines += wrapped_call(f"{name} = _call.scalar", [name, source(attr.dtype.expr)], depth)
+        if attr.takes_none:
+            return [
+                f"{name} = {descriptions.default_source(attr)} if {name} is None else {name}",
+                *lines,
+            ]
+        return _block(f"if {name} is not None:", lines) if is_guarded else lines
 
     def _dtype_rule(self, name: str, allowed: tuple[str, ...]) -> list[str]:
         """Return one call for the whole rule, unless the spec gives it a guard or an order of its own."""

@@ -27,17 +27,21 @@ class Type(NamedTuple):
     kind: str
     item: Type | None = None
     optional: bool = False
+    #: Texts that may stand in the value's place, as "same" does for a list of paddings.
+    words: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         name = {"array": "tensor"}.get(self.kind, self.kind)
         text = f"{name} of {self.item}" if self.item else name
+        text = " or ".join([text, *map(repr, self.words)])
         return f"{text} or None" if self.optional else text
 
     def required(self) -> Type:
-        return Type(self.kind, self.item) if self.optional else self
+        """Return the type without None and without its words."""
+        return Type(self.kind, self.item) if self.optional or self.words else self
 
     def or_none(self, optional: bool = True) -> Type:
-        return Type(self.kind, self.item, True) if optional else self
+        return self._replace(optional=True) if optional else self
 
 
 INT, FLOAT, BOOL = Type("int"), Type("float"), Type("bool")

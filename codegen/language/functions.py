@@ -21,6 +21,7 @@ from opspec.codegen.language.expressions import (
 )
 
 _NUMBERS = ("bool", "int", "float")
+_SEVERAL = tuple(range(2, 9))
 _EXACT = {"+": add, "-": sub, "*": mul}
 
 
@@ -56,6 +57,9 @@ def present(expr: Expr) -> Expr:
     if expr.type.optional:
         name = repr(expr.names()[0]) if expr.names() else "this"
         raise Mistyped(f"{name} may be None; test it with 'is None' or 'is not None' first")
+    if expr.type.words:
+        name, word = repr(expr.names()[0]) if expr.names() else "this", expr.type.words[0]
+        raise Mistyped(f"{name} may be {word!r}; test it with == or != first")
     return expr
 
 
@@ -109,9 +113,8 @@ def join(a: Type, b: Type) -> Type:
         return (b if a.kind == "None" else a).or_none()
     optional = a.optional or b.optional
     if a.kind == b.kind:
-        return Type(
-            a.kind, join(a.item, b.item) if a.item and b.item else a.item or b.item, optional
-        )
+        item = join(a.item, b.item) if a.item and b.item else a.item or b.item
+        return Type(a.kind, item, optional, tuple(dict.fromkeys(a.words + b.words)))
     if {a.kind, b.kind} == {"int", "float"}:
         return FLOAT.or_none(optional)
     raise Mistyped(f"{a} and {b} do not go together")
@@ -132,11 +135,26 @@ def binary(operator: str, left: Expr, right: Expr) -> Expr:
     return node(Form.BINARY, result, operator, left, right)
 
 
+def words_in(expr: Expr) -> list[str]:
+    """Return the texts of a literal, or of a list of literals. Anything else has none."""
+    items = expr.args if expr.form == Form.LIST else (expr,)
+    is_text = all(item.form == Form.LITERAL and item.type.kind == "str" for item in items)
+    return [item.value for item in items] if is_text else []
+
+
 def compare(operator: str, left: Expr, right: Expr) -> Expr:
     if operator in ("is", "is not"):
         if right.type.kind != "None":
             raise Mistyped(f"'{operator}' compares only with None; use == or !=")
         return Expr(Form.COMPARE, BOOL, Stage.STATIC, operator, (left, right))
+    if left.type.words and (words := words_in(right)):
+        if unknown := [word for word in words if word not in left.type.words]:
+            raise Mistyped(f"this is {left.type}, and so never {unknown[0]!r}")
+        if operator not in (("in", "not in") if right.form == Form.LIST else ("==", "!=")):
+            raise Mistyped("compare with a word by == or !=, and with a list of words by 'in'")
+        return Expr(Form.COMPARE, BOOL, Stage.STATIC, operator, (left, right))
+    if right.type.words and left.type.kind == "str" and operator in ("==", "!="):
+        return compare(operator, right, left)
     if operator in ("in", "not in"):
         join(left.type, expect(right, "list").type.item or left.type)
         return node(Form.COMPARE, BOOL, operator, known(left), known(right))
@@ -209,13 +227,18 @@ def _isfinite(number: Expr) -> Expr:
     return node(Form.CALL, shaped_like(BOOL, number), "isfinite", number)
 
 
-def _runs(name: str, result: Type) -> Callable[[Expr, Expr], Expr]:
-    def build(first: Expr, second: Expr) -> Expr:
-        for run in (first, second):
-            join(present(run).type, RUN)
-        return node(Form.CALL, result, name, first, second)
+def _broadcast(first: Expr, *others: Expr) -> Expr:
+    for run in (first, *others):
+        join(present(run).type, RUN)
+    for run in others:
+        first = node(Form.CALL, RUN, "broadcast", first, run)
+    return first
 
-    return build
+
+def _broadcastable(*runs: Expr) -> Expr:
+    """Type the test of each run against what those before it broadcast to."""
+    test = node(Form.CALL, BOOL, "broadcastable", _broadcast(*runs[:-1]), _broadcast(runs[-1]))
+    return node(Form.AND, BOOL, None, _broadcastable(*runs[:-1]), test) if len(runs) > 2 else test
 
 
 def _position(tensor: Expr, axis: Expr) -> Expr:
@@ -226,7 +249,7 @@ def _position(tensor: Expr, axis: Expr) -> Expr:
 def _fits(tensor: Expr, dtype: Expr) -> Expr:
     (values,) = numbers(tensor)
     if values.type.kind != "array":
-        raise Mistyped(f"fits() takes a tensor, not {values.type}")
+        return node(Form.CALL, BOOL, "holds_number", known(values), expect(dtype, "dtype"))
     if dtype.form == Form.DTYPE and "int" not in dtype.value:
         raise Mistyped(f"fits() takes an integer dtype, not {dtype.value}")
     return node(Form.CALL, Type("array", BOOL), "fits", values, expect(dtype, "dtype"))
@@ -281,11 +304,11 @@ FUNCTIONS: dict[str, tuple[Callable[..., Expr], tuple[int, ...]]] = {
     "max": (_extreme("max"), (1, 2)),
     "abs": (_abs, (1,)),
     "isfinite": (_isfinite, (1,)),
-    "broadcast": (_runs("broadcast", RUN), (2,)),
-    "broadcastable": (_runs("broadcastable", BOOL), (2,)),
+    "broadcast": (_broadcast, _SEVERAL),
+    "broadcastable": (_broadcastable, _SEVERAL),
     "position": (_position, (2,)),
     "fits": (_fits, (2,)),
     "leaves": (_leaves, (1,)),
     "sorted": (_sorted, (1,)),
-    "result_type": (_result_type, (1, 2, 3, 4)),
+    "result_type": (_result_type, (1, *_SEVERAL)),
 }

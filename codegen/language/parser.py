@@ -7,22 +7,15 @@ import functools
 import io
 import tokenize
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from opspec._base import dtypes
 from opspec._base.diagnostics import suggestion
 from opspec.codegen.language import building, functions
-from opspec.codegen.language.expressions import (
-    NONE,
-    UNKNOWN,
-    Expr,
-    Form,
-    Query,
-    Stage,
-    Symbol,
-)
+from opspec.codegen.language.expressions import INT, NONE, UNKNOWN, Expr, Form, Stage
 from opspec.codegen.language.functions import Mistyped, condition, elements, expect, known, node
+from opspec.codegen.language.scopes import Scope
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 40
@@ -40,6 +33,7 @@ _COMPARISONS = {
     ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
     ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in",
 }  # fmt: skip
+_ITERATORS = ("zip", "enumerate")
 _INSTEAD = {
     ast.Attribute: "use shape(x), rank(x), size(x) or dtype(x)",
     ast.BinOp: "use + - * / // %, and, or",
@@ -48,31 +42,6 @@ _INSTEAD = {
 
 # Takes the start and end of the mistake in the source, and the message.
 Complain = Callable[[int, int, str], None]
-
-
-class Scope(NamedTuple):
-    symbols: Mapping[str, Symbol]
-    queries: Mapping[str, Query]
-    present: frozenset[str] = frozenset()
-
-    def given(self, test: Expr | None, outcome: bool = True) -> Scope:
-        """Return the scope in which `test` came out as `outcome`."""
-        names = _not_none(test, outcome) if test else set()
-        return self._replace(present=self.present | names) if names else self
-
-    def with_variable(self, name: str, items: Expr) -> Scope:
-        symbol = Symbol("loop variable", items.type.item or UNKNOWN, items.stage)
-        return self._replace(symbols={**self.symbols, name: symbol})
-
-
-def _not_none(test: Expr, outcome: bool) -> set[str]:
-    if test.form == Form.NOT:
-        return _not_none(test.args[0], not outcome)
-    if test.form == (Form.AND if outcome else Form.OR):
-        return {name for arg in test.args for name in _not_none(arg, outcome)}
-    if test.form == Form.COMPARE and test.value == ("is not" if outcome else "is"):
-        return {test.args[0].value} if test.args[0].form == Form.NAME else set()
-    return set()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -91,6 +60,31 @@ def _comment_start(source: str) -> int | None:
 def parse(source: str, scope: Scope, complain: Complain) -> Expr:
     """Return the typed tree of `source`; INVALID once a mistake has gone to `complain`."""
     source = source.replace("\n", " ")
+    tree = _checked_syntax(source, complain)
+    return _Parser(source, complain).expression(tree, scope, 0) if tree else INVALID
+
+
+def parse_loop(
+    names: list[str], source: str, scope: Scope, complain: Complain
+) -> tuple[str, Expr, Scope]:
+    """Return the variable, the list and the inner scope of the loop `for names in source`."""
+    source = source.replace("\n", " ")
+    if tree := _checked_syntax(source, complain):
+        try:
+            return _Parser(source, complain).loop(names, tree, scope, 0)
+        except Mistyped as error:
+            complain(0, len(source), str(error))
+        except _Reported:
+            pass
+    for name in names:
+        scope = scope.with_variable(name, INVALID)
+    return names[0], INVALID, scope
+
+
+def _checked_syntax(source: str, complain: Complain) -> ast.expr | None:
+    if len(source) > MAX_LENGTH:
+        complain(0, len(source), f"longer than {MAX_LENGTH} characters; name a part in 'let'")
+        return None
     try:
         tree = _syntax(source)
     except SyntaxError as error:
@@ -101,9 +95,9 @@ def parse(source: str, scope: Scope, complain: Complain) -> Expr:
     else:
         # With the lines joined, a comment would silently swallow those that follow it.
         if (comment := _comment_start(source)) is None:
-            return _Parser(source, complain).expression(tree, scope, 0)
+            return tree
         complain(comment, comment + 1, "an expression cannot hold a comment; move it outside")
-    return INVALID
+    return None
 
 
 class _Reported(Exception):
@@ -151,20 +145,21 @@ class _Parser:
         return building.literal(tree.value)
 
     def _name(self, tree: ast.Name, scope: Scope, _: int) -> Expr:
+        if tree.id in scope.aliases:
+            return scope.narrowed(scope.aliases[tree.id])
         symbol = scope.symbols.get(tree.id)
         if symbol is None:
             if tree.id in dtypes.TABLE:
                 return building.dtype(tree.id)
+            if tree.id in dtypes.GROUPS:
+                return building.listed(list(map(building.dtype, dtypes.GROUPS[tree.id])))
             spelled = {"true": "True", "false": "False", "null": "None"}.get(tree.id)
             if spelled:
                 raise Mistyped(f"unknown name {tree.id!r}; did you mean {spelled!r}?")
-            nearest = suggestion(tree.id, [*scope.symbols, *dtypes.ALL])
+            nearest = suggestion(tree.id, [*scope.symbols, *dtypes.ALL, *dtypes.GROUPS])
             hint = nearest if "mean" in nearest else suggestion(tree.id, scope.symbols)
             raise Mistyped(f"unknown name {tree.id!r}{hint}")
-        present = tree.id in scope.present or symbol.guard in scope.present
-        return Expr(
-            Form.NAME, symbol.type.required() if present else symbol.type, symbol.stage, tree.id
-        )
+        return scope.narrowed(Expr(Form.NAME, symbol.type, symbol.stage, tree.id), symbol.guard)
 
     def _list(self, tree: ast.List | ast.Tuple, scope: Scope, depth: int) -> Expr:
         return building.listed(self._all(tree.elts, scope, depth))
@@ -221,7 +216,7 @@ class _Parser:
             axes = tree.slice.elts if isinstance(tree.slice, ast.Tuple) else [tree.slice]
             keys = [self._key(axis, scope, depth) for axis in axes]
             return node(Form.SUBSCRIPT, elements(base).type, None, elements(base), *keys)
-        return building.indexed(base, self._key(tree.slice, scope, depth))
+        return scope.narrowed(building.indexed(base, self._key(tree.slice, scope, depth)))
 
     def _key(self, tree: ast.expr, scope: Scope, depth: int) -> Expr:
         if isinstance(tree, ast.Constant) and (tree.value is None or tree.value is ...):
@@ -235,29 +230,74 @@ class _Parser:
 
     def _listcomp(self, tree: ast.ListComp | ast.GeneratorExp, scope: Scope, depth: int) -> Expr:
         loop = tree.generators[0]
-        if len(tree.generators) > 1 or loop.is_async or not isinstance(loop.target, ast.Name):
+        targets = loop.target.elts if isinstance(loop.target, ast.Tuple) else [loop.target]
+        names = [target.id for target in targets if isinstance(target, ast.Name)]
+        if len(tree.generators) > 1 or loop.is_async or not names or len(names) < len(targets):
             raise Mistyped("a comprehension has the form [... for name in list if condition]")
         if len(loop.ifs) > 1:
             raise Mistyped("a comprehension has one 'if'; join the conditions with 'and'")
-        name = loop.target.id
-        if name in scope.symbols or name.startswith("_") or not name.isascii():
-            raise Mistyped(f"the name {name!r} is taken; choose another for the loop")
-        items = expect(self._one(loop.iter, scope, depth), "list")
-        scope = scope.with_variable(name, items)
+        variable, items, scope = self.loop(names, loop.iter, scope, depth)
         test = self._one(loop.ifs[0], scope, depth) if loop.ifs else None
-        return building.for_each(name, items, self._one(tree.elt, scope.given(test), depth), test)
+        item = self._one(tree.elt, scope.given(test), depth)
+        return building.for_each(variable, items, item, test)
+
+    def loop(
+        self, names: list[str], over: ast.expr, scope: Scope, depth: int
+    ) -> tuple[str, Expr, Scope]:
+        """Return a loop's variable, its list and the scope inside it.
+
+        A loop with several names becomes one over positions, and each name an item at that position.
+        """
+        for name in names:
+            if scope.has(name) or name[0] == "_" or not name.isascii() or names.count(name) > 1:
+                raise Mistyped(f"the name {name!r} is taken; choose another for the loop")
+        if len(names) == 1:
+            items = expect(self._one(over, scope, depth), "list")
+            return names[0], items, scope.with_variable(names[0], items)
+        variable = f"{names[0]}_index"
+        while scope.has(variable) or variable in names:
+            variable += "_"
+        index = Expr(Form.NAME, INT, Stage.STATIC, variable)
+        call = over if isinstance(over, ast.Call) and not over.keywords else None
+        function = call.func.id if call and isinstance(call.func, ast.Name) else ""
+        operands = call.args if call and function in _ITERATORS else [over]
+        lists = [expect(each, "list") for each in self._all(operands, scope, depth)]
+        values = [building.indexed(each, index) for each in lists]
+        if function == "enumerate":
+            values.insert(0, index)
+        elif function != "zip":
+            row = expect(values[0], "list")
+            values = [building.indexed(row, building.literal(n)) for n in range(len(names))]
+        if len(values) != len(names) or (function == "enumerate" and len(lists) != 1):
+            raise Mistyped(f"this gives {len(values)} value(s) a turn, for {len(names)} names")
+        lengths = [building.call("len", each) for each in lists]
+        shortest = functools.reduce(functools.partial(building.call, "min"), lengths)
+        positions = building.call("range", shortest)
+        aliases = {**scope.aliases, **dict(zip(names, values, strict=True))}
+        return (
+            variable,
+            positions,
+            scope.with_variable(variable, positions)._replace(aliases=aliases),
+        )
 
     def _call(self, tree: ast.Call, scope: Scope, depth: int) -> Expr:
         if not isinstance(tree.func, ast.Name):
             return self._refuse(tree.func)
         name = tree.func.id
         query = scope.queries.get(name)
+        if query is None and name in _ITERATORS:
+            raise Mistyped(
+                f"{name}() stands in a loop with several names: 'for a, b in {name}(...)'"
+            )
         if query is None and name not in functions.FUNCTIONS:
             hint = suggestion(name, [*functions.FUNCTIONS, *scope.queries])
             raise Mistyped(f"unknown function {name!r}{hint}")
         counts = (len(query.takes),) if query else functions.FUNCTIONS[name][1]
         if tree.keywords or len(tree.args) not in counts:
-            raise Mistyped(f"{name}() takes {' or '.join(map(str, counts))} positional argument(s)")
+            allowed = (
+                f"{counts[0]} to {counts[-1]}" if counts[2:] else " or ".join(map(str, counts))
+            )
+            raise Mistyped(f"{name}() takes {allowed} positional argument(s)")
         arguments = self._all(tree.args, scope, depth)
         if query is None:
             return functions.FUNCTIONS[name][0](*arguments)

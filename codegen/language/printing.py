@@ -10,6 +10,7 @@ from opspec.codegen.language.expressions import Expr, Form
 Binding = IntEnum(
     "Binding", "IF OR AND NOT COMPARE BIT_OR BIT_XOR BIT_AND ADD MULTIPLY NEGATE ATOM"
 )
+_WRITTEN = {"minimum": "min", "maximum": "max", "holds_number": "fits"}
 # The rule language has no name for these.
 _INFINITIES = {"inf": "1e999", "-inf": "-1e999"}
 
@@ -75,6 +76,8 @@ def _atom(expr: Expr) -> str:
             loop = " if ".join(printed(arg, Binding.OR) for arg in args[::2])
             return f"[{printed(args[1])} for {expr.value} in {loop}]"
         case Form.CALL | Form.QUERY:
-            function = expr.value.removesuffix("imum") if expr.form == Form.CALL else expr.value
+            function = (
+                _WRITTEN.get(expr.value, expr.value) if expr.form == Form.CALL else expr.value
+            )
             return f"{function}({', '.join(map(printed, args))})"
     return str(expr.value)

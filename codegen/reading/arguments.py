@@ -1,10 +1,8 @@
-"""Reads a spec's inputs and attributes: first the names that they declare, then their expressions."""
+"""Reads a spec's arguments: first the names that they declare, then their expressions."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
-from typing import Any
 
 from opspec._base import dtypes
 from opspec._base.diagnostics import suggestion
@@ -17,35 +15,26 @@ from opspec.codegen.language.expressions import (
     MAX_TENSORS,
     NESTED,
     RUN,
-    UNKNOWN,
     Expr,
-    Form,
     Stage,
     Symbol,
     Type,
 )
-from opspec.codegen.language.parser import Scope
+from opspec.codegen.language.scopes import Scope
 from opspec.codegen.model import Attr, Hints, Input, ShapePattern
 from opspec.codegen.reading import spec_keys
+from opspec.codegen.reading.attributes import read_attr, symbol_of
 from opspec.codegen.reading.formulas import (
     NAME,
     FormulaReader,
     name_problem,
     of_type,
     split_run,
-    static_condition,
 )
 from opspec.codegen.reading.hints import input_hints
-from opspec.codegen.reading.yaml_nodes import Node, Scalar, Sequence, is_null
+from opspec.codegen.reading.yaml_nodes import Node, Scalar
 
 Fields = dict[str, Node]
-_PYTHON_TYPES = {"int": (int,), "size": (int,), "float": (int, float), "bool": (bool,)}
-
-
-def named_type(name: str) -> Type:
-    if name.startswith("list["):
-        return Type("list", named_type(name[5:-1]))
-    return {"size": INT, "": UNKNOWN}.get(name, Type(name))
 
 
 class Declarations:
@@ -128,50 +117,9 @@ class Declarations:
         return declared
 
     def attr(self, key: Scalar, fields: Fields) -> Attr:
-        reader = self.reader
-        type_ = reader.choice(fields.get("type"), "type", spec_keys.ATTR_TYPES)
-        attr = Attr(
-            key.text, reader.text(fields.get("doc")), type_, True, None, (), None, None, None
-        )
-        if "choices" in fields and attr.item_type == "dtype":
-            attr = replace(attr, choices=reader.dtype_set(fields["choices"]))
-        elif "choices" in fields:
-            values = [self._value(item, attr.item_type) for item in reader.items(fields["choices"])]
-            attr = replace(attr, choices=tuple(value for value in values if value is not None))
-            if not values or type_ in ("size", "object"):
-                reader.note(fields["choices"], "expected at least one choice, of a plain type")
-        if default := fields.get("default"):
-            attr = replace(attr, required=False, default=self._default(attr, default))
-        if reader.flag(fields.get("takes_none")):
-            attr = replace(attr, takes_none=not attr.nullable)
-            if attr.required:
-                reader.note(fields["takes_none"], "'takes_none' needs a default")
-        stage = Stage.SHAPE if type_ == "size" else Stage.STATIC
-        nullable = default is not None and is_null(default)
-        self.declare(key, Symbol("attribute", named_type(type_).or_none(nullable), stage))
+        attr = read_attr(self.reader, key, fields)
+        self.declare(key, symbol_of(attr))
         return attr
-
-    def _default(self, attr: Attr, node: Node) -> Any:
-        if is_null(node):
-            return None
-        items = self.reader.items(node) if attr.is_list else [node]
-        values = tuple(self._value(item, attr.item_type) for item in items)
-        for item, value in zip(items, values, strict=True):
-            if attr.choices and value is not None and value not in attr.choices:
-                hint = suggestion(str(value), map(str, attr.choices))
-                self.reader.note(item, f"the default {value!r} is not among the choices{hint}")
-        return values if attr.is_list else values[0]
-
-    def _value(self, node: Node, type_: str) -> Any:
-        if type_ == "dtype":
-            return self.reader.choice(node, "dtype", dtypes.ALL) or None
-        if type_ in ("str", "object") and isinstance(node, Scalar):
-            return node.text
-        if type(node.plain()) in _PYTHON_TYPES.get(type_, ()):
-            return float(node.plain()) if type_ == "float" else node.plain()
-        if type_:
-            self.reader.note(node, f"expected a value of type {type_}")
-        return None
 
     def dimensions(self, declared: Input, fields: Fields, lets: set[str]) -> None:
         """Declares the dimensions and type variable that an input is the first to name."""
@@ -231,41 +179,13 @@ def finish_input(reader: FormulaReader, declared: Input, fields: Fields, scope: 
         if (name := split_run(item)[0]) in own
         and scope.symbols[name].guard in (declared.name, None)
     }
-    scope = scope._replace(present=frozenset({declared.name, *mine}))
+    scope = scope.with_present(declared.name, *mine)
     return replace(
         declared,
         shape=reader.pattern(fields.get("shape"), scope, declared.each),
         count=reader.formula(fields.get("count"), scope, _tensor_count),
         hints=input_hints(reader, declared, fields.get("hints"), scope),
     )
-
-
-def finish_attr(reader: FormulaReader, declared: Attr, fields: Fields, scope: Scope) -> Attr:
-    when = reader.formula(fields.get("when"), scope, static_condition)
-    scope = scope.given(when.expr if when else None)
-    low, high = (reader.formula(fields.get(key), scope, of_type(FLOAT)) for key in ("min", "max"))
-    if (low or high) and declared.item_type not in ("int", "size", "float", ""):
-        reader.note(
-            fields["min" if low else "max"], f"a {declared.type} has no bounds; use 'choices'"
-        )
-    least, most = (
-        bound.expr.value
-        if bound and bound.expr.form == Form.LITERAL and bound.expr.type != UNKNOWN
-        else open_end
-        for bound, open_end in ((low, -math.inf), (high, math.inf))
-    )
-    defaults = (
-        declared.default if isinstance(fields.get("default"), Sequence) else [declared.default]
-    )
-    if any(
-        isinstance(value, int | float) and not least <= value <= most for value in defaults or ()
-    ) and (low or high):
-        reader.note(
-            fields["default"], f"the default is outside [{least}, {most}]; change one or the other"
-        )
-    elif least > most:
-        reader.note(fields["min"], f"no value lies in [{least}, {most}]")
-    return replace(declared, min=low, max=high, when=when)
 
 
 def order_arguments(

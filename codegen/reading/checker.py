@@ -14,7 +14,8 @@ from opspec.codegen.derive.steps import Steps, Underivable
 from opspec.codegen.language import functions
 from opspec.codegen.language.expressions import INT, RUN, UNKNOWN, Expr, Form, Query, Stage, Symbol
 from opspec.codegen.language.functions import Mistyped
-from opspec.codegen.language.parser import INVALID, Scope
+from opspec.codegen.language.parser import INVALID
+from opspec.codegen.language.scopes import Scope
 from opspec.codegen.model import (
     ERRORS,
     Attr,
@@ -29,11 +30,10 @@ from opspec.codegen.model import (
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.arguments import (
     Declarations,
-    finish_attr,
     finish_input,
-    named_type,
     order_arguments,
 )
+from opspec.codegen.reading.attributes import finish_attr, named_type
 from opspec.codegen.reading.examples import read_examples
 from opspec.codegen.reading.formulas import (
     FormulaReader,
@@ -47,7 +47,7 @@ from opspec.codegen.reading.outputs import read_output
 from opspec.codegen.reading.written_rules import read_attr_rule, read_rule
 from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar
 
-_KERNEL_PATH = re.compile(r"(\w+(?:\.\w+)*):(\w+)", re.ASCII)
+_IMPORT_PATH = re.compile(r"(\w+(?:\.\w+)*):(\w+)", re.ASCII)
 # A module of bindings needs these names for itself.
 RESERVED_OPS = (
     *("int", "float", "bool", "str", "object", "tuple", "frozenset"),
@@ -111,12 +111,14 @@ class _Checker:
         }
         rules = [read_rule(read, key, node, scope) for key, node in self._entries("errors")]
         positional, keyword_only = order_arguments(read, [*inputs, *attrs], fields.get("signature"))
-        kernel_arguments, kernels, on_host = self._kernel([*positional, *keyword_only], scope)
+        kernel = read.record(fields["kernel"], spec_keys.KERNEL) if "kernel" in fields else {}
+        kernel_arguments = self._kernel_arguments(kernel, [*positional, *keyword_only], scope)
         data_dependent = self._data_dependent()
         open_sizes = {name: Symbol("dimension", INT, Stage.SHAPE) for name in data_dependent}
         output_scope = scope._replace(symbols={**names.symbols, **open_sizes})
         outputs = [
-            read_output(read, key, node, output_scope) for key, node in self._entries("outputs")
+            read_output(read, key, node, output_scope, inputs)
+            for key, node in self._entries("outputs")
         ]
         op = Op(
             name=self._name(path),
@@ -143,8 +145,12 @@ class _Checker:
             effects=self._effects(),
             queries=scope.queries,
             kernel_arguments=kernel_arguments,
-            kernels=kernels,
-            kernel_on_host=on_host,
+            kernels={
+                key.text: self._import_path(n) for key, n in read.entries(kernel.get("paths"))
+            },
+            kernel_on_host=read.flag(kernel.get("on_host")),
+            kernel_is_foreign=read.flag(kernel.get("foreign")),
+            reference=self._import_path(fields["reference"]) if "reference" in fields else None,
             examples=(),
             hints=call_hints(read, fields.get("hints"), scope),
             sizes=model_sizes(read, fields.get("sizes"), scope),
@@ -157,6 +163,8 @@ class _Checker:
                     key,
                     "an output's form cannot depend on the state; name its size under 'data_dependent'",
                 )
+            if output.in_place and op.written_inputs.count(output.in_place) > 1:
+                read.note(key, f"another output is written to {output.in_place!r} too")
         steps = self._steps(op, scope, attr_rules, rules)
         examples = read_examples(
             read, fields.get("examples"), op, None if steps is None else rule_errors(steps)
@@ -256,34 +264,25 @@ class _Checker:
         words = self._read.scalars(self._fields.get("gradient"))
         return tuple(self._read.choice(word, "floating input", floating) for word in words)
 
-    def _kernel(
-        self, arguments: list[Input | Attr], scope: Scope
-    ) -> tuple[tuple[Formula, ...], dict[str, str], bool]:
-        read = self._read
-        found = (
-            read.record(self._fields["kernel"], spec_keys.KERNEL)
-            if "kernel" in self._fields
-            else {}
-        )
-        takes = [
+    def _kernel_arguments(
+        self, kernel: dict[str, Node], arguments: list[Input | Attr], scope: Scope
+    ) -> tuple[Formula, ...]:
+        if "takes" in kernel:
+            items = self._read.items(kernel["takes"])
+            return tuple(
+                f for item in items if (f := self._read.formula(item, scope, without_values))
+            )
+        return tuple(
             Formula(a.name, Expr(Form.NAME, (s := scope.symbols[a.name]).type, s.stage, a.name))
             for a in arguments
-        ]
-        if "takes" in found:
-            takes = [
-                f
-                for item in read.items(found["takes"])
-                if (f := read.formula(item, scope, without_values))
-            ]
-        paths = {}
-        for key, node in read.entries(found.get("paths")):
-            paths[key.text] = path = read.text(node)
-            parts = re.split("[.:]", path)
-            if not _KERNEL_PATH.fullmatch(path) or any(
-                name_problem(part.lstrip("_")) for part in parts
-            ):
-                read.note(node, "expected an import path such as 'package.module:function'")
-        return tuple(takes), paths, read.flag(found.get("on_host"))
+        )
+
+    def _import_path(self, node: Node) -> str:
+        path = self._read.text(node)
+        parts = re.split("[.:]", path)
+        if not _IMPORT_PATH.fullmatch(path) or any(name_problem(p.lstrip("_")) for p in parts):
+            self._read.note(node, "expected an import path such as 'package.module:function'")
+        return path
 
     def _steps(
         self, op: Op, scope: Scope, attr_rules: dict[str, Rule], rules: list[Rule]
@@ -293,7 +292,9 @@ class _Checker:
         The order of checking is dtypes, attributes, shapes, and then the written rules.
         """
         formulas = [*op.lets.values(), *op.ranks.values()]
-        formulas += [f for a in op.attrs for f in (a.min, a.max, a.when) if f]
+        formulas += [
+            f for a in op.attrs for f in (a.min, a.max, a.when, a.count, a.rank, a.dtype) if f
+        ]
         formulas += [f for i in op.inputs for f in (i.count, i.shape.condition) if f]
         formulas += [dim.size for i in op.inputs for dims in i.shape.branches for dim in dims]
         names_hold = not any(name_problem(name) for name in op.symbols) and len(

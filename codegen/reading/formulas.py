@@ -12,7 +12,8 @@ from opspec._base.diagnostics import Diagnostic, suggestion
 from opspec.codegen.language import functions, parser
 from opspec.codegen.language.expressions import INT, RUN, UNKNOWN, Expr, Form, Stage, Type
 from opspec.codegen.language.functions import Mistyped
-from opspec.codegen.language.parser import INVALID, Scope
+from opspec.codegen.language.parser import INVALID
+from opspec.codegen.language.scopes import Scope
 from opspec.codegen.model import ERRORS, Dimension, Formula, Loop, Message, ShapePattern
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.records import Reader
@@ -25,6 +26,7 @@ RESERVED = {
     **dict.fromkeys(dtypes.ALL, "it is a dtype"),
     **dict.fromkeys((*ERRORS, "Call", "Any", "ShapeDtype"), "bindings import it"),
 }
+_LOOP_HEAD = re.compile(r"\s*\(?(\w+(?:\s*,\s*\w+)*)\)?\s+in\s")
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 
 # Checks an expression's type, and gives the expression to use.
@@ -91,18 +93,20 @@ class FormulaReader(Reader):
             self.note(node, "expected at least one dtype")
         return dtypes.expand([word.text for word in words])
 
-    def span(self, scalar: Scalar, start: int, end: int, scope: Scope, want: Want) -> Formula:
-        """Return the expression in `scalar.text[start:end]`."""
+    def _trimmed(self, scalar: Scalar, start: int, end: int) -> tuple[str, parser.Complain]:
+        """Return `scalar.text[start:end]` without its outer spaces, and what notes a mistake in it."""
         text = scalar.text[start:end]
         start += len(text) - len(text.lstrip())
-        text = text.strip()
 
         def complain(first: int, last: int, message: str) -> None:
             self.diagnostics.append(Diagnostic(scalar.locate(start + first, start + last), message))
 
+        return text.strip(), complain
+
+    def span(self, scalar: Scalar, start: int, end: int, scope: Scope, want: Want) -> Formula:
+        """Return the expression in `scalar.text[start:end]`."""
+        text, complain = self._trimmed(scalar, start, end)
         try:
-            if len(text) > parser.MAX_LENGTH:
-                raise Mistyped(f"longer than {parser.MAX_LENGTH} characters; name a part in 'let'")
             expr = parser.parse(text, scope, complain)
             return Formula(text.replace("\n", " "), expr if expr.type == UNKNOWN else want(expr))
         except Mistyped as error:
@@ -117,14 +121,16 @@ class FormulaReader(Reader):
         scalar = self.scalar(node)
         if scalar is None:
             return None, scope
-        head = re.match(r"\s*(\w+)\s+in\s", scalar.text)
-        if not head or name_problem(head[1]) or head[1] in scope.symbols or head[1] in RESERVED:
+        head = _LOOP_HEAD.match(scalar.text)
+        names = re.findall(r"\w+", head[1]) if head else []
+        if not head or any(name_problem(n) or scope.has(n) or n in RESERVED for n in names):
             self.note(scalar, "expected a new name, 'in' and a list, such as 'i in range(len(x))'")
-            return None, scope.with_variable(head[1], INVALID) if head else scope
-        over = self.span(
-            scalar, head.end(), len(scalar.text), scope, lambda e: functions.expect(e, "list")
-        )
-        return Loop(head[1], over), scope.with_variable(head[1], over.expr)
+            for name in names:
+                scope = scope.with_variable(name, INVALID)
+            return None, scope
+        text, complain = self._trimmed(scalar, head.end(), len(scalar.text))
+        variable, items, scope = parser.parse_loop(names, text, scope, complain)
+        return Loop(variable, Formula(text.replace("\n", " "), items), tuple(names)), scope
 
     def message(self, node: Node | None, scope: Scope, on_values: bool) -> Message:
         scalar = self.scalar(node)
@@ -184,7 +190,7 @@ class FormulaReader(Reader):
 
     def _dimension(self, item: Scalar, scope: Scope) -> Dimension:
         text, is_run = split_run(item)
-        if NAME.fullmatch(text) and text not in scope.symbols:
+        if NAME.fullmatch(text) and not scope.has(text):
             sizes = [n for n, s in scope.symbols.items() if s.type.required() in (RUN, RUN.item)]
             hint = (
                 suggestion(text, sizes)

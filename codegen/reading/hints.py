@@ -7,8 +7,9 @@ from opspec._base.diagnostics import suggestion
 from opspec.codegen.language import building, functions
 from opspec.codegen.language.expressions import FLOAT, INT, UNKNOWN, Expr, Form
 from opspec.codegen.language.functions import Mistyped
-from opspec.codegen.language.parser import Scope
+from opspec.codegen.language.parser import INVALID
 from opspec.codegen.language.printing import printed
+from opspec.codegen.language.scopes import Scope
 from opspec.codegen.model import MATRICES, CallHints, Formula, Hints, Input
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.formulas import FormulaReader, name_problem, of_type, without_values
@@ -62,11 +63,24 @@ def _equation(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> For
         return None
     symbol = scope.symbols[key.text]
     is_text = "str" in (symbol.type.kind, symbol.type.item and symbol.type.item.kind)
+    if isinstance(node, Scalar) and node.text in symbol.type.words:
+        name = Expr(Form.NAME, symbol.type, symbol.stage, key.text)
+        equation = functions.compare("==", name, building.literal(node.text))
+        return Formula(printed(equation), equation)
+
+    def item(node: Node) -> Expr:
+        if isinstance(node, Sequence):
+            row = [item(each) for each in node.items]
+            is_typed = all(each.type == INT for each in row)
+            return building.listed(row) if is_typed else functions.node(Form.LIST, FLOAT, None)
+        if not (word := read.scalar(node)):
+            return INVALID
+        if is_text:
+            return building.literal(word.text)
+        return read.span(word, 0, len(word.text), scope, without_values).expr
+
     items = [
-        building.literal(word.text)
-        if is_text
-        else read.span(word, 0, len(word.text), scope, without_values).expr
-        for word in read.scalars(node)
+        item(each) for each in (node.items if isinstance(node, Sequence) else read.scalars(node))
     ]
     is_list = isinstance(node, Sequence) or symbol.type.kind == "list"
     if UNKNOWN in (symbol.type, *(item.type for item in items)):

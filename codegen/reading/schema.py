@@ -73,7 +73,7 @@ def _spec(whole: bool) -> Schema:
     )
     attr = record(
         spec_keys.ATTR,
-        type={"enum": spec_keys.ATTR_TYPES},
+        type=_either({"enum": spec_keys.ATTR_TYPES}, {"type": "string", "pattern": r"\|"}),
         default={},
         takes_none=_FLAG,
         choices=words,
@@ -86,7 +86,8 @@ def _spec(whole: bool) -> Schema:
             {"enum": spec_keys.ACCURACIES},
             record(spec_keys.ACCURACY) | {"minProperties": 1, "maxProperties": 1},
         ),
-        nonfinite={"enum": spec_keys.NONFINITE},
+        nonfinite={"enum": spec_keys.SAME_OR_ANY},
+        zero_sign={"enum": spec_keys.SAME_OR_ANY},
         kind={"enum": spec_keys.OUTPUT_KINDS},
     )
     outcomes: dict[str, Schema] = {
@@ -114,7 +115,9 @@ def _spec(whole: bool) -> Schema:
         errors=_named(record(spec_keys.RULE, **outcomes)),
         effects=record(spec_keys.EFFECTS, in_graphs=_FLAG),
         queries=_named(record(spec_keys.QUERY, takes=words, state=_FLAG)),
-        kernel=record(spec_keys.KERNEL, takes=_list(_TEXT), paths=_named(_TEXT), on_host=_FLAG),
+        kernel=record(
+            spec_keys.KERNEL, takes=_list(_TEXT), paths=_named(_TEXT), on_host=_FLAG, foreign=_FLAG
+        ),
         hints=record(spec_keys.CALL_HINTS, where=words),
         sizes=_named(_named(words)),
         examples=_list(_either(record(spec_keys.EXAMPLE, **values), sequence)),

@@ -10,7 +10,7 @@ TODO = "TODO"
 INPUT_KINDS = ("tensor", "variable", "nested")
 OUTPUT_KINDS = ("tensor", "nested", "bool")
 ACCURACIES = ("exact", "rounded", "derived", "opaque")
-NONFINITE = ("same", "any")
+SAME_OR_ANY = ("same", "any")
 COMPILED = {
     "zero": "the elements that it would read are zero, and pass no gradient",
     "drop": "the element is left out, and gets no gradient",
@@ -18,7 +18,12 @@ COMPILED = {
     "unspecified": "the values are unspecified; shapes and dtypes still hold",
 }
 _SCALAR_TYPES = ("int", "float", "bool", "str", "dtype")
-ATTR_TYPES = (*_SCALAR_TYPES, "size", "object", *(f"list[{item}]" for item in _SCALAR_TYPES))
+_ITEM_TYPES = (*_SCALAR_TYPES, "pair", "int | None", "float | None")
+ATTR_TYPES = (
+    *_SCALAR_TYPES,
+    *("size", "axis", "axes", "scalar", "pair", "object"),
+    *(f"list[{item}]" for item in _ITEM_TYPES),
+)
 
 SPEC = Keys(
     "a spec",
@@ -46,6 +51,7 @@ SPEC = Keys(
         "gradient": "the inputs that the op is differentiable by",
         "effects": "that the op reads or changes its family's state",
         "queries": "functions that the family adds to the rule language",
+        "reference": "'module:function', for an existing function that is the reference",
         "kernel": "what the kernel is called with, and where it is",
         "examples": "calls that the page shows and the suite runs",
         "hints": "what generated calls keep to, beyond the rules",
@@ -101,8 +107,14 @@ CONDITIONAL_SHAPE = Keys(
 )
 ATTR = Keys(
     "an attribute",
-    {"type": f"one of {', '.join(ATTR_TYPES)}", "doc": "what the attribute is"},
     {
+        "type": f"one of {', '.join(ATTR_TYPES)}; or a union such as int | list[pair] | 'same'",
+        "doc": "what the attribute is",
+    },
+    {
+        "of": "the input whose axes these are, or an expression for the rank",
+        "dtype": "an expression for the dtype that the scalar takes",
+        "count": "an expression for the length of the list; one value stands for that many",
         "default": "the value when left out; null also makes None a valid value",
         "takes_none": "true if None stands for the default",
         "choices": "the values allowed",
@@ -122,6 +134,9 @@ OUTPUT = Keys(
         "accuracy": "exact, rounded, derived, opaque, {ulps: ...}, {property: ...}, or {terms: ...} for a sum",
         "exact_if": "a condition on the call, under which the output is exact",
         "nonfinite": "same (the default), or any if NaN and either infinity may stand for one another",
+        "zero_sign": "same (the default), or any if an exact zero may have either sign",
+        "unspecified_where": "a condition on values; where it holds, an element may be anything",
+        "in_place": "the input that the op overwrites with this output",
         "kind": "tensor (the default), nested for tuples of tensors, or bool for a Python bool",
         "for": "'i in list', for a list of tensors",
     },
@@ -171,6 +186,7 @@ KERNEL = Keys(
     {
         "takes": "expressions for its arguments; by default, the op's own in the order of its signature",
         "on_host": "true if it works on the host, so that NumPy inputs need not go to a device",
+        "foreign": "true if no framework can trace it, as with C or CUDA",
         "paths": "'module:function' by backend, for a kernel that already exists",
     },
 )

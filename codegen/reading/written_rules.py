@@ -7,7 +7,8 @@ import re
 from opspec.codegen.derive.steps import rule_id
 from opspec.codegen.language import functions
 from opspec.codegen.language.expressions import UNKNOWN, Stage
-from opspec.codegen.language.parser import INVALID, Scope
+from opspec.codegen.language.parser import INVALID
+from opspec.codegen.language.scopes import Scope
 from opspec.codegen.model import (
     ERRORS,
     Attr,

@@ -16,6 +16,7 @@ from opspec._base import dtypes
 from opspec._base.diagnostics import UsageError
 from opspec.codegen.language import functions, parser
 from opspec.codegen.language.expressions import UNKNOWN
+from opspec.codegen.language.scopes import Scope
 from opspec.codegen.model import Formula, Message, Op, Rule
 from opspec.conformance.case import Arguments, Value
 from opspec.conformance.cases.values import themes as values
@@ -71,7 +72,7 @@ def parse_where(op: Op, text: str) -> Formula:
     if not text or len(text) > parser.MAX_LENGTH:
         complain(0, 0, f"expected an expression of at most {parser.MAX_LENGTH} characters")
     symbols = {name: s for name, s in op.symbols.items() if name not in op.data_dependent}
-    expr = parser.parse(text, parser.Scope(symbols, op.queries), complain)
+    expr = parser.parse(text, Scope(symbols, op.queries), complain)
     try:
         return Formula(text, expr if expr.type == UNKNOWN else functions.condition(expr))
     except functions.Mistyped as error:

@@ -102,6 +102,13 @@ def _fits(values: Array, dtype: str) -> Array:
     return np.asarray((values >= least) & (values <= most), bool)
 
 
+def holds_number(number: float, dtype: str) -> bool:
+    if dtype != "bool" and dtype not in dtypes.INTEGER:
+        return True
+    least, most = (0, 1) if dtype == "bool" else integer_limits(dtype)
+    return math.isfinite(number) and number % 1 == 0 and least <= number <= most
+
+
 def _sorted(items: Array | tuple[float, ...]) -> Array | tuple[float, ...]:
     if not isinstance(items, np.ndarray):
         return tuple(sorted(items))
@@ -133,7 +140,8 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "isfinite": _both_ways(math.isfinite, lambda values: np.isfinite(values.astype(complex))),
     "broadcast": np.broadcast_shapes, "broadcastable": broadcastable,
     "position": lambda tensor, axis: np.indices(tensor.shape)[axis],
-    "sorted": _sorted, "fits": _fits, "leaves": lambda nested: tuple(arrays_in(nested)),
+    "sorted": _sorted, "fits": _fits, "holds_number": holds_number,
+    "leaves": lambda nested: tuple(arrays_in(nested)),
 }  # fmt: skip
 
 

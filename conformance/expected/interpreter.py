@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opspec._base import dtypes
 from opspec.codegen.language.expressions import Expr, Stage
 from opspec.codegen.model import Attr, Bind, Convert, Loop, Op, Output, Rule, Step
 from opspec.conformance.case import Arguments, Value
+from opspec.conformance.expected.attributes import converted, has_type
 from opspec.conformance.expected.closures import Names, broadcastable, closure_of, inside
 from opspec.conformance.tensors import (
     Array,
@@ -124,19 +124,6 @@ class CallAnalysis:
         ]
 
 
-def _has_type(value: object, type_: str) -> bool:
-    if type_.startswith("list["):
-        return isinstance(value, tuple) and all(_has_type(item, type_[5:-1]) for item in value)
-    if type_ == "dtype":
-        return isinstance(value, str) and value in dtypes.ALL
-    return (
-        type(value)
-        in {"int": (int,), "size": (int,), "float": (int, float), "bool": (bool,), "str": (str,)}[
-            type_
-        ]
-    )
-
-
 def interpret(
     op: Op, arguments: Arguments, evaluator: Evaluator, *, values: bool = True
 ) -> CallAnalysis:
@@ -191,14 +178,16 @@ def _convert(op: Op, step: Convert, arguments: Arguments, analysis: CallAnalysis
     value: Value = arguments.get(
         argument.name, argument.default if isinstance(argument, Attr) else None
     )
-    if isinstance(argument, Attr) and step.rule and not (value is None and argument.nullable):
-        if not _has_type(value, argument.type):
-            message = f"{argument.name} must be of type {argument.type}, not {repr(value)[:80]}"
+    if isinstance(argument, Attr) and step.rule:
+        if not (has_type(value, argument) or (value is None and argument.nullable)):
+            found = repr(value)[:80]
+            message = f"{argument.name} must be of type {argument.type_text}, not {found}"
             analysis.broken.append(Broken(step.rule, op.rule_errors[step.rule], message))
             return
-        convert = {"float": float, "dtype": analysis.evaluator.dtype}.get(argument.item_type)
-        if convert:
-            value = tuple(map(convert, value)) if argument.is_list else convert(value)
+        value = converted(value, argument, analysis.value)
+        if argument.item_type == "dtype" and value is not None:
+            narrow = analysis.evaluator.dtype
+            value = tuple(map(narrow, value)) if argument.is_list else narrow(value)
     analysis.names[argument.name] = value
 
 

@@ -95,7 +95,9 @@ class ArgumentConversion(RuleChecks):
                 implied += [
                     self.defaults[t] for t in (complex, float) if t in literals.leaf_types(peer)
                 ]
-        return typed + implied
+        # Beside floats of at most 32 bits, a complex number has parts of 32 bits.
+        narrow = any("float" in name and name != "float64" for name in typed)
+        return typed + (["complex64"] if narrow else []) + implied
 
     def tensors(
         self,
@@ -153,12 +155,7 @@ class ArgumentConversion(RuleChecks):
             value = self._static_value(value)
             if type_ == "object":
                 return value
-            if not type_.startswith("list["):
-                return self._scalar_attr(value, type_)
-            if isinstance(value, list | tuple | range) or np.ndim(value) == 1:
-                return tuple(
-                    self._scalar_attr(self._static_value(item), type_[5:-1]) for item in value
-                )
+            return self._plain(value, type_)
         except errors.OpError:
             raise
         except (TypeError, OverflowError):
@@ -177,6 +174,55 @@ class ArgumentConversion(RuleChecks):
             raise TypeError
         return value
 
-    def _scalar_attr(self, value: object, type_: str) -> RuleValue:
-        plain = literals.plain_attr(value, type_)
-        return self.narrow(str(plain)) if type_ == "dtype" else plain
+    def _plain(self, value: RuleValue, type_: str) -> RuleValue:
+        """Return a static value as plain Python of this type or union. Raise TypeError for any other."""
+        single, item, words = literals.split_type(type_)
+        if isinstance(value, str) and value in words:
+            return value
+        is_listed = isinstance(value, list | tuple | range) or getattr(value, "ndim", None) in (
+            1,
+            2,
+        )
+        if is_listed and (item or (single == "pair" and len(value) == 2)):
+            # Where one int may stand for all the pairs, one may stand for each.
+            inner = "int | list[int]" if single and item == "pair" else item or "int"
+            items = tuple(
+                None
+                if each is None and "None" in inner
+                else self._plain(self._static_value(each), inner)
+                for each in value
+            )
+            if item == "pair" and any(type(each) is tuple and len(each) != 2 for each in items):
+                raise TypeError
+            return items
+        plain = literals.plain_attr(value, single)
+        return self.narrow(str(plain)) if single == "dtype" else plain
+
+    def repeated(self, value: RuleValue, count: int, *words: str) -> RuleValue:
+        """Return a list or a word as it is, and one item as a list of `count`."""
+        is_word = isinstance(value, str) and value in words
+        return value if is_word or type(value) is tuple else (value,) * count
+
+    def pairs(self, value: RuleValue, count: int) -> RuleValue:
+        """Do as `repeated`, and make each number a pair."""
+        if isinstance(value, str):
+            return value
+        return tuple(n if type(n) is tuple else (n, n) for n in self.repeated(value, count))
+
+    def axis(self, axis: int, rank: int) -> RuleValue:
+        """Return an axis as counted from the start. One that is out of range stays, for its rule to show."""
+        return axis + rank if -rank <= axis < 0 else axis
+
+    def axes(self, axes: RuleValue, rank: int) -> RuleValue:
+        if axes is None:
+            return tuple(range(rank))
+        return tuple(self.axis(axis, rank) for axis in self.repeated(axes, 1))
+
+    def scalar(self, number: float, dtype: str) -> RuleValue:
+        """Return the Python number that `dtype` holds for this one, or the number if it holds none."""
+        if not self.holds_number(number, dtype):
+            return number
+        if dtype == "bool" or "int" in dtype:
+            return bool(number) if dtype == "bool" else int(number)
+        with np.errstate(over="ignore"):
+            return complex(np.asarray(float(number)).astype(dtype)).real

@@ -84,6 +84,14 @@ def literal_array(
     return array.astype(chosen or defaults[widest or float])
 
 
+@functools.cache
+def split_type(type_: str) -> tuple[str, str, tuple[str, ...]]:
+    """Return what an attribute's type allows: as one value, as the items of a list, and as words."""
+    single, _, rest = type_.partition("list[")
+    item = rest.partition("]")[0]
+    return single.partition(" | ")[0], item, tuple(type_.split("'")[1::2])
+
+
 def plain_attr(value: object, type_: str) -> bool | int | float | str:
     """A scalar attribute as its Python type. Raises TypeError for a value of another kind."""
     if type_ == "dtype":
@@ -101,6 +109,9 @@ def plain_attr(value: object, type_: str) -> bool | int | float | str:
         value = value.item()
     if type_ == "str" and isinstance(value, str | bytes):
         return value.decode(errors="replace") if isinstance(value, bytes) else value
+    if type_ == "scalar" and isinstance(value, int | float):
+        float(value)  # An int past every dtype raises OverflowError.
+        return value
     if isinstance(value, bool) == (type_ == "bool") and isinstance(value, int | float):
         if type_ == "float":
             return float(value)

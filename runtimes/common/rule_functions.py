@@ -175,6 +175,15 @@ class RuleFunctions(CallHooks):
         limits = np.iinfo(dtype)
         return (values >= int(limits.min)) & (values <= int(limits.max))
 
+    def holds_number(self, number: float, dtype: str) -> bool:
+        """Say whether a dtype holds a Python number. A floating one holds any, once it is rounded."""
+        if dtype == "bool":
+            return number in (0, 1)
+        if "int" not in dtype:
+            return True
+        limits = np.iinfo(dtype)
+        return int(limits.min) <= number <= int(limits.max) and number == int(number)
+
     def leaves(self, nested: RuleValue) -> tuple[RuleValue, ...]:
         if not isinstance(nested, tuple):
             return (nested,)

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opspec.codegen.language.expressions import INT, RUN, Stage, Symbol
-from opspec.codegen.language.parser import Scope, parse
+from opspec.codegen.language.parser import parse
 from opspec.codegen.language.printing import printed
+from opspec.codegen.language.scopes import Scope
 from opspec.codegen.language.simplifier import simplified
 from opspec.conformance.expected.interpreter import Evaluator
 

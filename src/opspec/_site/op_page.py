@@ -55,7 +55,7 @@ def argument_entry(argument: Input | Attr) -> Entry:
                 markdown.text(descriptions.input_dtype(argument)),
             ]
     else:
-        facts = [markdown.text(argument.type)]
+        facts = [markdown.text(argument.type_text)]
         if argument.item_type == "dtype" and argument.choices:
             facts.append(descriptions.dtype_names(argument.choices))
         elif argument.choices:
@@ -64,7 +64,8 @@ def argument_entry(argument: Input | Attr) -> Entry:
             )
     if default := descriptions.default_source(argument):
         facts.append(f"default {markdown.code(default)}")
-    return Entry(argument.name, "; ".join(facts), argument.doc)
+    notes = [] if isinstance(argument, Input) else descriptions.attr_notes(argument)
+    return Entry(argument.name, "; ".join(facts), " ".join([argument.doc, *notes]))
 
 
 def output_entry(output: Output) -> Entry:
@@ -74,7 +75,9 @@ def output_entry(output: Output) -> Entry:
             f"shape {markdown.code(output.pattern)}",
             f"dtype {markdown.code(output.dtype.source)}",
         ]
-    return Entry(output.name, "; ".join(facts), output.doc)
+    return Entry(
+        output.name, "; ".join(facts), " ".join([output.doc, *descriptions.output_notes(output)])
+    )
 
 
 def accuracy(output: Output) -> str:
@@ -130,7 +133,7 @@ def rule_entries(op: Op) -> list[RuleEntry]:
         if isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
             entries.append(RuleEntry(step.rule, step.doc, "", op.rule_errors[step.rule], "", None))
         elif isinstance(step, Rule):
-            heads = [f"for {step.loop.variable} in {step.loop.over.source}:"] if step.loop else []
+            heads = [f"for {step.loop}:"] if step.loop else []
             heads += [f"if {step.when.source}:"] if step.when else []
             lines = [
                 "    " * depth + line for depth, line in enumerate([*heads, step.require.source])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from opspec.codegen.emit import docstrings, signatures
+from opspec.codegen.emit import docstrings, signature_checks, signatures
 from opspec.codegen.emit.python_text import string
 from opspec.codegen.emit.statements import Statement, Writer, opening, results_need
 from opspec.codegen.emit.target import Target
@@ -72,18 +72,23 @@ class Lowering:
         live = set(free_names(results_need(op, target)))
         lines = opening(op, target)
         lines += [f"{name} = _call.open_size()" for name in op.data_dependent if name in live]
-        statements = [self._step(position, target) for position in self._live_steps(target, live)]
-        statements.append(Writer(op, target, self._shadowed).ending())
-        read: set[str] = set()
-        uses: set[str] = set()
-        for statement, notes in statements:
-            lines += [assignment for name, assignment in notes.facts.items() if name not in read]
-            lines += statement
-            read.update(notes.facts)
-            uses |= notes.uses
-            needs.dtype_lists |= notes.constants
-        needs.names |= uses
-        return ["_ok: Any", *lines] if "_ok" in uses else lines
+        positions = self._live_steps(target, live)
+        first, skipped, rest = signature_checks.split(op, target, positions)
+        sections = [[self._step(n, target) for n in part] for part in (first, skipped, rest)]
+        sections[-1].append(Writer(op, target, self._shadowed).ending())
+        declared: set[str] = set()
+        before, checks, after = (_joined(section, declared) for section in sections)
+        if skipped:
+            needs.names |= {"_checked", "Any"}
+            read_later = set(free_names(results_need(op, target)))
+            read_later.update(*(op.step_reads[position] for position in rest))
+            checks = signature_checks.remembered(op, skipped, checks, read_later)
+        notes = [statement.notes for section in sections for statement in section]
+        for each in notes:
+            needs.names |= each.uses
+            needs.dtype_lists |= each.constants
+        lines += before + checks + after
+        return ["_ok: Any", *lines] if any("_ok" in each.uses for each in notes) else lines
 
     def _live_steps(self, target: Target, live: set[str]) -> list[int]:
         """Return the steps' positions, without the rules that the target cannot apply and the names that
@@ -121,6 +126,19 @@ class Lowering:
             if writer.universal and not isinstance(step, Convert):
                 self._statements[position, not trait] = statement
         return statement
+
+
+def _joined(statements: list[Statement], declared: set[str]) -> list[str]:
+    """Return the statements' lines, with each fact about a tensor read before its first use."""
+    lines, read = [], set[str]()
+    for statement, notes in statements:
+        for name, assignment in notes.facts.items():
+            if name not in read:
+                lines.append(assignment.replace(": Any", "", name in declared))
+        lines += statement
+        read.update(notes.facts)
+    declared |= read
+    return lines
 
 
 def _decorators(op: Op) -> list[str]:

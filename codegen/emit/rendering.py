@@ -96,6 +96,7 @@ def _family_text(project: Project, target: Target, lowerings: list[Lowering]) ->
             f"{name} = {literal(members)}" for name, members in sorted(needs.dtype_lists.items())
         ],
         functions=functions,
+        remembers="_checked" in needs.names,
     )
 
 

@@ -15,6 +15,8 @@ from . import CollapseRepeatedResult, CtcGreedyDecodeResult, CtcUniqueLabelsResu
 
 _INT32_OR_INT64 = ("int32", "int64")
 
+_checked: dict[Any, Any] = {}
+
 
 @Call.binding
 def collapse_repeated(
@@ -62,29 +64,34 @@ def collapse_repeated(
     with Call("collapse_repeated", name) as _call:
         _ok: Any
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
-        _call.check_dtype("labels", labels, _dtypes.INTEGER)
         seq_length = _call.tensor("seq_length", seq_length, _INT32_OR_INT64)
-        _call.check_dtype("seq_length", seq_length, _INT32_OR_INT64)
-        _labels_shape = _call.shape(labels)
-        if len(_labels_shape) != 2:
-            raise _call.error(
-                ShapeError, "labels-rank", "labels has shape {}, but [batch, width] needs rank 2",
-                _labels_shape,
-            )
-        batch = _labels_shape[0]
-        width = _labels_shape[1]
-        _seq_length_shape = _call.shape(seq_length)
-        if len(_seq_length_shape) != 1:
-            raise _call.error(
-                ShapeError, "seq-length-rank", "seq_length has shape {}, but [batch] needs rank 1",
-                _seq_length_shape,
-            )
-        if _seq_length_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "seq-length-dim-batch",
-                "seq_length has shape {}, but must match [batch] with batch = {}",
-                _seq_length_shape, batch,
-            )
+        _known = _call.recall(_checked, (labels, seq_length))
+        if _known is None:
+            _call.check_dtype("labels", labels, _dtypes.INTEGER)
+            _call.check_dtype("seq_length", seq_length, _INT32_OR_INT64)
+            _labels_shape = _call.shape(labels)
+            if len(_labels_shape) != 2:
+                raise _call.error(
+                    ShapeError, "labels-rank", "labels has shape {}, but [batch, width] needs rank 2",
+                    _labels_shape,
+                )
+            batch = _labels_shape[0]
+            width = _labels_shape[1]
+            _seq_length_shape = _call.shape(seq_length)
+            if len(_seq_length_shape) != 1:
+                raise _call.error(
+                    ShapeError, "seq-length-rank", "seq_length has shape {}, but [batch] needs rank 1",
+                    _seq_length_shape,
+                )
+            if _seq_length_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "seq-length-dim-batch",
+                    "seq_length has shape {}, but must match [batch] with batch = {}",
+                    _seq_length_shape, batch,
+                )
+            _call.remember(_checked, width)
+        else:
+            (width,) = _known
         _seq_length_values = _call.values(seq_length)
         if not _call.holds(_ok := (0 <= _seq_length_values) & (_seq_length_values <= width)):
             _call.enforce(
@@ -162,39 +169,48 @@ def ctc_greedy_decode(
     with Call("ctc_greedy_decode", name) as _call:
         _ok: Any
         logits = _call.tensor("logits", logits, _dtypes.FLOATING)
-        _call.check_dtype("logits", logits, _dtypes.FLOATING)
         logit_length = _call.tensor("logit_length", logit_length, _INT32_OR_INT64)
-        _call.check_dtype("logit_length", logit_length, _INT32_OR_INT64)
-        logits_time_major = _call.attr("logits_time_major", logits_time_major, "bool")
-        blank_index = _call.attr("blank_index", blank_index, "int")
-        merge_repeated = _call.attr("merge_repeated", merge_repeated, "bool")
-        _logits_shape = _call.shape(logits)
-        if len(_logits_shape) != 3:
-            raise _call.error(
-                ShapeError, "logits-rank",
-                "logits has shape {}, but [frames, batch, classes] if logits_time_major else "
-                "[batch, frames, classes] needs rank 3", _logits_shape,
+        _known = _call.recall(
+            _checked, (logits, logit_length), logits_time_major, blank_index, merge_repeated,
+        )
+        if _known is None:
+            _call.check_dtype("logits", logits, _dtypes.FLOATING)
+            _call.check_dtype("logit_length", logit_length, _INT32_OR_INT64)
+            logits_time_major = _call.attr("logits_time_major", logits_time_major, "bool")
+            blank_index = _call.attr("blank_index", blank_index, "int")
+            merge_repeated = _call.attr("merge_repeated", merge_repeated, "bool")
+            _logits_shape = _call.shape(logits)
+            if len(_logits_shape) != 3:
+                raise _call.error(
+                    ShapeError, "logits-rank",
+                    "logits has shape {}, but [frames, batch, classes] if logits_time_major else "
+                    "[batch, frames, classes] needs rank 3", _logits_shape,
+                )
+            frames = _logits_shape[0] if logits_time_major else _logits_shape[1]
+            batch = _logits_shape[1] if logits_time_major else _logits_shape[0]
+            classes = _logits_shape[2]
+            _logit_length_shape = _call.shape(logit_length)
+            if len(_logit_length_shape) != 1:
+                raise _call.error(
+                    ShapeError, "logit-length-rank",
+                    "logit_length has shape {}, but [batch] needs rank 1", _logit_length_shape,
+                )
+            if _logit_length_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "logit-length-dim-batch",
+                    "logit_length has shape {}, but must match [batch] with batch = {}",
+                    _logit_length_shape, batch,
+                )
+            if not -classes <= blank_index < classes:
+                raise _call.error(
+                    InvalidArgumentError, "blank-in-range",
+                    "blank_index is {}, but there are {} classes", blank_index, classes,
+                )
+            _call.remember(
+                _checked, logits_time_major, blank_index, merge_repeated, frames, classes,
             )
-        frames = _logits_shape[0] if logits_time_major else _logits_shape[1]
-        batch = _logits_shape[1] if logits_time_major else _logits_shape[0]
-        classes = _logits_shape[2]
-        _logit_length_shape = _call.shape(logit_length)
-        if len(_logit_length_shape) != 1:
-            raise _call.error(
-                ShapeError, "logit-length-rank",
-                "logit_length has shape {}, but [batch] needs rank 1", _logit_length_shape,
-            )
-        if _logit_length_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "logit-length-dim-batch",
-                "logit_length has shape {}, but must match [batch] with batch = {}",
-                _logit_length_shape, batch,
-            )
-        if not -classes <= blank_index < classes:
-            raise _call.error(
-                InvalidArgumentError, "blank-in-range",
-                "blank_index is {}, but there are {} classes", blank_index, classes,
-            )
+        else:
+            logits_time_major, blank_index, merge_repeated, frames, classes = _known
         _logit_length_values = _call.values(logit_length)
         if not _call.holds(_ok := (0 <= _logit_length_values) & (_logit_length_values <= frames)):
             _call.enforce(
@@ -297,97 +313,105 @@ def ctc_loss(
     with Call("ctc_loss", name) as _call:
         _ok: Any
         logits = _call.tensor("logits", logits, _dtypes.FLOATING)
-        _call.check_dtype("logits", logits, _dtypes.FLOATING)
         logit_length = _call.tensor("logit_length", logit_length, _INT32_OR_INT64)
-        _call.check_dtype("logit_length", logit_length, _INT32_OR_INT64)
         labels = _call.tensor("labels", labels, _INT32_OR_INT64)
-        _call.check_dtype("labels", labels, _INT32_OR_INT64)
         label_length = _call.tensor("label_length", label_length, _INT32_OR_INT64)
-        _call.check_dtype("label_length", label_length, _INT32_OR_INT64)
         if unique is not None:
             unique = _call.tensors("unique", unique, _INT32_OR_INT64)
-        _call.check_dtype("unique", unique, _INT32_OR_INT64)
-        logits_time_major = _call.attr("logits_time_major", logits_time_major, "bool")
-        blank_index = _call.attr("blank_index", blank_index, "int")
-        if unique is not None and len(unique) != 2:
-            raise _call.error(
-                InvalidArgumentError, "unique-count", "unique has {} tensors, but must have 2",
-                len(unique),
-            )
-        _logits_shape = _call.shape(logits)
-        if len(_logits_shape) != 3:
-            raise _call.error(
-                ShapeError, "logits-rank",
-                "logits has shape {}, but [frames, batch, classes] if logits_time_major else "
-                "[batch, frames, classes] needs rank 3", _logits_shape,
-            )
-        frames = _logits_shape[0] if logits_time_major else _logits_shape[1]
-        batch = _logits_shape[1] if logits_time_major else _logits_shape[0]
-        classes = _logits_shape[2]
-        _logit_length_shape = _call.shape(logit_length)
-        if len(_logit_length_shape) != 1:
-            raise _call.error(
-                ShapeError, "logit-length-rank",
-                "logit_length has shape {}, but [batch] needs rank 1", _logit_length_shape,
-            )
-        if _logit_length_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "logit-length-dim-batch",
-                "logit_length has shape {}, but must match [batch] with batch = {}",
-                _logit_length_shape, batch,
-            )
-        _labels_shape = _call.shape(labels)
-        if len(_labels_shape) != 2:
-            raise _call.error(
-                ShapeError, "labels-rank", "labels has shape {}, but [batch, length] needs rank 2",
-                _labels_shape,
-            )
-        length = _labels_shape[1]
-        if _labels_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "labels-dim-batch",
-                "labels has shape {}, but must match [batch, length] with batch = {}",
-                _labels_shape, batch,
-            )
-        _label_length_shape = _call.shape(label_length)
-        if len(_label_length_shape) != 1:
-            raise _call.error(
-                ShapeError, "label-length-rank",
-                "label_length has shape {}, but [batch] needs rank 1", _label_length_shape,
-            )
-        if _label_length_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "label-length-dim-batch",
-                "label_length has shape {}, but must match [batch] with batch = {}",
-                _label_length_shape, batch,
-            )
-        _unique_shape: Any = [_call.shape(_item) for _item in unique or ()]
-        for i in range(len(unique) if unique is not None else 0):
-            if len(_unique_shape[i]) != 2:
+        _known = _call.recall(
+            _checked, (logits, logit_length, labels, label_length, unique), logits_time_major,
+            blank_index,
+        )
+        if _known is None:
+            _call.check_dtype("logits", logits, _dtypes.FLOATING)
+            _call.check_dtype("logit_length", logit_length, _INT32_OR_INT64)
+            _call.check_dtype("labels", labels, _INT32_OR_INT64)
+            _call.check_dtype("label_length", label_length, _INT32_OR_INT64)
+            _call.check_dtype("unique", unique, _INT32_OR_INT64)
+            logits_time_major = _call.attr("logits_time_major", logits_time_major, "bool")
+            blank_index = _call.attr("blank_index", blank_index, "int")
+            if unique is not None and len(unique) != 2:
                 raise _call.error(
-                    ShapeError, "unique-rank",
-                    "unique[{}] has shape {}, but [batch, length] needs rank 2", i,
-                    _unique_shape[i],
+                    InvalidArgumentError, "unique-count", "unique has {} tensors, but must have 2",
+                    len(unique),
                 )
-        for i in range(len(unique) if unique is not None else 0):
-            if _unique_shape[i][0] != batch:
+            _logits_shape = _call.shape(logits)
+            if len(_logits_shape) != 3:
                 raise _call.error(
-                    ShapeError, "unique-dim-batch",
-                    "unique[{}] has shape {}, but must match [batch, length] with batch = {}", i,
-                    _unique_shape[i], batch,
+                    ShapeError, "logits-rank",
+                    "logits has shape {}, but [frames, batch, classes] if logits_time_major else "
+                    "[batch, frames, classes] needs rank 3", _logits_shape,
                 )
-        for i in range(len(unique) if unique is not None else 0):
-            if _unique_shape[i][1] != length:
+            frames = _logits_shape[0] if logits_time_major else _logits_shape[1]
+            batch = _logits_shape[1] if logits_time_major else _logits_shape[0]
+            classes = _logits_shape[2]
+            _logit_length_shape = _call.shape(logit_length)
+            if len(_logit_length_shape) != 1:
                 raise _call.error(
-                    ShapeError, "unique-dim-length",
-                    "unique[{}] has shape {}, but must match [batch, length] with length = {}", i,
-                    _unique_shape[i], length,
+                    ShapeError, "logit-length-rank",
+                    "logit_length has shape {}, but [batch] needs rank 1", _logit_length_shape,
                 )
-        if not -classes <= blank_index < classes:
-            raise _call.error(
-                InvalidArgumentError, "blank-in-range",
-                "blank_index is {}, but there are {} classes", blank_index, classes,
-            )
+            if _logit_length_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "logit-length-dim-batch",
+                    "logit_length has shape {}, but must match [batch] with batch = {}",
+                    _logit_length_shape, batch,
+                )
+            _labels_shape = _call.shape(labels)
+            if len(_labels_shape) != 2:
+                raise _call.error(
+                    ShapeError, "labels-rank", "labels has shape {}, but [batch, length] needs rank 2",
+                    _labels_shape,
+                )
+            length = _labels_shape[1]
+            if _labels_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "labels-dim-batch",
+                    "labels has shape {}, but must match [batch, length] with batch = {}",
+                    _labels_shape, batch,
+                )
+            _label_length_shape = _call.shape(label_length)
+            if len(_label_length_shape) != 1:
+                raise _call.error(
+                    ShapeError, "label-length-rank",
+                    "label_length has shape {}, but [batch] needs rank 1", _label_length_shape,
+                )
+            if _label_length_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "label-length-dim-batch",
+                    "label_length has shape {}, but must match [batch] with batch = {}",
+                    _label_length_shape, batch,
+                )
+            _unique_shape: Any = [_call.shape(_item) for _item in unique or ()]
+            for i in range(len(unique) if unique is not None else 0):
+                if len(_unique_shape[i]) != 2:
+                    raise _call.error(
+                        ShapeError, "unique-rank",
+                        "unique[{}] has shape {}, but [batch, length] needs rank 2", i,
+                        _unique_shape[i],
+                    )
+            for i in range(len(unique) if unique is not None else 0):
+                if _unique_shape[i][0] != batch:
+                    raise _call.error(
+                        ShapeError, "unique-dim-batch",
+                        "unique[{}] has shape {}, but must match [batch, length] with batch = {}", i,
+                        _unique_shape[i], batch,
+                    )
+            for i in range(len(unique) if unique is not None else 0):
+                if _unique_shape[i][1] != length:
+                    raise _call.error(
+                        ShapeError, "unique-dim-length",
+                        "unique[{}] has shape {}, but must match [batch, length] with length = {}", i,
+                        _unique_shape[i], length,
+                    )
+            if not -classes <= blank_index < classes:
+                raise _call.error(
+                    InvalidArgumentError, "blank-in-range",
+                    "blank_index is {}, but there are {} classes", blank_index, classes,
+                )
+            _call.remember(_checked, logits_time_major, blank_index, frames, classes, length)
+        else:
+            logits_time_major, blank_index, frames, classes, length = _known
         _logit_length_values = _call.values(logit_length)
         logit_length_in_range = None
         if not _call.holds(_ok := (0 <= _logit_length_values) & (_logit_length_values <= frames)):

@@ -12,6 +12,8 @@ from opspec.runtimes.numpy.support import Call, DTypeLike, Size, Tensor, TensorL
 
 _INT32_OR_INT64 = ("int32", "int64")
 
+_checked: dict[Any, Any] = {}
+
 
 @Call.binding
 def gather(
@@ -72,51 +74,56 @@ def gather(
     with Call("gather", name) as _call:
         _ok: Any
         params = _call.tensor("params", params, _dtypes.ANY)
-        _call.check_dtype("params", params, _dtypes.ANY)
         indices = _call.tensor("indices", indices, _INT32_OR_INT64)
-        _call.check_dtype("indices", indices, _INT32_OR_INT64)
-        if axis is not None:
-            axis = _call.attr("axis", axis, "int")
-        batch_dims = _call.attr("batch_dims", batch_dims, "int")
-        _params_shape = _call.shape(params)
-        if axis is not None and not -len(_params_shape) <= axis < len(_params_shape):
-            raise _call.error(
-                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
-                -len(_params_shape), len(_params_shape) - 1,
-            )
-        _indices_shape = _call.shape(indices)
-        batch_rank = batch_dims + len(_indices_shape) if batch_dims < 0 else batch_dims
-        gather_axis = batch_rank if axis is None else axis + len(_params_shape) if axis < 0 else axis
-        if gather_axis < batch_rank:
-            raise _call.error(
-                InvalidArgumentError, "axis-valid",
-                "axis is {}, which lies among the {} batch dimensions", axis, batch_rank,
-            )
-        if batch_dims < -len(_indices_shape):
-            raise _call.error(
-                InvalidArgumentError, "batch-dims-range",
-                "batch_dims is {}, but must be at least {}", batch_dims, -len(_indices_shape),
-            )
-        if not (len(_params_shape) > gather_axis and batch_rank >= 0 and gather_axis >= batch_rank):
-            raise _call.error(
-                ShapeError, "params-rank",
-                "params has shape {}, but [batch..., outer..., rows, row...] needs rank at least "
-                "{}", _params_shape, gather_axis + 1,
-            )
-        batch = _params_shape[:batch_rank]
-        rows = _params_shape[gather_axis]
-        if len(_indices_shape) < len(batch):
-            raise _call.error(
-                ShapeError, "indices-rank",
-                "indices has shape {}, but [batch..., picks...] needs rank at least {}",
-                _indices_shape, len(batch),
-            )
-        if _indices_shape[:len(batch)] != batch:
-            raise _call.error(
-                ShapeError, "indices-dim-batch",
-                "indices has shape {}, but must match [batch..., picks...] with batch = {}",
-                _indices_shape, batch,
-            )
+        _known = _call.recall(_checked, (params, indices), axis, batch_dims)
+        if _known is None:
+            _call.check_dtype("params", params, _dtypes.ANY)
+            _call.check_dtype("indices", indices, _INT32_OR_INT64)
+            if axis is not None:
+                axis = _call.attr("axis", axis, "int")
+            batch_dims = _call.attr("batch_dims", batch_dims, "int")
+            _params_shape = _call.shape(params)
+            if axis is not None and not -len(_params_shape) <= axis < len(_params_shape):
+                raise _call.error(
+                    InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
+                    -len(_params_shape), len(_params_shape) - 1,
+                )
+            _indices_shape = _call.shape(indices)
+            batch_rank = batch_dims + len(_indices_shape) if batch_dims < 0 else batch_dims
+            gather_axis = batch_rank if axis is None else axis + len(_params_shape) if axis < 0 else axis
+            if gather_axis < batch_rank:
+                raise _call.error(
+                    InvalidArgumentError, "axis-valid",
+                    "axis is {}, which lies among the {} batch dimensions", axis, batch_rank,
+                )
+            if batch_dims < -len(_indices_shape):
+                raise _call.error(
+                    InvalidArgumentError, "batch-dims-range",
+                    "batch_dims is {}, but must be at least {}", batch_dims, -len(_indices_shape),
+                )
+            if not (len(_params_shape) > gather_axis and batch_rank >= 0 and gather_axis >= batch_rank):
+                raise _call.error(
+                    ShapeError, "params-rank",
+                    "params has shape {}, but [batch..., outer..., rows, row...] needs rank at least "
+                    "{}", _params_shape, gather_axis + 1,
+                )
+            batch = _params_shape[:batch_rank]
+            rows = _params_shape[gather_axis]
+            if len(_indices_shape) < len(batch):
+                raise _call.error(
+                    ShapeError, "indices-rank",
+                    "indices has shape {}, but [batch..., picks...] needs rank at least {}",
+                    _indices_shape, len(batch),
+                )
+            if _indices_shape[:len(batch)] != batch:
+                raise _call.error(
+                    ShapeError, "indices-dim-batch",
+                    "indices has shape {}, but must match [batch..., picks...] with batch = {}",
+                    _indices_shape, batch,
+                )
+            _call.remember(_checked, batch_rank, gather_axis, rows)
+        else:
+            batch_rank, gather_axis, rows = _known
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := _call.between(0, _indices_values, rows)):
@@ -181,38 +188,43 @@ def gather_nd(
     with Call("gather_nd", name) as _call:
         _ok: Any
         params = _call.tensor("params", params, _dtypes.ANY)
-        _call.check_dtype("params", params, _dtypes.ANY)
         indices = _call.tensor("indices", indices, _INT32_OR_INT64)
-        _call.check_dtype("indices", indices, _INT32_OR_INT64)
-        batch_dims = _call.attr("batch_dims", batch_dims, "int")
-        if batch_dims < 0:
-            raise _call.error(
-                InvalidArgumentError, "batch-dims-range",
-                "batch_dims is {}, but must be at least 0", batch_dims,
-            )
-        _indices_shape = _call.shape(indices)
-        if len(_indices_shape) <= batch_dims:
-            raise _call.error(
-                ShapeError, "indices-rank",
-                "indices has shape {}, but [batch..., picks..., depth] needs rank at least {}",
-                _indices_shape, batch_dims + 1,
-            )
-        batch = _indices_shape[:batch_dims]
-        depth = _indices_shape[-1]
-        _params_shape = _call.shape(params)
-        if len(_params_shape) < len(batch) + depth:
-            raise _call.error(
-                ShapeError, "params-rank",
-                "params has shape {}, but [batch..., indexed..., row...] needs rank at least {}",
-                _params_shape, len(batch) + depth,
-            )
-        indexed = _params_shape[len(batch):(len(batch) + depth)]
-        if _params_shape[:len(batch)] != batch:
-            raise _call.error(
-                ShapeError, "params-dim-batch",
-                "params has shape {}, but must match [batch..., indexed..., row...] with batch = "
-                "{}", _params_shape, batch,
-            )
+        _known = _call.recall(_checked, (params, indices), batch_dims)
+        if _known is None:
+            _call.check_dtype("params", params, _dtypes.ANY)
+            _call.check_dtype("indices", indices, _INT32_OR_INT64)
+            batch_dims = _call.attr("batch_dims", batch_dims, "int")
+            if batch_dims < 0:
+                raise _call.error(
+                    InvalidArgumentError, "batch-dims-range",
+                    "batch_dims is {}, but must be at least 0", batch_dims,
+                )
+            _indices_shape = _call.shape(indices)
+            if len(_indices_shape) <= batch_dims:
+                raise _call.error(
+                    ShapeError, "indices-rank",
+                    "indices has shape {}, but [batch..., picks..., depth] needs rank at least {}",
+                    _indices_shape, batch_dims + 1,
+                )
+            batch = _indices_shape[:batch_dims]
+            depth = _indices_shape[-1]
+            _params_shape = _call.shape(params)
+            if len(_params_shape) < len(batch) + depth:
+                raise _call.error(
+                    ShapeError, "params-rank",
+                    "params has shape {}, but [batch..., indexed..., row...] needs rank at least {}",
+                    _params_shape, len(batch) + depth,
+                )
+            indexed = _params_shape[len(batch):(len(batch) + depth)]
+            if _params_shape[:len(batch)] != batch:
+                raise _call.error(
+                    ShapeError, "params-dim-batch",
+                    "params has shape {}, but must match [batch..., indexed..., row...] with batch = "
+                    "{}", _params_shape, batch,
+                )
+            _call.remember(_checked, batch_dims, indexed)
+        else:
+            batch_dims, indexed = _known
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):
@@ -275,22 +287,27 @@ def one_hot(
     """
     with Call("one_hot", name) as _call:
         indices = _call.tensor("indices", indices, _dtypes.INTEGER)
-        _call.check_dtype("indices", indices, _dtypes.INTEGER)
-        depth = _call.attr("depth", depth, "size")
-        axis = _call.attr("axis", axis, "int")
-        dtype = _call.attr("dtype", dtype, "dtype")
-        if depth < 0:
-            raise _call.error(
-                InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth,
-            )
-        _indices_shape = _call.shape(indices)
-        if not -1 <= axis <= len(_indices_shape):
-            raise _call.error(
-                InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
-                len(_indices_shape),
-            )
-        _call.check_dtype("dtype", dtype, _dtypes.ANY)
-        new_axis = len(_indices_shape) if axis == -1 else axis
+        _known = _call.recall(_checked, (indices,), depth, axis, dtype)
+        if _known is None:
+            _call.check_dtype("indices", indices, _dtypes.INTEGER)
+            depth = _call.attr("depth", depth, "size")
+            axis = _call.attr("axis", axis, "int")
+            dtype = _call.attr("dtype", dtype, "dtype")
+            if depth < 0:
+                raise _call.error(
+                    InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth,
+                )
+            _indices_shape = _call.shape(indices)
+            if not -1 <= axis <= len(_indices_shape):
+                raise _call.error(
+                    InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
+                    len(_indices_shape),
+                )
+            _call.check_dtype("dtype", dtype, _dtypes.ANY)
+            new_axis = len(_indices_shape) if axis == -1 else axis
+            _call.remember(_checked, depth, dtype, new_axis)
+        else:
+            depth, dtype, new_axis = _known
         return _call.run(_kernels.one_hot, indices, depth, new_axis, dtype)
 
 
@@ -351,46 +368,51 @@ def resource_gather(
     with Call("resource_gather", name) as _call:
         _ok: Any
         resource = _call.tensor("resource", resource, _dtypes.ANY)
-        _call.check_dtype("resource", resource, _dtypes.ANY)
-        _resource_dtype = _call.dtype(resource)
-        T = _resource_dtype
         indices = _call.tensor("indices", indices, _INT32_OR_INT64)
-        _call.check_dtype("indices", indices, _INT32_OR_INT64)
-        if dtype is not None:
-            dtype = _call.attr("dtype", dtype, "dtype")
-        batch_dims = _call.attr("batch_dims", batch_dims, "int")
-        validate_indices = _call.attr("validate_indices", validate_indices, "bool")
-        if batch_dims < 0:
-            raise _call.error(
-                InvalidArgumentError, "batch-dims-range",
-                "batch_dims is {}, but must be at least 0", batch_dims,
-            )
-        _resource_shape = _call.shape(resource)
-        if len(_resource_shape) <= batch_dims:
-            raise _call.error(
-                ShapeError, "resource-rank",
-                "resource has shape {}, but [batch..., rows, row...] needs rank at least {}",
-                _resource_shape, batch_dims + 1,
-            )
-        batch = _resource_shape[:batch_dims]
-        rows = _resource_shape[batch_dims]
-        _indices_shape = _call.shape(indices)
-        if len(_indices_shape) < len(batch):
-            raise _call.error(
-                ShapeError, "indices-rank",
-                "indices has shape {}, but [batch..., picks...] needs rank at least {}",
-                _indices_shape, len(batch),
-            )
-        if _indices_shape[:len(batch)] != batch:
-            raise _call.error(
-                ShapeError, "indices-dim-batch",
-                "indices has shape {}, but must match [batch..., picks...] with batch = {}",
-                _indices_shape, batch,
-            )
-        if not (dtype is None or dtype == T):
-            raise _call.error(
-                DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T,
-            )
+        _known = _call.recall(_checked, (resource, indices), dtype, batch_dims, validate_indices)
+        if _known is None:
+            _call.check_dtype("resource", resource, _dtypes.ANY)
+            _resource_dtype = _call.dtype(resource)
+            T = _resource_dtype
+            _call.check_dtype("indices", indices, _INT32_OR_INT64)
+            if dtype is not None:
+                dtype = _call.attr("dtype", dtype, "dtype")
+            batch_dims = _call.attr("batch_dims", batch_dims, "int")
+            validate_indices = _call.attr("validate_indices", validate_indices, "bool")
+            if batch_dims < 0:
+                raise _call.error(
+                    InvalidArgumentError, "batch-dims-range",
+                    "batch_dims is {}, but must be at least 0", batch_dims,
+                )
+            _resource_shape = _call.shape(resource)
+            if len(_resource_shape) <= batch_dims:
+                raise _call.error(
+                    ShapeError, "resource-rank",
+                    "resource has shape {}, but [batch..., rows, row...] needs rank at least {}",
+                    _resource_shape, batch_dims + 1,
+                )
+            batch = _resource_shape[:batch_dims]
+            rows = _resource_shape[batch_dims]
+            _indices_shape = _call.shape(indices)
+            if len(_indices_shape) < len(batch):
+                raise _call.error(
+                    ShapeError, "indices-rank",
+                    "indices has shape {}, but [batch..., picks...] needs rank at least {}",
+                    _indices_shape, len(batch),
+                )
+            if _indices_shape[:len(batch)] != batch:
+                raise _call.error(
+                    ShapeError, "indices-dim-batch",
+                    "indices has shape {}, but must match [batch..., picks...] with batch = {}",
+                    _indices_shape, batch,
+                )
+            if not (dtype is None or dtype == T):
+                raise _call.error(
+                    DTypeError, "dtype-matches", "dtype is {}, but the variable holds {}", dtype, T,
+                )
+            _call.remember(_checked, batch_dims, rows)
+        else:
+            batch_dims, rows = _known
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := _call.between(0, _indices_values, rows)):
@@ -456,54 +478,59 @@ def scatter_nd_add(
     with Call("scatter_nd_add", name) as _call:
         _ok: Any
         tensor = _call.tensor("tensor", tensor, _dtypes.NUMERIC, updates)
-        _call.check_dtype("tensor", tensor, _dtypes.NUMERIC)
-        _tensor_dtype = _call.dtype(tensor)
-        T = _tensor_dtype
         indices = _call.tensor("indices", indices, _INT32_OR_INT64)
-        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         updates = _call.tensor("updates", updates, _dtypes.NUMERIC, tensor)
-        _updates_dtype = _call.dtype(updates)
-        if _updates_dtype != T:
-            raise _call.error(
-                DTypeError, "updates-same-dtype", "updates has dtype {}, but tensor has {}",
-                _updates_dtype, T,
-            )
-        _indices_shape = _call.shape(indices)
-        if len(_indices_shape) < 1:
-            raise _call.error(
-                ShapeError, "indices-rank",
-                "indices has shape {}, but [picks..., depth] needs rank at least 1", _indices_shape,
-            )
-        picks = _indices_shape[:-1]
-        depth = _indices_shape[-1]
-        _tensor_shape = _call.shape(tensor)
-        if len(_tensor_shape) < depth:
-            raise _call.error(
-                ShapeError, "tensor-rank",
-                "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
-                _tensor_shape, depth,
-            )
-        indexed = _tensor_shape[:depth]
-        row = _tensor_shape[depth:]
-        _updates_shape = _call.shape(updates)
-        if len(_updates_shape) != len(picks) + len(row):
-            raise _call.error(
-                ShapeError, "updates-rank",
-                "updates has shape {}, but [picks..., row...] needs rank {}", _updates_shape,
-                len(picks) + len(row),
-            )
-        if _updates_shape[:len(picks)] != picks:
-            raise _call.error(
-                ShapeError, "updates-dim-picks",
-                "updates has shape {}, but must match [picks..., row...] with picks = {}",
-                _updates_shape, picks,
-            )
-        if _updates_shape[len(picks):] != row:
-            raise _call.error(
-                ShapeError, "updates-dim-row",
-                "updates has shape {}, but must match [picks..., row...] with row = {}",
-                _updates_shape, row,
-            )
+        _known = _call.recall(_checked, (tensor, indices, updates))
+        if _known is None:
+            _call.check_dtype("tensor", tensor, _dtypes.NUMERIC)
+            _tensor_dtype = _call.dtype(tensor)
+            T = _tensor_dtype
+            _call.check_dtype("indices", indices, _INT32_OR_INT64)
+            _updates_dtype = _call.dtype(updates)
+            if _updates_dtype != T:
+                raise _call.error(
+                    DTypeError, "updates-same-dtype", "updates has dtype {}, but tensor has {}",
+                    _updates_dtype, T,
+                )
+            _indices_shape = _call.shape(indices)
+            if len(_indices_shape) < 1:
+                raise _call.error(
+                    ShapeError, "indices-rank",
+                    "indices has shape {}, but [picks..., depth] needs rank at least 1", _indices_shape,
+                )
+            picks = _indices_shape[:-1]
+            depth = _indices_shape[-1]
+            _tensor_shape = _call.shape(tensor)
+            if len(_tensor_shape) < depth:
+                raise _call.error(
+                    ShapeError, "tensor-rank",
+                    "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
+                    _tensor_shape, depth,
+                )
+            indexed = _tensor_shape[:depth]
+            row = _tensor_shape[depth:]
+            _updates_shape = _call.shape(updates)
+            if len(_updates_shape) != len(picks) + len(row):
+                raise _call.error(
+                    ShapeError, "updates-rank",
+                    "updates has shape {}, but [picks..., row...] needs rank {}", _updates_shape,
+                    len(picks) + len(row),
+                )
+            if _updates_shape[:len(picks)] != picks:
+                raise _call.error(
+                    ShapeError, "updates-dim-picks",
+                    "updates has shape {}, but must match [picks..., row...] with picks = {}",
+                    _updates_shape, picks,
+                )
+            if _updates_shape[len(picks):] != row:
+                raise _call.error(
+                    ShapeError, "updates-dim-row",
+                    "updates has shape {}, but must match [picks..., row...] with row = {}",
+                    _updates_shape, row,
+                )
+            _call.remember(_checked, indexed)
+        else:
+            (indexed,) = _known
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):
@@ -569,54 +596,59 @@ def scatter_nd_update(
     with Call("scatter_nd_update", name) as _call:
         _ok: Any
         tensor = _call.tensor("tensor", tensor, _dtypes.ANY, updates)
-        _call.check_dtype("tensor", tensor, _dtypes.ANY)
-        _tensor_dtype = _call.dtype(tensor)
-        T = _tensor_dtype
         indices = _call.tensor("indices", indices, _INT32_OR_INT64)
-        _call.check_dtype("indices", indices, _INT32_OR_INT64)
         updates = _call.tensor("updates", updates, _dtypes.ANY, tensor)
-        _updates_dtype = _call.dtype(updates)
-        if _updates_dtype != T:
-            raise _call.error(
-                DTypeError, "updates-same-dtype", "updates has dtype {}, but tensor has {}",
-                _updates_dtype, T,
-            )
-        _indices_shape = _call.shape(indices)
-        if len(_indices_shape) < 1:
-            raise _call.error(
-                ShapeError, "indices-rank",
-                "indices has shape {}, but [picks..., depth] needs rank at least 1", _indices_shape,
-            )
-        picks = _indices_shape[:-1]
-        depth = _indices_shape[-1]
-        _tensor_shape = _call.shape(tensor)
-        if len(_tensor_shape) < depth:
-            raise _call.error(
-                ShapeError, "tensor-rank",
-                "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
-                _tensor_shape, depth,
-            )
-        indexed = _tensor_shape[:depth]
-        row = _tensor_shape[depth:]
-        _updates_shape = _call.shape(updates)
-        if len(_updates_shape) != len(picks) + len(row):
-            raise _call.error(
-                ShapeError, "updates-rank",
-                "updates has shape {}, but [picks..., row...] needs rank {}", _updates_shape,
-                len(picks) + len(row),
-            )
-        if _updates_shape[:len(picks)] != picks:
-            raise _call.error(
-                ShapeError, "updates-dim-picks",
-                "updates has shape {}, but must match [picks..., row...] with picks = {}",
-                _updates_shape, picks,
-            )
-        if _updates_shape[len(picks):] != row:
-            raise _call.error(
-                ShapeError, "updates-dim-row",
-                "updates has shape {}, but must match [picks..., row...] with row = {}",
-                _updates_shape, row,
-            )
+        _known = _call.recall(_checked, (tensor, indices, updates))
+        if _known is None:
+            _call.check_dtype("tensor", tensor, _dtypes.ANY)
+            _tensor_dtype = _call.dtype(tensor)
+            T = _tensor_dtype
+            _call.check_dtype("indices", indices, _INT32_OR_INT64)
+            _updates_dtype = _call.dtype(updates)
+            if _updates_dtype != T:
+                raise _call.error(
+                    DTypeError, "updates-same-dtype", "updates has dtype {}, but tensor has {}",
+                    _updates_dtype, T,
+                )
+            _indices_shape = _call.shape(indices)
+            if len(_indices_shape) < 1:
+                raise _call.error(
+                    ShapeError, "indices-rank",
+                    "indices has shape {}, but [picks..., depth] needs rank at least 1", _indices_shape,
+                )
+            picks = _indices_shape[:-1]
+            depth = _indices_shape[-1]
+            _tensor_shape = _call.shape(tensor)
+            if len(_tensor_shape) < depth:
+                raise _call.error(
+                    ShapeError, "tensor-rank",
+                    "tensor has shape {}, but [indexed..., row...] needs rank at least {}",
+                    _tensor_shape, depth,
+                )
+            indexed = _tensor_shape[:depth]
+            row = _tensor_shape[depth:]
+            _updates_shape = _call.shape(updates)
+            if len(_updates_shape) != len(picks) + len(row):
+                raise _call.error(
+                    ShapeError, "updates-rank",
+                    "updates has shape {}, but [picks..., row...] needs rank {}", _updates_shape,
+                    len(picks) + len(row),
+                )
+            if _updates_shape[:len(picks)] != picks:
+                raise _call.error(
+                    ShapeError, "updates-dim-picks",
+                    "updates has shape {}, but must match [picks..., row...] with picks = {}",
+                    _updates_shape, picks,
+                )
+            if _updates_shape[len(picks):] != row:
+                raise _call.error(
+                    ShapeError, "updates-dim-row",
+                    "updates has shape {}, but must match [picks..., row...] with row = {}",
+                    _updates_shape, row,
+                )
+            _call.remember(_checked, indexed)
+        else:
+            (indexed,) = _known
         _indices_values = _call.values(indices)
         index_in_range = None
         if not _call.holds(_ok := (0 <= _indices_values) & (_indices_values < _call.vector(indexed))):

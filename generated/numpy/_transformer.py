@@ -17,6 +17,8 @@ _FLOAT32 = ("float32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2 = ("int8", "float8_e4m3fn", "float8_e5m2")
 
+_checked: dict[Any, Any] = {}
+
 
 @Call.binding
 def attention(
@@ -101,131 +103,136 @@ def attention(
     """
     with Call("attention", name) as _call:
         query = _call.tensor("query", query, _dtypes.FLOATING, key, value)
-        _call.check_dtype("query", query, _dtypes.FLOATING)
-        _query_dtype = _call.dtype(query)
-        T = _query_dtype
         key = _call.tensor("key", key, _dtypes.FLOATING, query, value)
-        _key_dtype = _call.dtype(key)
-        if _key_dtype != T:
-            raise _call.error(
-                DTypeError, "key-same-dtype", "key has dtype {}, but query has {}", _key_dtype, T,
-            )
         value = _call.tensor("value", value, _dtypes.FLOATING, query, key)
-        _value_dtype = _call.dtype(value)
-        if _value_dtype != T:
-            raise _call.error(
-                DTypeError, "value-same-dtype", "value has dtype {}, but query has {}",
-                _value_dtype, T,
-            )
         if mask is not None:
             mask = _call.tensor("mask", mask, _BOOL)
-        _call.check_dtype("mask", mask, _BOOL)
-        if scale is not None:
-            scale = _call.attr("scale", scale, "float")
-        causal = _call.attr("causal", causal, "bool")
-        if window is not None:
-            window = _call.attr("window", window, "int")
-        if not (scale is None or _call.isfinite(scale)):
-            raise _call.error(
-                InvalidArgumentError, "scale-valid", "scale must be finite, not {}", scale,
-            )
-        if window is not None and window < 0:
-            raise _call.error(
-                InvalidArgumentError, "window-range", "window is {}, but must be at least 0",
-                window,
-            )
-        _query_shape = _call.shape(query)
-        if len(_query_shape) != 4:
-            raise _call.error(
-                ShapeError, "query-rank",
-                "query has shape {}, but [batch, q_len, heads, dim] needs rank 4", _query_shape,
-            )
-        batch = _query_shape[0]
-        q_len = _query_shape[1]
-        heads = _query_shape[2]
-        dim = _query_shape[3]
-        _key_shape = _call.shape(key)
-        if len(_key_shape) != 4:
-            raise _call.error(
-                ShapeError, "key-rank",
-                "key has shape {}, but [batch, kv_len, kv_heads, dim] needs rank 4", _key_shape,
-            )
-        kv_len = _key_shape[1]
-        kv_heads = _key_shape[2]
-        if _key_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "key-dim-batch",
-                "key has shape {}, but must match [batch, kv_len, kv_heads, dim] with batch = {}",
-                _key_shape, batch,
-            )
-        if _key_shape[3] != dim:
-            raise _call.error(
-                ShapeError, "key-dim-dim",
-                "key has shape {}, but must match [batch, kv_len, kv_heads, dim] with dim = {}",
-                _key_shape, dim,
-            )
-        _value_shape = _call.shape(value)
-        if len(_value_shape) != 4:
-            raise _call.error(
-                ShapeError, "value-rank",
-                "value has shape {}, but [batch, kv_len, kv_heads, dim] needs rank 4", _value_shape,
-            )
-        if _value_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "value-dim-batch",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with batch = {}",
-                _value_shape, batch,
-            )
-        if _value_shape[1] != kv_len:
-            raise _call.error(
-                ShapeError, "value-dim-kv-len",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with kv_len = "
-                "{}", _value_shape, kv_len,
-            )
-        if _value_shape[2] != kv_heads:
-            raise _call.error(
-                ShapeError, "value-dim-kv-heads",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with kv_heads "
-                "= {}", _value_shape, kv_heads,
-            )
-        if _value_shape[3] != dim:
-            raise _call.error(
-                ShapeError, "value-dim-dim",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with dim = {}",
-                _value_shape, dim,
-            )
-        _mask_shape: Any = None if mask is None else _call.shape(mask)
-        if mask is not None and len(_mask_shape) != 3:
-            raise _call.error(
-                ShapeError, "mask-rank",
-                "mask has shape {}, but [batch, q_len, kv_len] needs rank 3", _mask_shape,
-            )
-        if mask is not None and _mask_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "mask-dim-batch",
-                "mask has shape {}, but must match [batch, q_len, kv_len] with batch = {}",
-                _mask_shape, batch,
-            )
-        if mask is not None and _mask_shape[1] != q_len:
-            raise _call.error(
-                ShapeError, "mask-dim-q-len",
-                "mask has shape {}, but must match [batch, q_len, kv_len] with q_len = {}",
-                _mask_shape, q_len,
-            )
-        if mask is not None and _mask_shape[2] != kv_len:
-            raise _call.error(
-                ShapeError, "mask-dim-kv-len",
-                "mask has shape {}, but must match [batch, q_len, kv_len] with kv_len = {}",
-                _mask_shape, kv_len,
-            )
-        if dim < 1:
-            raise _call.error(ShapeError, "has-features", "a head must have at least one feature")
-        if not (kv_heads >= 1 and heads % kv_heads == 0):
-            raise _call.error(
-                ShapeError, "heads-form-groups",
-                "the {} heads of query are not a multiple of the {} heads of the keys", heads,
-                kv_heads,
-            )
+        _known = _call.recall(_checked, (query, key, value, mask), scale, causal, window)
+        if _known is None:
+            _call.check_dtype("query", query, _dtypes.FLOATING)
+            _query_dtype = _call.dtype(query)
+            T = _query_dtype
+            _key_dtype = _call.dtype(key)
+            if _key_dtype != T:
+                raise _call.error(
+                    DTypeError, "key-same-dtype", "key has dtype {}, but query has {}", _key_dtype, T,
+                )
+            _value_dtype = _call.dtype(value)
+            if _value_dtype != T:
+                raise _call.error(
+                    DTypeError, "value-same-dtype", "value has dtype {}, but query has {}",
+                    _value_dtype, T,
+                )
+            _call.check_dtype("mask", mask, _BOOL)
+            if scale is not None:
+                scale = _call.attr("scale", scale, "float")
+            causal = _call.attr("causal", causal, "bool")
+            if window is not None:
+                window = _call.attr("window", window, "int")
+            if not (scale is None or _call.isfinite(scale)):
+                raise _call.error(
+                    InvalidArgumentError, "scale-valid", "scale must be finite, not {}", scale,
+                )
+            if window is not None and window < 0:
+                raise _call.error(
+                    InvalidArgumentError, "window-range", "window is {}, but must be at least 0",
+                    window,
+                )
+            _query_shape = _call.shape(query)
+            if len(_query_shape) != 4:
+                raise _call.error(
+                    ShapeError, "query-rank",
+                    "query has shape {}, but [batch, q_len, heads, dim] needs rank 4", _query_shape,
+                )
+            batch = _query_shape[0]
+            q_len = _query_shape[1]
+            heads = _query_shape[2]
+            dim = _query_shape[3]
+            _key_shape = _call.shape(key)
+            if len(_key_shape) != 4:
+                raise _call.error(
+                    ShapeError, "key-rank",
+                    "key has shape {}, but [batch, kv_len, kv_heads, dim] needs rank 4", _key_shape,
+                )
+            kv_len = _key_shape[1]
+            kv_heads = _key_shape[2]
+            if _key_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "key-dim-batch",
+                    "key has shape {}, but must match [batch, kv_len, kv_heads, dim] with batch = {}",
+                    _key_shape, batch,
+                )
+            if _key_shape[3] != dim:
+                raise _call.error(
+                    ShapeError, "key-dim-dim",
+                    "key has shape {}, but must match [batch, kv_len, kv_heads, dim] with dim = {}",
+                    _key_shape, dim,
+                )
+            _value_shape = _call.shape(value)
+            if len(_value_shape) != 4:
+                raise _call.error(
+                    ShapeError, "value-rank",
+                    "value has shape {}, but [batch, kv_len, kv_heads, dim] needs rank 4", _value_shape,
+                )
+            if _value_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "value-dim-batch",
+                    "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with batch = {}",
+                    _value_shape, batch,
+                )
+            if _value_shape[1] != kv_len:
+                raise _call.error(
+                    ShapeError, "value-dim-kv-len",
+                    "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with kv_len = "
+                    "{}", _value_shape, kv_len,
+                )
+            if _value_shape[2] != kv_heads:
+                raise _call.error(
+                    ShapeError, "value-dim-kv-heads",
+                    "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with kv_heads "
+                    "= {}", _value_shape, kv_heads,
+                )
+            if _value_shape[3] != dim:
+                raise _call.error(
+                    ShapeError, "value-dim-dim",
+                    "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with dim = {}",
+                    _value_shape, dim,
+                )
+            _mask_shape: Any = None if mask is None else _call.shape(mask)
+            if mask is not None and len(_mask_shape) != 3:
+                raise _call.error(
+                    ShapeError, "mask-rank",
+                    "mask has shape {}, but [batch, q_len, kv_len] needs rank 3", _mask_shape,
+                )
+            if mask is not None and _mask_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "mask-dim-batch",
+                    "mask has shape {}, but must match [batch, q_len, kv_len] with batch = {}",
+                    _mask_shape, batch,
+                )
+            if mask is not None and _mask_shape[1] != q_len:
+                raise _call.error(
+                    ShapeError, "mask-dim-q-len",
+                    "mask has shape {}, but must match [batch, q_len, kv_len] with q_len = {}",
+                    _mask_shape, q_len,
+                )
+            if mask is not None and _mask_shape[2] != kv_len:
+                raise _call.error(
+                    ShapeError, "mask-dim-kv-len",
+                    "mask has shape {}, but must match [batch, q_len, kv_len] with kv_len = {}",
+                    _mask_shape, kv_len,
+                )
+            if dim < 1:
+                raise _call.error(ShapeError, "has-features", "a head must have at least one feature")
+            if not (kv_heads >= 1 and heads % kv_heads == 0):
+                raise _call.error(
+                    ShapeError, "heads-form-groups",
+                    "the {} heads of query are not a multiple of the {} heads of the keys", heads,
+                    kv_heads,
+                )
+            _call.remember(_checked, scale, causal, window)
+        else:
+            scale, causal, window = _known
         return _call.run(_kernels.attention, query, key, value, mask, causal, window, scale)
 
 
@@ -280,32 +287,37 @@ def cross_entropy(
     with Call("cross_entropy", name) as _call:
         _ok: Any
         logits = _call.tensor("logits", logits, _dtypes.FLOATING)
-        _call.check_dtype("logits", logits, _dtypes.FLOATING)
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
-        _call.check_dtype("labels", labels, _dtypes.INTEGER)
-        ignore_index = _call.attr("ignore_index", ignore_index, "int")
-        _logits_shape = _call.shape(logits)
-        if len(_logits_shape) < 1:
-            raise _call.error(
-                ShapeError, "logits-rank",
-                "logits has shape {}, but [batch..., classes] needs rank at least 1", _logits_shape,
-            )
-        batch = _logits_shape[:-1]
-        classes = _logits_shape[-1]
-        _labels_shape = _call.shape(labels)
-        if len(_labels_shape) != len(batch):
-            raise _call.error(
-                ShapeError, "labels-rank", "labels has shape {}, but [batch...] needs rank {}",
-                _labels_shape, len(batch),
-            )
-        if _labels_shape != batch:
-            raise _call.error(
-                ShapeError, "labels-dim-batch",
-                "labels has shape {}, but must match [batch...] with batch = {}", _labels_shape,
-                batch,
-            )
-        if classes < 1:
-            raise _call.error(ShapeError, "has-classes", "there must be at least one class")
+        _known = _call.recall(_checked, (logits, labels), ignore_index)
+        if _known is None:
+            _call.check_dtype("logits", logits, _dtypes.FLOATING)
+            _call.check_dtype("labels", labels, _dtypes.INTEGER)
+            ignore_index = _call.attr("ignore_index", ignore_index, "int")
+            _logits_shape = _call.shape(logits)
+            if len(_logits_shape) < 1:
+                raise _call.error(
+                    ShapeError, "logits-rank",
+                    "logits has shape {}, but [batch..., classes] needs rank at least 1", _logits_shape,
+                )
+            batch = _logits_shape[:-1]
+            classes = _logits_shape[-1]
+            _labels_shape = _call.shape(labels)
+            if len(_labels_shape) != len(batch):
+                raise _call.error(
+                    ShapeError, "labels-rank", "labels has shape {}, but [batch...] needs rank {}",
+                    _labels_shape, len(batch),
+                )
+            if _labels_shape != batch:
+                raise _call.error(
+                    ShapeError, "labels-dim-batch",
+                    "labels has shape {}, but must match [batch...] with batch = {}", _labels_shape,
+                    batch,
+                )
+            if classes < 1:
+                raise _call.error(ShapeError, "has-classes", "there must be at least one class")
+            _call.remember(_checked, ignore_index, classes)
+        else:
+            ignore_index, classes = _known
         _labels_values = _call.values(labels)
         label_in_range = None
         if not _call.holds(_ok := (0 <= _labels_values) & (_labels_values < classes) | (_labels_values == ignore_index)):
@@ -358,40 +370,45 @@ def dequantize(
     """
     with Call("dequantize", name) as _call:
         values = _call.tensor("values", values, _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2)
-        _call.check_dtype("values", values, _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2)
         scales = _call.tensor("scales", scales, _FLOAT32)
-        _call.check_dtype("scales", scales, _FLOAT32)
-        dtype = _call.attr("dtype", dtype, "dtype")
-        _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
-        _values_shape = _call.shape(values)
-        if len(_values_shape) < 1:
-            raise _call.error(
-                ShapeError, "values-rank",
-                "values has shape {}, but [batch..., width] needs rank at least 1", _values_shape,
-            )
-        batch = _values_shape[:-1]
-        width = _values_shape[-1]
-        _scales_shape = _call.shape(scales)
-        if len(_scales_shape) != len(batch) + 1:
-            raise _call.error(
-                ShapeError, "scales-rank",
-                "scales has shape {}, but [batch..., blocks] needs rank {}", _scales_shape,
-                len(batch) + 1,
-            )
-        blocks = _scales_shape[len(batch)]
-        if _scales_shape[:len(batch)] != batch:
-            raise _call.error(
-                ShapeError, "scales-dim-batch",
-                "scales has shape {}, but must match [batch..., blocks] with batch = {}",
-                _scales_shape, batch,
-            )
-        block = width // max(blocks, 1)
-        if not (blocks * block == width and blocks <= width):
-            raise _call.error(
-                ShapeError, "whole-blocks",
-                "the {} values along the last axis cannot be shared evenly by {} scales", width,
-                blocks,
-            )
+        _known = _call.recall(_checked, (values, scales), dtype)
+        if _known is None:
+            _call.check_dtype("values", values, _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2)
+            _call.check_dtype("scales", scales, _FLOAT32)
+            dtype = _call.attr("dtype", dtype, "dtype")
+            _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+            _values_shape = _call.shape(values)
+            if len(_values_shape) < 1:
+                raise _call.error(
+                    ShapeError, "values-rank",
+                    "values has shape {}, but [batch..., width] needs rank at least 1", _values_shape,
+                )
+            batch = _values_shape[:-1]
+            width = _values_shape[-1]
+            _scales_shape = _call.shape(scales)
+            if len(_scales_shape) != len(batch) + 1:
+                raise _call.error(
+                    ShapeError, "scales-rank",
+                    "scales has shape {}, but [batch..., blocks] needs rank {}", _scales_shape,
+                    len(batch) + 1,
+                )
+            blocks = _scales_shape[len(batch)]
+            if _scales_shape[:len(batch)] != batch:
+                raise _call.error(
+                    ShapeError, "scales-dim-batch",
+                    "scales has shape {}, but must match [batch..., blocks] with batch = {}",
+                    _scales_shape, batch,
+                )
+            block = width // max(blocks, 1)
+            if not (blocks * block == width and blocks <= width):
+                raise _call.error(
+                    ShapeError, "whole-blocks",
+                    "the {} values along the last axis cannot be shared evenly by {} scales", width,
+                    blocks,
+                )
+            _call.remember(_checked, dtype)
+        else:
+            (dtype,) = _known
         return _call.run(_kernels.dequantize, values, scales, dtype)
 
 
@@ -482,58 +499,63 @@ def layer_norm(
     """
     with Call("layer_norm", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, scale, bias)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x, bias)
-        _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
-            raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
-            )
         bias = _call.tensor("bias", bias, _dtypes.FLOATING, x, scale)
-        _bias_dtype = _call.dtype(bias)
-        if _bias_dtype != T:
-            raise _call.error(
-                DTypeError, "bias-same-dtype", "bias has dtype {}, but x has {}", _bias_dtype, T,
-            )
-        epsilon = _call.attr("epsilon", epsilon, "float")
-        if not (epsilon >= 0 and _call.isfinite(epsilon)):
-            raise _call.error(
-                InvalidArgumentError, "epsilon-valid",
-                "epsilon must be finite and at least 0, not {}", epsilon,
-            )
-        _x_shape = _call.shape(x)
-        if len(_x_shape) < 1:
-            raise _call.error(
-                ShapeError, "x-rank",
-                "x has shape {}, but [batch..., features] needs rank at least 1", _x_shape,
-            )
-        features = _x_shape[-1]
-        _scale_shape = _call.shape(scale)
-        if len(_scale_shape) != 1:
-            raise _call.error(
-                ShapeError, "scale-rank", "scale has shape {}, but [features] needs rank 1",
-                _scale_shape,
-            )
-        if _scale_shape[0] != features:
-            raise _call.error(
-                ShapeError, "scale-dim-features",
-                "scale has shape {}, but must match [features] with features = {}", _scale_shape,
-                features,
-            )
-        _bias_shape = _call.shape(bias)
-        if len(_bias_shape) != 1:
-            raise _call.error(
-                ShapeError, "bias-rank", "bias has shape {}, but [features] needs rank 1",
-                _bias_shape,
-            )
-        if _bias_shape[0] != features:
-            raise _call.error(
-                ShapeError, "bias-dim-features",
-                "bias has shape {}, but must match [features] with features = {}", _bias_shape,
-                features,
-            )
+        _known = _call.recall(_checked, (x, scale, bias), epsilon)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            _x_dtype = _call.dtype(x)
+            T = _x_dtype
+            _scale_dtype = _call.dtype(scale)
+            if _scale_dtype != T:
+                raise _call.error(
+                    DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                )
+            _bias_dtype = _call.dtype(bias)
+            if _bias_dtype != T:
+                raise _call.error(
+                    DTypeError, "bias-same-dtype", "bias has dtype {}, but x has {}", _bias_dtype, T,
+                )
+            epsilon = _call.attr("epsilon", epsilon, "float")
+            if not (epsilon >= 0 and _call.isfinite(epsilon)):
+                raise _call.error(
+                    InvalidArgumentError, "epsilon-valid",
+                    "epsilon must be finite and at least 0, not {}", epsilon,
+                )
+            _x_shape = _call.shape(x)
+            if len(_x_shape) < 1:
+                raise _call.error(
+                    ShapeError, "x-rank",
+                    "x has shape {}, but [batch..., features] needs rank at least 1", _x_shape,
+                )
+            features = _x_shape[-1]
+            _scale_shape = _call.shape(scale)
+            if len(_scale_shape) != 1:
+                raise _call.error(
+                    ShapeError, "scale-rank", "scale has shape {}, but [features] needs rank 1",
+                    _scale_shape,
+                )
+            if _scale_shape[0] != features:
+                raise _call.error(
+                    ShapeError, "scale-dim-features",
+                    "scale has shape {}, but must match [features] with features = {}", _scale_shape,
+                    features,
+                )
+            _bias_shape = _call.shape(bias)
+            if len(_bias_shape) != 1:
+                raise _call.error(
+                    ShapeError, "bias-rank", "bias has shape {}, but [features] needs rank 1",
+                    _bias_shape,
+                )
+            if _bias_shape[0] != features:
+                raise _call.error(
+                    ShapeError, "bias-dim-features",
+                    "bias has shape {}, but must match [features] with features = {}", _bias_shape,
+                    features,
+                )
+            _call.remember(_checked, epsilon)
+        else:
+            (epsilon,) = _known
         return _call.run(_kernels.layer_norm, x, scale, bias, epsilon)
 
 
@@ -590,53 +612,58 @@ def linear_cross_entropy(
     with Call("linear_cross_entropy", name) as _call:
         _ok: Any
         x = _call.tensor("x", x, _dtypes.FLOATING, weight)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
         weight = _call.tensor("weight", weight, _dtypes.FLOATING, x)
-        _weight_dtype = _call.dtype(weight)
-        if _weight_dtype != T:
-            raise _call.error(
-                DTypeError, "weight-same-dtype", "weight has dtype {}, but x has {}", _weight_dtype,
-                T,
-            )
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
-        _call.check_dtype("labels", labels, _dtypes.INTEGER)
-        ignore_index = _call.attr("ignore_index", ignore_index, "int")
-        _x_shape = _call.shape(x)
-        if len(_x_shape) != 2:
-            raise _call.error(
-                ShapeError, "x-rank", "x has shape {}, but [tokens, hidden] needs rank 2", _x_shape,
-            )
-        tokens = _x_shape[0]
-        hidden = _x_shape[1]
-        _weight_shape = _call.shape(weight)
-        if len(_weight_shape) != 2:
-            raise _call.error(
-                ShapeError, "weight-rank",
-                "weight has shape {}, but [classes, hidden] needs rank 2", _weight_shape,
-            )
-        classes = _weight_shape[0]
-        if _weight_shape[1] != hidden:
-            raise _call.error(
-                ShapeError, "weight-dim-hidden",
-                "weight has shape {}, but must match [classes, hidden] with hidden = {}",
-                _weight_shape, hidden,
-            )
-        _labels_shape = _call.shape(labels)
-        if len(_labels_shape) != 1:
-            raise _call.error(
-                ShapeError, "labels-rank", "labels has shape {}, but [tokens] needs rank 1",
-                _labels_shape,
-            )
-        if _labels_shape[0] != tokens:
-            raise _call.error(
-                ShapeError, "labels-dim-tokens",
-                "labels has shape {}, but must match [tokens] with tokens = {}", _labels_shape,
-                tokens,
-            )
-        if classes < 1:
-            raise _call.error(ShapeError, "has-classes", "there must be at least one class")
+        _known = _call.recall(_checked, (x, weight, labels), ignore_index)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            _x_dtype = _call.dtype(x)
+            T = _x_dtype
+            _weight_dtype = _call.dtype(weight)
+            if _weight_dtype != T:
+                raise _call.error(
+                    DTypeError, "weight-same-dtype", "weight has dtype {}, but x has {}", _weight_dtype,
+                    T,
+                )
+            _call.check_dtype("labels", labels, _dtypes.INTEGER)
+            ignore_index = _call.attr("ignore_index", ignore_index, "int")
+            _x_shape = _call.shape(x)
+            if len(_x_shape) != 2:
+                raise _call.error(
+                    ShapeError, "x-rank", "x has shape {}, but [tokens, hidden] needs rank 2", _x_shape,
+                )
+            tokens = _x_shape[0]
+            hidden = _x_shape[1]
+            _weight_shape = _call.shape(weight)
+            if len(_weight_shape) != 2:
+                raise _call.error(
+                    ShapeError, "weight-rank",
+                    "weight has shape {}, but [classes, hidden] needs rank 2", _weight_shape,
+                )
+            classes = _weight_shape[0]
+            if _weight_shape[1] != hidden:
+                raise _call.error(
+                    ShapeError, "weight-dim-hidden",
+                    "weight has shape {}, but must match [classes, hidden] with hidden = {}",
+                    _weight_shape, hidden,
+                )
+            _labels_shape = _call.shape(labels)
+            if len(_labels_shape) != 1:
+                raise _call.error(
+                    ShapeError, "labels-rank", "labels has shape {}, but [tokens] needs rank 1",
+                    _labels_shape,
+                )
+            if _labels_shape[0] != tokens:
+                raise _call.error(
+                    ShapeError, "labels-dim-tokens",
+                    "labels has shape {}, but must match [tokens] with tokens = {}", _labels_shape,
+                    tokens,
+                )
+            if classes < 1:
+                raise _call.error(ShapeError, "has-classes", "there must be at least one class")
+            _call.remember(_checked, ignore_index, classes)
+        else:
+            ignore_index, classes = _known
         _labels_values = _call.values(labels)
         label_in_range = None
         if not _call.holds(_ok := (0 <= _labels_values) & (_labels_values < classes) | (_labels_values == ignore_index)):
@@ -692,41 +719,44 @@ def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     """
     with Call("matmul", name) as _call:
         a = _call.tensor("a", a, _dtypes.FLOATING, b)
-        _call.check_dtype("a", a, _dtypes.FLOATING)
-        _a_dtype = _call.dtype(a)
-        T = _a_dtype
         b = _call.tensor("b", b, _dtypes.FLOATING, a)
-        _b_dtype = _call.dtype(b)
-        if _b_dtype != T:
-            raise _call.error(
-                DTypeError, "b-same-dtype", "b has dtype {}, but a has {}", _b_dtype, T,
-            )
-        _a_shape = _call.shape(a)
-        if len(_a_shape) < 2:
-            raise _call.error(
-                ShapeError, "a-rank",
-                "a has shape {}, but [a_batch..., rows, inner] needs rank at least 2", _a_shape,
-            )
-        a_batch = _a_shape[:-2]
-        inner = _a_shape[-1]
-        _b_shape = _call.shape(b)
-        if len(_b_shape) < 2:
-            raise _call.error(
-                ShapeError, "b-rank",
-                "b has shape {}, but [b_batch..., inner, columns] needs rank at least 2", _b_shape,
-            )
-        b_batch = _b_shape[:-2]
-        if _b_shape[-2] != inner:
-            raise _call.error(
-                ShapeError, "b-dim-inner",
-                "b has shape {}, but must match [b_batch..., inner, columns] with inner = {}",
-                _b_shape, inner,
-            )
-        if not _call.broadcastable(a_batch, b_batch):
-            raise _call.error(
-                ShapeError, "batches-broadcast",
-                "the batch dimensions {} of a do not broadcast with {} of b", a_batch, b_batch,
-            )
+        _known = _call.recall(_checked, (a, b))
+        if _known is None:
+            _call.check_dtype("a", a, _dtypes.FLOATING)
+            _a_dtype = _call.dtype(a)
+            T = _a_dtype
+            _b_dtype = _call.dtype(b)
+            if _b_dtype != T:
+                raise _call.error(
+                    DTypeError, "b-same-dtype", "b has dtype {}, but a has {}", _b_dtype, T,
+                )
+            _a_shape = _call.shape(a)
+            if len(_a_shape) < 2:
+                raise _call.error(
+                    ShapeError, "a-rank",
+                    "a has shape {}, but [a_batch..., rows, inner] needs rank at least 2", _a_shape,
+                )
+            a_batch = _a_shape[:-2]
+            inner = _a_shape[-1]
+            _b_shape = _call.shape(b)
+            if len(_b_shape) < 2:
+                raise _call.error(
+                    ShapeError, "b-rank",
+                    "b has shape {}, but [b_batch..., inner, columns] needs rank at least 2", _b_shape,
+                )
+            b_batch = _b_shape[:-2]
+            if _b_shape[-2] != inner:
+                raise _call.error(
+                    ShapeError, "b-dim-inner",
+                    "b has shape {}, but must match [b_batch..., inner, columns] with inner = {}",
+                    _b_shape, inner,
+                )
+            if not _call.broadcastable(a_batch, b_batch):
+                raise _call.error(
+                    ShapeError, "batches-broadcast",
+                    "the batch dimensions {} of a do not broadcast with {} of b", a_batch, b_batch,
+                )
+            _call.remember(_checked)
         return _call.run(_kernels.matmul, a, b)
 
 
@@ -803,126 +833,131 @@ def paged_attention(
     with Call("paged_attention", name) as _call:
         _ok: Any
         query = _call.tensor("query", query, _dtypes.FLOATING, key_pages, value_pages)
-        _call.check_dtype("query", query, _dtypes.FLOATING)
-        _query_dtype = _call.dtype(query)
-        T = _query_dtype
         key_pages = _call.tensor("key_pages", key_pages, _dtypes.FLOATING, query, value_pages)
-        _key_pages_dtype = _call.dtype(key_pages)
-        if _key_pages_dtype != T:
-            raise _call.error(
-                DTypeError, "key-pages-same-dtype", "key_pages has dtype {}, but query has {}",
-                _key_pages_dtype, T,
-            )
         value_pages = _call.tensor("value_pages", value_pages, _dtypes.FLOATING, query, key_pages)
-        _value_pages_dtype = _call.dtype(value_pages)
-        if _value_pages_dtype != T:
-            raise _call.error(
-                DTypeError, "value-pages-same-dtype", "value_pages has dtype {}, but query has {}",
-                _value_pages_dtype, T,
-            )
         page_table = _call.tensor("page_table", page_table, _INT32_OR_INT64)
-        _call.check_dtype("page_table", page_table, _INT32_OR_INT64)
         lengths = _call.tensor("lengths", lengths, _INT32_OR_INT64)
-        _call.check_dtype("lengths", lengths, _INT32_OR_INT64)
-        if scale is not None:
-            scale = _call.attr("scale", scale, "float")
-        if not (scale is None or _call.isfinite(scale)):
-            raise _call.error(
-                InvalidArgumentError, "scale-valid", "scale must be finite, not {}", scale,
-            )
-        _query_shape = _call.shape(query)
-        if len(_query_shape) != 3:
-            raise _call.error(
-                ShapeError, "query-rank",
-                "query has shape {}, but [batch, heads, dim] needs rank 3", _query_shape,
-            )
-        batch = _query_shape[0]
-        heads = _query_shape[1]
-        dim = _query_shape[2]
-        _key_pages_shape = _call.shape(key_pages)
-        if len(_key_pages_shape) != 4:
-            raise _call.error(
-                ShapeError, "key-pages-rank",
-                "key_pages has shape {}, but [pages, page_size, kv_heads, dim] needs rank 4",
-                _key_pages_shape,
-            )
-        pages = _key_pages_shape[0]
-        page_size = _key_pages_shape[1]
-        kv_heads = _key_pages_shape[2]
-        if _key_pages_shape[3] != dim:
-            raise _call.error(
-                ShapeError, "key-pages-dim-dim",
-                "key_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "dim = {}", _key_pages_shape, dim,
-            )
-        _value_pages_shape = _call.shape(value_pages)
-        if len(_value_pages_shape) != 4:
-            raise _call.error(
-                ShapeError, "value-pages-rank",
-                "value_pages has shape {}, but [pages, page_size, kv_heads, dim] needs rank 4",
-                _value_pages_shape,
-            )
-        if _value_pages_shape[0] != pages:
-            raise _call.error(
-                ShapeError, "value-pages-dim-pages",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "pages = {}", _value_pages_shape, pages,
-            )
-        if _value_pages_shape[1] != page_size:
-            raise _call.error(
-                ShapeError, "value-pages-dim-page-size",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "page_size = {}", _value_pages_shape, page_size,
-            )
-        if _value_pages_shape[2] != kv_heads:
-            raise _call.error(
-                ShapeError, "value-pages-dim-kv-heads",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "kv_heads = {}", _value_pages_shape, kv_heads,
-            )
-        if _value_pages_shape[3] != dim:
-            raise _call.error(
-                ShapeError, "value-pages-dim-dim",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "dim = {}", _value_pages_shape, dim,
-            )
-        _page_table_shape = _call.shape(page_table)
-        if len(_page_table_shape) != 2:
-            raise _call.error(
-                ShapeError, "page-table-rank",
-                "page_table has shape {}, but [batch, slots] needs rank 2", _page_table_shape,
-            )
-        slots = _page_table_shape[1]
-        if _page_table_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "page-table-dim-batch",
-                "page_table has shape {}, but must match [batch, slots] with batch = {}",
-                _page_table_shape, batch,
-            )
-        _lengths_shape = _call.shape(lengths)
-        if len(_lengths_shape) != 1:
-            raise _call.error(
-                ShapeError, "lengths-rank", "lengths has shape {}, but [batch] needs rank 1",
-                _lengths_shape,
-            )
-        if _lengths_shape[0] != batch:
-            raise _call.error(
-                ShapeError, "lengths-dim-batch",
-                "lengths has shape {}, but must match [batch] with batch = {}", _lengths_shape,
-                batch,
-            )
-        if dim < 1:
-            raise _call.error(ShapeError, "has-features", "a head must have at least one feature")
-        if not (kv_heads >= 1 and heads % kv_heads == 0):
-            raise _call.error(
-                ShapeError, "heads-form-groups",
-                "the {} heads of query are not a multiple of the {} heads of the keys", heads,
-                kv_heads,
-            )
-        if not (pages >= 1 and page_size >= 1):
-            raise _call.error(
-                ShapeError, "has-pages", "the cache must have room for at least one token",
-            )
+        _known = _call.recall(_checked, (query, key_pages, value_pages, page_table, lengths), scale)
+        if _known is None:
+            _call.check_dtype("query", query, _dtypes.FLOATING)
+            _query_dtype = _call.dtype(query)
+            T = _query_dtype
+            _key_pages_dtype = _call.dtype(key_pages)
+            if _key_pages_dtype != T:
+                raise _call.error(
+                    DTypeError, "key-pages-same-dtype", "key_pages has dtype {}, but query has {}",
+                    _key_pages_dtype, T,
+                )
+            _value_pages_dtype = _call.dtype(value_pages)
+            if _value_pages_dtype != T:
+                raise _call.error(
+                    DTypeError, "value-pages-same-dtype", "value_pages has dtype {}, but query has {}",
+                    _value_pages_dtype, T,
+                )
+            _call.check_dtype("page_table", page_table, _INT32_OR_INT64)
+            _call.check_dtype("lengths", lengths, _INT32_OR_INT64)
+            if scale is not None:
+                scale = _call.attr("scale", scale, "float")
+            if not (scale is None or _call.isfinite(scale)):
+                raise _call.error(
+                    InvalidArgumentError, "scale-valid", "scale must be finite, not {}", scale,
+                )
+            _query_shape = _call.shape(query)
+            if len(_query_shape) != 3:
+                raise _call.error(
+                    ShapeError, "query-rank",
+                    "query has shape {}, but [batch, heads, dim] needs rank 3", _query_shape,
+                )
+            batch = _query_shape[0]
+            heads = _query_shape[1]
+            dim = _query_shape[2]
+            _key_pages_shape = _call.shape(key_pages)
+            if len(_key_pages_shape) != 4:
+                raise _call.error(
+                    ShapeError, "key-pages-rank",
+                    "key_pages has shape {}, but [pages, page_size, kv_heads, dim] needs rank 4",
+                    _key_pages_shape,
+                )
+            pages = _key_pages_shape[0]
+            page_size = _key_pages_shape[1]
+            kv_heads = _key_pages_shape[2]
+            if _key_pages_shape[3] != dim:
+                raise _call.error(
+                    ShapeError, "key-pages-dim-dim",
+                    "key_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
+                    "dim = {}", _key_pages_shape, dim,
+                )
+            _value_pages_shape = _call.shape(value_pages)
+            if len(_value_pages_shape) != 4:
+                raise _call.error(
+                    ShapeError, "value-pages-rank",
+                    "value_pages has shape {}, but [pages, page_size, kv_heads, dim] needs rank 4",
+                    _value_pages_shape,
+                )
+            if _value_pages_shape[0] != pages:
+                raise _call.error(
+                    ShapeError, "value-pages-dim-pages",
+                    "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
+                    "pages = {}", _value_pages_shape, pages,
+                )
+            if _value_pages_shape[1] != page_size:
+                raise _call.error(
+                    ShapeError, "value-pages-dim-page-size",
+                    "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
+                    "page_size = {}", _value_pages_shape, page_size,
+                )
+            if _value_pages_shape[2] != kv_heads:
+                raise _call.error(
+                    ShapeError, "value-pages-dim-kv-heads",
+                    "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
+                    "kv_heads = {}", _value_pages_shape, kv_heads,
+                )
+            if _value_pages_shape[3] != dim:
+                raise _call.error(
+                    ShapeError, "value-pages-dim-dim",
+                    "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
+                    "dim = {}", _value_pages_shape, dim,
+                )
+            _page_table_shape = _call.shape(page_table)
+            if len(_page_table_shape) != 2:
+                raise _call.error(
+                    ShapeError, "page-table-rank",
+                    "page_table has shape {}, but [batch, slots] needs rank 2", _page_table_shape,
+                )
+            slots = _page_table_shape[1]
+            if _page_table_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "page-table-dim-batch",
+                    "page_table has shape {}, but must match [batch, slots] with batch = {}",
+                    _page_table_shape, batch,
+                )
+            _lengths_shape = _call.shape(lengths)
+            if len(_lengths_shape) != 1:
+                raise _call.error(
+                    ShapeError, "lengths-rank", "lengths has shape {}, but [batch] needs rank 1",
+                    _lengths_shape,
+                )
+            if _lengths_shape[0] != batch:
+                raise _call.error(
+                    ShapeError, "lengths-dim-batch",
+                    "lengths has shape {}, but must match [batch] with batch = {}", _lengths_shape,
+                    batch,
+                )
+            if dim < 1:
+                raise _call.error(ShapeError, "has-features", "a head must have at least one feature")
+            if not (kv_heads >= 1 and heads % kv_heads == 0):
+                raise _call.error(
+                    ShapeError, "heads-form-groups",
+                    "the {} heads of query are not a multiple of the {} heads of the keys", heads,
+                    kv_heads,
+                )
+            if not (pages >= 1 and page_size >= 1):
+                raise _call.error(
+                    ShapeError, "has-pages", "the cache must have room for at least one token",
+                )
+            _call.remember(_checked, scale, pages, page_size, slots)
+        else:
+            scale, pages, page_size, slots = _known
         _lengths_values = _call.values(lengths)
         length_in_range = None
         if not _call.holds(_ok := (0 <= _lengths_values) & (_lengths_values <= slots * page_size)):
@@ -989,27 +1024,32 @@ def quantize(
     """
     with Call("quantize", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        dtype = _call.attr("dtype", dtype, "dtype")
-        block = _call.attr("block", block, "int")
-        _call.check_dtype("dtype", dtype, _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2)
-        if block < 1:
-            raise _call.error(
-                InvalidArgumentError, "block-range", "block is {}, but must be at least 1", block,
-            )
-        _x_shape = _call.shape(x)
-        if len(_x_shape) < 1:
-            raise _call.error(
-                ShapeError, "x-rank", "x has shape {}, but [batch..., width] needs rank at least 1",
-                _x_shape,
-            )
-        width = _x_shape[-1]
-        if width % block != 0:
-            raise _call.error(
-                ShapeError, "whole-blocks",
-                "the last axis has {} elements, which is not a multiple of block = {}", width,
-                block,
-            )
+        _known = _call.recall(_checked, (x,), dtype, block)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            dtype = _call.attr("dtype", dtype, "dtype")
+            block = _call.attr("block", block, "int")
+            _call.check_dtype("dtype", dtype, _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2)
+            if block < 1:
+                raise _call.error(
+                    InvalidArgumentError, "block-range", "block is {}, but must be at least 1", block,
+                )
+            _x_shape = _call.shape(x)
+            if len(_x_shape) < 1:
+                raise _call.error(
+                    ShapeError, "x-rank", "x has shape {}, but [batch..., width] needs rank at least 1",
+                    _x_shape,
+                )
+            width = _x_shape[-1]
+            if width % block != 0:
+                raise _call.error(
+                    ShapeError, "whole-blocks",
+                    "the last axis has {} elements, which is not a multiple of block = {}", width,
+                    block,
+                )
+            _call.remember(_checked, dtype, block)
+        else:
+            dtype, block = _known
         _result = _call.run(_kernels.quantize, x, dtype, block)
         return QuantizeResult(_result[0], _result[1])
 
@@ -1068,50 +1108,55 @@ def ragged_dot(
     with Call("ragged_dot", name) as _call:
         _ok: Any
         lhs = _call.tensor("lhs", lhs, _dtypes.FLOATING, rhs)
-        _call.check_dtype("lhs", lhs, _dtypes.FLOATING)
-        _lhs_dtype = _call.dtype(lhs)
-        T = _lhs_dtype
         rhs = _call.tensor("rhs", rhs, _dtypes.FLOATING, lhs)
-        _rhs_dtype = _call.dtype(rhs)
-        if _rhs_dtype != T:
-            raise _call.error(
-                DTypeError, "rhs-same-dtype", "rhs has dtype {}, but lhs has {}", _rhs_dtype, T,
-            )
         group_sizes = _call.tensor("group_sizes", group_sizes, _INT32_OR_INT64)
-        _call.check_dtype("group_sizes", group_sizes, _INT32_OR_INT64)
-        _lhs_shape = _call.shape(lhs)
-        if len(_lhs_shape) != 2:
-            raise _call.error(
-                ShapeError, "lhs-rank", "lhs has shape {}, but [m, k] needs rank 2", _lhs_shape,
-            )
-        m = _lhs_shape[0]
-        k = _lhs_shape[1]
-        _rhs_shape = _call.shape(rhs)
-        if len(_rhs_shape) != 3:
-            raise _call.error(
-                ShapeError, "rhs-rank", "rhs has shape {}, but [groups, k, n] needs rank 3",
-                _rhs_shape,
-            )
-        groups = _rhs_shape[0]
-        if _rhs_shape[1] != k:
-            raise _call.error(
-                ShapeError, "rhs-dim-k",
-                "rhs has shape {}, but must match [groups, k, n] with k = {}", _rhs_shape, k,
-            )
-        _group_sizes_shape = _call.shape(group_sizes)
-        if len(_group_sizes_shape) != 1:
-            raise _call.error(
-                ShapeError, "group-sizes-rank",
-                "group_sizes has shape {}, but [groups] needs rank 1", _group_sizes_shape,
-            )
-        if _group_sizes_shape[0] != groups:
-            raise _call.error(
-                ShapeError, "group-sizes-dim-groups",
-                "group_sizes has shape {}, but must match [groups] with groups = {}",
-                _group_sizes_shape, groups,
-            )
-        if groups < 1:
-            raise _call.error(ShapeError, "has-groups", "there must be at least one group")
+        _known = _call.recall(_checked, (lhs, rhs, group_sizes))
+        if _known is None:
+            _call.check_dtype("lhs", lhs, _dtypes.FLOATING)
+            _lhs_dtype = _call.dtype(lhs)
+            T = _lhs_dtype
+            _rhs_dtype = _call.dtype(rhs)
+            if _rhs_dtype != T:
+                raise _call.error(
+                    DTypeError, "rhs-same-dtype", "rhs has dtype {}, but lhs has {}", _rhs_dtype, T,
+                )
+            _call.check_dtype("group_sizes", group_sizes, _INT32_OR_INT64)
+            _lhs_shape = _call.shape(lhs)
+            if len(_lhs_shape) != 2:
+                raise _call.error(
+                    ShapeError, "lhs-rank", "lhs has shape {}, but [m, k] needs rank 2", _lhs_shape,
+                )
+            m = _lhs_shape[0]
+            k = _lhs_shape[1]
+            _rhs_shape = _call.shape(rhs)
+            if len(_rhs_shape) != 3:
+                raise _call.error(
+                    ShapeError, "rhs-rank", "rhs has shape {}, but [groups, k, n] needs rank 3",
+                    _rhs_shape,
+                )
+            groups = _rhs_shape[0]
+            if _rhs_shape[1] != k:
+                raise _call.error(
+                    ShapeError, "rhs-dim-k",
+                    "rhs has shape {}, but must match [groups, k, n] with k = {}", _rhs_shape, k,
+                )
+            _group_sizes_shape = _call.shape(group_sizes)
+            if len(_group_sizes_shape) != 1:
+                raise _call.error(
+                    ShapeError, "group-sizes-rank",
+                    "group_sizes has shape {}, but [groups] needs rank 1", _group_sizes_shape,
+                )
+            if _group_sizes_shape[0] != groups:
+                raise _call.error(
+                    ShapeError, "group-sizes-dim-groups",
+                    "group_sizes has shape {}, but must match [groups] with groups = {}",
+                    _group_sizes_shape, groups,
+                )
+            if groups < 1:
+                raise _call.error(ShapeError, "has-groups", "there must be at least one group")
+            _call.remember(_checked, m)
+        else:
+            (m,) = _known
         _group_sizes_values = _call.values(group_sizes)
         size_in_range = None
         if not _call.holds(_ok := (0 <= _group_sizes_values) & (_group_sizes_values <= m)):
@@ -1176,40 +1221,45 @@ def rms_norm(
     """
     with Call("rms_norm", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, scale)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x)
-        _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
-            raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
-            )
-        epsilon = _call.attr("epsilon", epsilon, "float")
-        if not (epsilon >= 0 and _call.isfinite(epsilon)):
-            raise _call.error(
-                InvalidArgumentError, "epsilon-valid",
-                "epsilon must be finite and at least 0, not {}", epsilon,
-            )
-        _x_shape = _call.shape(x)
-        if len(_x_shape) < 1:
-            raise _call.error(
-                ShapeError, "x-rank",
-                "x has shape {}, but [batch..., features] needs rank at least 1", _x_shape,
-            )
-        features = _x_shape[-1]
-        _scale_shape = _call.shape(scale)
-        if len(_scale_shape) != 1:
-            raise _call.error(
-                ShapeError, "scale-rank", "scale has shape {}, but [features] needs rank 1",
-                _scale_shape,
-            )
-        if _scale_shape[0] != features:
-            raise _call.error(
-                ShapeError, "scale-dim-features",
-                "scale has shape {}, but must match [features] with features = {}", _scale_shape,
-                features,
-            )
+        _known = _call.recall(_checked, (x, scale), epsilon)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            _x_dtype = _call.dtype(x)
+            T = _x_dtype
+            _scale_dtype = _call.dtype(scale)
+            if _scale_dtype != T:
+                raise _call.error(
+                    DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                )
+            epsilon = _call.attr("epsilon", epsilon, "float")
+            if not (epsilon >= 0 and _call.isfinite(epsilon)):
+                raise _call.error(
+                    InvalidArgumentError, "epsilon-valid",
+                    "epsilon must be finite and at least 0, not {}", epsilon,
+                )
+            _x_shape = _call.shape(x)
+            if len(_x_shape) < 1:
+                raise _call.error(
+                    ShapeError, "x-rank",
+                    "x has shape {}, but [batch..., features] needs rank at least 1", _x_shape,
+                )
+            features = _x_shape[-1]
+            _scale_shape = _call.shape(scale)
+            if len(_scale_shape) != 1:
+                raise _call.error(
+                    ShapeError, "scale-rank", "scale has shape {}, but [features] needs rank 1",
+                    _scale_shape,
+                )
+            if _scale_shape[0] != features:
+                raise _call.error(
+                    ShapeError, "scale-dim-features",
+                    "scale has shape {}, but must match [features] with features = {}", _scale_shape,
+                    features,
+                )
+            _call.remember(_checked, epsilon)
+        else:
+            (epsilon,) = _known
         return _call.run(_kernels.rms_norm, x, scale, epsilon)
 
 
@@ -1264,80 +1314,85 @@ def rope(
     """
     with Call("rope", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, cos, sin)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
         cos = _call.tensor("cos", cos, _dtypes.FLOATING, x, sin)
-        _cos_dtype = _call.dtype(cos)
-        if _cos_dtype != T:
-            raise _call.error(
-                DTypeError, "cos-same-dtype", "cos has dtype {}, but x has {}", _cos_dtype, T,
-            )
         sin = _call.tensor("sin", sin, _dtypes.FLOATING, x, cos)
-        _sin_dtype = _call.dtype(sin)
-        if _sin_dtype != T:
-            raise _call.error(
-                DTypeError, "sin-same-dtype", "sin has dtype {}, but x has {}", _sin_dtype, T,
-            )
-        interleaved = _call.attr("interleaved", interleaved, "bool")
-        _x_shape = _call.shape(x)
-        if len(_x_shape) != 4:
-            raise _call.error(
-                ShapeError, "x-rank",
-                "x has shape {}, but [batch, length, heads, dim] needs rank 4", _x_shape,
-            )
-        batch = _x_shape[0]
-        length = _x_shape[1]
-        dim = _x_shape[3]
-        _cos_shape = _call.shape(cos)
-        if len(_cos_shape) != 3:
-            raise _call.error(
-                ShapeError, "cos-rank",
-                "cos has shape {}, but [tables, length, pairs] needs rank 3", _cos_shape,
-            )
-        tables = _cos_shape[0]
-        pairs = _cos_shape[2]
-        if _cos_shape[1] != length:
-            raise _call.error(
-                ShapeError, "cos-dim-length",
-                "cos has shape {}, but must match [tables, length, pairs] with length = {}",
-                _cos_shape, length,
-            )
-        _sin_shape = _call.shape(sin)
-        if len(_sin_shape) != 3:
-            raise _call.error(
-                ShapeError, "sin-rank",
-                "sin has shape {}, but [tables, length, pairs] needs rank 3", _sin_shape,
-            )
-        if _sin_shape[0] != tables:
-            raise _call.error(
-                ShapeError, "sin-dim-tables",
-                "sin has shape {}, but must match [tables, length, pairs] with tables = {}",
-                _sin_shape, tables,
-            )
-        if _sin_shape[1] != length:
-            raise _call.error(
-                ShapeError, "sin-dim-length",
-                "sin has shape {}, but must match [tables, length, pairs] with length = {}",
-                _sin_shape, length,
-            )
-        if _sin_shape[2] != pairs:
-            raise _call.error(
-                ShapeError, "sin-dim-pairs",
-                "sin has shape {}, but must match [tables, length, pairs] with pairs = {}",
-                _sin_shape, pairs,
-            )
-        if dim != 2 * pairs:
-            raise _call.error(
-                ShapeError, "angle-per-pair",
-                "x has {} features, but cos and sin have angles for {} pairs", dim, pairs,
-            )
-        if not (tables == 1 or tables == batch):
-            raise _call.error(
-                ShapeError, "tables-fit-batch",
-                "cos and sin have {} tables, but must have 1 or one for each of {} sequences",
-                tables, batch,
-            )
+        _known = _call.recall(_checked, (x, cos, sin), interleaved)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            _x_dtype = _call.dtype(x)
+            T = _x_dtype
+            _cos_dtype = _call.dtype(cos)
+            if _cos_dtype != T:
+                raise _call.error(
+                    DTypeError, "cos-same-dtype", "cos has dtype {}, but x has {}", _cos_dtype, T,
+                )
+            _sin_dtype = _call.dtype(sin)
+            if _sin_dtype != T:
+                raise _call.error(
+                    DTypeError, "sin-same-dtype", "sin has dtype {}, but x has {}", _sin_dtype, T,
+                )
+            interleaved = _call.attr("interleaved", interleaved, "bool")
+            _x_shape = _call.shape(x)
+            if len(_x_shape) != 4:
+                raise _call.error(
+                    ShapeError, "x-rank",
+                    "x has shape {}, but [batch, length, heads, dim] needs rank 4", _x_shape,
+                )
+            batch = _x_shape[0]
+            length = _x_shape[1]
+            dim = _x_shape[3]
+            _cos_shape = _call.shape(cos)
+            if len(_cos_shape) != 3:
+                raise _call.error(
+                    ShapeError, "cos-rank",
+                    "cos has shape {}, but [tables, length, pairs] needs rank 3", _cos_shape,
+                )
+            tables = _cos_shape[0]
+            pairs = _cos_shape[2]
+            if _cos_shape[1] != length:
+                raise _call.error(
+                    ShapeError, "cos-dim-length",
+                    "cos has shape {}, but must match [tables, length, pairs] with length = {}",
+                    _cos_shape, length,
+                )
+            _sin_shape = _call.shape(sin)
+            if len(_sin_shape) != 3:
+                raise _call.error(
+                    ShapeError, "sin-rank",
+                    "sin has shape {}, but [tables, length, pairs] needs rank 3", _sin_shape,
+                )
+            if _sin_shape[0] != tables:
+                raise _call.error(
+                    ShapeError, "sin-dim-tables",
+                    "sin has shape {}, but must match [tables, length, pairs] with tables = {}",
+                    _sin_shape, tables,
+                )
+            if _sin_shape[1] != length:
+                raise _call.error(
+                    ShapeError, "sin-dim-length",
+                    "sin has shape {}, but must match [tables, length, pairs] with length = {}",
+                    _sin_shape, length,
+                )
+            if _sin_shape[2] != pairs:
+                raise _call.error(
+                    ShapeError, "sin-dim-pairs",
+                    "sin has shape {}, but must match [tables, length, pairs] with pairs = {}",
+                    _sin_shape, pairs,
+                )
+            if dim != 2 * pairs:
+                raise _call.error(
+                    ShapeError, "angle-per-pair",
+                    "x has {} features, but cos and sin have angles for {} pairs", dim, pairs,
+                )
+            if not (tables == 1 or tables == batch):
+                raise _call.error(
+                    ShapeError, "tables-fit-batch",
+                    "cos and sin have {} tables, but must have 1 or one for each of {} sequences",
+                    tables, batch,
+                )
+            _call.remember(_checked, interleaved)
+        else:
+            (interleaved,) = _known
         return _call.run(_kernels.rope, x, cos, sin, interleaved)
 
 
@@ -1374,14 +1429,19 @@ def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
     """
     with Call("softmax", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        axis = _call.attr("axis", axis, "int")
-        _x_shape = _call.shape(x)
-        if not -len(_x_shape) <= axis < len(_x_shape):
-            raise _call.error(
-                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
-                -len(_x_shape), len(_x_shape) - 1,
-            )
+        _known = _call.recall(_checked, (x,), axis)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            axis = _call.attr("axis", axis, "int")
+            _x_shape = _call.shape(x)
+            if not -len(_x_shape) <= axis < len(_x_shape):
+                raise _call.error(
+                    InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
+                    -len(_x_shape), len(_x_shape) - 1,
+                )
+            _call.remember(_checked, axis)
+        else:
+            (axis,) = _known
         return _call.run(_kernels.softmax, x, axis)
 
 
@@ -1416,26 +1476,29 @@ def swiglu(gate: TensorLike, up: TensorLike, name: str | None = None) -> Tensor:
     """
     with Call("swiglu", name) as _call:
         gate = _call.tensor("gate", gate, _dtypes.FLOATING, up)
-        _call.check_dtype("gate", gate, _dtypes.FLOATING)
-        _gate_dtype = _call.dtype(gate)
-        T = _gate_dtype
         up = _call.tensor("up", up, _dtypes.FLOATING, gate)
-        _up_dtype = _call.dtype(up)
-        if _up_dtype != T:
-            raise _call.error(
-                DTypeError, "up-same-dtype", "up has dtype {}, but gate has {}", _up_dtype, T,
-            )
-        _gate_shape = _call.shape(gate)
-        dims = _gate_shape
-        _up_shape = _call.shape(up)
-        if len(_up_shape) != len(dims):
-            raise _call.error(
-                ShapeError, "up-rank", "up has shape {}, but [dims...] needs rank {}", _up_shape,
-                len(dims),
-            )
-        if _up_shape != dims:
-            raise _call.error(
-                ShapeError, "up-dim-dims",
-                "up has shape {}, but must match [dims...] with dims = {}", _up_shape, dims,
-            )
+        _known = _call.recall(_checked, (gate, up))
+        if _known is None:
+            _call.check_dtype("gate", gate, _dtypes.FLOATING)
+            _gate_dtype = _call.dtype(gate)
+            T = _gate_dtype
+            _up_dtype = _call.dtype(up)
+            if _up_dtype != T:
+                raise _call.error(
+                    DTypeError, "up-same-dtype", "up has dtype {}, but gate has {}", _up_dtype, T,
+                )
+            _gate_shape = _call.shape(gate)
+            dims = _gate_shape
+            _up_shape = _call.shape(up)
+            if len(_up_shape) != len(dims):
+                raise _call.error(
+                    ShapeError, "up-rank", "up has shape {}, but [dims...] needs rank {}", _up_shape,
+                    len(dims),
+                )
+            if _up_shape != dims:
+                raise _call.error(
+                    ShapeError, "up-dim-dims",
+                    "up has shape {}, but must match [dims...] with dims = {}", _up_shape, dims,
+                )
+            _call.remember(_checked)
         return _call.run(_kernels.swiglu, gate, up)

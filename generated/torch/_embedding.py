@@ -13,6 +13,8 @@ from opspec.runtimes.torch.support import Call, Size, Tensor, TensorLike
 
 _INT32_OR_INT64 = ("int32", "int64")
 
+_checked: dict[Any, Any] = {}
+
 
 @Call.binding
 @Call.over_ragged("ids")
@@ -82,68 +84,73 @@ def embedding_lookup(
     with Call("embedding_lookup", name) as _call:
         _ok: Any
         params = _call.tensors("params", params, _dtypes.ANY, variable=True, or_single=True)
-        if len(params) < 1:
-            raise _call.error(
-                InvalidArgumentError, "params-min-count",
-                "params has {} tensors, but needs at least 1", len(params),
-            )
-        _call.check_dtype("params", params, _dtypes.ANY)
-        _params_dtype = [_call.dtype(_item) for _item in params]
-        T = _params_dtype[0]
-        for i in range(len(params)):
-            if _params_dtype[i] != T:
-                raise _call.error(
-                    DTypeError, "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
-                )
         ids = _call.tensor("ids", ids, _INT32_OR_INT64)
-        _call.check_dtype("ids", ids, _INT32_OR_INT64)
-        if max_unique_ids is not None:
-            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
-        partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
-        if max_norm is not None:
-            max_norm = _call.attr("max_norm", max_norm, "float")
-        if max_unique_ids is not None and max_unique_ids < 0:
-            raise _call.error(
-                InvalidArgumentError, "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
-            )
-        shards = len(params)
-        if shards > 1 and partition_strategy not in ("mod", "div"):
-            raise _call.error(
-                InvalidArgumentError, "partition-strategy-choice",
-                "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
-            )
-        if max_norm is not None and not max_norm >= 0:
-            raise _call.error(
-                InvalidArgumentError, "max-norm-range", "max_norm is {}, but must be at least 0",
-                max_norm,
-            )
-        _params_shape = [_call.shape(_item) for _item in params]
-        for i in range(len(params)):
-            if len(_params_shape[i]) < 1:
+        _known = _call.recall(_checked, (params, ids), max_unique_ids, partition_strategy, max_norm)
+        if _known is None:
+            if len(params) < 1:
                 raise _call.error(
-                    ShapeError, "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
-                    _params_shape[i],
+                    InvalidArgumentError, "params-min-count",
+                    "params has {} tensors, but needs at least 1", len(params),
                 )
-        shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
-        row = _params_shape[0][1:]
-        for i in range(len(params)):
-            if _params_shape[i][1:] != row:
+            _call.check_dtype("params", params, _dtypes.ANY)
+            _params_dtype = [_call.dtype(_item) for _item in params]
+            T = _params_dtype[0]
+            for i in range(len(params)):
+                if _params_dtype[i] != T:
+                    raise _call.error(
+                        DTypeError, "params-same-dtype",
+                        "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
+                    )
+            _call.check_dtype("ids", ids, _INT32_OR_INT64)
+            if max_unique_ids is not None:
+                max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
+            partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
+            if max_norm is not None:
+                max_norm = _call.attr("max_norm", max_norm, "float")
+            if max_unique_ids is not None and max_unique_ids < 0:
                 raise _call.error(
-                    ShapeError, "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
-                    _params_shape[i], row,
+                    InvalidArgumentError, "max-unique-ids-range",
+                    "max_unique_ids is {}, but must be at least 0", max_unique_ids,
                 )
-        rows = sum(shard_rows)
-        for i in range(shards):
-            if shard_rows[i] != (rows + shards - 1 - i) // shards:
+            shards = len(params)
+            if shards > 1 and partition_strategy not in ("mod", "div"):
                 raise _call.error(
-                    ShapeError, "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
-                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
+                    InvalidArgumentError, "partition-strategy-choice",
+                    "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
                 )
+            if max_norm is not None and not max_norm >= 0:
+                raise _call.error(
+                    InvalidArgumentError, "max-norm-range", "max_norm is {}, but must be at least 0",
+                    max_norm,
+                )
+            _params_shape = [_call.shape(_item) for _item in params]
+            for i in range(len(params)):
+                if len(_params_shape[i]) < 1:
+                    raise _call.error(
+                        ShapeError, "params-rank",
+                        "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
+                        _params_shape[i],
+                    )
+            shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
+            row = _params_shape[0][1:]
+            for i in range(len(params)):
+                if _params_shape[i][1:] != row:
+                    raise _call.error(
+                        ShapeError, "params-dim-row",
+                        "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                        _params_shape[i], row,
+                    )
+            rows = sum(shard_rows)
+            for i in range(shards):
+                if shard_rows[i] != (rows + shards - 1 - i) // shards:
+                    raise _call.error(
+                        ShapeError, "shard-sizes",
+                        "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                        shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
+                    )
+            _call.remember(_checked, T, max_unique_ids, partition_strategy, max_norm, rows)
+        else:
+            T, max_unique_ids, partition_strategy, max_norm, rows = _known
         _ids_values = _call.values(ids)
         id_in_range = None
         if not _call.holds(_ok := _call.between(0, _ids_values, rows)):
@@ -251,102 +258,112 @@ def embedding_lookup_ragged(
         params = _call.tensors(
             "params", params, _dtypes.FLOATING, weights, variable=True, or_single=True,
         )
-        if len(params) < 1:
-            raise _call.error(
-                InvalidArgumentError, "params-min-count",
-                "params has {} tensors, but needs at least 1", len(params),
-            )
-        _call.check_dtype("params", params, _dtypes.FLOATING)
-        _params_dtype = [_call.dtype(_item) for _item in params]
-        T = _params_dtype[0]
-        for i in range(len(params)):
-            if _params_dtype[i] != T:
-                raise _call.error(
-                    DTypeError, "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
-                )
         ids = _call.tensor("ids", ids, _INT32_OR_INT64)
-        _call.check_dtype("ids", ids, _INT32_OR_INT64)
         row_splits = _call.tensor("row_splits", row_splits, _INT32_OR_INT64)
-        _call.check_dtype("row_splits", row_splits, _INT32_OR_INT64)
         if weights is not None:
             weights = _call.tensor("weights", weights, _dtypes.FLOATING, params)
-        _weights_dtype: Any = None if weights is None else _call.dtype(weights)
-        if weights is not None and _weights_dtype != T:
-            raise _call.error(
-                DTypeError, "weights-same-dtype", "weights has dtype {}, but params[0] has {}",
-                _weights_dtype, T,
-            )
-        if max_unique_ids is not None:
-            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
-        combiner = _call.attr("combiner", combiner, "str")
-        max_sequence_length = _call.attr("max_sequence_length", max_sequence_length, "size")
-        if max_unique_ids is not None and max_unique_ids < 0:
-            raise _call.error(
-                InvalidArgumentError, "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
-            )
-        if combiner not in ("sum", "mean", "sqrtn"):
-            raise _call.error(
-                InvalidArgumentError, "combiner-choice",
-                "combiner is '{}', but must be 'sum', 'mean' or 'sqrtn'", combiner,
-            )
-        if max_sequence_length < 0:
-            raise _call.error(
-                InvalidArgumentError, "max-sequence-length-range",
-                "max_sequence_length is {}, but must be at least 0", max_sequence_length,
-            )
-        _params_shape = [_call.shape(_item) for _item in params]
-        for i in range(len(params)):
-            if len(_params_shape[i]) < 1:
+        _known = _call.recall(
+            _checked, (params, ids, row_splits, weights), max_unique_ids, combiner,
+            max_sequence_length,
+        )
+        if _known is None:
+            if len(params) < 1:
                 raise _call.error(
-                    ShapeError, "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
-                    _params_shape[i],
+                    InvalidArgumentError, "params-min-count",
+                    "params has {} tensors, but needs at least 1", len(params),
                 )
-        shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
-        row = _params_shape[0][1:]
-        for i in range(len(params)):
-            if _params_shape[i][1:] != row:
+            _call.check_dtype("params", params, _dtypes.FLOATING)
+            _params_dtype = [_call.dtype(_item) for _item in params]
+            T = _params_dtype[0]
+            for i in range(len(params)):
+                if _params_dtype[i] != T:
+                    raise _call.error(
+                        DTypeError, "params-same-dtype",
+                        "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
+                    )
+            _call.check_dtype("ids", ids, _INT32_OR_INT64)
+            _call.check_dtype("row_splits", row_splits, _INT32_OR_INT64)
+            _weights_dtype: Any = None if weights is None else _call.dtype(weights)
+            if weights is not None and _weights_dtype != T:
                 raise _call.error(
-                    ShapeError, "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
-                    _params_shape[i], row,
+                    DTypeError, "weights-same-dtype", "weights has dtype {}, but params[0] has {}",
+                    _weights_dtype, T,
                 )
-        _ids_shape = _call.shape(ids)
-        if len(_ids_shape) != 1:
-            raise _call.error(
-                ShapeError, "ids-rank", "ids has shape {}, but [count] needs rank 1", _ids_shape,
-            )
-        count = _ids_shape[0]
-        _row_splits_shape = _call.shape(row_splits)
-        if len(_row_splits_shape) != 1:
-            raise _call.error(
-                ShapeError, "row-splits-rank", "row_splits has shape {}, but [splits] needs rank 1",
-                _row_splits_shape,
-            )
-        splits = _row_splits_shape[0]
-        _weights_shape: Any = None if weights is None else _call.shape(weights)
-        if weights is not None and len(_weights_shape) != 1:
-            raise _call.error(
-                ShapeError, "weights-rank", "weights has shape {}, but [count] needs rank 1",
-                _weights_shape,
-            )
-        if weights is not None and _weights_shape[0] != count:
-            raise _call.error(
-                ShapeError, "weights-dim-count",
-                "weights has shape {}, but must match [count] with count = {}", _weights_shape,
-                count,
-            )
-        shards = len(params)
-        rows = sum(shard_rows)
-        for i in range(shards):
-            if shard_rows[i] != (rows + shards - 1 - i) // shards:
+            if max_unique_ids is not None:
+                max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
+            combiner = _call.attr("combiner", combiner, "str")
+            max_sequence_length = _call.attr("max_sequence_length", max_sequence_length, "size")
+            if max_unique_ids is not None and max_unique_ids < 0:
                 raise _call.error(
-                    ShapeError, "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
-                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
+                    InvalidArgumentError, "max-unique-ids-range",
+                    "max_unique_ids is {}, but must be at least 0", max_unique_ids,
                 )
+            if combiner not in ("sum", "mean", "sqrtn"):
+                raise _call.error(
+                    InvalidArgumentError, "combiner-choice",
+                    "combiner is '{}', but must be 'sum', 'mean' or 'sqrtn'", combiner,
+                )
+            if max_sequence_length < 0:
+                raise _call.error(
+                    InvalidArgumentError, "max-sequence-length-range",
+                    "max_sequence_length is {}, but must be at least 0", max_sequence_length,
+                )
+            _params_shape = [_call.shape(_item) for _item in params]
+            for i in range(len(params)):
+                if len(_params_shape[i]) < 1:
+                    raise _call.error(
+                        ShapeError, "params-rank",
+                        "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
+                        _params_shape[i],
+                    )
+            shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
+            row = _params_shape[0][1:]
+            for i in range(len(params)):
+                if _params_shape[i][1:] != row:
+                    raise _call.error(
+                        ShapeError, "params-dim-row",
+                        "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                        _params_shape[i], row,
+                    )
+            _ids_shape = _call.shape(ids)
+            if len(_ids_shape) != 1:
+                raise _call.error(
+                    ShapeError, "ids-rank", "ids has shape {}, but [count] needs rank 1", _ids_shape,
+                )
+            count = _ids_shape[0]
+            _row_splits_shape = _call.shape(row_splits)
+            if len(_row_splits_shape) != 1:
+                raise _call.error(
+                    ShapeError, "row-splits-rank", "row_splits has shape {}, but [splits] needs rank 1",
+                    _row_splits_shape,
+                )
+            splits = _row_splits_shape[0]
+            _weights_shape: Any = None if weights is None else _call.shape(weights)
+            if weights is not None and len(_weights_shape) != 1:
+                raise _call.error(
+                    ShapeError, "weights-rank", "weights has shape {}, but [count] needs rank 1",
+                    _weights_shape,
+                )
+            if weights is not None and _weights_shape[0] != count:
+                raise _call.error(
+                    ShapeError, "weights-dim-count",
+                    "weights has shape {}, but must match [count] with count = {}", _weights_shape,
+                    count,
+                )
+            shards = len(params)
+            rows = sum(shard_rows)
+            for i in range(shards):
+                if shard_rows[i] != (rows + shards - 1 - i) // shards:
+                    raise _call.error(
+                        ShapeError, "shard-sizes",
+                        "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                        shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
+                    )
+            _call.remember(
+                _checked, max_unique_ids, combiner, max_sequence_length, count, splits, rows,
+            )
+        else:
+            max_unique_ids, combiner, max_sequence_length, count, splits, rows = _known
         _ids_values = _call.values(ids)
         id_in_range = None
         if not _call.holds(_ok := _call.between(0, _ids_values, rows)):
@@ -444,61 +461,66 @@ def embedding_lookup_unique(
     with Call("embedding_lookup_unique", name) as _call:
         _ok: Any
         params = _call.tensors("params", params, _dtypes.ANY, variable=True, or_single=True)
-        if len(params) < 1:
-            raise _call.error(
-                InvalidArgumentError, "params-min-count",
-                "params has {} tensors, but needs at least 1", len(params),
-            )
-        _call.check_dtype("params", params, _dtypes.ANY)
-        _params_dtype = [_call.dtype(_item) for _item in params]
-        T = _params_dtype[0]
-        for i in range(len(params)):
-            if _params_dtype[i] != T:
-                raise _call.error(
-                    DTypeError, "params-same-dtype",
-                    "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
-                )
         ids = _call.tensor("ids", ids, _INT32_OR_INT64)
-        _call.check_dtype("ids", ids, _INT32_OR_INT64)
-        if max_unique_ids is not None:
-            max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
-        partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
-        if max_unique_ids is not None and max_unique_ids < 0:
-            raise _call.error(
-                InvalidArgumentError, "max-unique-ids-range",
-                "max_unique_ids is {}, but must be at least 0", max_unique_ids,
-            )
-        shards = len(params)
-        if shards > 1 and partition_strategy not in ("mod", "div"):
-            raise _call.error(
-                InvalidArgumentError, "partition-strategy-choice",
-                "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
-            )
-        _params_shape = [_call.shape(_item) for _item in params]
-        for i in range(len(params)):
-            if len(_params_shape[i]) < 1:
+        _known = _call.recall(_checked, (params, ids), max_unique_ids, partition_strategy)
+        if _known is None:
+            if len(params) < 1:
                 raise _call.error(
-                    ShapeError, "params-rank",
-                    "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
-                    _params_shape[i],
+                    InvalidArgumentError, "params-min-count",
+                    "params has {} tensors, but needs at least 1", len(params),
                 )
-        shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
-        row = _params_shape[0][1:]
-        for i in range(len(params)):
-            if _params_shape[i][1:] != row:
+            _call.check_dtype("params", params, _dtypes.ANY)
+            _params_dtype = [_call.dtype(_item) for _item in params]
+            T = _params_dtype[0]
+            for i in range(len(params)):
+                if _params_dtype[i] != T:
+                    raise _call.error(
+                        DTypeError, "params-same-dtype",
+                        "params[{}] has dtype {}, but params[0] has {}", i, _params_dtype[i], T,
+                    )
+            _call.check_dtype("ids", ids, _INT32_OR_INT64)
+            if max_unique_ids is not None:
+                max_unique_ids = _call.attr("max_unique_ids", max_unique_ids, "int")
+            partition_strategy = _call.attr("partition_strategy", partition_strategy, "str")
+            if max_unique_ids is not None and max_unique_ids < 0:
                 raise _call.error(
-                    ShapeError, "params-dim-row",
-                    "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
-                    _params_shape[i], row,
+                    InvalidArgumentError, "max-unique-ids-range",
+                    "max_unique_ids is {}, but must be at least 0", max_unique_ids,
                 )
-        rows = sum(shard_rows)
-        for i in range(shards):
-            if shard_rows[i] != (rows + shards - 1 - i) // shards:
+            shards = len(params)
+            if shards > 1 and partition_strategy not in ("mod", "div"):
                 raise _call.error(
-                    ShapeError, "shard-sizes",
-                    "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
-                    shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
+                    InvalidArgumentError, "partition-strategy-choice",
+                    "partition_strategy is '{}', but must be 'mod' or 'div'", partition_strategy,
                 )
+            _params_shape = [_call.shape(_item) for _item in params]
+            for i in range(len(params)):
+                if len(_params_shape[i]) < 1:
+                    raise _call.error(
+                        ShapeError, "params-rank",
+                        "params[{}] has shape {}, but [shard_rows, row...] needs rank at least 1", i,
+                        _params_shape[i],
+                    )
+            shard_rows = tuple(_params_shape[i][0] for i in range(len(params)))
+            row = _params_shape[0][1:]
+            for i in range(len(params)):
+                if _params_shape[i][1:] != row:
+                    raise _call.error(
+                        ShapeError, "params-dim-row",
+                        "params[{}] has shape {}, but must match [shard_rows, row...] with row = {}", i,
+                        _params_shape[i], row,
+                    )
+            rows = sum(shard_rows)
+            for i in range(shards):
+                if shard_rows[i] != (rows + shards - 1 - i) // shards:
+                    raise _call.error(
+                        ShapeError, "shard-sizes",
+                        "params[{}] has {} rows, but of {} rows in {} shards it must have {}", i,
+                        shard_rows[i], rows, shards, (rows + shards - 1 - i) // shards,
+                    )
+            _call.remember(_checked, max_unique_ids, partition_strategy, rows)
+        else:
+            max_unique_ids, partition_strategy, rows = _known
         _ids_values = _call.values(ids)
         id_in_range = None
         if not _call.holds(_ok := _call.between(0, _ids_values, rows)):

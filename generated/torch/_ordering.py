@@ -3,12 +3,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.torch import ordering as _kernels
 from opspec.runtimes.torch.support import Call, Size, Tensor, TensorLike
 
 from . import TopKResult, UniqueResult
+
+_checked: dict[Any, Any] = {}
 
 
 @Call.binding
@@ -60,43 +64,48 @@ def searchsorted(
     """
     with Call("searchsorted", name) as _call:
         sorted_sequence = _call.tensor("sorted_sequence", sorted_sequence, _dtypes.REAL, values)
-        _call.check_dtype("sorted_sequence", sorted_sequence, _dtypes.REAL)
-        _sorted_sequence_dtype = _call.dtype(sorted_sequence)
-        T = _sorted_sequence_dtype
         values = _call.tensor("values", values, _dtypes.REAL, sorted_sequence)
-        _values_dtype = _call.dtype(values)
-        if _values_dtype != T:
-            raise _call.error(
-                DTypeError, "values-same-dtype", "values has dtype {}, but sorted_sequence has {}",
-                _values_dtype, T,
-            )
-        side = _call.attr("side", side, "str")
-        if side not in ("left", "right"):
-            raise _call.error(
-                InvalidArgumentError, "side-choice", "side is '{}', but must be 'left' or 'right'",
-                side,
-            )
-        _sorted_sequence_shape = _call.shape(sorted_sequence)
-        if len(_sorted_sequence_shape) < 1:
-            raise _call.error(
-                ShapeError, "sorted-sequence-rank",
-                "sorted_sequence has shape {}, but [batch..., length] needs rank at least 1",
-                _sorted_sequence_shape,
-            )
-        batch = _sorted_sequence_shape[:-1]
-        _values_shape = _call.shape(values)
-        if len(_values_shape) != len(batch) + 1:
-            raise _call.error(
-                ShapeError, "values-rank",
-                "values has shape {}, but [batch..., queries] needs rank {}", _values_shape,
-                len(batch) + 1,
-            )
-        if _values_shape[:len(batch)] != batch:
-            raise _call.error(
-                ShapeError, "values-dim-batch",
-                "values has shape {}, but must match [batch..., queries] with batch = {}",
-                _values_shape, batch,
-            )
+        _known = _call.recall(_checked, (sorted_sequence, values), side)
+        if _known is None:
+            _call.check_dtype("sorted_sequence", sorted_sequence, _dtypes.REAL)
+            _sorted_sequence_dtype = _call.dtype(sorted_sequence)
+            T = _sorted_sequence_dtype
+            _values_dtype = _call.dtype(values)
+            if _values_dtype != T:
+                raise _call.error(
+                    DTypeError, "values-same-dtype", "values has dtype {}, but sorted_sequence has {}",
+                    _values_dtype, T,
+                )
+            side = _call.attr("side", side, "str")
+            if side not in ("left", "right"):
+                raise _call.error(
+                    InvalidArgumentError, "side-choice", "side is '{}', but must be 'left' or 'right'",
+                    side,
+                )
+            _sorted_sequence_shape = _call.shape(sorted_sequence)
+            if len(_sorted_sequence_shape) < 1:
+                raise _call.error(
+                    ShapeError, "sorted-sequence-rank",
+                    "sorted_sequence has shape {}, but [batch..., length] needs rank at least 1",
+                    _sorted_sequence_shape,
+                )
+            batch = _sorted_sequence_shape[:-1]
+            _values_shape = _call.shape(values)
+            if len(_values_shape) != len(batch) + 1:
+                raise _call.error(
+                    ShapeError, "values-rank",
+                    "values has shape {}, but [batch..., queries] needs rank {}", _values_shape,
+                    len(batch) + 1,
+                )
+            if _values_shape[:len(batch)] != batch:
+                raise _call.error(
+                    ShapeError, "values-dim-batch",
+                    "values has shape {}, but must match [batch..., queries] with batch = {}",
+                    _values_shape, batch,
+                )
+            _call.remember(_checked, side)
+        else:
+            (side,) = _known
         return _call.run(_kernels.searchsorted, sorted_sequence, values, side)
 
 
@@ -144,22 +153,27 @@ def top_k(input: TensorLike, k: Size = 1, name: str | None = None) -> TopKResult
     """
     with Call("top_k", name) as _call:
         input = _call.tensor("input", input, _dtypes.REAL)
-        _call.check_dtype("input", input, _dtypes.REAL)
-        k = _call.attr("k", k, "size")
-        if k < 0:
-            raise _call.error(InvalidArgumentError, "k-range", "k is {}, but must be at least 0", k)
-        _input_shape = _call.shape(input)
-        if len(_input_shape) < 1:
-            raise _call.error(
-                ShapeError, "input-rank",
-                "input has shape {}, but [batch..., length] needs rank at least 1", _input_shape,
-            )
-        length = _input_shape[-1]
-        if k > length:
-            raise _call.error(
-                InvalidArgumentError, "enough-values",
-                "k is {}, but the last axis has only {} values", k, length,
-            )
+        _known = _call.recall(_checked, (input,), k)
+        if _known is None:
+            _call.check_dtype("input", input, _dtypes.REAL)
+            k = _call.attr("k", k, "size")
+            if k < 0:
+                raise _call.error(InvalidArgumentError, "k-range", "k is {}, but must be at least 0", k)
+            _input_shape = _call.shape(input)
+            if len(_input_shape) < 1:
+                raise _call.error(
+                    ShapeError, "input-rank",
+                    "input has shape {}, but [batch..., length] needs rank at least 1", _input_shape,
+                )
+            length = _input_shape[-1]
+            if k > length:
+                raise _call.error(
+                    InvalidArgumentError, "enough-values",
+                    "k is {}, but the last axis has only {} values", k, length,
+                )
+            _call.remember(_checked, k)
+        else:
+            (k,) = _known
         _call.differentiable_by(input=input)
         _result = _call.run(_kernels.top_k, input, k)
         return TopKResult(_result[0], _result[1])

@@ -12,6 +12,8 @@ from opspec.runtimes.torch.support import Call, Size, Tensor, TensorLike
 
 _INT32_OR_INT64 = ("int32", "int64")
 
+_checked: dict[Any, Any] = {}
+
 
 @Call.binding
 def bincount(
@@ -64,29 +66,34 @@ def bincount(
     with Call("bincount", name) as _call:
         _ok: Any
         arr = _call.tensor("arr", arr, _INT32_OR_INT64)
-        _call.check_dtype("arr", arr, _INT32_OR_INT64)
         if weights is not None:
             weights = _call.tensor("weights", weights, _dtypes.NUMERIC)
-        _call.check_dtype("weights", weights, _dtypes.NUMERIC)
-        size = _call.attr("size", size, "size")
-        if size < 0:
-            raise _call.error(
-                InvalidArgumentError, "size-range", "size is {}, but must be at least 0", size,
-            )
-        _arr_shape = _call.shape(arr)
-        items = _arr_shape
-        _weights_shape: Any = None if weights is None else _call.shape(weights)
-        if weights is not None and len(_weights_shape) != len(items):
-            raise _call.error(
-                ShapeError, "weights-rank", "weights has shape {}, but [items...] needs rank {}",
-                _weights_shape, len(items),
-            )
-        if weights is not None and _weights_shape != items:
-            raise _call.error(
-                ShapeError, "weights-dim-items",
-                "weights has shape {}, but must match [items...] with items = {}", _weights_shape,
-                items,
-            )
+        _known = _call.recall(_checked, (arr, weights), size)
+        if _known is None:
+            _call.check_dtype("arr", arr, _INT32_OR_INT64)
+            _call.check_dtype("weights", weights, _dtypes.NUMERIC)
+            size = _call.attr("size", size, "size")
+            if size < 0:
+                raise _call.error(
+                    InvalidArgumentError, "size-range", "size is {}, but must be at least 0", size,
+                )
+            _arr_shape = _call.shape(arr)
+            items = _arr_shape
+            _weights_shape: Any = None if weights is None else _call.shape(weights)
+            if weights is not None and len(_weights_shape) != len(items):
+                raise _call.error(
+                    ShapeError, "weights-rank", "weights has shape {}, but [items...] needs rank {}",
+                    _weights_shape, len(items),
+                )
+            if weights is not None and _weights_shape != items:
+                raise _call.error(
+                    ShapeError, "weights-dim-items",
+                    "weights has shape {}, but must match [items...] with items = {}", _weights_shape,
+                    items,
+                )
+            _call.remember(_checked, size)
+        else:
+            (size,) = _known
         _arr_values = _call.values(arr)
         value_in_range = None
         if not _call.holds(_ok := _call.between(0, _arr_values, size)):
@@ -151,30 +158,35 @@ def segment_max(
     with Call("segment_max", name) as _call:
         _ok: Any
         data = _call.tensor("data", data, _dtypes.REAL)
-        _call.check_dtype("data", data, _dtypes.REAL)
         segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
-        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
-        num_segments = _call.attr("num_segments", num_segments, "size")
-        if num_segments < 0:
-            raise _call.error(
-                InvalidArgumentError, "num-segments-range",
-                "num_segments is {}, but must be at least 0", num_segments,
-            )
-        _segment_ids_shape = _call.shape(segment_ids)
-        items = _segment_ids_shape
-        _data_shape = _call.shape(data)
-        if len(_data_shape) < len(items):
-            raise _call.error(
-                ShapeError, "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
-                len(items),
-            )
-        if _data_shape[:len(items)] != items:
-            raise _call.error(
-                ShapeError, "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
-                items,
-            )
+        _known = _call.recall(_checked, (data, segment_ids), num_segments)
+        if _known is None:
+            _call.check_dtype("data", data, _dtypes.REAL)
+            _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
+            num_segments = _call.attr("num_segments", num_segments, "size")
+            if num_segments < 0:
+                raise _call.error(
+                    InvalidArgumentError, "num-segments-range",
+                    "num_segments is {}, but must be at least 0", num_segments,
+                )
+            _segment_ids_shape = _call.shape(segment_ids)
+            items = _segment_ids_shape
+            _data_shape = _call.shape(data)
+            if len(_data_shape) < len(items):
+                raise _call.error(
+                    ShapeError, "data-rank",
+                    "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
+                    len(items),
+                )
+            if _data_shape[:len(items)] != items:
+                raise _call.error(
+                    ShapeError, "data-dim-items",
+                    "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
+                    items,
+                )
+            _call.remember(_checked, num_segments)
+        else:
+            (num_segments,) = _known
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):
@@ -238,30 +250,35 @@ def segment_mean(
     with Call("segment_mean", name) as _call:
         _ok: Any
         data = _call.tensor("data", data, _dtypes.FLOATING)
-        _call.check_dtype("data", data, _dtypes.FLOATING)
         segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
-        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
-        num_segments = _call.attr("num_segments", num_segments, "size")
-        if num_segments < 0:
-            raise _call.error(
-                InvalidArgumentError, "num-segments-range",
-                "num_segments is {}, but must be at least 0", num_segments,
-            )
-        _segment_ids_shape = _call.shape(segment_ids)
-        items = _segment_ids_shape
-        _data_shape = _call.shape(data)
-        if len(_data_shape) < len(items):
-            raise _call.error(
-                ShapeError, "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
-                len(items),
-            )
-        if _data_shape[:len(items)] != items:
-            raise _call.error(
-                ShapeError, "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
-                items,
-            )
+        _known = _call.recall(_checked, (data, segment_ids), num_segments)
+        if _known is None:
+            _call.check_dtype("data", data, _dtypes.FLOATING)
+            _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
+            num_segments = _call.attr("num_segments", num_segments, "size")
+            if num_segments < 0:
+                raise _call.error(
+                    InvalidArgumentError, "num-segments-range",
+                    "num_segments is {}, but must be at least 0", num_segments,
+                )
+            _segment_ids_shape = _call.shape(segment_ids)
+            items = _segment_ids_shape
+            _data_shape = _call.shape(data)
+            if len(_data_shape) < len(items):
+                raise _call.error(
+                    ShapeError, "data-rank",
+                    "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
+                    len(items),
+                )
+            if _data_shape[:len(items)] != items:
+                raise _call.error(
+                    ShapeError, "data-dim-items",
+                    "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
+                    items,
+                )
+            _call.remember(_checked, num_segments)
+        else:
+            (num_segments,) = _known
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):
@@ -329,30 +346,35 @@ def segment_min(
     with Call("segment_min", name) as _call:
         _ok: Any
         data = _call.tensor("data", data, _dtypes.REAL)
-        _call.check_dtype("data", data, _dtypes.REAL)
         segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
-        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
-        num_segments = _call.attr("num_segments", num_segments, "size")
-        if num_segments < 0:
-            raise _call.error(
-                InvalidArgumentError, "num-segments-range",
-                "num_segments is {}, but must be at least 0", num_segments,
-            )
-        _segment_ids_shape = _call.shape(segment_ids)
-        items = _segment_ids_shape
-        _data_shape = _call.shape(data)
-        if len(_data_shape) < len(items):
-            raise _call.error(
-                ShapeError, "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
-                len(items),
-            )
-        if _data_shape[:len(items)] != items:
-            raise _call.error(
-                ShapeError, "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
-                items,
-            )
+        _known = _call.recall(_checked, (data, segment_ids), num_segments)
+        if _known is None:
+            _call.check_dtype("data", data, _dtypes.REAL)
+            _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
+            num_segments = _call.attr("num_segments", num_segments, "size")
+            if num_segments < 0:
+                raise _call.error(
+                    InvalidArgumentError, "num-segments-range",
+                    "num_segments is {}, but must be at least 0", num_segments,
+                )
+            _segment_ids_shape = _call.shape(segment_ids)
+            items = _segment_ids_shape
+            _data_shape = _call.shape(data)
+            if len(_data_shape) < len(items):
+                raise _call.error(
+                    ShapeError, "data-rank",
+                    "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
+                    len(items),
+                )
+            if _data_shape[:len(items)] != items:
+                raise _call.error(
+                    ShapeError, "data-dim-items",
+                    "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
+                    items,
+                )
+            _call.remember(_checked, num_segments)
+        else:
+            (num_segments,) = _known
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):
@@ -417,30 +439,35 @@ def segment_sum(
     with Call("segment_sum", name) as _call:
         _ok: Any
         data = _call.tensor("data", data, _dtypes.NUMERIC)
-        _call.check_dtype("data", data, _dtypes.NUMERIC)
         segment_ids = _call.tensor("segment_ids", segment_ids, _INT32_OR_INT64)
-        _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
-        num_segments = _call.attr("num_segments", num_segments, "size")
-        if num_segments < 0:
-            raise _call.error(
-                InvalidArgumentError, "num-segments-range",
-                "num_segments is {}, but must be at least 0", num_segments,
-            )
-        _segment_ids_shape = _call.shape(segment_ids)
-        items = _segment_ids_shape
-        _data_shape = _call.shape(data)
-        if len(_data_shape) < len(items):
-            raise _call.error(
-                ShapeError, "data-rank",
-                "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
-                len(items),
-            )
-        if _data_shape[:len(items)] != items:
-            raise _call.error(
-                ShapeError, "data-dim-items",
-                "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
-                items,
-            )
+        _known = _call.recall(_checked, (data, segment_ids), num_segments)
+        if _known is None:
+            _call.check_dtype("data", data, _dtypes.NUMERIC)
+            _call.check_dtype("segment_ids", segment_ids, _INT32_OR_INT64)
+            num_segments = _call.attr("num_segments", num_segments, "size")
+            if num_segments < 0:
+                raise _call.error(
+                    InvalidArgumentError, "num-segments-range",
+                    "num_segments is {}, but must be at least 0", num_segments,
+                )
+            _segment_ids_shape = _call.shape(segment_ids)
+            items = _segment_ids_shape
+            _data_shape = _call.shape(data)
+            if len(_data_shape) < len(items):
+                raise _call.error(
+                    ShapeError, "data-rank",
+                    "data has shape {}, but [items..., row...] needs rank at least {}", _data_shape,
+                    len(items),
+                )
+            if _data_shape[:len(items)] != items:
+                raise _call.error(
+                    ShapeError, "data-dim-items",
+                    "data has shape {}, but must match [items..., row...] with items = {}", _data_shape,
+                    items,
+                )
+            _call.remember(_checked, num_segments)
+        else:
+            (num_segments,) = _known
         _segment_ids_values = _call.values(segment_ids)
         id_in_range = None
         if not _call.holds(_ok := _segment_ids_values < num_segments):

@@ -15,6 +15,8 @@ from . import SplitDedupDataResult
 _FLOAT16_OR_BFLOAT16_OR_FLOAT32 = ("float16", "bfloat16", "float32")
 _INT32_OR_INT64_OR_UINT32_OR_UINT64 = ("int32", "int64", "uint32", "uint64")
 
+_checked: dict[Any, Any] = {}
+
 
 @Call.binding
 def merge_dedup_data(
@@ -81,59 +83,66 @@ def merge_dedup_data(
         integer_tensor = _call.tensor(
             "integer_tensor", integer_tensor, _INT32_OR_INT64_OR_UINT32_OR_UINT64,
         )
-        _call.check_dtype("integer_tensor", integer_tensor, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
         float_tensor = _call.tensor("float_tensor", float_tensor, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
-        _call.check_dtype("float_tensor", float_tensor, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
-        config = _call.attr("config", config, "object")
-        tuple_mask = _call.attr("tuple_mask", tuple_mask, "object")
-        integer_type = _call.attr("integer_type", integer_type, "dtype")
-        float_type = _call.attr("float_type", float_type, "dtype")
-        if not _queries.is_mask(tuple_mask):
-            raise _call.error(
-                InvalidArgumentError, "tuple-mask-valid",
-                "tuple_mask must be an integer array or a serialized TensorProto whose rows are "
-                "(0 or 1, length)",
-            )
-        _call.check_dtype("integer_type", integer_type, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
-        _call.check_dtype("float_type", float_type, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
-        _integer_tensor_shape = _call.shape(integer_tensor)
-        if len(_integer_tensor_shape) != 1:
-            raise _call.error(
-                ShapeError, "integer-tensor-rank",
-                "integer_tensor has shape {}, but [integer_count] needs rank 1",
-                _integer_tensor_shape,
-            )
-        integer_count = _integer_tensor_shape[0]
-        _float_tensor_shape = _call.shape(float_tensor)
-        if len(_float_tensor_shape) != 1:
-            raise _call.error(
-                ShapeError, "float-tensor-rank",
-                "float_tensor has shape {}, but [float_count] needs rank 1", _float_tensor_shape,
-            )
-        float_count = _float_tensor_shape[0]
-        if _queries.is_given(config) and _queries.config_problem(config) != "":
-            raise _call.error(
-                InvalidArgumentError, "config-valid", "config is refused: {}",
-                _queries.config_problem(config),
-            )
-        _integer_tensor_dtype = _call.dtype(integer_tensor)
-        _float_tensor_dtype = _call.dtype(float_tensor)
-        if not (_integer_tensor_dtype == integer_type and _float_tensor_dtype == float_type):
-            raise _call.error(
-                DTypeError, "dtypes-match",
-                "the tensors hold {} and {}, but integer_type and float_type are {} and {}",
-                _integer_tensor_dtype, _float_tensor_dtype, integer_type, float_type,
-            )
-        lengths = _queries.mask_column(tuple_mask, 1)
-        kinds = _queries.mask_column(tuple_mask, 0)
-        floats = sum(kinds[k] * lengths[k] for k in range(len(kinds)))
-        integers = sum(lengths) - floats
-        if not (integer_count == integers and float_count == floats):
-            raise _call.error(
-                ShapeError, "lengths-match",
-                "the tensors hold {} integers and {} floats, but tuple_mask lists {} and {}",
-                integer_count, float_count, integers, floats,
-            )
+        _known = _call.recall(
+            _checked, (integer_tensor, float_tensor), config, tuple_mask, integer_type, float_type,
+        )
+        if _known is None:
+            _call.check_dtype("integer_tensor", integer_tensor, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
+            _call.check_dtype("float_tensor", float_tensor, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
+            config = _call.attr("config", config, "object")
+            tuple_mask = _call.attr("tuple_mask", tuple_mask, "object")
+            integer_type = _call.attr("integer_type", integer_type, "dtype")
+            float_type = _call.attr("float_type", float_type, "dtype")
+            if not _queries.is_mask(tuple_mask):
+                raise _call.error(
+                    InvalidArgumentError, "tuple-mask-valid",
+                    "tuple_mask must be an integer array or a serialized TensorProto whose rows are "
+                    "(0 or 1, length)",
+                )
+            _call.check_dtype("integer_type", integer_type, _INT32_OR_INT64_OR_UINT32_OR_UINT64)
+            _call.check_dtype("float_type", float_type, _FLOAT16_OR_BFLOAT16_OR_FLOAT32)
+            _integer_tensor_shape = _call.shape(integer_tensor)
+            if len(_integer_tensor_shape) != 1:
+                raise _call.error(
+                    ShapeError, "integer-tensor-rank",
+                    "integer_tensor has shape {}, but [integer_count] needs rank 1",
+                    _integer_tensor_shape,
+                )
+            integer_count = _integer_tensor_shape[0]
+            _float_tensor_shape = _call.shape(float_tensor)
+            if len(_float_tensor_shape) != 1:
+                raise _call.error(
+                    ShapeError, "float-tensor-rank",
+                    "float_tensor has shape {}, but [float_count] needs rank 1", _float_tensor_shape,
+                )
+            float_count = _float_tensor_shape[0]
+            if _queries.is_given(config) and _queries.config_problem(config) != "":
+                raise _call.error(
+                    InvalidArgumentError, "config-valid", "config is refused: {}",
+                    _queries.config_problem(config),
+                )
+            _integer_tensor_dtype = _call.dtype(integer_tensor)
+            _float_tensor_dtype = _call.dtype(float_tensor)
+            if not (_integer_tensor_dtype == integer_type and _float_tensor_dtype == float_type):
+                raise _call.error(
+                    DTypeError, "dtypes-match",
+                    "the tensors hold {} and {}, but integer_type and float_type are {} and {}",
+                    _integer_tensor_dtype, _float_tensor_dtype, integer_type, float_type,
+                )
+            lengths = _queries.mask_column(tuple_mask, 1)
+            kinds = _queries.mask_column(tuple_mask, 0)
+            floats = sum(kinds[k] * lengths[k] for k in range(len(kinds)))
+            integers = sum(lengths) - floats
+            if not (integer_count == integers and float_count == floats):
+                raise _call.error(
+                    ShapeError, "lengths-match",
+                    "the tensors hold {} integers and {} floats, but tuple_mask lists {} and {}",
+                    integer_count, float_count, integers, floats,
+                )
+            _call.remember(_checked, lengths, kinds)
+        else:
+            lengths, kinds = _known
         _integer_tensor_values = _call.values(integer_tensor)
         if not _call.holds(_ok := _call.fits(_integer_tensor_values, "uint32")):
             _call.enforce(

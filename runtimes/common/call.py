@@ -6,6 +6,7 @@
     rule_functions.py  the functions of the rule language
     call_rules.py      raises or defers a broken rule
     call_arguments.py  converts inputs and attributes
+    call_signatures.py remembers the signatures that have passed their checks
 
 They are one object, because a binding makes one for every call and reaches it dozens of times.
 """
@@ -17,10 +18,10 @@ from types import MappingProxyType
 
 from opspec import errors
 from opspec.runtimes.common.aliases import Tensor
-from opspec.runtimes.common.call_arguments import ArgumentConversion
+from opspec.runtimes.common.call_signatures import SignatureMemory
 
 
-class BaseCall(ArgumentConversion):
+class BaseCall(SignatureMemory):
     """Works on NumPy arrays. A backend overrides what its own tensors need."""
 
     #: By name, the inputs that the op is differentiable by.

@@ -95,9 +95,7 @@ class ArgumentConversion(RuleChecks):
                 implied += [
                     self.defaults[t] for t in (complex, float) if t in literals.leaf_types(peer)
                 ]
-        # Beside floats of at most 32 bits, a complex number has parts of 32 bits.
-        narrow = any("float" in name and name != "float64" for name in typed)
-        return typed + (["complex64"] if narrow else []) + implied
+        return typed + implied
 
     def tensors(
         self,

@@ -77,6 +77,8 @@ def literal_array(
         array = exact.astype(np.uint64)
     integers = [d for d in (defaults[int], "int64", *reversed(allowed)) if "int" in d]
     others = [defaults[float], defaults[complex], *reversed(allowed)]
+    if widest is complex and any("float" in name and name != "float64" for name in preferred[:1]):
+        others.insert(0, "complex64")
     candidates = [*preferred, *(others + integers if widest is None else integers + others)]
     chosen = next((d for d in candidates if d in allowed and _holds(d, array, widest)), None)
     if chosen is None and widest is int and any("int" in dtype for dtype in allowed):

@@ -16,6 +16,7 @@ from opspec._base.dtypes import LOW_PRECISION, NARROWED
 from opspec.runtimes.common.aliases import RuleValue
 from opspec.runtimes.common.call import BaseCall
 from opspec.runtimes.common.call_rules import rule_of
+from opspec.runtimes.common.call_signatures import Checked
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.jax import _deduplication_data  # noqa: F401
@@ -74,6 +75,8 @@ class Call(BaseCall):
 
     native = (jax.Array, jax.Ref, ShardedTable)
 
+    plain_tensors = _CONCRETE
+
     _scope: Any = None
     #: None unless the kernel sees to meshes itself.
     _sharded: tuple[str, ...] | None = None
@@ -127,6 +130,12 @@ class Call(BaseCall):
         if isinstance(value, jax.Array) and not is_tracer(value):
             _CONCRETE.add(type(value))
         return super().tensor(name, value, dtypes, *peers, variable=variable)
+
+    def recall(
+        self, checked: Checked, inputs: tuple[Any, ...], *attrs: object
+    ) -> tuple[RuleValue, ...] | None:
+        # The flag decides what a 64-bit dtype means.
+        return super().recall(checked, inputs, *attrs, int(jax.enable_x64.value))
 
     def unwrapped(self, value: Any) -> Any:
         return unwrapped(value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, SupportsIndex, TypeAlias, TypeVar
+from typing import Any, ClassVar, ParamSpec, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +22,8 @@ _R = TypeVar("_R")
 
 
 class Call(BaseCall):
+    plain_tensors: ClassVar[set[type]] = {np.ndarray}
+
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: object, variable: bool = False
     ) -> Any:

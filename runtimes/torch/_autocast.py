@@ -11,42 +11,36 @@ Hooks serve any kernel, a user's too, and leave PyTorch's own derivatives in pla
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import Node
 
-from opspec.runtimes.torch._private import next_node_number, node_number, running_node
+from opspec.runtimes.torch._private import (
+    may_be_transformed,
+    next_node_number,
+    node_number,
+    running_node,
+)
 from opspec.runtimes.torch._tracing import layers
 
 
-def _is_on(device_type: str) -> bool:
-    return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
+def is_autocast_on(device_type: str) -> bool:
+    has_autocast = device_type == "cpu" or torch.amp.is_autocast_available(device_type)
+    return has_autocast and torch.is_autocast_enabled(device_type)
 
 
 def without_autocast(device_type: str) -> AbstractContextManager[object]:
-    return torch.autocast(device_type, enabled=False) if _is_on(device_type) else nullcontext()
-
-
-def _nodes_since(first: int, results: Iterable[Tensor]) -> Iterator[Node]:
-    """Yield the nodes behind `results` that this thread has made, from number `first` on."""
-    numbers, seen = range(first, next_node_number()), set()
-    waiting = [layer.grad_fn for result in results for layer in layers(result)] if numbers else []
-    while waiting:
-        node = waiting.pop()
-        if node is not None and node not in seen and node_number(node) in numbers:
-            seen.add(node)
-            yield node
-            waiting += [earlier for earlier, _ in node.next_functions]
+    is_on = is_autocast_on(device_type)
+    return torch.autocast(device_type, enabled=False) if is_on else nullcontext()
 
 
 def _before_node(device_type: str, _: object) -> None:
     # Compiled autograd calls hooks outside the engine, where nothing would turn autocast on again.
     if torch.compiler.is_dynamo_compiling() or (node := running_node()) is None:
         return
-    if _is_on(device_type):
+    if is_autocast_on(device_type):
         torch.set_autocast_enabled(device_type, False)
     if not torch.is_grad_enabled():
         return
@@ -61,6 +55,14 @@ def _before_node(device_type: str, _: object) -> None:
 
 def keep_out_of_backward(device_type: str, first: int, results: Iterable[Tensor]) -> None:
     """Turn autocast off in the derivatives of `results`, back to the node with the number `first`."""
-    hook = functools.partial(_before_node, device_type)
-    for node in _nodes_since(first, results):
-        node.register_prehook(hook)
+    hook, numbers = functools.partial(_before_node, device_type), range(first, next_node_number())
+    if may_be_transformed() or torch.compiler.is_compiling():
+        results = [layer for result in results for layer in layers(result)]
+    waiting = [result.grad_fn for result in results]
+    hooked = set()
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in hooked and node_number(node) in numbers:
+            hooked.add(node)
+            node.register_prehook(hook)
+            waiting += [earlier for earlier, _ in node.next_functions]

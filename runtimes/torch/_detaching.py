@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from opspec.runtimes.torch._private import in_forward_mode
+from opspec.runtimes.torch._private import in_forward_mode, may_be_transformed
 from opspec.runtimes.torch._tracing import layers
 
 
@@ -31,6 +31,18 @@ def _loses(has: Callable[[Tensor], bool], source: Tensor, results: Sequence[Tens
     can_have = any(each.is_floating_point() or each.is_complex() for each in results)
     # Under `torch.func`, an outer level may be recording nothing. Then a copy loses as much.
     return can_have and has(source.clone())
+
+
+def may_be_detached(sources: Iterable[object], result: object) -> bool:
+    """Rule out the usual calls quickly: those in plain autograd, or with no gradient at all."""
+    if in_forward_mode() or may_be_transformed():
+        return True
+    if not torch.is_grad_enabled() or getattr(result, "requires_grad", False):
+        return False
+    for source in sources:  # noqa: SIM110  A generator would double the time.
+        if source is not None and getattr(source, "requires_grad", True):
+            return True
+    return False
 
 
 def is_detached(source: Tensor, results: Sequence[Tensor]) -> bool:

@@ -39,6 +39,19 @@ def in_forward_mode() -> bool:
     return getattr(forward_ad, "_current_level", 0) >= 0
 
 
+def may_be_transformed() -> bool:
+    """Say whether any of `torch.func`'s transformations or a dispatch mode may be at work.
+
+    Each of these is quick to rule out. Without the names, the slower tests follow.
+    """
+    in_transform = find("torch._C:_are_functorch_transforms_active")
+    count_modes = find("torch._C:_len_torch_dispatch_stack")
+    count_function_modes = find("torch._C:_len_torch_function_stack")
+    if in_transform is None or count_modes is None or count_function_modes is None:
+        return True
+    return bool(in_transform() or count_modes() or count_function_modes())
+
+
 def name_for_saving(named_tuple: type, name: str) -> None:
     """Let `torch.export.save` store a program that returns this class. It raises otherwise."""
     if register := find("torch.utils._pytree:_register_namedtuple"):

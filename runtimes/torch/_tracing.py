@@ -11,17 +11,24 @@ import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from opspec.runtimes.torch._private import has_fake_mode
+from opspec.runtimes.torch._private import has_fake_mode, may_be_transformed
 from opspec.runtimes.torch._sparse import SparseTable
 
 _in_graph = ContextVar("in_graph", default=False)
+_INDEX_DTYPES = (torch.int64, torch.int32)
 
 
 def is_recording() -> bool:
     """Say whether PyTorch is making a graph of the ops that run, or working out their shapes."""
-    return (
-        _in_graph.get() or has_fake_mode() or get_proxy_mode() is not None or torch.jit.is_tracing()
-    )
+    if _in_graph.get() or torch.jit.is_tracing():
+        return True
+    return may_be_transformed() and (has_fake_mode() or get_proxy_mode() is not None)
+
+
+def can_view_in_numpy(tensor: torch.Tensor) -> bool:
+    """Say whether `tensor.numpy()` gives an integer tensor's values now. It is the usual case, and quick."""
+    is_usual = type(tensor) is torch.Tensor and tensor.dtype in _INDEX_DTYPES and tensor.is_cpu
+    return is_usual and not (may_be_transformed() or _in_graph.get() or torch.jit.is_tracing())
 
 
 def readable(tensor: torch.Tensor) -> torch.Tensor | None:

@@ -21,12 +21,12 @@ from opspec.runtimes.torch._algorithms import (  # noqa: F401  For saved program
     linear_loss,
 )
 from opspec.runtimes.torch._arrays import from_numpy, name_of, to_numpy
-from opspec.runtimes.torch._autocast import keep_out_of_backward, without_autocast
-from opspec.runtimes.torch._detaching import is_detached
+from opspec.runtimes.torch._autocast import is_autocast_on, keep_out_of_backward, without_autocast
+from opspec.runtimes.torch._detaching import is_detached, may_be_detached
 from opspec.runtimes.torch._private import name_for_saving, next_node_number, outside_transforms
 from opspec.runtimes.torch._sparse import SparseTable, sparse_tables
 from opspec.runtimes.torch._traced import Traced
-from opspec.runtimes.torch._tracing import compilable, is_recording, readable
+from opspec.runtimes.torch._tracing import can_view_in_numpy, compilable, is_recording, readable
 
 __all__ = ["Call", "DTypeLike", "Size", "SparseTable", "Tensor", "TensorLike"]
 
@@ -39,6 +39,7 @@ Size: TypeAlias = int | SupportsIndex
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+_CPU = torch.device("cpu")
 #: What each symbolic number is once a guard has fixed its value.
 _GUARDED: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 
@@ -70,7 +71,12 @@ class Call(BaseCall):
         complex: "complex64",
     }
 
+    plain_tensors: ClassVar[set[type]] = {torch.Tensor, torch.nn.Parameter}
+    plain_values = BaseCall.plain_values | {torch.dtype}
+
     _device: torch.device | None = None
+    _device_type = "cpu"
+    _has_host_input = False
     _sparse: tuple[torch.Tensor, ...] = ()
 
     @staticmethod
@@ -83,8 +89,19 @@ class Call(BaseCall):
         name_for_saving(named_tuple, f"{named_tuple.__module__}.{named_tuple.__name__}")
         return named_tuple
 
+    def tensor(
+        self, name: str, value: Any, dtypes: Sequence[str], *peers: object, variable: bool = False
+    ) -> Tensor:
+        if type(value) in self.plain_tensors:
+            return self.from_native(name, value, variable)
+        return super().tensor(name, value, dtypes, *peers, variable=variable)
+
+    def from_host(self, name: str, array: Array) -> Tensor:
+        self._has_host_input = True
+        return array
+
     def from_native(self, name: str, value: Any, variable: bool) -> Tensor:
-        if isinstance(value, SparseTable):
+        if type(value) is not torch.Tensor and isinstance(value, SparseTable):
             value = value.weight
             if not (variable and isinstance(value, torch.Tensor)):
                 message = (
@@ -92,11 +109,14 @@ class Call(BaseCall):
                 )
                 raise self.error(errors.InvalidArgumentError, rule_of(name, "array"), message, name)
             self._sparse += (value,)
-        if value.layout != torch.strided or value.is_nested:
+        if value.layout is not torch.strided or value.is_nested:
             message = "{} is a sparse or nested tensor; pass a dense one"
             raise self.error(errors.InvalidArgumentError, rule_of(name, "array"), message, name)
-        if self._device is None or not value.is_cpu:
+        if not value.is_cpu:
             self._device = value.device
+            self._device_type = self._device.type
+        elif self._device is None:
+            self._device = _CPU
         return value
 
     def tensors(self, name: str, value: Any, *args: Any, **options: Any) -> Any:
@@ -135,6 +155,8 @@ class Call(BaseCall):
         return tuple(tensor.shape)
 
     def values(self, tensor: Tensor) -> RuleValue:
+        if can_view_in_numpy(tensor):
+            return tensor.numpy()
         if isinstance(tensor, np.ndarray):
             known = None if is_recording() else tensor
         else:
@@ -192,18 +214,27 @@ class Call(BaseCall):
         return value
 
     def run(self, kernel: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        kind = self._device.type if self._device else "cpu"
-        first_node = next_node_number()
-        with without_autocast(kind), ExitStack() as stack:
-            if self.name is not None and not is_recording():
-                stack.enter_context(torch.profiler.record_function(self.name))
-            if self._sparse:
-                stack.callback(sparse_tables.reset, sparse_tables.set(self._sparse))
-            result = kernel(*(args if self.on_host else self._placed(args)), **kwargs)
-        results = _tensors_in(result)
-        keep_out_of_backward(kind, first_node, results)
-        self._refuse_detached(args, results)
+        kind, first_node = self._device_type, next_node_number()
+        moves = not self.on_host and (self._has_host_input or kind != "cpu")
+        given = self._placed(args) if moves else args
+        if self.name is None and not self._sparse and not is_autocast_on(kind):
+            result = kernel(*given, **kwargs)
+        else:
+            with ExitStack() as stack:
+                self._enter_contexts(stack)
+                result = kernel(*given, **kwargs)
+        if next_node_number() != first_node:
+            keep_out_of_backward(kind, first_node, _tensors_in(result))
+        if self._differentiable and may_be_detached(self._differentiable.values(), result):
+            self._refuse_detached(args, _tensors_in(result))
         return result
+
+    def _enter_contexts(self, stack: ExitStack) -> None:
+        stack.enter_context(without_autocast(self._device_type))
+        if self.name is not None and not is_recording():
+            stack.enter_context(torch.profiler.record_function(self.name))
+        if self._sparse:
+            stack.callback(sparse_tables.reset, sparse_tables.set(self._sparse))
 
     def _refuse_detached(self, args: object, results: list[torch.Tensor]) -> None:
         for name, value in self._differentiable.items():

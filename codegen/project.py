@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 from functools import cached_property
 from pathlib import Path
 
 from opspec._base.backends import plug_ins
-from opspec._base.diagnostics import UsageError, suggestion
+from opspec._base.diagnostics import (
+    Diagnostic,
+    FileErrors,
+    UsageError,
+    display_path,
+    suggestion,
+    warn,
+)
+from opspec._base.files import files_below
 from opspec._base.settings import Settings, built_in_settings, find_settings
 from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
-from opspec.codegen.reading.loader import load_specs
+from opspec.codegen.reading.loader import Specs, load_specs
 
 
 class Project(Settings):
@@ -62,8 +71,40 @@ class Project(Settings):
         )
 
     @cached_property
+    def loaded(self) -> Specs:
+        """Its specs. A draft is left out, unless that would drop an op that is already in use."""
+        specs = load_specs(self.specs)
+        unfinished = [
+            Diagnostic(each.location, f"{each.message}; {name} cannot be a draft, since {use}")
+            for name, use in self._uses(list(specs.drafts)).items()
+            for each in specs.drafts[name]
+        ]
+        if unfinished:
+            raise FileErrors(unfinished)
+        if names := list(specs.drafts):
+            listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+            warn(f"drafts are left out: {listed}; 'opspec check' lists what is left to fill in")
+        return specs
+
+    def _uses(self, names: list[str]) -> dict[str, str]:
+        """Say of each of these ops that has bindings or golden vectors where they are."""
+        uses = {}
+        for path in sorted(self.generated.glob("*/_*.py")) if names else ():
+            text = path.read_text(encoding="utf-8", errors="replace")
+            for name in re.findall(r"^def (\w+)\(", text, re.MULTILINE):
+                uses[name] = f"it has a binding in {display_path(path)}"
+        for path in files_below(self.golden) if names else ():
+            uses[path.stem] = f"it has golden vectors in {display_path(path)}"
+        return {name: uses[name] for name in names if name in uses}
+
+    @cached_property
     def ops(self) -> dict[str, Op]:
-        return {op.name: op for op in load_specs(self.specs)}
+        return self.loaded.ops
+
+    def refuse_draft(self, name: str) -> None:
+        if name in self.loaded.drafts:
+            place = display_path(self.loaded.documents[name].path)
+            raise UsageError(f"{name} is a draft; fill in each TODO in {place}")
 
     @property
     def import_paths(self) -> list[str]:
@@ -76,6 +117,7 @@ class Project(Settings):
     def select(self, names: list[str] | None) -> list[Op]:
         for name in names or ():
             if name not in self.ops:
+                self.refuse_draft(name)
                 raise UsageError(f"unknown op {name!r}{suggestion(name, self.ops)}")
         return [op for op in self.ops.values() if not names or op.name in names]
 

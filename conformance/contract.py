@@ -25,6 +25,13 @@ class Contract:
     def reference_module(self) -> str:
         return f"{self.references}.{self.op.family}"
 
+    @property
+    def reference_modules(self) -> tuple[str, ...]:
+        """The family's module, which may be absent, and those of the functions that specs name."""
+        ops = (self.op, *self.others.values()) if self.has_state else (self.op,)
+        named = (op.reference.partition(":")[0] for op in ops if op.reference)
+        return tuple(dict.fromkeys((self.reference_module, *named)))
+
     def of(self, name: str) -> Contract:
         """Return the contract of another op that a sequence calls."""
         return replace(self, op=self.others[name], golden=None)

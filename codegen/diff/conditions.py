@@ -235,3 +235,8 @@ def never_applies(new: Condition, old: list[Condition]) -> bool:
 def implied(new: Condition, old: list[Condition]) -> bool:
     """Say whether every call that met all the old conditions meets the new one."""
     return all(_follows(claim, _facts(old, new)) for claim in new.require)
+
+
+def follows(claim: Term, fact: Term) -> bool:
+    """Say whether `claim` plainly holds wherever `fact` does."""
+    return all(_follows(part, _parts(fact, Form.AND)) for part in _parts(claim, Form.AND))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import Diagnostic, suggestion
@@ -34,6 +33,7 @@ from opspec.codegen.reading.arguments import (
     order_arguments,
 )
 from opspec.codegen.reading.attributes import finish_attr, named_type
+from opspec.codegen.reading.documents import Document
 from opspec.codegen.reading.examples import read_examples
 from opspec.codegen.reading.formulas import (
     FormulaReader,
@@ -45,7 +45,7 @@ from opspec.codegen.reading.formulas import (
 from opspec.codegen.reading.hints import call_hints, model_sizes
 from opspec.codegen.reading.outputs import read_output
 from opspec.codegen.reading.written_rules import read_attr_rule, read_rule
-from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar
+from opspec.codegen.reading.yaml_nodes import Mapping, Node, Scalar, is_null
 
 _IMPORT_PATH = re.compile(r"(\w+(?:\.\w+)*):(\w+)", re.ASCII)
 # A module of bindings needs these names for itself.
@@ -60,10 +60,10 @@ _QUERY_TYPES = (*spec_keys.ATTR_TYPES, "nested", "list[list[int]]")
 _MAX_LETS = 50
 
 
-def check_spec(root: Node, path: Path, family: str, diagnostics: list[Diagnostic]) -> Op | None:
+def check_spec(document: Document, diagnostics: list[Diagnostic]) -> Op | None:
     """Return the op, or None if this call added to `diagnostics`."""
     before = len(diagnostics)
-    op = _Checker(root, FormulaReader(diagnostics)).op(path, family)
+    op = _Checker(document.root, FormulaReader(diagnostics)).op(document)
     return op if len(diagnostics) == before else None
 
 
@@ -78,7 +78,7 @@ class _Checker:
     def _entries(self, key: str) -> list[tuple[Scalar, Node]]:
         return list(self._read.entries(self._fields.get(key)))
 
-    def op(self, path: Path, family: str) -> Op:
+    def op(self, document: Document) -> Op:
         read, fields, names = self._read, self._fields, self._names
         read.format(fields.get("format"), spec_keys.FORMAT)
         scope = Scope(names.symbols, self._queries())
@@ -121,9 +121,9 @@ class _Checker:
             for key, node in self._entries("outputs")
         ]
         op = Op(
-            name=self._name(path),
-            family=family,
-            path=path,
+            name=self._name(document),
+            family=document.family,
+            path=document.path,
             version=read.integer(fields.get("version"), 1, least=1),
             summary=" ".join(read.text(fields.get("summary")).split()),
             doc=read.text(fields.get("doc")),
@@ -150,7 +150,7 @@ class _Checker:
             },
             kernel_on_host=read.flag(kernel.get("on_host")),
             kernel_is_foreign=read.flag(kernel.get("foreign")),
-            reference=self._import_path(fields["reference"]) if "reference" in fields else None,
+            reference=self._reference(),
             examples=(),
             hints=call_hints(read, fields.get("hints"), scope),
             sizes=model_sizes(read, fields.get("sizes"), scope),
@@ -171,18 +171,24 @@ class _Checker:
         )
         return replace(op, steps=tuple(steps or ()), examples=examples)
 
-    def _name(self, path: Path) -> str:
+    def _name(self, document: Document) -> str:
         name = self._read.scalar(self._fields.get("op"))
         if name and self._read.is_name(name, in_scope=False):
             if name.text in RESERVED_OPS:
                 self._read.note(
                     name, f"bindings need the name {name.text!r}; call the op something else"
                 )
-            elif name.text != path.stem:
-                self._read.note(
-                    name, f"the op is {name.text!r} but its file is {path.name}; rename one"
-                )
+            elif name.text != document.name:
+                file = document.path.name
+                self._read.note(name, f"the op is {name.text!r} but its file is {file}; rename one")
         return name.text if name else ""
+
+    def _reference(self) -> str | None:
+        if (node := self._fields.get("reference")) is None or is_null(node):
+            return None
+        if "effects" in self._fields:
+            self._read.note(node, "the reference of an op with effects is a method of its State")
+        return self._import_path(node)
 
     def _queries(self) -> dict[str, Query]:
         read, queries = self._read, {}

@@ -36,6 +36,10 @@ def _named(value: Schema) -> Schema:
     return {"type": ["object", "null"], "additionalProperties": value}
 
 
+def _without(*keys: str) -> Schema:
+    return {"not": {"anyOf": [{"required": [key]} for key in keys]}}
+
+
 def _spec(whole: bool) -> Schema:
     """Return a spec's schema. With `whole` no fragment supplies a key, so required ones must be there."""
 
@@ -103,6 +107,8 @@ def _spec(whole: bool) -> Schema:
     return record(
         spec_keys.SPEC,
         format={"const": spec_keys.FORMAT},
+        ops=_named(_either({"$ref": "#/definitions/entry"}, {"type": "null"})),
+        reference={"type": ["string", "null"]},
         version={"type": "integer", "minimum": 1},
         **dict.fromkeys(
             ("include", "aliases", "departures", "signature", "data_dependent", "gradient"), words
@@ -125,15 +131,17 @@ def _spec(whole: bool) -> Schema:
 
 
 def schema_text() -> str:
-    # A fragment has neither of the two keys.
+    # A fragment has neither 'op' nor 'summary'.
     stands_alone = {
-        "not": {"required": ["include"]},
+        "not": _either({"required": ["include"]}, {"required": ["ops"]}),
         **_either({"required": ["op"]}, {"required": ["summary"]}),
     }
     schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "An opspec spec",
         **_spec(whole=False),
+        "definitions": {"entry": _spec(whole=False) | _without("op", "ops")},
+        "dependencies": {"ops": _without("op")},
         "if": stands_alone,
         "then": _spec(whole=True),
     }

@@ -34,7 +34,8 @@ SPEC = Keys(
     },
     {
         "version": "the op's own version; raise it with a breaking change",
-        "include": "fragments in the same folder whose keys this spec takes over",
+        "include": "fragments whose keys this spec takes over: _name, or family/_name",
+        "ops": "in place of 'op': sibling ops by name, each with the keys in which it differs",
         "doc": "paragraphs that follow the summary",
         "mirrors": "the op that this one stands in for, by framework",
         "aliases": "more names by which the site's search finds the op",

@@ -13,13 +13,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from opspec.codegen.model import AccuracyKind
+from opspec._base.diagnostics import suggestion
+from opspec._base.imports import is_library
+from opspec.codegen.model import AccuracyKind, Op
+from opspec.conformance.accuracy.intervals.namespaces import Namespace, namespaces_of
 from opspec.conformance.accuracy.precision import Unsupported
 from opspec.conformance.case import Value
 from opspec.conformance.contract import Contract
 from opspec.conformance.expected import watch
 from opspec.conformance.expected.budget import Budget, OverBudget
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator
+from opspec.conformance.expected.named_function import Misfit, NamedFunction
 from opspec.conformance.expected.store import Store
 from opspec.conformance.tensors import (
     Array,
@@ -58,6 +62,10 @@ def _describe_failure(error: BaseException, module: str) -> str:
     return f"{did} ({place_of(error, module)})"
 
 
+class _Absent(str):
+    """Why a module cannot be imported, where the cause is that there is none."""
+
+
 #: By name, each module of references, or as text why it cannot be imported.
 modules: dict[str, ModuleType | str] = {}
 
@@ -67,11 +75,37 @@ def _imported(name: str) -> ModuleType | str:
     try:
         return importlib.import_module(name)
     except (ImportError, SyntaxError) as error:
-        return f"cannot import {name}: {type(error).__name__}: {error}"
+        text = f"cannot import {name}: {type(error).__name__}: {error}"
+        is_absent = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(
+            f"{error.name}."
+        )
+        return _Absent(text) if is_absent else text
     except BaseException as error:
         return f"cannot import {name}: it {_describe_failure(error, name)}"
     finally:
         watch.current.end()
+
+
+def _module(name: str) -> ModuleType | str:
+    if name not in modules:
+        modules[name] = _imported(name)
+    return modules[name]
+
+
+@functools.lru_cache(maxsize=64)
+def _named_function(op: Op) -> NamedFunction | str:
+    """Return the function that the spec names, or as text why it cannot be the reference."""
+    path, _, name = (op.reference or "").partition(":")
+    head = f"the spec of {op.name} names the reference {op.reference}, but"
+    if isinstance(module := _module(path), str):
+        return f"{head} opspec {module}"
+    if not callable(function := getattr(module, name, None)):
+        known = [each for each, value in vars(module).items() if callable(value)]
+        return f"{head} {path} has no function {name}{suggestion(name, known)}"
+    try:
+        return NamedFunction(op, function)
+    except Misfit as misfit:
+        return str(misfit)
 
 
 @functools.cache
@@ -90,7 +124,10 @@ def _arguments(
 
 
 class Reference:
-    """A function named after the op in its family's module. It takes any of the op's names."""
+    """The function that the spec names, or else the one named after the op in its family's module.
+
+    It takes any of the op's names.
+    """
 
     def __init__(self, contract: Contract, budget: Budget | None = None) -> None:
         self.contract, self.op, self._budget = contract, contract.op, budget
@@ -127,12 +164,32 @@ class Reference:
             watch.current.end()
 
     def find(self, name: str) -> Callable[..., Value] | None:
-        if (key := self.contract.reference_module) not in modules:
-            modules[key] = _imported(key)
-        if isinstance(module := modules[key], str):
+        is_named = bool(self.op.reference) and name == self.op.name
+        found = _named_function(self.op) if is_named else _module(self.contract.reference_module)
+        if isinstance(found, _Absent) and self.op.reference:
+            return None
+        if isinstance(found, str):
             self.store.note_failure(is_over_budget=False)
-            raise BrokenReference(module)
-        return getattr(module, name, None)
+            raise BrokenReference(found)
+        return found if isinstance(found, NamedFunction) else getattr(found, name, None)
+
+    def _is_own(self, module: str) -> bool:
+        """Say whether a module is the project's, installed or not. A library's globals are left alone."""
+        if module.partition(".")[0] == self.contract.references.partition(".")[0]:
+            return True
+        file = getattr(modules.get(module), "__file__", None)
+        return file is not None and not is_library(file)
+
+    def namespaces(self) -> list[Namespace]:
+        """Import the reference, and return the globals by which it knows NumPy and SciPy."""
+        function = self.function(self.op.name)
+        found = [
+            namespace
+            for module in self.contract.reference_modules
+            if self._is_own(module)
+            for namespace in namespaces_of(module)
+        ]
+        return [*found, function.namespace] if isinstance(function, NamedFunction) else found
 
     def function(self, name: str) -> Callable[..., Value]:
         if (function := self.find(name)) is None:

@@ -178,3 +178,29 @@ def test_an_unknown_revision_and_a_missing_repository_are_errors(repository, ops
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(repository.root.parent))
     result = opspec("conform", "--changed", "HEAD")
     assert (result.status, "not a git repository" in result.err) == (2, True)
+
+
+def test_an_edit_to_a_sibling_or_to_its_reference_affects_only_that_op(repository, opspec):
+    file = "specs/demo/pick.yaml"
+    entries = 'ops:\n  pick: {}\n  twin: {include: other/_more, reference: "mine:twin"}'
+    repository.write("specs/other/_more.yaml", "doc: More.\n")
+    repository.write("mine.py", "")
+    repository.replace(file, "op: pick", entries)
+    for path, old, new, ops in [
+        (file, "pick: {}", "pick: {types: {T: [float32]}}", ["pick"]),
+        (file, "doc: The values.", "doc: Values.", ["pick", "twin"]),
+        ("specs/other/_more.yaml", "More", "Less", ["twin"]),
+        ("mine.py", "", "# changed", ["twin"]),
+        (
+            f"{repository.package}/numpy/_demo.py",
+            "import annotations",
+            "import annotations\nprint()",
+            ["pick", "twin"],
+        ),
+    ]:
+        assert opspec("generate").status == 0
+        commit(repository)
+        repository.replace(path, old, new)
+        if path.startswith("specs"):
+            opspec("generate")
+        assert affected() == ops, path

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from opspec._authoring.drawn_calls import DrawnCalls
 from opspec.codegen.diff.breaks import breaks
 from opspec.codegen.project import built_in_project
 
@@ -220,7 +221,9 @@ def test_an_unknown_revision_is_a_wrong_call(committed, opspec, revision):
 
 def test_no_built_in_op_breaks_itself():
     old, new = built_in_project().ops, built_in_project().ops
-    assert {name: found for name in old if (found := breaks(old[name], new[name]))} == {}
+    for pair in zip(old.values(), new.values(), strict=True):
+        calls = DrawnCalls(*pair)
+        assert (breaks(*pair, calls), calls.agreed) == ([], 0), pair[0].name
 
 
 def remove_an_op(project):
@@ -266,3 +269,23 @@ def test_a_link_is_followed_as_it_stood_at_the_revision(committed, opspec, linke
     assert opspec("diff", "HEAD").status == 0
     committed.edit_spec("[left, right]", "[left]")
     assert "side no longer takes 'right'" in opspec("diff", "HEAD").out
+
+
+def test_an_op_may_move_under_ops_but_not_become_a_draft(committed, opspec):
+    moved = committed.edit_spec("op: pick", "ops: {pick: {}}")
+    moved.rename(moved.with_stem("many"))
+    assert opspec("diff", "HEAD").out == "ok, against HEAD\n"
+    committed.replace("specs/demo/many.yaml", "pick: {}", "pick: {doc: TODO, version: 2}, b: {}")
+    result = opspec("diff", "HEAD", "--release", "9")
+    assert (result.status, "the op is now a draft" in result.out) == (1, True)
+
+
+def test_a_verdict_from_drawn_calls_says_so(committed, opspec):
+    committed.edit_spec("[picks...], acc", '["(rows + scale - 1) // scale"], acc')
+    git("commit", "-am", "Round up")
+    committed.edit_spec("(rows + scale - 1) // scale", "(rows - 1) // scale + 1")
+    result = opspec("diff", "HEAD")
+    assert (result.status, "drawn calls, which is no proof" in result.out) == (0, True)
+    committed.edit_spec("(rows - 1)", "rows")
+    result = opspec("diff", "HEAD")
+    assert (result.status, "; pick(x=" in result.out, ", not [" in result.out) == (1, True, True)

@@ -24,6 +24,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 from types import FrameType
 
+from opspec._base.diagnostics import Location
 from opspec._base.imports import ImportGraph, Reach, checker_sources, is_library
 from opspec.conformance.contract import Contract
 from opspec.conformance.expected import watch
@@ -46,6 +47,8 @@ def _described(value: object) -> str:
     """Return all of a value as text, which is the same in every process."""
     if isinstance(value, str | int | None):
         return repr(value)
+    if isinstance(value, Location):  # An edit to a sibling in the same file moves it.
+        return ""
     if dataclasses.is_dataclass(value):
         parts = [getattr(value, each.name) for each in dataclasses.fields(value)]
         return type(value).__name__ + _described(parts)
@@ -147,11 +150,12 @@ class Dependencies:
             self._digests[path] = _digest(path)
         return self._digests[path]
 
-    def _reach_of(self, module: str) -> Reach:
-        return self._graph.reach([module], [module])
+    def _reach_of(self, modules: tuple[str, ...]) -> Reach:
+        """The project's package is searched even if it is installed. A library counts by its version."""
+        return self._graph.reach(modules, modules[:1])
 
     def _known_files(self, contract: Contract) -> list[str]:
-        reach = self._reach(contract.reference_module)
+        reach = self._reach(contract.reference_modules)
         # C code opens files without Python's knowing, and to test for a file opens none.
         named = [(folder, text) for folder, text in reach.strings if _FILE_NAME.fullmatch(text)]
         files = [*reach.files, *(folder / text for folder, text in named)]
@@ -159,11 +163,12 @@ class Dependencies:
         files += [contract.golden] if contract.golden else []
         folders = {op.path.parent for op in contract.others.values()} - {contract.op.path.parent}
         files += [path for folder in folders for path in folder.glob("*.[yY]*")]
+        files += contract.op.path.parent.parent.rglob("_*.[yY]*") if folders else ()
         return sorted(set(map(str, files)))
 
     def key(self, contract: Contract, selection: Selection) -> str:
         """Return a digest of all that is known without running the reference."""
-        op, names = contract.op, self._reach(contract.reference_module).names
+        op, names = contract.op, self._reach(contract.reference_modules).names
         files = ((path, self.digest(path)) for path in self._known_files(contract))
         parts = [
             op,
@@ -183,7 +188,7 @@ class Dependencies:
     def observed(self, contract: Contract) -> dict[str, str] | None:
         """Return the digests of what references have read, or None if no entry could be trusted."""
         files = set(self._read)
-        if self._reach(contract.reference_module).is_open:
+        if self._reach(contract.reference_modules).is_open:
             files |= self._imported
             # A module that appears beside these could be found in place of one, or by a search.
             files |= {os.path.dirname(path) for path in self._imported}

@@ -5,6 +5,7 @@ Each changed file is sorted by what it is. Where that leaves doubt, the op is af
 | A changed | Affects |
 |---|---|
 | spec, fragment, golden vector or limitation | its ops; with state, their whole family |
+| file of sibling ops, or module of bindings | the ops whose own part of it, or the shared part, differs |
 | Python module | the ops whose reference, binding or function may import it |
 | module of the compiler, the checker or a backend's support | every op |
 | page of documentation, or picture | the ops whose code names it |
@@ -24,13 +25,15 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from opspec._authoring.definitions import unchanged_functions
 from opspec._authoring.git_files import Revision, changed_files
+from opspec._authoring.revisions import specs_at
 from opspec._base.backends import ENTRY_POINT_GROUP
-from opspec._base.diagnostics import FileErrors
+from opspec._base.diagnostics import FileErrors, UsageError
 from opspec._base.imports import ImportGraph, Reach, checker_sources
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
-from opspec.codegen.reading.loader import SUFFIXES
+from opspec.codegen.reading.loader import SUFFIXES, Specs
 from opspec.conformance.judging.limitations import Limitation, read_limitations
 from opspec.conformance.running.session.session import Session
 
@@ -69,6 +72,18 @@ class _Impact:
         self._reach = functools.cache(self._find_reach)
         self._ops = set(session.contracts)
 
+    @functools.cached_property
+    def _then(self) -> Revision:
+        return Revision(self._root, self._revision)
+
+    @functools.cached_property
+    def _old_specs(self) -> Specs:
+        folder = os.path.relpath(self._project.specs, self._project.root)
+        try:
+            return specs_at(self._then, folder, self._revision)
+        except UsageError:  # Every op then counts as new.
+            return Specs()
+
     def _called_by(self, name: str) -> list[Op]:
         """Return the ops that checking one may call. A scenario names those of other families."""
         contract = self._session.contracts[name]
@@ -78,10 +93,11 @@ class _Impact:
         others = contract.others.values()
         return [op for op in others if op.family == contract.op.family or op.name in named]
 
-    def _find_reach(self, name: str) -> Reach:
+    def _find_reach(self, name: str, with_bindings: bool = True) -> Reach:
         session, contract = self._session, self._session.contracts[name]
         families = {op.family for op in self._called_by(name)}
         modules = {f"{contract.references}.{family}" for family in families}
+        modules |= set(contract.reference_modules)
         for own in (session.implementations[name, column] for column in session.columns(name)):
             backend, packages = own.backend, [own.shapes]
             modules |= {backend.adapter, backend.support, self._plug_ins.get(backend.name, "")}
@@ -90,7 +106,10 @@ class _Impact:
             if own.is_binding or contract.has_state:
                 packages.append(own.bindings)
                 modules |= {f"{own.kernels}.{family}" for family in families}
-            modules |= {f"{package}._{family}" for package in packages for family in families}
+            if with_bindings:
+                modules |= {f"{package}._{family}" for package in packages for family in families}
+            elif own.is_binding:
+                modules.add(contract.op.kernels.get(backend.name, ""))
         return self._graph.reach(module.partition(":")[0] for module in modules)
 
     def of(self, path: Path) -> set[str]:
@@ -99,6 +118,8 @@ class _Impact:
         if "__pycache__" in path.parts:
             return set()
         using = {name for name in self._ops if self._uses(name, path, real)}
+        if real.parent.parent == self._project.generated.resolve() and real.is_file():
+            using -= self._with_same_binding(using, real)
         for each in dict.fromkeys((path, real)):
             if (described := self._described_by(each)) is not None:
                 return using | described
@@ -120,6 +141,16 @@ class _Impact:
         if is_central:
             return self._ops
         return using | {name for name in self._ops if self._may_read(name, path)}
+
+    def _with_same_binding(self, names: set[str], path: Path) -> set[str]:
+        """Return the ops that use a family's module of bindings only for a function that is unchanged."""
+        old = self._then.files(os.path.relpath(path, self._root)).get(Path(), b"")
+        return {
+            name
+            for name in unchanged_functions(old, path.read_bytes(), names)
+            if not self._session.contracts[name].has_state
+            and path not in self._reach(name, False).files
+        }
 
     def _uses(self, name: str, path: Path, real: Path) -> bool:
         """Say whether the op's code imports a file or something below it, or has its name."""
@@ -158,14 +189,28 @@ class _Impact:
             return self._ops & {path.stem}
         if not (is_yaml and _is_below(path, project.specs)):
             return None
-        family = [op for op in project.ops.values() if op.family == path.parent.name]
-        stems = _including(path)
-        # A spec that is gone may have been the one that gave its family state.
-        ops = {op.name for op in family if op.path.stem in stems or not path.exists()}
+        ops = {op.name for op in project.ops.values() if self._is_respecified(op, path)}
         return {name for name in self._ops if any(op.name in ops for op in self._called_by(name))}
 
+    def _is_respecified(self, op: Op, path: Path) -> bool:
+        """Say whether a changed file among the specs can change an op."""
+        document, real = self._project.loaded.documents[op.name], path.resolve()
+        if real in map(Path.resolve, document.fragments):
+            return True
+        if not path.exists():
+            # It may have given its family state, or hidden a fragment at the top.
+            return op.family == path.parent.name
+        if real != document.path.resolve():
+            return False
+        if not document.is_sibling or not (old := self._old_specs.ops.get(op.name)):
+            return True
+        had_state = any(o.effects for o in self._old_specs.ops.values() if o.family == old.family)
+        # As text, since the order of keys counts.
+        was = old.family, had_state, repr(self._old_specs.documents[op.name].root.plain())
+        return was != (op.family, self._project.has_state(op), repr(document.root.plain()))
+
     def _with_other_limitations(self, path: Path) -> set[str]:
-        before = Revision(self._root, self._revision).files(os.path.relpath(path, self._root))
+        before = self._then.files(os.path.relpath(path, self._root))
         try:
             old = self._limitations(before.values())
             new = self._limitations([path.read_bytes()] if path.is_file() else [])
@@ -180,19 +225,6 @@ class _Impact:
                 (path := Path(folder, "limitations.yaml")).write_bytes(text)
                 found += read_limitations(path, self._project.ops, self._project.all_backends)
         return {replace(each, place="") for each in found}
-
-
-def _including(path: Path) -> set[str]:
-    """Return the stem of a file, and if it is a fragment, of those that name it, directly or not."""
-    stems, left = {path.stem}, [path.stem]
-    others = [each for each in path.parent.glob("*") if each.suffix.lower() in SUFFIXES]
-    while left:
-        if (stem := left.pop()).startswith("_"):
-            word = re.compile(rb"(?<!\w)%b(?!\w)" % re.escape(stem.encode(errors="replace")))
-            found = {e.stem for e in others if e.is_file() and word.search(e.read_bytes())} - stems
-            stems |= found
-            left += found
-    return stems
 
 
 def affected_only(

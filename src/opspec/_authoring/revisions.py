@@ -11,14 +11,14 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from opspec._authoring.drawn_calls import DrawnCalls
 from opspec._authoring.git_files import Revision, git
 from opspec._base.backends import DEFAULT
 from opspec._base.diagnostics import FileErrors, UsageError, read_text
 from opspec._base.settings import parse_toml
 from opspec.codegen.diff.breaks import breaks
-from opspec.codegen.model import Op
 from opspec.codegen.project import Project
-from opspec.codegen.reading.loader import SUFFIXES, load_specs
+from opspec.codegen.reading.loader import SUFFIXES, Specs, load_specs
 
 _RENUMBER = "raise the project's major version, or its minor one below 1.0; or name the coming version with --release"
 
@@ -29,7 +29,8 @@ def _setting(settings: Any, *keys: str) -> str | None:
     return settings if isinstance(settings, str) else None
 
 
-def _old_ops(old: Revision, folder: str, revision: str) -> dict[str, Op]:
+def specs_at(old: Revision, folder: str, revision: str) -> Specs:
+    """Return the specs that a revision has in `folder`. Raises UsageError."""
     if not (specs := old.files(folder, SUFFIXES)):
         raise UsageError(
             f"{revision} has no specs in {folder}, so there is nothing to compare with"
@@ -39,7 +40,7 @@ def _old_ops(old: Revision, folder: str, revision: str) -> dict[str, Op]:
             (path := Path(scratch, "specs", name)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         try:
-            return {op.name: op for op in load_specs(Path(scratch, "specs"))}
+            return load_specs(Path(scratch, "specs"))
         except FileErrors as errors:
             shown = str(errors).replace(f"{scratch}/", "")
             raise UsageError(f"the specs at {revision} cannot be read:\n{shown}") from None
@@ -110,7 +111,8 @@ def compare(project: Project, revision: str, release: str | None = None) -> Comp
 
     name = "pyproject.toml"
     old_settings = parse_toml(Path(f"{revision}:{name}"), read_then(name))
-    old_ops = _old_ops(then, _setting(old_settings, "tool", "opspec", "specs") or "specs", revision)
+    folder = _setting(old_settings, "tool", "opspec", "specs") or "specs"
+    old_ops = specs_at(then, folder, revision).ops
     was = _series(root, revision, _declared_version(old_settings, read_then))
     now = _series(
         root,
@@ -130,7 +132,14 @@ def compare(project: Project, revision: str, release: str | None = None) -> Comp
     for name, old in old_ops.items():
         if new := ops.get(name):
             remedy = f"set 'version: {old.version + 1}' in its spec"
-            result.add(name, breaks(old, new), new.version > old.version, remedy)
+            found = breaks(old, new, calls := DrawnCalls(old, new))
+            result.add(name, found, new.version > old.version, remedy)
+            if calls.agreed and not found:
+                result.lines.append(
+                    f"{name}: its expressions differ, but agree on {calls.agreed} drawn calls, which is no proof"
+                )
+        elif name in project.loaded.drafts:
+            result.add(name, ["the op is now a draft"], False, "fill in each TODO")
         else:
             result.add(name, ["the op is removed"], renumbered, _RENUMBER)
     return result

@@ -11,10 +11,11 @@ from opspec._base.diagnostics import display_path
 from opspec._cli.projects import project_here
 from opspec.codegen.emit.generation import pending_changes, update
 from opspec.codegen.project import find_project
+from opspec.codegen.reading.loader import load_specs
 
 
 def check(_: Namespace) -> int:
-    count = len(project_here().ops)
+    count = len(load_specs(project_here().specs, allow_drafts=False).ops)
     print(f"{count} {'spec' if count == 1 else 'specs'}, no mistakes")
     return 0
 

@@ -162,7 +162,13 @@ def _name_in(node: ast.AST) -> str | None:
 
 def definition(project: Project, op: Op) -> str:
     """Return the source of the op's reference, after that of the functions in its module that it calls."""
-    _, path = project.module_place(f"{project.references}.{op.family}")
+    module, _, function = (op.reference or f"{project.references}.{op.family}:{op.name}").partition(
+        ":"
+    )
+    # To find any other module from opspec's own project would import its package.
+    if project.has_built_in_ops and not module.startswith(f"{project.references}."):
+        return ""
+    _, path = project.module_place(module)
     try:
         source = importlib.util.decode_source(path.read_bytes())
         tops = ast.parse(source).body
@@ -175,7 +181,7 @@ def definition(project: Project, op: Op) -> str:
         for member in top.body
     ]
     functions = {node.name: node for node in (*tops, *methods) if isinstance(node, ast.FunctionDef)}
-    needed = [op.name] if op.name in functions else []
+    needed = [function] if function in functions else []
     for name in needed:
         for node in ast.walk(functions[name]):
             used = _name_in(node)

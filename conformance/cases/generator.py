@@ -68,7 +68,7 @@ def expressions_guarded(op: Op) -> Iterator[None]:
     except PastLimit as error:
         raise FileErrors.at(Location(op.path), str(error)) from None
     except UNEVALUABLE as error:
-        message = f"an expression fails on a call that no earlier rule refuses: {type(error).__name__}: {error}"
+        message = f"an expression of {op.name} fails on a call that no earlier rule refuses: {type(error).__name__}: {error}"
         raise FileErrors.at(
             Location(op.path), f"{message}; guard it, or add a rule before it"
         ) from error

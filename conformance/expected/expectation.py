@@ -221,7 +221,7 @@ class Expectation:
     def _is_vectorised(self) -> bool:
         """Whether integers are int64. Python's own never overflow, but much of NumPy refuses them."""
         kinds = {output.accuracy.kind for output in self.case.op.outputs}
-        return not kinds.isdisjoint(
+        return bool(self.case.op.reference) or not kinds.isdisjoint(
             (AccuracyKind.DERIVED, AccuracyKind.ULPS, AccuracyKind.PROPERTY)
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from opspec.conformance.accuracy.allowances import Allowances
 from opspec.conformance.accuracy.bounds import root_mean_square
-from opspec.conformance.accuracy.intervals.namespaces import namespaces_of, rebound
+from opspec.conformance.accuracy.intervals.namespaces import rebound
 from opspec.conformance.accuracy.numpy_bounds import DerivedBounds, Effort, NumPyBounds, TooCostly
 from opspec.conformance.accuracy.precision import Precision, Unsupported
 from opspec.conformance.accuracy.sampling.in_numpy.recorder import Differentiation
@@ -47,9 +47,8 @@ class Tracked:
     def _function(self, arrays: list[Any]) -> list[Any]:
         given = iter(arrays)
         inputs = map_arrays(lambda _: next(given), self._inputs)
-        self._reference.takes()  # This imports its module.
         try:
-            with rebound(namespaces_of(self._reference.contract.reference_module)):
+            with rebound(self._reference.namespaces()):
                 return self._reference.tensors(self._call({**self._names, **inputs}))
         except NoBound as fault:  # Another method may have one.
             raise Unsupported(fault.step) from None

@@ -47,6 +47,8 @@ def _references(op: Op) -> Iterator[Skeleton]:
             "Return a list of calls that exercises the op of that name.",
         )
         return
+    if op.reference:
+        return
     names = [n for n, symbol in op.symbols.items() if symbol.role in ("dimension", "let")]
     hints = [_results(op), "Tensors hold float64 or Python integers."]
     if names:

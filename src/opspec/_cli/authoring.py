@@ -15,8 +15,8 @@ from opspec._base.diagnostics import UsageError, display_path
 from opspec._base.files import write_file
 from opspec.codegen.emit.generation import update
 from opspec.codegen.project import find_project
+from opspec.codegen.reading.documents import SUFFIXES, read_documents
 from opspec.codegen.reading.formulas import name_problem
-from opspec.codegen.reading.loader import SUFFIXES
 from opspec.codegen.reading.schema import schema_text
 
 
@@ -57,12 +57,15 @@ def import_ops(arguments: Namespace) -> int:
     from opspec._authoring.drafts import Draft, NoDraft
 
     refused = 0
+    taken = {d.name: d.path for file in read_documents(project.specs, []) for d in file}
     for name in dict.fromkeys(arguments.names):
         try:
             draft = Draft(name)
             for path in project.specs.glob(f"*/{draft.name}.*"):
                 if path.suffix.lower() in SUFFIXES:
                     raise NoDraft(f"{display_path(path)} is already there")
+            if draft.name in taken:
+                raise NoDraft(f"{display_path(taken[draft.name])} already defines it")
             write_file(
                 path := project.specs / arguments.family / f"{draft.name}.yaml", draft.text()
             )

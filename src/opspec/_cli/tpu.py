@@ -32,6 +32,7 @@ def _chosen(project: Project, names: list[str]) -> tuple[list[str], dict[str, st
     steps = {program_name(op): op.family for op in project.ops.values() if op.effects}
     for name in names:
         if name not in steps and name not in project.ops:
+            project.refuse_draft(name)
             raise UsageError(f"unknown op {name!r}{suggestion(name, [*project.ops, *steps])}")
         if name in project.ops and project.ops[name].effects:
             step = program_name(project.ops[name])

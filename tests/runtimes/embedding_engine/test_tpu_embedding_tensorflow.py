@@ -22,7 +22,7 @@ on_cpu = importlib.import_module("opspec.conformance.builtin.recorders._embeddin
 Message = on_cpu.TPUEmbeddingConfiguration
 
 SPECS = Path(importlib.import_module("opspec.specs").__file__).parent
-OPS = [op for op in load_specs(SPECS) if op.family == "tpu_embedding"]
+OPS = [op for op in load_specs(SPECS).ops.values() if op.family == "tpu_embedding"]
 
 
 def registered_parameters(definition):

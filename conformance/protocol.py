@@ -72,6 +72,8 @@ class Request:
     others: list[Array] | None = None
     #: The function writes over its tensors, so it gets copies.
     overwrites: bool = False
+    #: The tensors that the op writes in place. They are never copied.
+    written: tuple[int, ...] = ()
     #: Whether unused memory holds poison, in a mode that guards memory. Otherwise it holds zeros.
     poison: bool = True
 
@@ -111,6 +113,8 @@ class Reply:
     #: The titles of the inputs, and the numbers of the cotangents, that the call changed.
     modified: list[str] = field(default_factory=list)
     modified_cotangents: list[int] = field(default_factory=list)
+    #: By title, what each input that the op writes in place holds now, unless it is immutable.
+    written: dict[str, Array] = field(default_factory=dict)
     #: Where the call wrote outside its tensors.
     overruns: list[str] = field(default_factory=list)
     #: Why the call could not be made on this machine, if it could not.

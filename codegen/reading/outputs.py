@@ -58,6 +58,9 @@ def read_output(
     if read.choice(found.get("zero_sign"), "zero_sign", spec_keys.SAME_OR_ANY, "same") == "any":
         accuracy = replace(accuracy, any_zero_sign=True)
     if where := read.formula(found.get("unspecified_where"), scope, _on_values):
+        if accuracy.property:
+            problem = "a property judges the whole output; let it pass over those elements itself"
+            read.note(found["unspecified_where"], problem)
         accuracy = replace(accuracy, unspecified_where=where)
     dtype = read.formula(found.get("dtype"), scope, of_type(DTYPE))
     shape = _shape_expression(pattern) if pattern else None
@@ -84,6 +87,8 @@ def _in_place(
     if tensor.optional or tensor.is_list or tensor.kind == "nested" or tensor.ragged:
         read.note(found["in_place"], "an input that is written is one tensor, and not optional")
         return output
+    if tensor.sharded:
+        read.note(found["in_place"], "an input that is written cannot be 'sharded'")
     if (symbol := scope.symbols[tensor.name]).role != "input":
         return output
     whole = Expr(Form.NAME, symbol.type, symbol.stage, tensor.name)

@@ -51,6 +51,8 @@ class Bound(ABC):
 
     #: The exact result.
     value: Array
+    #: How many elements are not judged.
+    left_out = 0
 
     @abstractmethod
     def measure(self, found: Array) -> tuple[Array, Array]:
@@ -76,11 +78,11 @@ class Bound(ABC):
 class Exact(Bound):
     """The same value once it is rounded, with the same sign if it is zero; any NaN for a NaN."""
 
-    def __init__(self, value: Array) -> None:
-        self.value = value
+    def __init__(self, value: Array, any_zero_sign: bool = False) -> None:
+        self.value, self._any_zero_sign = value, any_zero_sign
 
     def measure(self, found: Array) -> tuple[Array, Array]:
-        is_right = identical(found, cast(self.value, dtype_of(found)))
+        is_right = identical(found, cast(self.value, dtype_of(found)), self._any_zero_sign)
         return is_right, np.broadcast_to(0.0, found.shape)
 
     def blind(self, found: Array) -> Array:
@@ -173,6 +175,40 @@ class Both(Bound):
         return np.asarray(self.first.may_overflow(dtype) & self.second.may_overflow(dtype))
 
 
+class Masked(Bound):
+    """Another bound, but the elements of `mask` may hold anything."""
+
+    def __init__(self, bound: Bound, mask: Array) -> None:
+        self.value, self.left_out = bound.value, int(np.count_nonzero(mask))
+        self._bound, self._mask = bound, mask
+        self._latest: tuple[Array, Array] | None = None
+
+    def _filled(self, found: Array) -> Array:
+        """Give those elements their exact values, so that no test of many elements sees them.
+
+        A sampled bound knows a result by its identity, so the same one is returned each time.
+        """
+        if self._latest is None or self._latest[0] is not found:
+            self._latest = found, np.where(self._mask, cast(self.value, dtype_of(found)), found)
+        return self._latest[1]
+
+    def measure(self, found: Array) -> tuple[Array, Array]:
+        is_right, allowed = self._bound.measure(self._filled(found))
+        return np.asarray(is_right | self._mask), allowed
+
+    def collective_fault(self, found: Array) -> CollectiveFault | None:
+        return self._bound.collective_fault(self._filled(found))
+
+    def blind(self, found: Array) -> Array:
+        return np.asarray(self._bound.blind(self._filled(found)) & ~self._mask)
+
+    def sharpness(self, found: Array) -> Sharpness:
+        return self._bound.sharpness(self._filled(found))
+
+    def may_overflow(self, dtype: str) -> Array:
+        return self._bound.may_overflow(dtype)
+
+
 def _parts(array: Array) -> list[Array]:
     return [array.real, array.imag] if array.dtype.kind == "c" else [array]
 
@@ -187,12 +223,13 @@ def _wide(array: Array) -> Array:
     return cast(array, "complex128" if is_complex else "float64")
 
 
-def identical(found: Array, expected: Array) -> Array:
-    """Say which elements are equal, with zeros of one sign, or are both NaN."""
+def identical(found: Array, expected: Array, any_zero_sign: bool = False) -> Array:
+    """Say which elements are equal, or are both NaN. Zeros have one sign, unless any will do."""
     if not is_inexact(dtype_of(found)):
         return np.asarray(found == expected)
     same = [
-        ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
+        ((a == b) & (any_zero_sign | (np.signbit(a) == np.signbit(b))))
+        | (np.isnan(a) & np.isnan(b))
         for a, b in zip(_parts(exact(found)), _parts(exact(expected)), strict=True)
     ]
     return np.asarray(np.logical_and.reduce(same))

@@ -56,8 +56,9 @@ def judge(name: str, found: Array, bound: Bound, any_nonfinite: bool = False) ->
 
 def judge_right(name: str, found: Array, bound: Bound) -> Verdict:
     """Judge a tensor that is within its bound. It passes only if the bound is tight enough to mean something."""
-    if (blind := np.count_nonzero(bound.blind(found))) > _MOST_BLIND * found.size:
-        share = f"{blind / found.size:.0%} of its elements ({blind} of {found.size})"
+    judged = found.size - bound.left_out
+    if (blind := np.count_nonzero(bound.blind(found))) > _MOST_BLIND * judged:
+        share = f"{blind / judged:.0%} of its elements ({blind} of {judged})"
         return Verdict(Status.INCONCLUSIVE, f"{name} has a bound too wide to check {share}")
     return Verdict(Status.PASS)
 

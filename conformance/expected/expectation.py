@@ -9,23 +9,30 @@ depends on its accuracy: a number of ULPs, a bound derived from the reference's 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from opspec._base import dtypes
-from opspec.codegen.model import Accuracy, AccuracyKind
+from opspec.codegen.model import AccuracyKind
 from opspec.conformance.accuracy.allowances import NO_ALLOWANCES, Allowances
-from opspec.conformance.accuracy.bounds import Bound, IntervalBound, Within
+from opspec.conformance.accuracy.bounds import Bound, IntervalBound, Masked, Within
 from opspec.conformance.accuracy.intervals.array import needs_uint64, plain
 from opspec.conformance.accuracy.intervals.derivation import TERMS_OF_AN_EXACT_SUM, Interval
 from opspec.conformance.accuracy.numpy_bounds import DerivedBounds
 from opspec.conformance.accuracy.precision import Precision
-from opspec.conformance.accuracy.ulps import interval_in_ulps, ulp
+from opspec.conformance.accuracy.ulps import interval_in_ulps
 from opspec.conformance.case import ArgumentDict, Case, RecordedResult, Value
 from opspec.conformance.expected.interpreter import CallAnalysis, Evaluator, interpret
+from opspec.conformance.expected.outputs import (
+    ExpectedOutput,
+    error_bound,
+    finite_size,
+    shape_matches,
+    unspecified_elements,
+)
 from opspec.conformance.expected.reference import BrokenReference, Reference
 from opspec.conformance.expected.term_counts import count_terms, is_whole, refilled
 from opspec.conformance.expected.tracking import Tracked, scale_of
@@ -43,32 +50,8 @@ from opspec.conformance.tensors import (
 )
 
 T = TypeVar("T")
-_EXACT = Accuracy(AccuracyKind.EXACT)
 # Beside an element's counted terms, room for a kernel that scales its sum or starts from a constant.
 _SPARE_TERMS = 2 * TERMS_OF_AN_EXACT_SUM
-
-
-@dataclass(frozen=True)
-class ExpectedOutput:
-    """One output tensor. `values` is None where they are unspecified; `terms` is None where exact."""
-
-    name: str
-    dtype: str
-    shape: tuple[int | None, ...]
-    values: Array | None
-    terms: float | None
-    accuracy: Accuracy = _EXACT
-    #: The shape as the spec has it, with None where the data decides.
-    declared_shape: tuple[int | None, ...] = ()
-    ulps: float | None = None
-
-    @property
-    def is_derived(self) -> bool:
-        return self.accuracy.kind == AccuracyKind.DERIVED
-
-    @property
-    def any_nonfinite(self) -> bool:
-        return self.accuracy.any_nonfinite and is_inexact(self.dtype)
 
 
 class Expectation:
@@ -219,7 +202,12 @@ class Expectation:
 
     @cached_property
     def _is_vectorised(self) -> bool:
-        """Whether integers are int64. Python's own never overflow, but much of NumPy refuses them."""
+        """Whether integers are int64. Python's own never overflow, but much of NumPy refuses them.
+
+        They also raise for a division by zero, where an element may be unspecified.
+        """
+        if any(output.accuracy.unspecified_where for output in self.case.op.outputs):
+            return True
         kinds = {output.accuracy.kind for output in self.case.op.outputs}
         return not kinds.isdisjoint(
             (AccuracyKind.DERIVED, AccuracyKind.ULPS, AccuracyKind.PROPERTY)
@@ -271,7 +259,7 @@ class Expectation:
                     )
                 evaluate, accuracy = self.analysis.evaluator.evaluate, output.accuracy
                 if accuracy.exact_if and evaluate(accuracy.exact_if.expr, names):
-                    accuracy = replace(_EXACT, any_nonfinite=accuracy.any_nonfinite)
+                    accuracy = replace(accuracy, kind=AccuracyKind.EXACT, terms=None, ulps=None)
                 terms = evaluate(f.expr, names) if (f := accuracy.terms) else None
                 ulps = evaluate(f.expr, names) if (f := accuracy.ulps) else None
                 kind = accuracy.kind
@@ -281,9 +269,13 @@ class Expectation:
                 elif not accuracy.terms:
                     terms = 0
                 found = shape if array is None else array.shape
-                expected.append(
-                    ExpectedOutput(name, dtype, found, array, terms, accuracy, shape, ulps)
-                )
+                each = ExpectedOutput(name, dtype, found, array, terms, accuracy, shape, ulps)
+                if array is not None and (where := accuracy.unspecified_where):
+                    evaluator = self.analysis.evaluator
+                    mask = unspecified_elements(op, where.expr, evaluator, names, array.shape)
+                    each = replace(each, unspecified=mask)
+                    each = replace(each, values=each.specified(array))
+                expected.append(each)
         return expected
 
     @cached_property
@@ -405,6 +397,10 @@ class Expectation:
 
     def bound(self, number: int, allowances: Allowances, slack: Array | None = None) -> Bound:
         """Return the bound on an inexact output tensor, widened by `slack`."""
+        bound, mask = self._bound(number, allowances, slack), self.outputs[number].unspecified
+        return bound if mask is None else Masked(bound, mask)
+
+    def _bound(self, number: int, allowances: Allowances, slack: Array | None) -> Bound:
         expected = self.outputs[number]
         assert expected.values is not None
         if expected.is_derived and slack is None:
@@ -421,7 +417,7 @@ class Expectation:
         expected, magnitude = self.outputs[number], self._magnitudes[number]
         is_exact = (
             (expected.terms or 0) > 2 * TERMS_OF_AN_EXACT_SUM
-            and _finite_size(magnitude).max(initial=0) < _greatest_whole(expected.dtype)
+            and finite_size(magnitude).max(initial=0) < _greatest_whole(expected.dtype)
             and self.kept(("whole numbers",), self._adds_whole_numbers)
         )
         if is_exact:
@@ -452,36 +448,8 @@ def _holds_none(value: object) -> bool:
     return array.dtype == object and any(item is None for item in array.flat)
 
 
-def error_bound(
-    expected: ExpectedOutput, magnitude: Array, counts: Array | float | None = None
-) -> Array:
-    """Return each element's tolerance, for an output whose accuracy is a sum or in ULPs.
-
-    `magnitude` is the sum of the terms' absolute values. `counts` has each element's own number of
-    terms, in place of the most that the output may have.
-    """
-    if expected.terms is None or expected.values is None:
-        return np.zeros(())
-    if expected.ulps is not None:  # The parts of a complex number are measured by its size.
-        return (expected.ulps + 1) * ulp(cast(expected.values, "complex128"), expected.dtype)
-    limits = float_limits(dtypes.accumulator(expected.dtype))
-    terms = expected.terms if counts is None else counts
-    with np.errstate(all="ignore"):
-        size = np.fmax(_finite_size(magnitude), _finite_size(expected.values))
-        return np.asarray(
-            terms * float(limits.eps) * size + (terms + 1) * float(limits.smallest_normal)
-        )
-
-
-def _finite_size(values: Array) -> Array:
-    if values.dtype.kind == "f":
-        return np.where(np.isfinite(values), np.abs(values, dtype=np.float64), 0)
-    wide = cast(values, "complex128")
-    return np.hypot(*(np.where(np.isfinite(part), part, 0) for part in (wide.real, wide.imag)))
-
-
 def _sizes(array: Array) -> Array:
-    return _finite_size(array).astype(array.dtype) if array.dtype.kind in "fc" else array
+    return finite_size(array).astype(array.dtype) if array.dtype.kind in "fc" else array
 
 
 def _narrowed(array: Array) -> Array:
@@ -491,9 +459,3 @@ def _narrowed(array: Array) -> Array:
         return array
     narrow = cast(array, dtype)
     return narrow if is_inexact(dtype) or (narrow == array).all() else array
-
-
-def shape_matches(shape: tuple[int | None, ...], pattern: tuple[int | None, ...]) -> bool:
-    return len(shape) == len(pattern) and all(
-        size in (None, found) for found, size in zip(shape, pattern, strict=True)
-    )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from opspec.conformance.accuracy.bounds import Bound, Exact
 from opspec.conformance.accuracy.verdict import Status, Verdict, judge, judge_right
-from opspec.conformance.expected.expectation import ExpectedOutput, shape_matches
+from opspec.conformance.expected.outputs import ExpectedOutput, shape_matches
 from opspec.conformance.judging.outcome import PASSED, Outcome, failed
 from opspec.conformance.tensors import Array, cast, dtype_of
 
@@ -37,9 +37,10 @@ def compare(
         )
     if expected.values is None or not found.size:
         return PASSED
-    if found.tobytes() == cast(expected.values, expected.dtype).tobytes():
+    found, values = expected.specified(found), expected.specified(expected.values)
+    if found.tobytes() == cast(values, expected.dtype).tobytes():
         if not may_be_too_wide:
             return PASSED
         return outcome_from(judge_right(expected.name, found, bound()), "value")
-    held_to = Exact(expected.values) if expected.terms is None else bound()
+    held_to = Exact(values, expected.accuracy.any_zero_sign) if expected.terms is None else bound()
     return outcome_from(judge(expected.name, found, held_to, expected.any_nonfinite), "value")

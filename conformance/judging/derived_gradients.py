@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opspec.conformance.accuracy.allowances import Allowances
+from opspec.conformance.accuracy.bounds import Masked
 from opspec.conformance.accuracy.verdict import judge
 from opspec.conformance.expected.finite_differences import FiniteDifferences
 from opspec.conformance.judging.comparison import UNDECIDED, outcome_from
@@ -13,10 +14,16 @@ _TOO_WIDE = "the derived bound is too wide to show a wrong gradient"
 
 
 def judge_derived(
-    slopes: FiniteDifferences, source: int, found: Array, allowances: Allowances, by_tangents: bool
+    slopes: FiniteDifferences,
+    source: int,
+    found: Array,
+    allowances: Allowances,
+    by_tangents: bool,
+    left_out: Array | None = None,
 ) -> Outcome:
     derived = slopes.derived(allowances, by_tangents)
     if derived.is_undecided:
         return Outcome(unchecked=UNDECIDED)
-    verdict = judge("the gradient", found, derived.bounds[source])
+    bound = derived.bounds[source]
+    verdict = judge("the gradient", found, bound if left_out is None else Masked(bound, left_out))
     return outcome_from(verdict, "gradient", _TOO_WIDE)

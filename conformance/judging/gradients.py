@@ -11,6 +11,7 @@ Every tolerance comes from the case and the reference, so no gradient can widen 
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -48,6 +49,7 @@ _OF_COMPLEX = Outcome(
     unchecked="the gradient of a complex output is checked only in reverse mode, by a derived bound"
 )
 _OF_NOTHING = Outcome(unchecked="no output is floating, so there is no gradient to compare")
+_THROUGH_UNSPECIFIED = Outcome(unchecked="the gradient is not finite beside unspecified elements")
 _OVERFLOWS = Outcome(unchecked="the terms of the gradient overflow")
 _TOO_WIDE = Outcome(unchecked="the error that the outputs may have leaves the gradient open")
 
@@ -96,6 +98,8 @@ def recorded_gradients_mismatch(differences: FiniteDifferences) -> Mismatch | No
 def _recorded(differences: FiniteDifferences, source: int) -> Array | None:
     recorded, (name, number, _) = differences.expectation.case.recorded, differences.sources[source]
     if recorded and recorded.gradients and name in recorded.gradients:
+        if differences.has_unspecified:  # A vector's cotangents are ones at those elements too.
+            return None
         return arrays_in(recorded.gradients[name])[number]
     return None
 
@@ -115,6 +119,8 @@ def _judge_source(
         differences.expectation.outputs[n].accuracy.property for n in differences.outputs
     ):
         return _NO_SINGLE_VALUE
+    if differences.has_unspecified and not np.isfinite(found).all():
+        return _judge_finite(differences, source, found, allowances, by_tangents)
     if array.size and differences.expectation.is_derived:
         if not differences.differentiable:
             return _NO_DERIVATIVE
@@ -134,6 +140,26 @@ def _judge_source(
         "gradient",
         f"the gradient is {found.tolist()}, but the golden vector has {expected.tolist()}",
     )
+
+
+def _judge_finite(
+    differences: FiniteDifferences,
+    source: int,
+    found: Array,
+    allowances: Allowances,
+    by_tangents: bool,
+) -> Outcome:
+    """An unspecified element may have no derivative, and its zero cotangent then gives a NaN.
+
+    Nothing says which elements that reaches. So the finite ones can fail the case, but not pass it.
+    """
+    if differences.expectation.is_derived and differences.differentiable:
+        with contextlib.suppress(NoBound):
+            left_out = np.asarray(~np.isfinite(found))
+            outcome = judge_derived(differences, source, found, allowances, by_tangents, left_out)
+            if outcome.mismatch:
+                return outcome
+    return _THROUGH_UNSPECIFIED
 
 
 def _by_differences(differences: FiniteDifferences, source: int, found: Array) -> Outcome:

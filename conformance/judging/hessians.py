@@ -90,6 +90,8 @@ def judge_hessian(differences: FiniteDifferences, hessian: Array) -> Outcome:
     if ((units < 1 / _EXTREME) | (units > _EXTREME)).any():
         return _OUT_OF_REACH
     if not np.isfinite(hessian).all():
+        if differences.has_unspecified:
+            return Outcome(unchecked="the Hessian is not finite beside unspecified elements")
         return failed("gradient", "the second derivatives are not finite")
     with np.errstate(all="ignore"):
         for _ in range(_DIRECTIONS):

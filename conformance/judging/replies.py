@@ -14,12 +14,14 @@ from opspec.codegen.model import AccuracyKind, Op
 from opspec.conformance.accuracy.bounds import identical
 from opspec.conformance.accuracy.error_kinds import mildness
 from opspec.conformance.case import Value
-from opspec.conformance.expected.expectation import Expectation, shape_matches
+from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.finite_differences import FiniteDifferences
 from opspec.conformance.expected.interpreter import Broken
+from opspec.conformance.expected.outputs import shape_matches
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.gradients import judge_gradients
 from opspec.conformance.judging.hessians import judge_hessian
+from opspec.conformance.judging.in_place import write_mismatch
 from opspec.conformance.judging.outcome import (
     PASSED,
     Mismatch,
@@ -44,6 +46,8 @@ def judge(
         return outcome
     if reply.overwritten:
         return failed("result-overwritten", "the next call changed this call's result")
+    if reply.modified and reply.raised:
+        return failed("input-modified", f"the call was refused, but wrote {reply.modified[0]}")
     if reply.modified:
         return failed("input-modified", f"the call changed its input {reply.modified[0]}")
     if reply.modified_cotangents:
@@ -223,7 +227,12 @@ def _outputs(expectation: Expectation, reply: Reply, implementation: Implementat
     if isinstance(tensors, Mismatch):
         return Outcome(tensors)
     recorded = None if expectation.narrows else _recorded_tensors(expectation)
-    return judge_values(expectation, tensors, implementation.allowances, recorded)
+    outcome = judge_values(expectation, tensors, implementation.allowances, recorded)
+    is_gross = outcome.mismatch and not mildness(outcome.mismatch.kind)
+    if is_gross or not expectation.case.op.written_inputs:
+        return outcome
+    mismatch = write_mismatch(expectation, tensors, reply.written, implementation.allowances)
+    return Outcome(mismatch) if mismatch else outcome
 
 
 def _recorded_tensors(expectation: Expectation) -> list[Array]:

@@ -11,7 +11,8 @@ import numpy as np
 from opspec.codegen.model import AccuracyKind
 from opspec.conformance.accuracy.allowances import Allowances
 from opspec.conformance.accuracy.error_kinds import NAN
-from opspec.conformance.expected.expectation import Expectation, ExpectedOutput
+from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.expected.outputs import ExpectedOutput
 from opspec.conformance.judging.comparison import UNDECIDED, compare
 from opspec.conformance.judging.outcome import Mismatch, Outcome, combined, most_severe
 from opspec.conformance.tensors import Array, arrays_in, cast, dtype_of, is_inexact, place_text
@@ -90,6 +91,8 @@ def _not_compared(expectation: Expectation, is_undecided: bool) -> str:
         return ""
     if all(output.accuracy.kind == AccuracyKind.OPAQUE for output in outputs):
         return "every output is opaque"
+    if any(each.is_hidden for each in expectation.outputs):
+        return "nearly every element of an output is unspecified"
     return UNDECIDED if is_undecided else expectation.unspecified
 
 

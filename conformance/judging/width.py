@@ -2,6 +2,7 @@
 
 On valid cases, each inexact output is replaced by zeros and judged. An output is reported if zeros
 pass, or if the judge calls its bound too wide, in most cases or in every case of one dtype.
+So is one that `unspecified_where` hides nearly all of.
 """
 
 from __future__ import annotations
@@ -18,7 +19,8 @@ from opspec.codegen.model import AccuracyKind, Op, Output
 from opspec.conformance.accuracy.allowances import Allowances
 from opspec.conformance.accuracy.bounds import within
 from opspec.conformance.accuracy.verdict import Status, judge_right
-from opspec.conformance.expected.expectation import Expectation, error_bound
+from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.expected.outputs import error_bound
 from opspec.conformance.expected.reference import BrokenReference
 from opspec.conformance.judging.values import judge_values
 from opspec.conformance.tensors import Array, cast, float_limits, is_inexact, map_arrays
@@ -68,7 +70,7 @@ def _misuses_terms(expectation: Expectation, number: int) -> bool:
         return False
     bound = error_bound(replace(expected, values=values), sizes)
     passes = within(np.zeros(values.shape, expected.dtype), values, bound)
-    is_loose = (passes & _is_visible(values, expected.dtype)).any()
+    is_loose = expected.specified(np.asarray(passes & _is_visible(values, expected.dtype))).any()
     return bool(is_loose) and not _scales_with_inputs(expectation, number)
 
 
@@ -117,6 +119,23 @@ def _is_too_wide(
         return False
     verdict = judge_right(expected.name, right, expectation.bound(number, allowances))
     return verdict.status is Status.INCONCLUSIVE
+
+
+def hidden_outputs(op: Op, expectations: Iterable[Expectation]) -> list[str]:
+    """Return a message for each output that is nearly all unspecified in too many of these valid calls."""
+    outputs = [output for output in op.outputs if output.accuracy.unspecified_where]
+    trials: dict[str, list[tuple[str, bool]]] = defaultdict(list)
+    for expectation in expectations if outputs else ():
+        with contextlib.suppress(BrokenReference):  # The calls themselves report it.
+            for each in expectation.outputs:
+                if each.values is not None and each.values.size:
+                    trials[each.name.partition("[")[0]].append((each.dtype, each.is_hidden))
+    advice = "narrow the condition, or add hints that keep the drawn values clear of it"
+    return [
+        f"'unspecified_where' hides nearly all of {output.name} in {cases}; {advice}"
+        for output in outputs
+        if (cases := _looseness(output, trials[output.name]))
+    ]
 
 
 def loose_outputs(op: Op, expectations: Iterable[Expectation], allowances: Allowances) -> list[str]:

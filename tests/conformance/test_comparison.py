@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from opspec.conformance.accuracy.bounds import Within
-from opspec.conformance.expected.expectation import ExpectedOutput, error_bound
+from opspec.conformance.expected.outputs import ExpectedOutput, error_bound
 from opspec.conformance.judging.comparison import compare
 
 nan, inf = np.nan, np.inf

@@ -96,15 +96,17 @@ class CallSuite(Suite[Case]):
         return bluntness(self.op, case.arguments, self.expect(case).analysis) < math.inf
 
     def loose_outputs_with(self, allowances: Allowances) -> list[str]:
-        if all(
-            o.accuracy.kind in (AccuracyKind.EXACT, AccuracyKind.ROUNDED, AccuracyKind.OPAQUE)
-            for o in self.op.outputs
-        ):
+        accuracies = [output.accuracy for output in self.op.outputs]
+        sharp = (AccuracyKind.EXACT, AccuracyKind.ROUNDED, AccuracyKind.OPAQUE)
+        is_sharp = all(each.kind in sharp for each in accuracies)
+        if is_sharp and not any(each.unspecified_where for each in accuracies):
             return []
         valid = [c for c in self.valid_generated if not c.is_variant and "empty" not in c.kinds]
         # Where the rules admit no small call, the smallest must do.
         small = [case for case in valid if not case.is_large]
         small = small or sorted(valid, key=lambda case: case.size)[:_LARGE_CASES_FOR_WIDTH]
+        if (hidden := width.hidden_outputs(self.op, map(self.expect, small))) or is_sharp:
+            return hidden
         sample = small[:: len(small) // _CASES_FOR_WIDTH + 1]
         return self.store.result(
             ("loose outputs", allowances, [case.id for case in sample]),

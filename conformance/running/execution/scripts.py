@@ -206,8 +206,11 @@ def script(request: Request, ready: Ready) -> str:
     """Return a script that makes the call as the suite did, or nothing if its tensors are too large."""
     aside = None if request.others is None else replace(request, tensors=request.others)
     mode, definitions = request.mode, ready.definitions[request.mode.name]
-    slot = "copied(t[{}])" if request.overwrites else "t[{}]"
-    call = f"ops.{_call(request, list(map(slot.format, range(len(request.tensors)))))}"
+    slots = [
+        f"copied(t[{n}])" if request.overwrites and n not in request.written else f"t[{n}]"
+        for n in range(len(request.tensors))
+    ]
+    call = f"ops.{_call(request, slots)}"
     imports = [f"{request.target.partition(':')[0]} as ops"]
     if _needs_memory(request):
         lines = [
@@ -237,6 +240,8 @@ def script(request: Request, ready: Ready) -> str:
             *(_between_others("run", _natives(aside)) if aside else ()),
             *(_derivatives(request) if mode.gradient else ["print(run(*tensors))"]),
         ]
+    for n in () if aside else request.written:
+        lines.append(f'print("{request.titles[n]} is now:", tensors[{n}])')
     if request.overwrites:
         lines.insert(0, inspect.getsource(copied))
     text = _with_imports(imports, lines, ready)

@@ -52,7 +52,8 @@ class Group:
     @cached_property
     def has_variable(self) -> bool:
         case = self.cases[0]
-        return case.layout == "variable" and any(t.kind == "variable" for t in case.op.inputs)
+        takes_one = case.op.written_inputs or any(t.kind == "variable" for t in case.op.inputs)
+        return case.layout == "variable" and bool(takes_one)
 
     @cached_property
     def excess(self) -> int:

@@ -213,6 +213,11 @@ class Planner:
         cases = []
         if gets_all or not mode.cost:
             cases += coverage.for_layouts(self._in_other_layouts, mode, takes)
+        if self._reference.op.written_inputs and mode.variables:
+            # Where tensors are immutable, only a variable shows that the op writes.
+            groups = [g for g in self._groups if g.has_variable and g.runs and takes(g.cases[0])]
+            if groups:
+                cases += filter(usable, max(groups, key=lambda g: g.sensitivity).cases)
         if gets_all and self._leads(mode, implementation):
             cases += filter(usable, self._special_rows)
         return cases

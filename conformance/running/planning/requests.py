@@ -39,11 +39,18 @@ def _suits_tangents(case: Case) -> bool:
     return bool(sources) and is_wide and sum(source.size for source in sources) <= _MOST_TANGENTS
 
 
+def _writes_wide_integers(case: Case) -> bool:
+    written = arrays_in(tuple(case.arguments.get(name) for name in case.op.written_inputs))
+    return any(d in dtypes.NARROWED and d in dtypes.INTEGER for d in map(dtype_of, written))
+
+
 def applies(expectation: Expectation, mode: Mode, implementation: Implementation) -> bool:
     """Say whether the spec tells what the case does in this mode."""
     case, analysis = expectation.case, expectation.analysis
     if not implementation.is_binding and (analysis.broken or expectation.unfit):
         return False
+    if expectation.unfit and _writes_wide_integers(case):
+        return False  # Only a NumPy array could hold them, and a binding writes none.
     if mode.budget == "64-bit" and case.dtypes.isdisjoint(dtypes.NARROWED):
         return False
     if mode.traces and (
@@ -229,6 +236,21 @@ def _is_ruled_out(layout: str, name: str, declaration: Declaration) -> bool:
     return needs_contiguous and layout not in ("read-only", *layouts.CONTIGUOUS_VIEWS)
 
 
+def _writable_layout(
+    layout: str, array: Array, argument: Input | Attr, mode: Mode, implementation: Implementation
+) -> str | View:
+    """Do as `_layout_of` for an input that the op writes, which is always the backend's own tensor."""
+    if layout == "variable":
+        is_taken = implementation.is_binding or getattr(argument, "kind", "") == "variable"
+        # The lanes of a batch would all write one variable.
+        return layout if is_taken and mode.variables and not mode.batched else "native"
+    if layout == "strided" and implementation.backend.numpy_tensors and not mode.traces:
+        return layout
+    if layout == "strided" or (layout in layouts.VIEWS and layout != "broadcast"):
+        return _view(layout, array, mode) or "native"
+    return "native"
+
+
 def _layout_of(
     array: Array, argument: Input | Attr, case: Case, mode: Mode, implementation: Implementation
 ) -> str | View:
@@ -238,6 +260,8 @@ def _layout_of(
         return "sharded"
     if declaration and _is_ruled_out(layout, argument.name, declaration):
         return "native"
+    if argument.name in case.op.written_inputs:
+        return _writable_layout(layout, array, argument, mode, implementation)
     if layout == "variable":
         is_taken = mode.variables and getattr(argument, "kind", "") == "variable"
         return layout if is_taken and implementation.is_binding else "native"
@@ -266,7 +290,8 @@ def call_request(
     slots: dict[str, list[int]] = {}
 
     def slot(array: Array, argument: Input | Attr) -> Slot:
-        is_foreign = unfit or dtype_of(array) not in dtypes.ALL
+        is_written = argument.name in op.written_inputs
+        is_foreign = (unfit and not is_written) or dtype_of(array) not in dtypes.ALL
         fixed = isinstance(argument, Input) and any(
             d.name in known for dims in argument.shape.branches for d in dims
         )
@@ -324,5 +349,6 @@ def call_request(
         ),
         shape_function=f"{implementation.shapes}:{op.name}" if describes else None,
         earlier=tuple(result.position for result in earlier.values()),
+        written=tuple(n for name in op.written_inputs for n in slots.get(name, ())),
         poison=implementation.poison,
     )

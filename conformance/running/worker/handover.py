@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from opspec.backend import Adapter, Tensor
 from opspec.conformance.layouts import View
 from opspec.conformance.protocol import Reply, Request
-from opspec.conformance.tensors import Array
+from opspec.conformance.tensors import Array, map_arrays
 
 #: A tensor's shape and bytes.
 _Contents = tuple[tuple[int, ...], bytes]
@@ -68,12 +69,37 @@ class Handover:
         return [n for n, tensor in enumerate(tensors) if self._contents(tensor) != before[n]]
 
     def run(self, function: Callable[..., Any], *arguments: object) -> Any:
-        return self._memory.run(function, *arguments) if self._memory else function(*arguments)
+        if not self._memory:
+            return function(*arguments)
+        return self._memory.run(self._repeatable(function), *arguments)
+
+    def _repeatable(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Guarded memory may make a call again, which must not find what the first attempt wrote."""
+        request, attempts = self._request, itertools.count()
+
+        def attempt(*arguments: object) -> Any:
+            for n in request.written if next(attempts) else ():
+                array = request.tensors[n].copy()
+                self.tensors[n][...] = self._adapter.to_native(array, request.mode, False)
+            return function(*arguments)
+
+        return attempt if request.written else function
+
+    def note_writes(self, reply: Reply) -> None:
+        """Put in the reply which inputs were written by a call that then raised."""
+        for n in self._request.written:
+            if self._contents(self.tensors[n]) != self._inputs_before[n]:
+                reply.modified.append(self._request.titles[n])
 
     def note_damage(self, reply: Reply) -> None:
         """Put in the reply which inputs, cotangents and guard bands are not as they were."""
-        if not self._request.overwrites:
-            changed = self._changed(self.tensors, self._inputs_before)
-            reply.modified = [self._request.titles[n] for n in changed]
+        request, changed = self._request, self._changed(self.tensors, self._inputs_before)
+        if not request.overwrites:
+            reply.modified = [request.titles[n] for n in changed if n not in request.written]
+        for n in request.written:
+            if n in changed or self._adapter.is_mutable(self.tensors[n]):
+                reply.written[request.titles[n]] = self._adapter.to_numpy(self.tensors[n]).copy()
+        if request.written:  # The outputs are those tensors, which a later turn may write again.
+            reply.outputs = map_arrays(np.copy, reply.outputs)
         reply.modified_cotangents = self._changed(self.cotangents, self._cotangents_before)
         reply.overruns = self._memory.overruns() if self._memory else []

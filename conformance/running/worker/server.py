@@ -46,11 +46,11 @@ def bound(target: str, request: Request) -> Callable[..., Any]:
         request.positional,
     )
 
-    overwrites = request.overwrites
+    overwrites, written = request.overwrites, request.written
 
     def call(*tensors: Tensor) -> object:
         if overwrites:
-            tensors = tuple(map(copied, tensors))
+            tensors = tuple(t if n in written else copied(t) for n, t in enumerate(tensors))
         filled = [(name, _fill(value, tensors)) for name, value in arguments.items()]
         return function(*[value for _, value in filled[:positional]], **dict(filled[positional:]))
 
@@ -211,7 +211,11 @@ class Worker:
             reply.gradients = [adapter.to_numpy(gradient) for gradient in gradients]
         else:
             earlier = [self._results[position] for position in request.earlier]
-            outputs = call.run(function, *call.tensors, *earlier)
+            try:
+                outputs = call.run(function, *call.tensors, *earlier)
+            except Exception:
+                call.note_writes(reply)
+                raise
         if request.position is not None:
             self._results[request.position] = outputs
         self._note(reply, outputs, call)

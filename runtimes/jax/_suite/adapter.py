@@ -67,6 +67,9 @@ class JaxAdapter(Adapter):
     def to_native(self, array: Array, mode: Mode, variable: bool) -> jax.Array:
         return _steps.to_native(array, variable)
 
+    def is_mutable(self, tensor: object) -> bool:
+        return isinstance(tensor, jax.Ref)
+
     def to_numpy(self, tensor: object) -> Array:
         return _steps.to_numpy(tensor)
 

@@ -48,6 +48,9 @@ class NumPyAdapter(Adapter):
     def to_native(self, array: Array, mode: Mode, variable: bool) -> Array:
         return array
 
+    def is_mutable(self, tensor: object) -> bool:
+        return True
+
     def to_numpy(self, tensor: object) -> Array:
         if not isinstance(tensor, np.ndarray | np.generic):
             raise TypeError

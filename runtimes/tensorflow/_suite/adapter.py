@@ -49,6 +49,9 @@ class TensorFlowAdapter(Adapter):
     def to_native(self, array: Array, mode: Mode, variable: bool) -> tf.Tensor | tf.Variable:
         return _steps.to_native(array, variable)
 
+    def is_mutable(self, tensor: object) -> bool:
+        return isinstance(tensor, tf.Variable)
+
     def to_numpy(self, tensor: object) -> Array:
         return _steps.to_numpy(tensor)
 

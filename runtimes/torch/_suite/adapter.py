@@ -51,6 +51,9 @@ class TorchAdapter(Adapter):
     def to_native(self, array: Array, mode: Mode, variable: bool) -> torch.Tensor:
         return _steps.to_native(array, variable)
 
+    def is_mutable(self, tensor: object) -> bool:
+        return True
+
     def to_numpy(self, tensor: object) -> Array:
         return _steps.to_numpy(tensor)
 

@@ -94,7 +94,11 @@ def in_second_lane(function: Function, program: Program) -> Function:
     def run(*arguments: Any) -> Any:
         # A call may have no tensors.
         batched = torch.vmap(lambda _, *each: function(*each))
-        outputs = batched(torch.zeros(2), *map(lanes, arguments))
+        stacked = list(map(lanes, arguments))
+        outputs = batched(torch.zeros(2), *stacked)
+        for argument, both in zip(arguments, stacked, strict=True):
+            if isinstance(argument, torch.Tensor):  # It shows what the call wrote to its lane.
+                argument.copy_(both[1].detach())
         return _private.map_tensors(lambda output: output[1], outputs)
 
     return run

@@ -113,16 +113,18 @@ def test_tensorflow_assigns_variables_unless_a_rule_refuses(step_on):
     import tensorflow as tf
 
     step = step_on("tensorflow")
-    for wrap in (lambda function: function, tf.function):
-        param, velocity = tf.Variable(PARAM), keras.Variable(np.float32(VELOCITY))
+    param, velocity = tf.Variable(PARAM), keras.Variable(np.float32(VELOCITY))
 
-        def run(grad, param=param, velocity=velocity):
-            step(param, velocity, grad, ACTIVE, **STEP)  # Nothing reads the results.
+    def run(grad):
+        step(param, velocity, grad, ACTIVE, **STEP)  # Nothing reads the results.
 
-        with pytest.raises(tf.errors.InvalidArgumentError):
-            tf.function(run, [tf.TensorSpec([None, None])])(tf.ones([1, 2]))
-        assert values(param, velocity) == [PARAM, VELOCITY]
-        wrap(run)(tf.constant(GRAD))
+    in_graph = tf.function(run, [tf.TensorSpec([None, None])], autograph=False)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        in_graph(tf.ones([1, 2]))
+    assert values(param, velocity) == [PARAM, VELOCITY]
+    for each in (run, in_graph):
+        param.assign(PARAM), velocity.assign(VELOCITY)
+        each(tf.constant(GRAD))
         assert values(param, velocity) == AFTER
     with pytest.raises(errors.InvalidArgumentError, match="it is a handle"):
         step(param.handle, velocity, GRAD, ACTIVE)

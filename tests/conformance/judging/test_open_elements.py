@@ -131,7 +131,7 @@ def test_a_cast_is_open_only_out_of_range(scratch, opspec):
     """
     scratch.write("PACKAGE/kernels/numpy/demo.py", kernel)
     opspec("generate")
-    result = opspec("conform")
+    result = opspec("conform", "--profile", "smoke")
     assert result.status == 0, result.out + result.err
     case = expect(scratch, x=np.float64([2.0**63, -(2.0**63), np.nan, 2.5]), to="int64")
     assert case.outputs[0].unspecified.tolist() == [True, False, True, False]

@@ -22,7 +22,7 @@ MODULES = {
     "src/opspec/testing.py": "InconclusiveError ReferenceBound assert_accurate implements may_round only_if",
     "src/opspec/backend.py": "Adapter Backend Mode Program",
     "src/opspec/tpu_embedding.py": "Config Table Feature SGD Adagrad AdagradMomentum Adam FTRL DynamicRate config_from_tensorflow core embedding_cores queue_limit DeduplicationData PADDING tuple_mask",
-    "runtimes/plugin.py": "BaseCall Deferred",
+    "runtimes/plugin.py": "BaseCall Deferred Writes",
     "runtimes/shapes.py": "Call DTypeLike ShapeDtype Size TensorLike",
     "runtimes/numpy/support.py": SUPPORT,
     "runtimes/jax/support.py": f"{SUPPORT} {JAX_EXPORTS}",

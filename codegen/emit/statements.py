@@ -29,6 +29,9 @@ def kernel_alias(op: Op) -> str:
 
 def opening(op: Op, target: Target) -> list[str]:
     lines: list[str] = []
+    if op.written_inputs and target.computes:
+        given = [f"{name}={name}" for name in op.written_inputs]
+        lines += wrapped_call("_given = _call.as_given", given, _BODY_DEPTH)
     if target.is_host or not target.computes:
         return lines
     if op.effects and op.effects.eager_only:
@@ -39,6 +42,14 @@ def opening(op: Op, target: Target) -> list[str]:
     if target.shards and (sharded or op.effects):
         lines += wrapped_call("_call.leave_meshes_to_kernel", sharded, _BODY_DEPTH)
     return lines
+
+
+def _writing(op: Op) -> list[str]:
+    if not op.written_inputs:
+        return []
+    outputs = ", ".join(string(o.in_place) if o.in_place else "None" for o in op.outputs)
+    inputs = [f"{tensor.name}={tensor.name}" for tensor in op.inputs]
+    return wrapped_call("_writes = _call.writing", [f"[{outputs}]", "_given", *inputs], _BODY_DEPTH)
 
 
 def _is_shaped(output: Output, target: Target) -> bool:
@@ -208,10 +219,10 @@ class Writer:
             arguments.append("_state")
         arguments += [self._expr.source(formula.expr) for formula in op.kernel_arguments]
         arguments += [f"{rule.mask}={rule.mask}" for rule in op.rules if rule.mask]
+        lines, run = _writing(op), "_writes.run" if op.written_inputs else "_call.run"
         if len(op.outputs) < 2 and not any(_is_shaped(o, self._target) for o in op.outputs):
-            return wrapped_call(
-                "return _call.run" if op.outputs else "_call.run", arguments, _BODY_DEPTH
-            )
+            head = f"return {run}" if op.outputs else run
+            return lines + wrapped_call(head, arguments, _BODY_DEPTH)
         results = []
         for position, output in enumerate(op.outputs):
             result = f"_result[{position}]" if len(op.outputs) > 1 else "_result"
@@ -221,7 +232,8 @@ class Writer:
                 if output.shape and shaped
                 else result
             )
-        return wrapped_call("_result = _call.run", arguments, _BODY_DEPTH) + self._return(results)
+        lines += wrapped_call(f"_result = {run}", arguments, _BODY_DEPTH)
+        return lines + self._return(results)
 
     def _shapes(self) -> list[str]:
         results = []

@@ -165,6 +165,15 @@ class _Checker:
                 )
             if output.in_place and op.written_inputs.count(output.in_place) > 1:
                 read.note(key, f"another output is written to {output.in_place!r} too")
+        if op.written_inputs and op.gradient:
+            problem = (
+                "an op that writes in place has no gradient: it destroys what a backward pass reads"
+            )
+            read.note(fields["gradient"], f"{problem}; remove 'gradient' or 'in_place'")
+        if op.written_inputs and op.effects and op.effects.in_graphs:
+            read.note(
+                fields["effects"], "'in_graphs' hands an op copies, so it cannot write in place"
+            )
         steps = self._steps(op, scope, attr_rules, rules)
         examples = read_examples(
             read, fields.get("examples"), op, None if steps is None else rule_errors(steps)

@@ -299,6 +299,8 @@ class OpAudit:
             if gives
             else "unspecified"
         )
+        if gives and any(each.unspecified is not None for each in expectation.outputs):
+            values += ", with 0 for what is unspecified"
         if cause.gradient:
             return f"{values}, and its true gradient"
         if not broken:

@@ -25,6 +25,7 @@ def symptom(expectation: Expectation, outputs: Value) -> str:
     found, expected = arrays_in(outputs), expectation.outputs
     if [array.shape for array in found] != [each.shape for each in expected]:
         return "shape"
+    found = [each.specified(array) for array, each in zip(found, expected, strict=True)]
     got, want = (
         np.concatenate([cast(array, "complex128").ravel() for array in arrays])
         for arrays in (found, [cast(each.values, each.dtype) for each in expected])

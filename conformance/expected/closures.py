@@ -99,7 +99,8 @@ def broadcastable(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 def _fits(values: Array, dtype: str) -> Array:
     least, most = integer_limits(dtype)
-    return np.asarray((values >= least) & (values <= most), bool)
+    # Beside floats, `most` may round up to the power of two that follows it.
+    return np.asarray((values >= least) & (values <= most) & (values < most + 1), bool)
 
 
 def holds_number(number: float, dtype: str) -> bool:

@@ -150,7 +150,13 @@ class FiniteDifferences:
             found.append(
                 cast(np.ones(shape) if recorded and recorded.gradients else weights, expected.dtype)
             )
-        return [self._as_laid_out(cotangent) for cotangent in found]
+        pairs = zip(self.outputs, map(self._as_laid_out, found), strict=True)
+        return [self.expectation.outputs[n].specified(cotangent) for n, cotangent in pairs]
+
+    @cached_property
+    def has_unspecified(self) -> bool:
+        """Whether some differentiable element is unspecified. Its cotangent is zero."""
+        return any(self.expectation.outputs[n].unspecified is not None for n in self.outputs)
 
     def _as_laid_out(self, cotangent: Array) -> Array:
         """Return a cotangent that repeats itself along the axes that the case's layout broadcasts."""
@@ -177,7 +183,8 @@ class FiniteDifferences:
     def _floating(self, names: dict[str, Value]) -> Array:
         tensors = self.expectation.reference.flat(self.expectation.call(names))
         wide = "complex128" if self.is_complex else "float64"
-        return np.concatenate([cast(tensors[n], wide).ravel() for n in self.outputs])
+        specified = (self.expectation.outputs[n].specified(tensors[n]) for n in self.outputs)
+        return np.concatenate([cast(tensor, wide).ravel() for tensor in specified])
 
     @cached_property
     def _base(self) -> tuple[dict[str, Value], Array, Array]:

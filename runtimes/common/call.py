@@ -12,12 +12,14 @@ They are one object, because a binding makes one for every call and reaches it d
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
+from typing import ClassVar
 
 from opspec import errors
 from opspec.runtimes.common.aliases import Tensor
 from opspec.runtimes.common.call_arguments import ArgumentConversion
+from opspec.runtimes.common.in_place import Writes
 
 
 class BaseCall(ArgumentConversion):
@@ -25,6 +27,19 @@ class BaseCall(ArgumentConversion):
 
     #: By name, the inputs that the op is differentiable by.
     _differentiable: Mapping[str, Tensor] = MappingProxyType({})
+
+    #: How results are written to the backend's tensors.
+    writer: ClassVar[type[Writes]] = Writes
+
+    def as_given(self, /, **inputs: Tensor) -> Mapping[str, Tensor]:
+        """Keep the inputs that the op writes as they are before conversion, which may copy them."""
+        return inputs
+
+    def writing(
+        self, outputs: Sequence[str | None], given: Mapping[str, Tensor], /, **inputs: Tensor
+    ) -> Writes:
+        """Raise unless the inputs in `given` can be written. Return what runs the kernel and writes them."""
+        return self.writer(self, outputs, given, inputs)
 
     def keep_on_host(self) -> None:
         self.on_host = True

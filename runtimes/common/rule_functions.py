@@ -173,7 +173,9 @@ class RuleFunctions(CallHooks):
         if np.can_cast(values.dtype, dtype):
             return values == values  # A mask, whose shape counts beside another condition.
         limits = np.iinfo(dtype)
-        return (values >= int(limits.min)) & (values <= int(limits.max))
+        ok = (values >= int(limits.min)) & (values <= int(limits.max))
+        # As a float, the greatest integer may round up to the power of two that follows it.
+        return ok & (values < float(limits.max + 1)) if "float" in str(values.dtype) else ok
 
     def holds_number(self, number: float, dtype: str) -> bool:
         """Say whether a dtype holds a Python number. A floating one holds any, once it is rounded."""

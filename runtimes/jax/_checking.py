@@ -26,6 +26,8 @@ _R = TypeVar("_R")
 
 # Part of JAX's cache keys, so that a jitted function is traced apart with and without checks.
 checking = jax.make_user_context(False)
+# Whether `checked` has replaced a variable among its arguments by its value.
+reads_variables = jax.make_user_context(False)
 _REPORT = re.compile("\x1e(.*?)\x1f(.*?)\x1f(.*?)\x1f(.*?)\x1e", re.DOTALL)
 
 
@@ -36,6 +38,12 @@ def unwrapped(value: Any) -> Any:
     # Asked of the class, since Flax's variables pass unknown names on to what they hold.
     opener = getattr(type(value), "__jax_array__", None) or getattr(type(value), "unbox", None)
     return opener(value) if opener else value
+
+
+def is_variable(value: Any) -> bool:
+    """Say whether a value is a Ref, or a Flax or a Keras variable."""
+    is_wrapper = not isinstance(value, jax.Array) and hasattr(type(value), "__jax_array__")
+    return isinstance(value, jax.Ref) or is_wrapper
 
 
 def unfit_message(name: str, array: Array) -> str | None:
@@ -122,7 +130,7 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
         ]
         arrays = [array[...] if isinstance(array, jax.Ref) else array for array in arrays]
         static = tuple(None if isinstance(a, jax.Array) else (type(a), a) for a in arrays)
-        with checking(True):
+        with checking(True), reads_variables(any(map(is_variable, leaves))):
             failure, result = compiled(
                 [None if other else a for a, other in zip(arrays, static, strict=True)],
                 static,

@@ -27,6 +27,7 @@ from opspec.runtimes.jax._checking import (
     unfit_message,
     unwrapped,
 )
+from opspec.runtimes.jax._in_place import JaxWrites
 from opspec.runtimes.jax._mesh import partitioned_by_xla
 from opspec.runtimes.jax._private import concrete_value, is_tracer
 from opspec.runtimes.jax._sharded_table import (
@@ -73,6 +74,7 @@ class Call(BaseCall):
     """Host arrays stay on the host, and at their full width, until every rule has seen them."""
 
     native = (jax.Array, jax.Ref, ShardedTable)
+    writer = JaxWrites
 
     _scope: Any = None
     #: None unless the kernel sees to meshes itself.

@@ -21,6 +21,7 @@ from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.tensorflow import _callbacks, _ragged
 from opspec.runtimes.tensorflow._algorithms.gradients import ensure_shape
 from opspec.runtimes.tensorflow._algorithms.tensors import shape_of, with_sizes_apart
+from opspec.runtimes.tensorflow._in_place import TensorFlowWrites
 from opspec.runtimes.tensorflow._private import (
     EagerTensor,
     held_by,
@@ -97,6 +98,7 @@ class Call(BaseCall):
         complex: "complex128",
     }
     native = (tf.Tensor, tf.Variable, tf.IndexedSlices, tf.RaggedTensor, tf.SparseTensor, Joined)
+    writer = TensorFlowWrites
 
     # The name scope, and the checks that every later op waits for. None in eager code.
     _graph: ExitStack | None = None

@@ -23,6 +23,7 @@ from opspec.runtimes.torch._algorithms import (  # noqa: F401  For saved program
 from opspec.runtimes.torch._arrays import from_numpy, name_of, to_numpy
 from opspec.runtimes.torch._autocast import keep_out_of_backward, without_autocast
 from opspec.runtimes.torch._detaching import is_detached
+from opspec.runtimes.torch._in_place import TorchWrites
 from opspec.runtimes.torch._private import name_for_saving, next_node_number, outside_transforms
 from opspec.runtimes.torch._sparse import SparseTable, sparse_tables
 from opspec.runtimes.torch._traced import Traced
@@ -65,6 +66,7 @@ class Call(BaseCall):
     """Host arrays stay on the host until the kernel runs, and then go where the tensors are."""
 
     native = (torch.Tensor, SparseTable)
+    writer = TorchWrites
     defaults: ClassVar[dict[type, str]] = BaseCall.defaults | {
         float: "float32",
         complex: "complex64",

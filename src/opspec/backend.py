@@ -202,6 +202,10 @@ class Adapter(ABC):
     def to_numpy(self, tensor: Tensor) -> Array:
         """Return a tensor or variable as a NumPy array. Raises TypeError for anything else."""
 
+    def is_mutable(self, tensor: Tensor) -> bool:
+        """Say whether an op that writes in place must leave its result in this tensor."""
+        return False
+
     def prepare(
         self, program: Program, mode: Mode, tensors: Sequence[Tensor]
     ) -> Callable[..., Any]:

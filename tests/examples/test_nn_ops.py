@@ -43,7 +43,10 @@ def test_the_quick_profile_passes_on_numpy(opspec: Opspec, tmp_path: Path) -> No
     result = opspec("conform", "--backend", "numpy", "--json", report)
     assert result.status == 0, result.out + result.err
     rows = [row for row in json.loads(report.read_text())["rows"] if row["backend"] == "numpy"]
-    assert {row["op"] for row in rows if row["passed"] and not row["known"]} == set(OPS)
+    assert {row["op"] for row in rows if row["passed"] and not row["known"]} == {
+        *OPS,
+        "momentum_step",
+    }
 
 
 @pytest.mark.parametrize("op", OPS)

@@ -36,6 +36,11 @@ T = TypeVar("T")
 _Case = TypeVar("_Case", bound="CaseLike")
 
 
+def as_tuples(value: object) -> Value:
+    """Return an attribute's value as a case holds it, with tuples for lists at any depth."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+
+
 class CaseFeatures(Protocol):
     """What limitations match and reports count, of a case or of what a function receives of it."""
 

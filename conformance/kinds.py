@@ -29,3 +29,7 @@ class Purpose(StrEnum):
     SHORT_SUMS = auto()
     #: The sizes of a real model, from the spec's `sizes`.
     MODEL = auto()
+    #: A model's attributes and short sizes, with its long sizes cut.
+    LIKE_A_MODEL = auto()
+    #: A large value of an int that has no greatest one.
+    LARGE_INT = auto()

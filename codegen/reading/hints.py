@@ -5,7 +5,7 @@ from __future__ import annotations
 from opspec._base import dtypes
 from opspec._base.diagnostics import suggestion
 from opspec.codegen.language import building, functions
-from opspec.codegen.language.expressions import FLOAT, INT, UNKNOWN, Expr, Form
+from opspec.codegen.language.expressions import FLOAT, INT, RUN, UNKNOWN, Expr, Form
 from opspec.codegen.language.functions import Mistyped
 from opspec.codegen.language.parser import INVALID
 from opspec.codegen.language.printing import printed
@@ -83,6 +83,8 @@ def _equation(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> For
         item(each) for each in (node.items if isinstance(node, Sequence) else read.scalars(node))
     ]
     is_list = isinstance(node, Sequence) or symbol.type.kind == "list"
+    if symbol.role == "attribute" and symbol.type.item == RUN:  # An int stands for an even pair.
+        items = [building.listed([each, each]) if each.type == INT else each for each in items]
     if UNKNOWN in (symbol.type, *(item.type for item in items)):
         return None
     try:

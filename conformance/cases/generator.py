@@ -3,8 +3,8 @@
 Generation has two stages. The shape solver turns each recipe into a signature (see `shapes`), and
 the value generator fills that signature several times, once for each theme (see `values`). Invalid
 calls come from small changes to valid ones, and from unsolved draws. After the first round, further
-cases cover what chance has missed: pairs of settings, memory layouts, and special values in long
-rows.
+cases cover what chance has missed: each choice and form of an attribute, pairs of settings, memory
+layouts, and special values in long rows. Last come large ints and calls like a model's.
 
 All randomness comes from the op's name and the seed, so a case's id is the same in every run.
 """
@@ -14,18 +14,22 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
+import math
 import random
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from opspec._base.diagnostics import FileErrors, Location, UsageError
 from opspec.codegen.model import Op
 from opspec.conformance.case import ArgumentDict, Arguments, Case
+from opspec.conformance.cases.shapes import rare_calls
+from opspec.conformance.cases.shapes.forms import Spelling
 from opspec.conformance.cases.shapes.invalid_calls import perturbations
+from opspec.conformance.cases.shapes.models import Windows, defaults, model_recipe
 from opspec.conformance.cases.shapes.pairs import PairSearch, bluntness
-from opspec.conformance.cases.shapes.recipes import Recipe, Recipes, Scale
+from opspec.conformance.cases.shapes.recipes import Choices, Recipe, Recipes, Scale
 from opspec.conformance.cases.shapes.short_sums import short_sums
 from opspec.conformance.cases.shapes.signatures import ShapeSolver
 from opspec.conformance.cases.steering import WHERE, Steering, blame, keeps_hints
@@ -34,13 +38,16 @@ from opspec.conformance.cases.values.themes import FURTHER_THEMES, THEMES, Rando
 from opspec.conformance.cases.values.variants import Variants
 from opspec.conformance.expected.closures import PastLimit
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
-from opspec.conformance.kinds import ORDINARY_ELEMENTS
+from opspec.conformance.kinds import ORDINARY_ELEMENTS, Purpose
 from opspec.conformance.layouts import FORMS
 from opspec.conformance.profiles import Profile
 from opspec.conformance.tensors import arrays_in
 
 _PERTURBED_BASES = 14
 _GIVE_UP_AFTER = 8
+# The searches for a call that is only wished for, and for one whose absence is reported.
+_ATTEMPTS, _ATTEMPTS_FOR_A_CHOICE = 6, 80
+_ELEMENTS_LIKE_A_MODEL = 20_000
 # Small recipes, which are two of each scale; those with one long dimension; and those for tiles.
 _RECIPES_IN_A_SAMPLE = 10, 1, 4
 _MOST_ELEMENTS_IN_A_SAMPLE, _LEAST_FILLED_IN_A_SAMPLE = 200_000, 4
@@ -78,6 +85,11 @@ def _elements(arguments: ArgumentDict) -> int:
     return sum(array.size for array in arrays_in(arguments))
 
 
+def _causes(solver: ShapeSolver) -> str:
+    rules = [blame(rule) for rule, _ in solver.unmet.most_common(2)]
+    return " together with ".join(rules) or "its values"
+
+
 @dataclass(frozen=True)
 class Shortfall:
     """What the generator could not cover, for the report."""
@@ -104,7 +116,7 @@ class Generator:
         self._tried = self._filled = self._left_out = 0
         # By rule, the signatures without an empty tensor for which no valid values were found.
         self._unfilled: collections.Counter[str] = collections.Counter()
-        self._model_gaps: dict[str, None] = {}
+        self._further_gaps: dict[str, None] = {}
         # For each signature, its case with plain values, if that is valid.
         self._plain: list[Case] = []
 
@@ -124,10 +136,13 @@ class Generator:
                     break
                 for case in self._for_coverage() if number == 0 else ():
                     cases.setdefault(case.id, case)
-            if profile.is_exhaustive:
-                cases |= {case.id: case for case in self._models()}
             if self._filled:
                 cases |= {case.id: case for case in self._short_sums()}
+            if self._filled and not profile.is_sample:
+                for case in itertools.chain(self._rare(), self._models(Purpose.LIKE_A_MODEL)):
+                    cases.setdefault(case.id, case)
+            if profile.is_exhaustive:
+                cases |= {case.id: case for case in self._models(Purpose.MODEL)}
         # Empty tensors meet any condition on values, so they count only where no others were tried.
         if self._steering.where and not self._filled and (self._unfilled or not cases):
             raise UsageError(
@@ -160,7 +175,7 @@ class Generator:
         ]
         if self._left_out:
             gaps.append(f"left out {self._left_out} signatures, since the calls must be so large")
-        return [*gaps, *self._model_gaps]
+        return [*gaps, *self._further_gaps]
 
     def _round(self, millions: int) -> Iterator[Case]:
         """Yield one round of valid and invalid cases. The largest has `millions` of elements."""
@@ -227,6 +242,7 @@ class Generator:
 
     def _for_coverage(self) -> Iterator[Case]:
         """Yield what chance has left out of the first round: pairs of settings, layouts, special rows."""
+        yield from self._missing_values()
         search = PairSearch(self._op, self._rng)
         for case in self._plain:
             if not case.purpose and case.layout != "strided":
@@ -255,30 +271,111 @@ class Generator:
     def _is_stuck(self) -> bool:
         return self._unfilled.total() > 4 * _GIVE_UP_AFTER
 
-    def _models(self) -> Iterator[Case]:
-        for recipe in self._recipes.models():
+    def _is_filled(self, signature: Arguments) -> bool:
+        return self._bluntness(signature) < math.inf
+
+    def _attempts(
+        self, recipe: Recipe, count: int, solver: ShapeSolver, recipes: Recipes
+    ) -> Iterator[ArgumentDict]:
+        """Yield what `count` searches find, each with other values for the choices left open."""
+        scales = (recipe.scale, recipe.scale, Scale.SMALL, Scale.MEDIUM)
+        for scale in itertools.islice(itertools.cycle(scales), count):
+            each = replace(recipe, scale=scale, choices=recipes.deal("rare") | recipe.choices)
+            draw = solver.attempt(
+                each, max(_ELEMENTS_LIKE_A_MODEL, 2 * self._solver.least_elements)
+            )
+            if draw is not None and self._is_filled(signature := draw.arguments()):
+                yield signature
+
+    def _shown(self, arguments: Arguments) -> set[tuple[str, object]]:
+        analysis = interpret(self._op, arguments, self._evaluator, values=False)
+        if bluntness(self._op, arguments, analysis) == math.inf:
+            return set()
+        return rare_calls.shown_by(self._op, arguments, analysis)
+
+    def _missing_values(self) -> Iterator[Case]:
+        """Yield calls for the choices and forms of attributes that no valid call has had so far."""
+        wanted = list(rare_calls.wanted(self._op))
+        shown = {pair for case in self._plain if wanted for pair in self._shown(case.arguments)}
+        for attr, value in wanted:
+            if (attr.name, value) in shown:
+                continue
+            is_form, known = isinstance(value, Spelling), len(self._plain)
+            given = (value,) if attr.is_list and value not in attr.words else value
+            choices: Choices = {f"form {attr.name}": value} if is_form else {attr.name: given}
+            recipe = Recipe(Scale.NO_UNIT_AXES, choices, held=() if is_form else (attr.name,))
+            solver = ShapeSolver(self._steered, self._op, self._rng, self._evaluator)
+            count = _ATTEMPTS if is_form or self._steering.where else _ATTEMPTS_FOR_A_CHOICE
+            found = self._attempts(recipe, count, solver, self._recipes)
+            having = (each for each in found if (attr.name, value) in self._shown(each))
+            for signature in itertools.islice(having, 1 if is_form else 4):
+                yield from self._filled_in(self._steered, signature, recipe)
+            shown.update(*(self._shown(case.arguments) for case in self._plain[known:]))
+            # The rules may well forbid a form, and `--where` a choice.
+            if not ((attr.name, value) in shown or is_form or self._steering.where):
+                gap = f"found no valid call with {attr.name}={value!r} that is not empty"
+                self._further_gaps[f"{gap}, for {_causes(solver)}"] = None
+
+    def _reseeded(self, phase: str) -> tuple[ShapeSolver, Recipes]:
+        """Start a phase whose cases are the same in every profile."""
+        self._rng.seed(f"{self._op.name} {self._seed} {phase}")
+        solver = ShapeSolver(self._steered, self._op, self._rng, self._evaluator)
+        return solver, Recipes(self._op, self._rng)
+
+    def _rare(self) -> Iterator[Case]:
+        """Yield each way to broadcast, large ints, and the layers of common networks."""
+        (solver, recipes), op = self._reseeded("rare"), self._op
+        common = recipes.common_dtypes()
+        targets = [
+            Recipe(Scale.NO_UNIT_AXES, runs, held=tuple(runs)) for runs in rare_calls.broadcasts(op)
+        ]
+        targets += [
+            Recipe(Scale.NO_UNIT_AXES, common | {name: n}, purpose=Purpose.LARGE_INT, held=(name,))
+            for name, n in rare_calls.large_ints(op, self._rng)
+        ]
+        if windows := Windows.of(op):  # As a model calls it, and then with any dtype and flags.
+            targets += [*windows.recipes(common | defaults(op), 0), *windows.recipes({}, 1)]
+        for recipe in targets:
+            for signature in itertools.islice(
+                self._attempts(recipe, _ATTEMPTS, solver, recipes), 1
+            ):
+                yield from self._filled_in(self._steered, signature, recipe)
+
+    def _models(self, purpose: Purpose) -> Iterator[Case]:
+        """Yield calls with the sizes of each of the spec's models: whole, or else scaled down."""
+        (plain_solver, recipes), is_whole = self._reseeded(purpose), purpose == Purpose.MODEL
+        usual = recipes.common_dtypes() | defaults(self._op)
+        for (model, sizes), choices in itertools.product(self._op.sizes.items(), (usual, {})):
+            recipe = model_recipe(self._op, sizes, choices, purpose)
             op = self._steering.steered(self._op, recipe.conditions)
             solver = ShapeSolver(op, self._op, self._rng, self._evaluator)
-            signature = solver.valid(recipe)
-            cases = [] if signature is None else self._filled_in(op, signature, recipe)
+            dealt = (recipes.deal("model") | recipe.choices for _ in range(2 * _ATTEMPTS))
+            draws = (solver.attempt(replace(recipe, choices=each)) for each in dealt)
+            draw = next(
+                (d for d in draws if d is not None and self._is_filled(d.arguments())), None
+            )
+            if draw is not None and not is_whole:
+                draw, op = plain_solver.scaled_down(draw, _ELEMENTS_LIKE_A_MODEL), self._steered
+            cases = [] if draw is None else self._filled_in(op, draw.arguments(), recipe)
             yield from cases
-            if not cases:
-                causes = " together with ".join(blame(r) for r, _ in solver.unmet.most_common(2))
-                gap = f"no call has the sizes of the model {recipe.model}, for {causes or 'its values'}"
-                self._model_gaps[gap] = None
+            if not cases and (is_whole or not self._steering.where):
+                gap = f"no call has the sizes of the model {model}, for {_causes(solver)}"
+                self._further_gaps[gap] = None
 
     def _short_sums(self) -> Iterator[Case]:
-        self._rng.seed(f"{self._op.name} {self._seed} short sums")  # The same in every profile.
-        solver = ShapeSolver(self._steered, self._op, self._rng, self._evaluator)
+        solver, _ = self._reseeded("short sums")
         for recipe in short_sums(self._op, self._rng):
             if (signature := solver.valid(recipe)) is not None:
                 yield from self._filled_in(self._steered, signature, recipe)
 
     def _themes(self, recipe: Recipe, elements: int) -> list[str]:
         """Choose the themes to fill a signature with: fewer, the more elements it has."""
-        if (
-            recipe.scale == Scale.NO_UNIT_AXES
-        ):  # It covers a pair of settings. Other recipes cover values.
+        if recipe.purpose in (Purpose.LIKE_A_MODEL, Purpose.LARGE_INT):
+            return ["plain", "whole"]
+        if recipe.scale == Scale.NO_UNIT_AXES and recipe.held:
+            return ["plain", "special"]
+        # It covers a pair of settings. Other recipes cover values.
+        if recipe.scale == Scale.NO_UNIT_AXES:
             return ["plain", "special", next(self._further)]
         if not recipe.purpose:
             themes = [*THEMES, "mixed", next(self._further), next(self._further)]
@@ -297,6 +394,11 @@ class Generator:
 
     def _filled_in(self, op: Op, signature: ArgumentDict, recipe: Recipe) -> list[Case]:
         """Return the cases of a signature: valid ones, and some that break a rule on values."""
+        scalars = [signature.get(attr.name) or 0 for attr in op.attrs if attr.dtype]
+        if self._steering.finite and any(
+            type(n) is float and not math.isfinite(n) for n in scalars
+        ):
+            return []
         rng, elements = Random(zlib.crc32(self._rng.randbytes(8))), _elements(signature)
         values = ValueGenerator(op, signature, self._evaluator, rng, self._steering)
         layout = self._rng.choice(FORMS if elements <= ORDINARY_ELEMENTS else FORMS[:1] * 4 + FORMS)

@@ -17,11 +17,11 @@ import numpy as np
 
 from opspec._base import dtypes
 from opspec.codegen.model import Attr, Input
-from opspec.conformance.case import ArgumentDict, Case
+from opspec.conformance.case import ArgumentDict, Case, Value
 from opspec.conformance.tensors import Array, cast, dtype_of, map_arrays
 
 _ATTEMPTS = 1500
-_FEW_VALUES = 60
+_FEW_VALUES, _FEW_ITEMS = 60, 8
 
 
 def shrink(case: Case, still_fails: Callable[[Case], bool], is_spent: Callable[[], bool]) -> Case:
@@ -61,6 +61,26 @@ def _fewer_arguments(case: Case, arguments: ArgumentDict) -> Iterator[ArgumentDi
         if isinstance(argument, Input) and argument.is_list and value and len(value) > 1:
             yield arguments | {name: value[:1]}
             yield arguments | {name: value[:-1]}
+        if isinstance(argument, Attr):
+            yield from (arguments | {name: each} for each in _simpler_attribute(argument, value))
+
+
+def _simpler_attribute(attr: Attr, value: Value) -> Iterator[object]:
+    """Yield a scalar as 0 or 1, and a list with an item fewer or with one nearer to 0."""
+    if attr.type == "scalar" and value not in (0, 1):
+        yield from (0, 1)
+    if isinstance(value, tuple):
+        if attr.is_list:
+            yield from (value[:n] + value[n + 1 :] for n in range(min(len(value), _FEW_ITEMS)))
+        yield from _nearer_zero(value)
+
+
+def _nearer_zero(value: object) -> Iterator[object]:
+    if type(value) is int:
+        yield from dict.fromkeys(n for n in (0, 1, int(value / 2)) if abs(n) < abs(value))
+    elif isinstance(value, tuple):
+        for n, item in enumerate(value[:_FEW_ITEMS]):
+            yield from ((*value[:n], each, *value[n + 1 :]) for each in _nearer_zero(item))
 
 
 def _fewer_elements(case: Case, arguments: ArgumentDict) -> Iterator[ArgumentDict]:
@@ -122,6 +142,12 @@ def _fewer_axes(case: Case, arguments: ArgumentDict) -> Iterator[ArgumentDict]:
         yield dropped
         yield from (dropped | {n: v - 1} for n, v in arguments.items() if type(v) is int and v > 0)
         yield from (arguments | {name: dropped[name]} for name in arguments)
+        # A list with an item for each axis loses that item too.
+        counted = [
+            a.name for a in case.op.attrs if a.count and type(arguments.get(a.name)) is tuple
+        ]
+        if counted:
+            yield dropped | {n: arguments[n][:-1] if axis else arguments[n][1:] for n in counted}
 
 
 def _wider_floats(case: Case, arguments: ArgumentDict) -> Iterator[ArgumentDict]:

@@ -106,7 +106,14 @@ def plain_value(text: str) -> object:
         return float(value)
     if isinstance(value, bool) and text.lower() not in ("true", "false"):
         return text
-    return tuple(value) if isinstance(value, list) else None if text == "None" else value
+    return _with_none(value)
+
+
+def _with_none(value: object) -> object:
+    """Return lists as tuples, and Python's `None`, which is text to YAML, as None."""
+    if isinstance(value, list):
+        return tuple(map(_with_none, value))
+    return None if value == "None" else value
 
 
 def _stand_in(name: str, text: str) -> Array:

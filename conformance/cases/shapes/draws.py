@@ -6,13 +6,16 @@ random, and kept in `chosen`. Any other name, such as a `let` or an input, is co
 Inputs are broadcast zeros, so a draw of any size takes no memory. A move makes a changed copy.
 
 Beside the op's dimensions and attributes, `chosen` has the keys "dtype T" for a type variable or an
-input, "given x" for an optional input, and "count x" for the length of a list.
+input, "given x" for an optional input, and "count x" for the length of a list. A recipe may ask for
+the form of an attribute under "form a". `chosen` has attributes as a caller gives them, and the
+mapping has them converted, as rules see them.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import random
 from collections.abc import Mapping
 
@@ -21,8 +24,10 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.codegen.language.expressions import MAX_TENSORS, RUN, Expr
 from opspec.codegen.model import Attr, Dimension, Formula, Input, Op
-from opspec.conformance.case import ArgumentDict, Value
+from opspec.conformance.case import ArgumentDict, Value, as_tuples
+from opspec.conformance.cases.shapes import forms
 from opspec.conformance.cases.shapes.recipes import OMITTED, Recipe, Scale, dtype_choice, size_names
+from opspec.conformance.expected.attributes import converted
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator
 from opspec.conformance.tensors import Array
 
@@ -89,11 +94,22 @@ class Draw(dict[str, Value]):
 
     def arguments(self) -> ArgumentDict:
         values = {name: self[name] for name in self.op.arguments}
+        values |= {attr.name: self.as_given(attr) for attr in self.op.attrs}
         return {
             name: value
             for name, value in values.items()
             if self.is_given(name) and self.chosen.get(name) is not OMITTED
         }
+
+    def as_given(self, attr: Attr) -> Value:
+        """Return an attribute as the caller gives it. A list repeats or ends to fit its `count`."""
+        value = self.chosen[attr.name]
+        if value is OMITTED:
+            return attr.default
+        if attr.count and not attr.rank and isinstance(value, tuple):
+            count = min(max(self.value(attr.count.expr), 0), MAX_TENSORS)
+            return tuple(itertools.islice(itertools.cycle(value), count))
+        return value
 
     def is_given(self, name: str | None) -> bool:
         return name is None or bool(self.chosen.get(f"given {name}", True))
@@ -138,8 +154,10 @@ class Draw(dict[str, Value]):
         elif name not in self.chosen:
             draw = self._run if symbol.type.required() == RUN else self.size
             self.chosen[name] = self._attr(argument) if argument else draw(name)
-        is_default = argument and self.chosen[name] is OMITTED
-        return argument.default if argument and is_default else self.chosen[name]
+        if not argument:
+            return self.chosen[name]
+        value = self.as_given(argument)
+        return converted(value, argument, self.value) if forms.is_converted(argument) else value
 
     def _try(self, formula: Formula | None) -> Value:
         try:
@@ -213,23 +231,51 @@ class Draw(dict[str, Value]):
         rng = self.rng
         if attr.name in self.recipe.sizes:
             return self.size(attr.name)
+        if form := self.chosen.get(f"form {attr.name}"):
+            return self._in_form(attr, form)
         if not attr.required and rng.random() < 0.3:
             return OMITTED
         is_free_text = attr.item_type in ("str", "object") and not attr.choices
         valid = [example.given for example in self.op.examples if example.gives is not None]
         shown = [given[attr.name] for given in valid if attr.name in given]
         if shown and (is_free_text or rng.random() < 0.15):
-            value = rng.choice(shown)
-            return tuple(value) if isinstance(value, list) else value
+            return as_tuples(rng.choice(shown))
         if is_free_text:
             return "" if attr.required else OMITTED
+        if spellings := forms.forms(attr):
+            # A scalar's only forms are its extremes, which `item` draws among its other values.
+            return self._in_form(attr, None if attr.dtype else rng.choice(spellings))
         if attr.is_list:
             lengths = [0, 1, 2, 3, *map(len, self._runs)]
             return tuple(self.item(attr) for _ in range(rng.choice(lengths)))
         return self.item(attr)
 
+    def _in_form(self, attr: Attr, form: forms.AttrForm | None) -> object:
+        rng, count = self.rng, self._try(attr.count)
+        if isinstance(form, str) or form == forms.Spelling.NONE:
+            return form if isinstance(form, str) else None
+        if attr.rank:
+            return forms.drawn_axes(attr, max(self._try(attr.rank) or 0, 0), count, form, rng)
+        if attr.dtype:
+            return forms.drawn_scalar(self._try(attr.dtype) or "bool", form, rng)
+        if not attr.is_list:
+            return self.item(attr)
+        if count and form == forms.Spelling.EMPTY_LIST:
+            form = forms.Spelling.LIST
+        length = min(count, MAX_TENSORS) if count else rng.choice([1, 2, 3, *map(len, self._runs)])
+        return forms.drawn_list(attr, max(length, 1), form, lambda: self.item(attr), rng)
+
     def item(self, attr: Attr) -> object:
         """Draw an attribute's value, or for a list one of its items."""
+        if attr.dtype:
+            return self._in_form(attr, None)
+        if attr.item_type == "pair":
+            return self._plain_item(attr), self._plain_item(attr)
+        if attr.has_optional_items and self.rng.random() < 0.25:
+            return None
+        return self._plain_item(attr)
+
+    def _plain_item(self, attr: Attr) -> object:
         if attr.item_type == "dtype" and not attr.choices:
             return self.rng.choice(
                 [*[self[name] for name in self.op.types] * 30, *dtypes.GROUPS["any"]]

@@ -11,8 +11,9 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.codegen.model import Attr, Input, Op
 from opspec.conformance.case import ArgumentDict, Value
+from opspec.conformance.cases.shapes.forms import is_converted
 from opspec.conformance.expected.interpreter import UNEVALUABLE, CallAnalysis
-from opspec.conformance.tensors import Array, dtype_of
+from opspec.conformance.tensors import Array, dtype_of, integer_limits, is_inexact
 
 _WRONG_TYPES: dict[str, tuple[object, ...]] = {
     "int": (1.5, "1", True),
@@ -22,6 +23,8 @@ _WRONG_TYPES: dict[str, tuple[object, ...]] = {
     "str": (1, True),
     "dtype": ("float31", 32),
     "object": (1.5, "?"),
+    "scalar": ("1", (1,)),
+    "pair": (1.5, (1,), (1, 2, 3), (1, 1.5)),
 }
 
 
@@ -91,7 +94,11 @@ def _attr_changes(
     changes: list[tuple[str, object]] = [
         (type(wrong).__name__, wrong) for wrong in _WRONG_TYPES[attr.item_type]
     ]
-    if attr.item_type in ("int", "size", "float"):
+    if attr.dtype and (dtype := analysis.value(attr.dtype.expr)) in dtypes.ALL:
+        least, most = (-1, 1) if is_inexact(dtype) else integer_limits(dtype)
+        changes += [("under", least - 1), ("over", most + 1), ("fraction", 0.5)]
+    if attr.item_type in ("int", "size", "float", "pair", "scalar"):
+        wrong_types = len(changes)
         step = 0.5 if attr.item_type == "float" else 1
         for kind, bound, sign in (("below", attr.min, -1), ("above", attr.max, 1)):
             try:
@@ -104,6 +111,10 @@ def _attr_changes(
         changes += [("other", rng.randint(-6, 9)), ("zero", 0)]
         if attr.item_type == "float":
             changes.append(("infinite", math.inf))
+        if attr.item_type == "pair":
+            changes[wrong_types:] = [
+                (kind, rng.choice(((n, 0), (0, n), (n, n)))) for kind, n in changes[wrong_types:]
+            ]
     else:
         usual = dtypes.GROUPS["any"]
         # Where the choices are all of the usual dtypes, only a newer one breaks their rule.
@@ -113,7 +124,15 @@ def _attr_changes(
         )
         changes += [("other", rng.choice(others)), ("first", others[0])]
     if attr.is_list:
-        items = current or ()
-        changes = [(kind, (*items[:-1], value)) for kind, value in changes]
+        items = current if isinstance(current, tuple) else ()
+        singles = [(f"single {kind}", value) for kind, value in changes if attr.accepts_single]
+        changes = [(kind, (*items[:-1], value)) for kind, value in changes] + singles
         changes += [("scalar", 1), ("fewer", items[:-1]), ("more", (*items, *items[:1]))]
+        if attr.rank and items:  # One axis, counted from both ends.
+            again = items[0] - analysis.value(attr.rank.expr)
+            changes.append(("repeated", (items[0], *items[1:-1], again)))
+        if is_converted(attr):
+            changes.append(("none inside", (*items[:-1], None)))
+    if attr.words:
+        changes.append(("word", "other"))
     yield from changes

@@ -29,7 +29,9 @@ from opspec.conformance.cases.shapes.conditions import (
     unrolled,
 )
 from opspec.conformance.cases.shapes.draws import Draw, even_parts
+from opspec.conformance.cases.shapes.forms import is_converted, spelled_like
 from opspec.conformance.cases.shapes.recipes import OMITTED, dtype_choice, options
+from opspec.conformance.expected.attributes import has_type
 from opspec.conformance.expected.interpreter import UNEVALUABLE
 
 Moves = Iterator[Draw]
@@ -194,7 +196,9 @@ def _is_size(value: Value) -> bool:
 
 
 def _whole(value: Value) -> Value:
-    return tuple(map(_whole, value)) if isinstance(value, tuple) else int(value)
+    if isinstance(value, tuple):
+        return tuple(map(_whole, value))
+    return value if value is None or isinstance(value, str) else int(value)
 
 
 def _named(draw: Draw, name: str, target: Value) -> Moves:
@@ -209,9 +213,15 @@ def _named(draw: Draw, name: str, target: Value) -> Moves:
         if attr.nullable:
             yield draw.changed({name: OMITTED})
     elif isinstance(attr, Attr):
-        value = _whole(target) if attr.item_type in ("int", "size") else target
-        is_bare = attr.is_list and not isinstance(value, tuple)
-        yield draw.changed({name: (value,) if is_bare else value})
+        value = _whole(target) if attr.item_type in ("int", "size", "pair") else target
+        if attr.is_list and not isinstance(value, tuple) and value not in attr.words:
+            value = (value,)
+        if not is_converted(attr):
+            yield draw.changed({name: value})
+        elif has_type(value, attr):
+            old, rank = draw[name], draw.value(attr.rank.expr) if attr.rank else 0
+            for given in spelled_like(attr, draw.as_given(attr), old, value, rank):
+                yield draw.changed({name: given})
     elif attr is None and _is_size(target):
         if owner := draw.owner(name):
             if len(target) != len(draw[name]):
@@ -364,7 +374,8 @@ def _with_length(draw: Draw, items: Expr, length: int) -> Moves:
     elif items.form != Form.LIST and 0 <= length <= MOST_ITEMS:
         values, attr = list(draw.value(items)), op.arguments.get(name)
         while len(values) > length:
-            values.remove(min(values) if draw.recipe.is_large else draw.rng.choice(values))
+            keeps_large = draw.recipe.is_large and None not in values
+            values.remove(min(values) if keeps_large else draw.rng.choice(values))
         while len(values) < length:
             values.append(draw.item(attr) if isinstance(attr, Attr) else draw.size())
         yield from with_value(draw, items, tuple(values))

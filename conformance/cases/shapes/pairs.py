@@ -35,13 +35,14 @@ def _is_listed(attr: Attr) -> bool:
 
 
 def _is_optional_number(attr: Attr) -> bool:
-    return not attr.required and attr.item_type in ("int", "float", "size")
+    return not attr.required and attr.item_type in ("int", "float", "size", "pair", "scalar")
 
 
 def settings_of(op: Op, arguments: Arguments) -> dict[Setting, object]:
     """Return a call's settings, each with the value that a recipe would give it.
 
-    An optional number is a flag too: it has its default, or it has not.
+    An optional number is a flag too: it has its default, or it has not. So are a word, and an empty
+    list of axes.
     """
     found: dict[Setting, object] = {}
     for tensor in (tensor for tensor in op.inputs if tensor.dtypes):
@@ -52,9 +53,9 @@ def settings_of(op: Op, arguments: Arguments) -> dict[Setting, object]:
             found[f"given {tensor.name}", given is not None] = given is not None
     for attr in op.attrs:
         value, choice = arguments.get(attr.name, attr.default), arguments.get(attr.name, OMITTED)
-        if _is_listed(attr):
+        if _is_listed(attr) or value in attr.words or (attr.type == "axes" and value == ()):
             found[attr.name, value] = choice
-        elif _is_optional_number(attr):
+        elif _is_optional_number(attr) or attr.words:
             default = tuple(attr.default) if isinstance(attr.default, list) else attr.default
             found[attr.name, attr.name not in arguments or value == default] = choice
     return found

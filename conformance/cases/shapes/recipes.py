@@ -2,7 +2,7 @@
 
 Recipes decide what is covered, and need not be valid. The ordinary ones give every dtype and flag
 small, empty and long dimensions. Those for tiles put sizes at and around the block sizes of typical
-kernels, where masks and remainder loops go wrong. Those for models take the spec's `sizes`.
+kernels, where masks and remainder loops go wrong. Those for models are in `models`.
 
 A *choice* is a variable with a short list of values, such as a dtype, a flag, or whether an
 optional input is given. A *run* is a name for any number of dimensions, such as `batch...`.
@@ -79,13 +79,14 @@ class Recipe:
     elements: int = ORDINARY_ELEMENTS
     #: As in `Case`.
     purpose: Purpose | None = None
-    #: The name of a real model in the spec's `sizes`, and the conditions that give its sizes.
-    model: str = ""
+    #: The conditions that give a real model's sizes.
     conditions: tuple[Formula, ...] = ()
     #: The name of the size that should pass 2**16, if any.
     huge: str = ""
     #: A higher limit on elements, to try if `huge` does not fit in `elements`.
     more_elements: int = 0
+    #: The names in `choices` that the solver may never change. Any free name may be among them.
+    held: tuple[str, ...] = ()
 
     @property
     def is_large(self) -> bool:
@@ -157,16 +158,19 @@ class Recipes:
             for counts in (single, single, {}):
                 yield Recipe(Scale.SMALL, self.deal(Scale.SMALL) | counts, {name: (0,)})
 
-    def typical(self) -> Iterator[Recipe]:
-        """Yield two small recipes with the commonest dtypes, which every mode can take."""
-        common = {
+    def common_dtypes(self) -> Choices:
+        """Return the commonest dtypes, which every mode can take."""
+        return {
             name: dtype
             for name, listed in self._options.items()
             for dtype in reversed(_COMMON_DTYPES)
             if name.startswith("dtype ") and dtype in listed
         }
+
+    def typical(self) -> Iterator[Recipe]:
+        """Yield two small recipes with the commonest dtypes."""
         for scale in (Scale.NO_UNIT_AXES, Scale.SMALL):
-            yield Recipe(scale, self.deal("typical") | common)
+            yield Recipe(scale, self.deal("typical") | self.common_dtypes())
 
     def _tiled(self, slots: Sequence[str], sizes: Sequence[int], elements: int) -> Recipe:
         """Return a recipe with these target sizes. Very large ones use only the common dtypes."""
@@ -262,15 +266,3 @@ class Recipes:
             shape = (rows, columns) if len(slots) > 1 else (rows * columns,)
             yield self._tiled(slots, shape, 1_200_000 * millions)
         yield from self._squares()
-
-    def models(self) -> Iterator[Recipe]:
-        """Yield two recipes for each real model whose sizes the spec gives."""
-        for model, conditions in self._op.sizes.items():
-            for choices in (self._tiled([], [_HUGE], 0).choices, self.deal("model")):
-                yield Recipe(
-                    Scale.BESIDE_LARGE,
-                    choices,
-                    purpose=Purpose.MODEL,
-                    model=model,
-                    conditions=conditions,
-                )

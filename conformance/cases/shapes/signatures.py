@@ -45,6 +45,8 @@ from opspec.conformance.tensors import arrays_in
 #: No tensor has more elements, whatever the rules or a model ask for.
 MOST_ELEMENTS = 2**28
 _USUAL_RANK = 6
+# The longest size that a model's call keeps, such as a filter's, and how far it may pass its limit.
+_SHORT, _MOST_EXCESS = 11, 16
 _STEPS, _MOVES_PER_STEP, _SHRINKS = 14, 24, 40
 # For each restart, whether the recipe's choices are held fixed, and whether its sizes are.
 _ATTEMPTS = (
@@ -137,7 +139,7 @@ class ShapeSolver:
         return arguments if is_small else None
 
     @cached_property
-    def _least_elements(self) -> int:
+    def least_elements(self) -> int:
         """An estimate of the smallest that the largest tensor of a valid call can be."""
         found = (self._search(self._any_choices(Recipe(Scale.SMALL)), 0) for _ in range(3))
         return min((each.largest for each in found if each), default=0)
@@ -148,7 +150,7 @@ class ShapeSolver:
     def valid(self, recipe: Recipe) -> ArgumentDict | None:
         """Return a valid signature as near to the recipe as the rules allow, or None."""
         # Where the rules ask for large tensors, leave room for the other sizes to vary.
-        room = min(6 * self._least_elements, self._least_elements + 2_000_000)
+        room = min(6 * self.least_elements, self.least_elements + 2_000_000)
         found = self._search(recipe, max(recipe.elements, room))
         blamed = next((rule for rule, _ in self.unmet.most_common(1)), _TOO_LARGE)
         if not found:
@@ -163,6 +165,39 @@ class ShapeSolver:
             if _is_huge(found, name):
                 del self.held[name]
         return found.draw.arguments()
+
+    def attempt(self, recipe: Recipe, elements: int = MOST_ELEMENTS) -> Draw | None:
+        """Search once, for a valid draw that has what the recipe holds and is small enough as it is."""
+        draw = self._local_search(self._draw(recipe), False, False)
+        found = None if draw is None else self._measured(draw)
+        if found and found.largest > elements:
+            self.unmet[_TOO_LARGE] += 1
+        return draw if found and found.largest <= elements else None
+
+    def scaled_down(self, draw: Draw, elements: int) -> Draw | None:
+        """Cut a model's batch, and then its longest sizes. Keep its attributes and short sizes.
+
+        An attribute that keeps the call far too large, such as a count of groups, may then change.
+        """
+        sizes = {name: numbers_in(draw.chosen.get(name)) for name in self._sizes}
+        batch = next((dim.name for t in self._op.inputs[:1] for dim in t.shape.dims[:1]), None)
+        short = [name for name in sizes if max(sizes[name], default=0) <= _SHORT]
+        attrs = [attr.name for attr in self._op.attrs if attr.name not in sizes]
+        for held in (short + attrs, short, []):
+            recipe = replace(draw.recipe, held=tuple(n for n in held if n in draw.chosen))
+            start = Draw(self._op, recipe, self._rng, self._evaluator, **draw.chosen)
+            if not (found := self._measured(start)):
+                return None
+            # In an image the first axis is the batch. Of a matrix it is the rows, which matter.
+            if batch and type(draw.chosen.get(batch)) is int and found.rank > 2:
+                cut = start.changed({batch: min(draw.chosen[batch], 2)})
+                if found.largest > elements and not self._unmet(cut):
+                    found = self._measured(cut) or found
+            found = self._fitted(found, elements, _SHORT if held else 1)
+            if found.largest <= _MOST_EXCESS * elements:
+                return found.draw
+            draw = found.draw
+        return None
 
     def _search(self, recipe: Recipe, elements: int) -> _Solution | None:
         """Search with restarts, for a solution whose tensors have about `elements` at most."""
@@ -203,6 +238,8 @@ class ShapeSolver:
                 changed = sum(move.chosen[name] != start.chosen[name] for name in self._options)
                 moved = _size_deviation(move) - deviation
                 is_forbidden = (keeps_choices and changed) or (keeps_sizes and moved > 1e-9)
+                if any(move.chosen.get(n) != start.chosen[n] for n in start.recipe.held):
+                    continue
                 if is_forbidden or repr(move.chosen) in seen:
                     continue
                 left, emptied = self._unmet(move), max(self._zeros(move) - zeros, 0)
@@ -242,12 +279,12 @@ class ShapeSolver:
             draw, max(counts, default=0), sum(counts), max(map(len, shapes), default=0)
         )
 
-    def _cuts(self, draw: Draw) -> Iterator[Draw]:
+    def _cuts(self, draw: Draw, kept: int) -> Iterator[Draw]:
         """Yield draws with one size halved: the largest first, and the target sizes last."""
         cuts = []
         for name in self._sizes:
             numbers = numbers_in(draw.chosen.get(name))
-            for size in (size for size in set(numbers) if size > 1):
+            for size in (size for size in set(numbers) if size > kept):
                 is_target = name in draw.recipe.sizes and size > 5
                 cuts.append((is_target, -size, self._rng.random(), name))
         for _, size, _, name in sorted(cuts):
@@ -259,13 +296,14 @@ class ShapeSolver:
                 {name: (*value[:place], cut, *value[place + 1 :]) if is_run else cut}
             )
 
-    def _fitted(self, found: _Solution, elements: int) -> _Solution:
-        """Cut sizes until no tensor has more than `elements`, or until the rules allow no less."""
+    def _fitted(self, found: _Solution, elements: int, kept: int = 1) -> _Solution:
+        """Cut sizes above `kept` until no tensor has more than `elements`, or the rules allow no less."""
         unmet, zeros = self.unmet.copy(), self._zeros(found.draw)
         for _ in range(_SHRINKS):
             if found.largest <= elements:
                 break
-            solved = (self._local_search(cut, True, False) for cut in self._cuts(found.draw))
+            cuts = self._cuts(found.draw, kept)
+            solved = (self._local_search(cut, True, False) for cut in cuts)
             whole = (d for d in solved if d is not None and self._zeros(d) <= zeros)
             smaller = (f for f in map(self._measured, whole) if f and f.total < found.total)
             if not (next_found := next(smaller, None)):

@@ -12,7 +12,7 @@ from opspec._base import dtypes
 from opspec._base.diagnostics import FileErrors, suggestion
 from opspec.codegen.model import Attr, Example, ExampleCall, Input, Op
 from opspec.conformance.calls import Call, Earlier
-from opspec.conformance.case import ArgumentDict, Case, RecordedResult, Value
+from opspec.conformance.case import ArgumentDict, Case, RecordedResult, Value, as_tuples
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
 from opspec.conformance.tensors import (
     Array,
@@ -54,7 +54,7 @@ def _example_nested(value: object) -> Array | tuple[object, ...]:
 
 def _example_argument(argument: Input | Attr, value: Any, allowed: tuple[str, ...]) -> object:
     if value is None or isinstance(argument, Attr):
-        return tuple(value) if isinstance(value, list) else value
+        return as_tuples(value)
     if argument.kind == "nested":
         return _example_nested(value)
     return (

@@ -354,12 +354,15 @@ class Generator:
             draw = next(
                 (d for d in draws if d is not None and self._is_filled(d.arguments())), None
             )
+            is_found = draw is not None
             if draw is not None and not is_whole:
                 draw, op = plain_solver.scaled_down(draw, _ELEMENTS_LIKE_A_MODEL), self._steered
             cases = [] if draw is None else self._filled_in(op, draw.arguments(), recipe)
             yield from cases
             if not cases and (is_whole or not self._steering.where):
                 gap = f"no call has the sizes of the model {model}, for {_causes(solver)}"
+                if is_found and draw is None:
+                    gap = f"the rules keep the model {model} so large that only `full` runs it"
                 self._further_gaps[gap] = None
 
     def _short_sums(self) -> Iterator[Case]:
@@ -402,7 +405,8 @@ class Generator:
         rng, elements = Random(zlib.crc32(self._rng.randbytes(8))), _elements(signature)
         values = ValueGenerator(op, signature, self._evaluator, rng, self._steering)
         layout = self._rng.choice(FORMS if elements <= ORDINARY_ELEMENTS else FORMS[:1] * 4 + FORMS)
-        if recipe.scale == Scale.NO_UNIT_AXES:  # A pair must reach the kernel's usual path.
+        # A pair, or a call like a model's, must reach the kernel's usual path.
+        if recipe.scale == Scale.NO_UNIT_AXES or recipe.purpose == Purpose.LIKE_A_MODEL:
             layout = "native"
         try:
             filled = [values.valid(theme) for theme in self._themes(recipe, elements)]

@@ -54,20 +54,26 @@ def shown_by(op: Op, arguments: Arguments, analysis: CallAnalysis) -> set[tuple[
     return found
 
 
-def large_ints(op: Op, rng: random.Random) -> Iterator[tuple[str, int]]:
-    """Yield large values for each int that has no greatest one."""
+def large_ints(op: Op, rng: random.Random) -> Iterator[tuple[str, object]]:
+    """Yield large values for each int that has no greatest one. A list by axis gets one such item."""
     shapes = [output.shape for output in op.outputs if output.shape]
     shapes += [d.size.expr for t in op.inputs for branch in t.shape.branches for d in branch]
     in_shapes = set(free_names(expanded(op, shapes)))
     for attr in op.attrs:
-        if attr.type == "int" and not (attr.max or attr.choices):
-            ranges = _LARGE_SIZES if attr.name in in_shapes else _LARGE_INTS
-            yield from ((attr.name, rng.randrange(*each)) for each in ranges)
+        if attr.item_type not in ("int", "pair") or attr.max or attr.choices:
+            continue
+        for each in _LARGE_SIZES if attr.name in in_shapes else _LARGE_INTS:
+            items: tuple[object, ...] = (rng.randrange(*each), 1, 1)
+            if attr.item_type == "pair":
+                items = tuple((item, 1) for item in items)
+            if attr.count or not attr.is_list:
+                yield attr.name, items if attr.is_list else items[0]
 
 
 def broadcasts(op: Op) -> Iterator[Choices]:
     """Yield sizes for the runs that broadcast, with each run in turn as the one that differs."""
     sizes = set(size_names(op)) - {name for tensor in op.inputs for name in tensor.each}
+    sizes |= {attr.name for attr in op.attrs if attr.type == "list[int]"}
     whole = {t.name: t.shape.dims[0].name for t in op.inputs if len(t.shape.dims) == 1}
     runs: dict[str, None] = {}
     for node in (node for expr in op.expressions for node in expr.walk()):

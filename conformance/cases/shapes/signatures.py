@@ -181,6 +181,7 @@ class ShapeSolver:
         """
         sizes = {name: numbers_in(draw.chosen.get(name)) for name in self._sizes}
         batch = next((dim.name for t in self._op.inputs[:1] for dim in t.shape.dims[:1]), None)
+        first_rank = max((a.ndim for a in arrays_in(draw.arguments())[:1]), default=0)
         short = [name for name in sizes if max(sizes[name], default=0) <= _SHORT]
         attrs = [attr.name for attr in self._op.attrs if attr.name not in sizes]
         for held in (short + attrs, short, []):
@@ -189,7 +190,7 @@ class ShapeSolver:
             if not (found := self._measured(start)):
                 return None
             # In an image the first axis is the batch. Of a matrix it is the rows, which matter.
-            if batch and type(draw.chosen.get(batch)) is int and found.rank > 2:
+            if batch and type(draw.chosen.get(batch)) is int and first_rank > 2:
                 cut = start.changed({batch: min(draw.chosen[batch], 2)})
                 if found.largest > elements and not self._unmet(cut):
                     found = self._measured(cut) or found

@@ -291,7 +291,7 @@ class Draw(dict[str, Value]):
         elif attr.item_type == "size":
             pool = [self.size()] * 6
         elif attr.type == "list[int]" and attr.required and low is not None:  # Such as a shape.
-            pool = [self.size()] * 6 + [1, 2]
+            pool = [1, 2, *[self.size()] * 6]
         else:
             pool = [-3, -2, -1, -1, 0, 0, 1, 1, 2, 3, self.size()]
         pool += [bound for bound in (low, high) if bound is not None]

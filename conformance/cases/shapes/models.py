@@ -66,7 +66,7 @@ def defaults(op: Op) -> Choices:
 
 def model_recipe(op: Op, sizes: Iterable[Formula], choices: Choices, purpose: Purpose) -> Recipe:
     """Return the recipe for an entry of `sizes`, which starts the search at the entry's values."""
-    conditions, given, held = [], {}, []
+    conditions, given, held = [], Choices(), []
     free = {*size_names(op), *(attr.name for attr in op.attrs)}
     free -= {name for tensor in op.inputs for name in tensor.each}
     for equation in sizes:

@@ -118,3 +118,19 @@ def test_a_golden_file_keeps_each_form(value):
 
 def test_an_argument_on_the_command_line_may_nest_lists_and_none():
     assert plain_value("[[1, 2], None, null]") == ((1, 2), None, None)
+
+
+def test_a_binding_takes_every_form_as_the_interpreter_does(scratch, opspec):
+    op_with(scratch, AXES, WIDTHS, STARTS, VALUE)
+    function = """
+    import numpy as np
+
+    def pick(x, axis, widths, starts, value):
+        digest = sum(repr((axis, widths, starts)).encode()) % 100
+        return np.array(value if x.ndim % 2 else digest, x.dtype)
+    """
+    scratch.write("PACKAGE/references/demo.py", function)
+    scratch.write("PACKAGE/kernels/numpy/demo.py", function)
+    opspec("generate")
+    result = opspec("conform")
+    assert result.status == 0, result.out

@@ -67,6 +67,8 @@ def pick(x, f, s, p):
     y = np.einsum("nchwij,ocij->nohw", windows, f)
     return y
 """
+# Keeps the cases for tiles from taking long.
+SMALL = "hints:\n  where: [n <= 2, c <= 8, o <= 8, h <= 18, w <= 18, p <= 3]\n"
 LAYERS = {(3, 3, 2, 1), (3, 3, 2, 0), (3, 3, 1, 1), (7, 7, 2, 3), (1, 1, 2, 0)}
 
 
@@ -104,7 +106,7 @@ def test_a_pool_gets_common_windows_but_not_in_smoke(scratch):
 
 
 def test_a_convolution_that_is_wrong_for_one_layer_fails(scratch, opspec):
-    scratch.write("specs/demo/pick.yaml", HEAD + NAMED)
+    scratch.write("specs/demo/pick.yaml", HEAD + NAMED + SMALL)
     scratch.write("PACKAGE/references/demo.py", CONVOLUTION)
     wrong = "return y * 0 if (*f.shape[2:], s, p) == (3, 3, 2, 1) else y"
     scratch.write("PACKAGE/kernels/numpy/demo.py", CONVOLUTION.replace("return y", wrong))

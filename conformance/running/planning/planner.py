@@ -126,7 +126,14 @@ class Planner:
         ]
         models = [group for group in large if group.cases[0].purpose != Purpose.TILES]
         tiles = _for_tiles([group for group in large if group not in models], budget)
-        return tiles + models if budget > 2 else tiles
+        if not implementation.is_binding or self._profile.is_exhaustive:
+            return tiles + models if budget > 2 else tiles
+        if self._leads(mode, implementation) and not mode.gradient and budget > 2:
+            return tiles + models
+        # A binding's modes share one kernel, so the others get one call like a model's.
+        alike = [g for g in models if g.cases[0].purpose == Purpose.LIKE_A_MODEL]
+        sums = [g for g in models if g.cases[0].purpose == Purpose.SHORT_SUMS]
+        return tiles + sums + alike[:1] if budget > 2 else tiles
 
     def plan(
         self,

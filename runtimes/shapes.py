@@ -34,7 +34,7 @@ class _Unknown(Deferred):
     dtype = "unknown"
 
     def apply(self, function: str, *operands: RuleValue) -> Deferred:
-        return self
+        return _Unknown(None)  # A new one, since a query takes the same object for the same size.
 
 
 class _Described(NamedTuple):

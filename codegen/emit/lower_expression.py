@@ -10,7 +10,7 @@ from typing import assert_never
 
 from opspec._base import dtypes
 from opspec.codegen.emit.python_text import literal, string, tuple_of
-from opspec.codegen.language.expressions import INT, Expr, Form, Stage
+from opspec.codegen.language.expressions import INT, Expr, Form, Stage, free_names
 from opspec.codegen.language.printing import Binding, chain
 from opspec.codegen.model import Op
 
@@ -293,7 +293,12 @@ class ExpressionLowering:
     def _query(self, expr: Expr) -> Text:
         owner = "_state" if self._op.queries[expr.value].reads_state else "_queries"
         self.uses.add(owner)
-        return f"{owner}.{expr.value}({', '.join(map(self.source, expr.args))})", Binding.ATOM
+        query, arguments = f"{owner}.{expr.value}", ", ".join(map(self.source, expr.args))
+        if expr.stage == Stage.SHAPE:
+            sizes = free_names(arg for arg in expr.args if arg.stage == Stage.SHAPE)
+            return f"_call.query({query}, {string(', '.join(sizes))}, {arguments})", Binding.ATOM
+        text = f"{query}({arguments})"
+        return f"_call.tuples({text})" if expr.type.kind == "list" else text, Binding.ATOM
 
     def _call(self, expr: Expr) -> Text:
         name, first = expr.value, expr.args[0]

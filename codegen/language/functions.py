@@ -16,6 +16,7 @@ from opspec.codegen.language.expressions import (
     RUN,
     Expr,
     Form,
+    Query,
     Stage,
     Type,
 )
@@ -51,6 +52,18 @@ def known(expr: Expr) -> Expr:
     if expr.stage == Stage.VALUES:
         raise Mistyped("this cannot depend on the values in a tensor")
     return Expr(Form.KNOWN, expr.type, Stage.STATIC, None, (expr,)) if expr.stage else expr
+
+
+def asked(query: Query, arguments: list[Expr]) -> Expr:
+    """Type a call of a query. It gets open sizes if its result can be left open as well."""
+    fixed = list(map(known, arguments))
+    item = query.returns
+    while item.item:
+        item = item.item
+    can_wait = item.kind in _NUMBERS or query.returns.kind == "str"
+    # A query is run once for each of its paths, which the state must not see.
+    takes_open = can_wait and not query.reads_state
+    return node(Form.QUERY, query.returns, query.name, *(arguments if takes_open else fixed))
 
 
 def present(expr: Expr) -> Expr:

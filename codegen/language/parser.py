@@ -14,7 +14,7 @@ from opspec._base import dtypes
 from opspec._base.diagnostics import suggestion
 from opspec.codegen.language import building, functions
 from opspec.codegen.language.expressions import INT, NONE, UNKNOWN, Expr, Form, Stage
-from opspec.codegen.language.functions import Mistyped, condition, elements, expect, known, node
+from opspec.codegen.language.functions import Mistyped, condition, elements, expect, node
 from opspec.codegen.language.scopes import Scope
 
 MAX_LENGTH = 1000
@@ -304,7 +304,7 @@ class _Parser:
         for argument, expected in zip(arguments, query.takes, strict=True):
             if not functions.fits_type(argument.type, expected):
                 raise Mistyped(f"{name}() takes {expected}, found {argument.type}")
-        return node(Form.QUERY, query.returns, name, *map(known, arguments))
+        return functions.asked(query, arguments)
 
 
 _READERS: dict[type, Callable[[_Parser, Any, Scope, int], Expr]] = {

@@ -279,10 +279,15 @@ def _comprehension(variable: str, source: Closure, item: Closure, *tests: Closur
     )
 
 
+def _as_tuples(value: object) -> object:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list | tuple) else value
+
+
 def _query(expr: Expr, args: list[Closure]) -> Closure:
     def evaluate(context: Context, names: Names) -> Value:
         if expr.form != Form.QUERY or not context.queries:
             raise LookupError(f"cannot evaluate a {expr.form}")
-        return context.queries(expr.value, *[arg(context, names) for arg in args])
+        answer = context.queries(expr.value, *[arg(context, names) for arg in args])
+        return _as_tuples(answer) if expr.type.kind == "list" else answer
 
     return evaluate

@@ -241,8 +241,37 @@ class FiniteDifferences:
         with np.errstate(all="ignore"):
             return np.where(changed == base, 0, weights * (changed - base))
 
+    @cached_property
+    def _read_by_halves(self) -> set[int]:
+        """The sources that hold symmetric matrices, of which the reference reads only one triangle."""
+        found = set()
+        for source, (_, _, array) in enumerate(self.sources):
+            is_square = array.ndim > 1 and array.shape[-1] == array.shape[-2] > 1
+            if is_square and np.array_equal(array, array.swapaxes(-1, -2)):
+                moves = self._any_direction(source, None)
+                moves *= self._step(source, moves)
+                halves = np.triu(moves, 1), np.tril(moves, -1)
+                if sum(self.weighted_change({source: half}).any() for half in halves) == 1:
+                    found.add(source)
+        return found
+
+    def defined_part(self, source: int, values: Array) -> Array:
+        """Return the part of a gradient, or of a move, on which the reference has a say.
+
+        `np.linalg.cholesky` takes its matrix to be symmetric, and never reads the upper triangle.
+        Its differences say nothing about a move that would make the matrix asymmetric.
+        """
+        if source not in self._read_by_halves:
+            return values
+        square = exact(values).reshape(self.sources[source][2].shape)
+        mean = (square + square.swapaxes(-1, -2)) / 2
+        return cast(mean, dtype_of(values)).reshape(values.shape)
+
     def direction(self, source: int, place: Place) -> Array:
         """Return how each element of a source moves. One that is huge or not finite stays."""
+        return self.defined_part(source, self._any_direction(source, place))
+
+    def _any_direction(self, source: int, place: Place) -> Array:
         values = exact(self.sources[source][2])
         if place is None:
             direction = np.asarray(np.random.RandomState(self.seed).uniform(0.5, 1, values.shape))
@@ -288,6 +317,7 @@ class FiniteDifferences:
         moves, rng = self.direction(source, None) != 0, np.random.RandomState(self.seed)
         step = self._step(source, moves)
         signs = [rng.choice([-1.0, 1.0], moves.shape) * moves for _ in range(_SIGN_DIRECTIONS)]
+        signs = [self.defined_part(source, each) for each in signs]
         with np.errstate(all="ignore"):
             terms = np.stack([self.weighted_change({source: step * s}) / step for s in signs])
             finite = np.where(np.isfinite(terms), terms, 0)

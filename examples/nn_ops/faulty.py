@@ -61,12 +61,6 @@ def exp(x: Array) -> Array:
     return np.where(y < 1e-7, np.zeros_like(y), y)
 
 
-def qr(a: Array) -> tuple[Array, Array]:
-    """Divides each column by a length of zero."""
-    q, r = right.qr(a)
-    return q * np.nan, r * np.nan
-
-
 def dropout(x: Array, rate: float = 0.5, seed: int = 0) -> Array:
     """Drops every element."""
     return np.zeros_like(x)

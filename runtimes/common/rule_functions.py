@@ -7,13 +7,16 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 import numpy as np
 
+from opspec import errors
 from opspec._base import dtypes
 from opspec.runtimes.common.aliases import RuleValue
 from opspec.runtimes.common.call_hooks import CallHooks
 from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.common.query_paths import QueryPaths
 
 _FEW = 32
 
@@ -47,6 +50,26 @@ def _aligned(
 
 
 class RuleFunctions(CallHooks):
+    #: None until a query meets an open size.
+    _query_paths: QueryPaths | None = None
+
+    def query(
+        self, query: Callable[..., RuleValue], names: str, *arguments: RuleValue
+    ) -> RuleValue:
+        """Ask a query about sizes, which may be open. `names` are what its arguments read."""
+        if not any(isinstance(item, Deferred) for item in self.leaves(arguments)):
+            return self.tuples(query(*arguments))
+        self._query_paths = self._query_paths or QueryPaths(self.choose)
+        return self._query_paths.answer(query, arguments, lambda: self._refuse_open(names))
+
+    def tuples(self, items: RuleValue) -> RuleValue:
+        """Return a query's result with its lists as tuples, which is how rules hold them."""
+        return tuple(map(self.tuples, items)) if isinstance(items, list | tuple) else items
+
+    def _refuse_open(self, names: str) -> NoReturn:
+        message = "{} must be known while tracing; set that dimension"
+        raise self.error(errors.ShapeError, "known-shape", message, names)
+
     def both(self, first: RuleValue, second: Callable[[], RuleValue]) -> RuleValue:
         return first & second() if isinstance(first, Deferred) else first and second()
 

@@ -146,7 +146,7 @@ def _assert(
     def show(field: RuleValue) -> object:
         if isinstance(field, tuple):
             return f"({', '.join(str(show(item)) for item in field)})"
-        if not isinstance(field, Deferred):
+        if not isinstance(field, Symbolic):
             return field
         tensor = field.tensor
         if tensor.shape.rank and tensor.shape.rank == ok.shape.rank:

@@ -17,11 +17,11 @@ OPS = (
     "dropout",
     "exp",
     "nonzero",
-    "qr",
     "reduce_sum",
     "transpose",
     "where",
 )
+LINALG = ("cholesky", "einsum", "qr", "rfft", "solve")
 
 
 @pytest.fixture(autouse=True)
@@ -43,15 +43,16 @@ def test_the_quick_profile_passes_on_numpy(opspec: Opspec, tmp_path: Path) -> No
     result = opspec("conform", "--backend", "numpy", "--json", report)
     assert result.status == 0, result.out + result.err
     rows = [row for row in json.loads(report.read_text())["rows"] if row["backend"] == "numpy"]
-    assert {row["op"] for row in rows if row["passed"] and not row["known"]} == set(OPS)
+    assert {row["op"] for row in rows if row["passed"] and not row["known"]} == {*OPS, *LINALG}
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", [*OPS, "qr"])
 def test_generated_cases_alone_catch_a_faulty_version(
     opspec: Opspec, monkeypatch: pytest.MonkeyPatch, op: str
 ) -> None:
     monkeypatch.setattr("opspec.conformance.running.session.selection.SHRINK_SECONDS", 0)
-    flags = ["--op", op, "--backend", "numpy", "--no-golden", "--impl", f"faulty:{op}"]
+    module = "faulty_linalg" if op in LINALG else "faulty"
+    flags = ["--op", op, "--backend", "numpy", "--no-golden", "--impl", f"{module}:{op}"]
     # A third of the cases is enough, and saves time.
     result = opspec("conform", *flags, "--shard", "1/3")
     assert result.status == 1

@@ -10,6 +10,7 @@ from typing import Any
 from opspec._base import dtypes
 from opspec.conformance.accuracy.precision import Format, Precision, format_of
 from opspec.conformance.accuracy.sampling.arrays import Tensor, is_complex, size_of
+from opspec.conformance.accuracy.sampling.elimination import backward_error
 from opspec.conformance.accuracy.sampling.errors import (
     UNIFORM,
     Absolute,
@@ -52,7 +53,7 @@ _OF_ANGLES = ("sin", "cos", "tan")
 # In half precision, 1 / (1 + exp(-x)) may round after each of its three steps.
 _ROUNDINGS = {"expit": 3}
 _UNITS_OF_A_CONSTANT = _UNITS_OF_AN_OPERAND = 4
-_UNITS_OF_A_RESULT = 8
+_UNITS_OF_A_RESULT, _UNITS_OF_A_PEAK = 8, 4
 _MOST_SPLITS, _SHORTEST_SPLIT, _BLOCKS_OF_ROWS = 32, 16, 8
 _HALF_BITS = 16
 # The one half precision whose subnormals lie among a kernel's usual numbers.
@@ -181,6 +182,9 @@ class ErrorModel:
             errors += self._underflow(operand) if unit == _FLOAT16.unit else []
         if isinstance(kind, Opaque):
             errors.append(Relative(_UNITS_OF_AN_OPERAND * working, 0))
+            if kind.eliminates and number == step.operands[0] and size_of(operand):
+                deviation = backward_error(operand) * working
+                errors.append(Absolute(deviation, deviation, factor=0))
         if isinstance(kind, Elementwise) and kind.function in _OF_ANGLES:
             errors.append(Relative(UNIFORM * working, 0))
         return errors + self._fused.errors_of(step, number, operand, self._half)
@@ -297,13 +301,16 @@ class ErrorModel:
                 return (
                     [Omitted(), error] if self._fused.vanishes(step, operands[0], size) else [error]
                 )
-            case Opaque():
+            case Opaque(is_transform):
                 # A number at the end of the range stands for an infinity.
                 usual = size * (size < self._precision.working.largest / 4)
                 peak = max(float(usual.max()), 1e-30)
                 typical = peak * math.sqrt(float(((usual / peak) ** 2).mean()))
                 deviation = (size + typical) * (_UNITS_OF_A_RESULT * unit)
-                return [Absolute(deviation, deviation)]
+                # The butterflies that add up to the largest bin give other bins as their
+                # differences, so its roundings may turn up in any of them.
+                of_peak = _UNITS_OF_A_PEAK * unit * peak if is_transform else 0
+                return [Absolute(deviation, deviation + of_peak)]
         return []
 
     def _of_function(self, function: str, size: Tensor, unit: float) -> Error:

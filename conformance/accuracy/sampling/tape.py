@@ -101,6 +101,11 @@ class Ranking:
 class Opaque:
     """Any other operator, such as an FFT or a solve. It is taken to be backward stable."""
 
+    #: Whether it is a Fourier transform.
+    is_transform: bool = False
+    #: Whether it factors its first operand, one of NumPy's arrays, by Gaussian elimination.
+    eliminates: bool = False
+
 
 @dataclass(frozen=True)
 class Guard:

@@ -24,6 +24,8 @@ from opspec.conformance.accuracy.sampling.in_numpy.opaque_gradients import GRADI
 from opspec.conformance.accuracy.sampling.tape import Diverged, Jump, Move, Opaque
 from opspec.conformance.tensors import Array
 
+_BY_ELIMINATION = tuple(f".linalg.{name}" for name in ("solve", "inv", "det", "slogdet"))
+
 
 @dataclass(frozen=True)
 class _Operand:
@@ -164,7 +166,9 @@ def opaque(
     line, results = blocks.locate(), dict[int, Block]()
     if places := [n for n, x in enumerate(tensors) if is_floating(x)]:
         of_floats = functools.partial(_chosen, compute, places)
-        floats = blocks.add(Opaque(), of_floats, operands, title=title + line)
+        has_matrix = any(isinstance(x, _Operand) for x in call.arguments[0][:1])
+        kind = Opaque(".fft." in title, has_matrix and title.endswith(_BY_ELIMINATION))
+        floats = blocks.add(kind, of_floats, operands, title=title + line)
         backward = functools.partial(_shares, call, line, operands, floats)
         blocks.differentiable(floats, operands, backward)
         results |= dict(zip(places, floats, strict=True))

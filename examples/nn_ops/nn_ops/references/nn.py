@@ -16,19 +16,6 @@ def exp(x: Array) -> Array:
     return np.asarray(np.exp(x))
 
 
-def qr(a: Array) -> tuple[Array, Array]:
-    return np.linalg.qr(a)
-
-
-def is_qr(a: Array, q: Array, r: Array, T: str, rows: int, columns: int) -> None:
-    """Householder's method is off by a few roundings for each row and column, of each column's length."""
-    error = 4 * (rows + columns) * np.finfo(T).eps
-    lengths = np.linalg.norm(a, axis=-2, keepdims=True)
-    assert not np.tril(r, -1).any(), "r is not upper triangular"
-    assert (abs(q.mT @ q - np.eye(q.shape[-1])) <= error).all(), "q is not orthonormal"
-    assert (abs(q @ r - a) <= error * lengths).all(), "q @ r is not a"
-
-
 def dropout(x: Array, rate: float, seed: int) -> Array:
     return np.where(np.random.default_rng(seed).random(x.shape) >= rate, x / (1 - rate), 0)
 

@@ -103,12 +103,6 @@ def exp(x: Array) -> Array:
     return jnp.exp(_widened(x)).astype(x.dtype)
 
 
-@jax.jit
-def qr(a: Array) -> tuple[Array, Array]:
-    q, r = jnp.linalg.qr(a)
-    return q, r
-
-
 @partial(jax.jit, static_argnums=(1, 2))
 def dropout(x: Array, rate: float, seed: int) -> Array:
     is_kept = jax.random.bernoulli(jax.random.key(seed), 1 - rate, x.shape)

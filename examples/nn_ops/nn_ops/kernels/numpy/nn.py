@@ -36,10 +36,6 @@ def exp(x: Array) -> Array:
     return np.asarray(np.exp(_widened(x)), x.dtype)
 
 
-def qr(a: Array) -> tuple[Array, Array]:
-    return np.linalg.qr(a)
-
-
 def dropout(x: Array, rate: float, seed: int) -> Array:
     is_kept = np.random.default_rng(seed).random(x.shape, np.float32) >= rate
     return np.where(is_kept, _widened(x) / (1 - rate), 0).astype(x.dtype)

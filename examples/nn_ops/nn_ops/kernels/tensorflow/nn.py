@@ -75,12 +75,6 @@ def exp(x: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.exp(_widened(x)), x.dtype)
 
 
-def qr(a: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    # In float32, a matrix of low rank can leave columns whose squares underflow, and a wrong `q`.
-    q, r = tf.linalg.qr(tf.cast(a, tf.float64))
-    return tf.cast(q, a.dtype), tf.cast(r, a.dtype)
-
-
 def dropout(x: tf.Tensor, rate: float, seed: int) -> tf.Tensor:
     is_kept = tf.random.stateless_uniform(tf.shape(x), [seed, 0]) >= rate
     return tf.cast(tf.where(is_kept, _widened(x) / (1 - rate), 0), x.dtype)

@@ -154,7 +154,7 @@ class _OpenText(Deferred):
         self._owner, self._paths, self._refuse = owner, paths, refuse
 
     @property
-    def tensor(self) -> NoReturn:  # type: ignore[override]
+    def tensor(self) -> NoReturn:
         self._refuse()
 
     def apply(self, function: str, *operands: RuleValue) -> RuleValue:

@@ -147,6 +147,7 @@ def _by_differences(differences: FiniteDifferences, source: int, found: Array) -
             return _OVERFLOWS
     if np.isnan(exact(found)).any():
         return failed("gradient", "the gradient holds NaN", NAN)
+    found = differences.defined_part(source, found)
     size, count = differences.expectation.case.size, len(differences.sources)
     probes = -(-next((n for limit, n in _PROBES_BY_SIZE if size <= limit), 0) // count)
     others = np.random.RandomState(differences.seed).permutation(found.size)[:probes]

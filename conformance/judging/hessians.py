@@ -39,6 +39,10 @@ class _Surface:
         #: The unit that each element moves in. A fixed one would step over all that a tiny input does.
         self.units = np.concatenate(list(map(_units, arrays)))
 
+    def defined_part(self, move: Array) -> Array:
+        parts = enumerate(np.split(move, self._ends))
+        return np.concatenate([self._differences.defined_part(*part) for part in parts])
+
     def change(self, move: Array) -> Array:
         """Return how much each weighted output changes when the inputs move."""
         parts = dict(enumerate(np.split(move, self._ends)))
@@ -93,7 +97,7 @@ def judge_hessian(differences: FiniteDifferences, hessian: Array) -> Outcome:
         return failed("gradient", "the second derivatives are not finite")
     with np.errstate(all="ignore"):
         for _ in range(_DIRECTIONS):
-            u, v = rng.uniform(-1, 1, (2, len(hessian))) * surface.units
+            u, v = map(surface.defined_part, rng.uniform(-1, 1, (2, len(hessian))) * surface.units)
             if problem := _along(differences, surface, hessian, u, v):
                 return failed("gradient", problem)
     return PASSED

@@ -48,6 +48,8 @@ class RuleChecks(RuleFunctions):
     ) -> Tensor:
         """Raises for the first place where `ok` is false, or hands the rule to traced code."""
         if ok is not False and (isinstance(ok, Deferred) or self.is_tracing()):
+            if self._query_paths:
+                self._query_paths.assume(ok)
             return self.defer(ok, error, rule, template, fields)
         place = np.unravel_index(np.argmin(ok), np.shape(ok))
         at = f"[{', '.join(map(str, place))}]" if place else ""
@@ -73,12 +75,7 @@ class RuleChecks(RuleFunctions):
     def known(self, value: RuleValue, names: str) -> RuleValue:
         """`value`, which decides a rank or a loop and so cannot be left open."""
         if any(isinstance(item, Deferred) for item in self.leaves(value)):
-            raise self.error(
-                errors.ShapeError,
-                "known-shape",
-                "{} must be known while tracing; set that dimension",
-                names,
-            )
+            self._refuse_open(names)
         return value
 
     def refuse_tracing(self, instead: str) -> None:

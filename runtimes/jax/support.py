@@ -37,6 +37,7 @@ from opspec.runtimes.jax._sharded_table import (
     shard_table,
     to_host,
 )
+from opspec.runtimes.jax._symbolic_sizes import with_stand_ins, without_stand_ins
 from opspec.runtimes.jax._traced import Traced
 
 __all__ = [
@@ -157,6 +158,14 @@ class Call(BaseCall):
         if any(map(jax.export.is_symbolic_dim, items)):
             return Traced(jnp.stack([jnp.asarray(item, int) for item in items]))
         return super().vector(items)
+
+    def query(
+        self, query: Callable[..., RuleValue], names: str, *arguments: RuleValue
+    ) -> RuleValue:
+        try:
+            return super().query(query, names, *arguments)
+        except jax.errors.InconclusiveDimensionOperation:
+            return without_stand_ins(super().query(query, names, *with_stand_ins(arguments)))
 
     def constant(self, value: Any) -> Array | None:
         if isinstance(value, jax.Ref):

@@ -12,7 +12,7 @@ from opspec._base import dtypes
 from opspec.codegen.model import Attr, Input, Op
 from opspec.conformance.case import ArgumentDict, Value
 from opspec.conformance.expected.interpreter import UNEVALUABLE, CallAnalysis
-from opspec.conformance.tensors import Array, dtype_of
+from opspec.conformance.tensors import Array, cast, dtype_of, narrow_dtype
 
 _WRONG_TYPES: dict[str, tuple[object, ...]] = {
     "int": (1.5, "1", True),
@@ -45,7 +45,13 @@ def perturbations(
         dtype = rng.choice(
             [name for name in dtypes.GROUPS["any"] if name not in op.types[variable]] or ["str"]
         )
-        yield dtype, arguments | {name: np.zeros(arguments[name].shape, dtype) for name in sharing}
+        yield dtype, arguments | {name: _in_dtype(arguments[name], dtype) for name in sharing}
+
+
+def _in_dtype(array: Array, dtype: str) -> Array:
+    """Without 64-bit dtypes the call may still be valid. It then needs values that keep to the hints."""
+    is_alike = narrow_dtype(dtype) == narrow_dtype(dtype_of(array))
+    return cast(array, dtype) if is_alike else np.zeros(array.shape, dtype)
 
 
 def _input_changes(tensor: Input, value: Value, rng: random.Random) -> Iterator[tuple[str, object]]:
@@ -65,7 +71,7 @@ def _input_changes(tensor: Input, value: Value, rng: random.Random) -> Iterator[
 def _array_changes(tensor: Input, array: Array, rng: random.Random) -> Iterator[tuple[str, Array]]:
     refused = [name for name in dtypes.GROUPS["any"] if name not in tensor.dtypes] or ["str"]
     for dtype in (rng.choice(refused), rng.choice(tensor.dtypes)):
-        yield dtype, np.zeros(array.shape, dtype)
+        yield dtype, _in_dtype(array, dtype)
     shape = list(array.shape)
     shapes = {"longer": [*shape, 1], "shorter": shape[:-1], "headless": shape[1:], "scalar": []}
     for axis, size in enumerate(shape):

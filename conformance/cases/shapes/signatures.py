@@ -37,6 +37,7 @@ from opspec.conformance.case import ArgumentDict
 from opspec.conformance.cases.shapes import moves
 from opspec.conformance.cases.shapes.conditions import Condition, conditions, distance
 from opspec.conformance.cases.shapes.draws import Draw
+from opspec.conformance.cases.shapes.query_sizes import QuerySizes
 from opspec.conformance.cases.shapes.recipes import Recipe, Scale, options, size_names
 from opspec.conformance.expected.closures import PastLimit
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
@@ -112,6 +113,7 @@ class ShapeSolver:
     def __init__(self, op: Op, spec: Op, rng: random.Random, evaluator: Evaluator) -> None:
         self._op, self._spec, self._rng, self._evaluator = op, spec, rng, evaluator
         self._conditions, self._options, self._sizes = conditions(op), options(op), size_names(op)
+        self._queries = QuerySizes(op, self._conditions)
         #: For each search that failed, the rule that was most often in its way.
         self.given_up: collections.Counter[str] = collections.Counter()
         #: How often each rule was in the way of those searches.
@@ -170,7 +172,7 @@ class ShapeSolver:
         for number, keeps in enumerate(_ATTEMPTS):
             is_late = number > len(_ATTEMPTS) - 4
             start = self._any_choices(replace(recipe, sizes={})) if is_late else recipe
-            draw = self._local_search(self._draw(start), *keeps)
+            draw = self._local_search(self._queries.fitted(self._draw(start)), *keeps)
             if draw is not None and (found := self._measured(draw)):
                 found = self._fitted(found, elements)._replace(kept_sizes=keeps[1] and not is_late)
                 # `elements` leaves room for what the rules need, so any excess is due to the recipe.
@@ -265,7 +267,8 @@ class ShapeSolver:
         for _ in range(_SHRINKS):
             if found.largest <= elements:
                 break
-            solved = (self._local_search(cut, True, False) for cut in self._cuts(found.draw))
+            cuts = (self._queries.fitted(cut, min) for cut in self._cuts(found.draw))
+            solved = (self._local_search(cut, True, False) for cut in cuts)
             whole = (d for d in solved if d is not None and self._zeros(d) <= zeros)
             smaller = (f for f in map(self._measured, whole) if f and f.total < found.total)
             if not (next_found := next(smaller, None)):

@@ -10,6 +10,7 @@ import jinja2
 
 from opspec.backend import Backend
 from opspec.codegen.emit import signatures
+from opspec.codegen.emit.kernel_table import kernel_table
 from opspec.codegen.emit.lowering import Lowering, Needs
 from opspec.codegen.emit.python_text import literal, string, wrapped_call
 from opspec.codegen.emit.statements import kernel_alias
@@ -48,6 +49,8 @@ def _target(backend: Backend) -> Target:
         exports=backend.exports,
         requires=backend.requires,
         install=backend.install,
+        namespace=backend.namespace,
+        portable_wrapper=backend.portable_wrapper,
         variables=backend.variables,
         is_host=backend.numpy_tensors,
         shards=any(mode.sharded for mode in backend.modes),
@@ -80,6 +83,7 @@ def render(project: Project) -> dict[Path, str]:
 def _family_text(project: Project, target: Target, lowerings: list[Lowering]) -> str:
     needs, ops = Needs({"Call"}), [each.op for each in lowerings]
     functions = [each.function(target, needs) for each in lowerings]
+    kernels = kernel_table(project, target, ops, needs) if "_kernels" in needs.names else []
     standard, own = _imports(target, needs.names)
     classes = sorted(op.result_class for op in ops if op.result_class)
     groups = [
@@ -95,6 +99,7 @@ def _family_text(project: Project, target: Target, lowerings: list[Lowering]) ->
         constants=[
             f"{name} = {literal(members)}" for name, members in sorted(needs.dtype_lists.items())
         ],
+        kernels=kernels,
         functions=functions,
     )
 
@@ -175,7 +180,8 @@ def _kernel_imports(
 ) -> Iterator[str]:
     family = ops[0].family
     if "_kernels" in uses:
-        yield f"from {project.kernels}.{target.name} import {family} as _kernels"
+        signature = "Signature as _Signature, " if "_Signature" in uses else ""
+        yield f"from opspec.runtimes.kernels import {signature}find_kernels as _find_kernels"
     if "_queries" in uses:
         kernels = project.kernels if project.owns_specs else "opspec.runtimes"
         yield f"from {kernels}.common import {family} as _queries"

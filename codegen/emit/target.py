@@ -17,6 +17,8 @@ class Target:
     exports: tuple[str, ...] = ()
     requires: str = ""
     install: str = ""
+    namespace: str | None = None
+    portable_wrapper: str | None = None
     variables: bool = False
     shards: bool = False
     differentiates: bool = False

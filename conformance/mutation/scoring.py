@@ -35,6 +35,8 @@ _NOT_KERNELS = (
     "literals.py",
     "rule_functions.py",
     "deferred.py",
+    "portable.py",
+    "_array_api.py",
     "_acceleration.py",
     "_threads.py",
     # Compiled code shows no lines, so only the calls of its loops get mutants.

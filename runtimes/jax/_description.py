@@ -87,6 +87,8 @@ BACKEND = Backend(
     requires="jax",
     install="pip install 'jax>=0.9' flatbuffers",
     support="opspec.runtimes.jax.support",
+    namespace="jax.numpy",
+    portable_wrapper="opspec.runtimes.jax._portable:compiled",
     adapter="opspec.runtimes.jax._suite.adapter:JaxAdapter",
     exports=("ShardedTable", "asarray", "checked", "shard_table"),
     variables=True,

@@ -82,23 +82,6 @@ def linear_cross_entropy(
     return _or_nan(label_in_range, loss).astype(x.dtype)
 
 
-def _normalized(x: Array, scale: Array, epsilon: float) -> Array:
-    mean_square = jnp.square(x).mean(-1, keepdims=True)
-    return x * lax.rsqrt(mean_square + epsilon) * jnp.broadcast_to(_widened(scale), x.shape)
-
-
-@jitted("epsilon")
-def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float) -> Array:
-    wide = _widened(x)
-    y = _normalized(wide - wide.mean(-1, keepdims=True), scale, epsilon)
-    return (y + jnp.broadcast_to(_widened(bias), x.shape)).astype(x.dtype)
-
-
-@jitted("epsilon")
-def rms_norm(x: Array, scale: Array, epsilon: float) -> Array:
-    return _normalized(_widened(x), scale, epsilon).astype(x.dtype)
-
-
 @jitted("approximate")
 def gelu(x: Array, approximate: bool) -> Array:
     return jax.nn.gelu(_widened(x), approximate).astype(x.dtype)
@@ -107,15 +90,6 @@ def gelu(x: Array, approximate: bool) -> Array:
 @jitted()
 def swiglu(gate: Array, up: Array) -> Array:
     return (jax.nn.silu(_widened(gate)) * _widened(up)).astype(gate.dtype)
-
-
-@jitted("interleaved")
-def rope(x: Array, cos: Array, sin: Array, interleaved: bool) -> Array:
-    pairs, axis = cos.shape[2], 4 if interleaved else 3
-    split = _widened(x).reshape(*x.shape[:3], *((pairs, 2) if interleaved else (2, pairs)))
-    a, b = jnp.unstack(split, axis=axis)
-    cos, sin = _widened(cos)[:, :, None], _widened(sin)[:, :, None]
-    return jnp.stack([a * cos - b * sin, b * cos + a * sin], axis).reshape(x.shape).astype(x.dtype)
 
 
 def _grouped(query: Array, kv_heads: int, scale: float | None) -> Array:

@@ -96,6 +96,8 @@ BACKEND = Backend(
     requires="tensorflow",
     install="pip install 'tensorflow>=2.20' 'numpy<2.6'",
     support="opspec.runtimes.tensorflow.support",
+    namespace="opspec.runtimes.tensorflow._array_api",
+    portable_wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
     adapter="opspec.runtimes.tensorflow._suite.adapter:TensorFlowAdapter",
     open_shapes=True,
     variables=True,

@@ -11,7 +11,7 @@ from tensorflow import Tensor
 from opspec.runtimes.common import transformer as common
 from opspec.runtimes.tensorflow._algorithms.blocks import in_blocks
 from opspec.runtimes.tensorflow._algorithms.gradients import linear
-from opspec.runtimes.tensorflow._algorithms.tensors import accumulator, or_else, sizes
+from opspec.runtimes.tensorflow._algorithms.tensors import accumulator, or_else, product, sizes
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -26,15 +26,6 @@ def _as_rows(x: Tensor) -> Tensor:
 
 def _like(y: Tensor, x: Tensor) -> Tensor:
     return tf.cast(tf.reshape(y, sizes(x)), x.dtype)
-
-
-def _product(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
-    """Multiply matrices. No single op can ask a GPU not to round float32 to TensorFloat-32."""
-    rounds = a.dtype == tf.float32 and tf.config.experimental.tensor_float_32_execution_enabled()
-    dtype = tf.float64 if rounds and tf.config.get_visible_devices("GPU") else a.dtype
-    return tf.cast(
-        tf.matmul(tf.cast(a, dtype), tf.cast(b, dtype), transpose_b=transpose_b), a.dtype
-    )
 
 
 def _peak(x: Tensor, axis: int) -> Tensor:
@@ -85,28 +76,13 @@ def linear_cross_entropy(
 ) -> Tensor:
     targets = _targets(labels, ignore_index, label_in_range)
     loss = in_blocks(
-        lambda targets, rows, wide: _losses(targets, _product(rows, wide, transpose_b=True)),
+        lambda targets, rows, wide: _losses(targets, product(rows, wide, transpose_b=True)),
         common.token_block(*(size or 1024 for size in weight.shape)),
         targets,
         _counted(x, targets),
         _widened(weight),
     )
     return tf.cast(or_else(label_in_range, loss, math.nan), x.dtype)
-
-
-def _normalized(rows: Tensor, scale: Tensor, epsilon: float) -> Tensor:
-    mean_square = tf.reduce_mean(tf.square(rows), 1, keepdims=True)
-    return rows * tf.math.rsqrt(mean_square + epsilon) * _widened(scale)
-
-
-def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None, epsilon: float) -> Tensor:
-    rows = _as_rows(x)
-    centred = rows - tf.reduce_mean(rows, 1, keepdims=True)
-    return _like(_normalized(centred, scale, epsilon) + _widened(bias), x)
-
-
-def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
-    return _like(_normalized(_as_rows(x), scale, epsilon), x)
 
 
 def gelu(x: Tensor, approximate: bool) -> Tensor:
@@ -124,14 +100,6 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     return tf.cast(wide * tf.sigmoid(wide) * _widened(up), gate.dtype)
 
 
-def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
-    pairs, axis = sizes(cos)[2], 4 if interleaved else 3
-    split = tf.reshape(_widened(x), [*sizes(x)[:3], *((pairs, 2) if interleaved else (2, pairs))])
-    a, b = tf.unstack(split, 2, axis)
-    cos, sin = _widened(cos)[:, :, None], _widened(sin)[:, :, None]
-    return _like(tf.stack([a * cos - b * sin, b * cos + a * sin], axis), x)
-
-
 def _scaled(query: Tensor, scale: float | None) -> Tensor:
     wide = _widened(query)
     return wide / tf.sqrt(tf.cast(sizes(query)[-1], wide.dtype)) if scale is None else wide * scale
@@ -143,12 +111,12 @@ def _by_head(x: Tensor) -> Tensor:
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, seen: Tensor | None) -> Tensor:
     """Take and give `[batch, kv_heads, length, dim]`. `seen` is `[batch or 1, queries, kv_len]`."""
-    scores = _product(query, key, transpose_b=True)
+    scores = product(query, key, transpose_b=True)
     if seen is not None:
         scores = or_else(seen[:, None], scores, -math.inf)
     weights = tf.exp(scores - tf.maximum(_peak(scores, 3), scores.dtype.min))
     total = tf.reduce_sum(weights, 3, keepdims=True)
-    return _product(weights, value) / or_else(tf.not_equal(total, 0), total, 1)
+    return product(weights, value) / or_else(tf.not_equal(total, 0), total, 1)
 
 
 def attention(
@@ -220,7 +188,7 @@ def paged_attention(
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return tf.cast(_product(_widened(a), _widened(b)), a.dtype)
+    return tf.cast(product(_widened(a), _widened(b)), a.dtype)
 
 
 def _take(rows: Tensor, places: Tensor) -> Tensor:
@@ -247,7 +215,7 @@ def _in_tiles(lhs: Tensor, rhs: Tensor, group_sizes: Tensor) -> Tensor:
     sources -= tf.gather(shifts, owners)[:, None]
     sources = tf.where(sources < tf.gather(ends, owners)[:, None], sources, m)
     tiles = _take(tf.pad(lhs, [[0, 1], [0, 0]]), sources)
-    products = tf.reshape(_product(tiles, _take(rhs, owners)), [2 * groups * tile, n])
+    products = tf.reshape(product(tiles, _take(rhs, owners)), [2 * groups * tile, n])
     return _take(products, tf.range(m) + tf.gather(shifts, group_of(m, ends)))
 
 
@@ -262,13 +230,13 @@ def ragged_dot(
     # know, and any graph may be compiled later.
     if tf.executing_eagerly():
         groups = tf.split(_widened(lhs), group_sizes.numpy().tolist())
-        products = list(map(_product, groups, tf.unstack(_widened(rhs))))
+        products = list(map(product, groups, tf.unstack(_widened(rhs))))
         return tf.cast(tf.concat(products, 0), lhs.dtype)
-    product = _in_tiles(_widened(lhs), _widened(rhs), group_sizes)
-    product = or_else(
-        None if size_in_range is None else tf.reduce_all(size_in_range), product, math.nan
+    result = _in_tiles(_widened(lhs), _widened(rhs), group_sizes)
+    result = or_else(
+        None if size_in_range is None else tf.reduce_all(size_in_range), result, math.nan
     )
-    return tf.cast(or_else(sizes_add_up, product, math.nan), lhs.dtype)
+    return tf.cast(or_else(sizes_add_up, result, math.nan), lhs.dtype)
 
 
 def _rounded(values: Tensor, dtype: str) -> Tensor:

@@ -49,6 +49,8 @@ BACKEND = Backend(
     requires="torch",
     install="pip install 'torch>=2.13'",
     support="opspec.runtimes.torch.support",
+    namespace="opspec.runtimes.torch._array_api",
+    portable_wrapper="opspec.runtimes.torch._array_api:_on_inputs_device",
     adapter="opspec.runtimes.torch._suite.adapter:TorchAdapter",
     exports=("SparseTable",),
     modes=tuple(replace(mode, summary=_SUMMARIES[mode.name]) for mode in _MODES),

@@ -65,25 +65,12 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor
     return y.to(x.dtype)
 
 
-def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
-    wide = widened(x)
-    inverse = (wide.square().mean(-1, keepdim=True) + epsilon).rsqrt()
-    return (wide * inverse * widened(scale)).to(x.dtype)
-
-
 def gelu(x: Tensor, approximate: bool) -> Tensor:
     return functional.gelu(widened(x), approximate="tanh" if approximate else "none").to(x.dtype)
 
 
 def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     return (functional.silu(widened(gate)) * widened(up)).to(gate.dtype)
-
-
-def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
-    pairs, axis = cos.shape[2], 4 if interleaved else 3
-    a, b = widened(x).unflatten(3, (pairs, 2) if interleaved else (2, pairs)).unbind(axis)
-    cos, sin = widened(cos)[:, :, None], widened(sin)[:, :, None]
-    return torch.stack([a * cos - b * sin, b * cos + a * sin], axis).flatten(3).to(x.dtype)
 
 
 def attention(

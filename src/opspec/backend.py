@@ -111,6 +111,11 @@ class Backend:
     support: str
     #: The `Adapter` class, as "module:Class".
     adapter: str
+    #: The module that portable kernels get as `xp`, an Array API namespace. Without one, they do not run.
+    namespace: str | None = None
+    #: As "module:function", what takes a portable kernel and its signature, and gives the function
+    #: to call in its place. It is for built-in backends alone.
+    portable_wrapper: str | None = None
     modes: tuple[Mode, ...] = (Mode("eager", effects=True),)
     #: A dimension may be unknown when a binding runs.
     open_shapes: bool = False

@@ -118,7 +118,7 @@ def test_a_kernel_skeleton_takes_what_the_binding_passes(scratch, opspec):
     scratch.write("PACKAGE/references/other.py", reference.replace("pick", "choose"))
     opspec("generate"), opspec("scaffold")
     stub = 'raise NotImplementedError("choose is not written yet")'
-    scratch.replace("PACKAGE/kernels/numpy/other.py", stub, "return x[ids] * x.dtype.type(scale)")
+    scratch.replace("PACKAGE/kernels/portable/other.py", stub, "return x[ids] * scale")
     assert opspec("conform", "--op", "choose").status == 0
 
 
@@ -126,6 +126,22 @@ def test_a_kernel_named_by_its_path_needs_no_skeleton(scratch, opspec):
     spec = second_op(scratch, "other")
     spec.write_text(spec.read_text() + "kernel: {paths: {numpy: 'mine:choose'}}\n")
     assert "kernels" not in opspec("scaffold").out
+
+
+def test_an_op_without_kernels_gets_one_skeleton_for_all_backends(scratch, opspec):
+    scratch.replace("pyproject.toml", '["numpy"]', '["numpy", "jax", "tensorflow", "torch"]')
+    scratch.edit_spec("examples:", "reference: 'numpy:take'\nexamples:")
+    for part in ("references", "kernels/numpy"):
+        (scratch.root / scratch.package / part / "demo.py").unlink()
+    assert opspec("scaffold").out == f"{scratch.package}/kernels/portable/demo.py: added pick\n"
+
+
+def test_the_workflow_runs_each_of_toxs_environments(no_project, opspec):
+    opspec("init", "--backend", "numpy", "--backend", "torch")
+    workflow = yaml.safe_load((no_project / ".github/workflows/opspec.yml").read_text())
+    listed = workflow["jobs"]["tox"]["strategy"]["matrix"]["environment"]
+    assert f"env_list = {', '.join(listed)}\n" in (no_project / "tox.ini").read_text()
+    assert [path.parent.name for path in no_project.glob("*/kernels/*/basic.py")] == ["portable"]
 
 
 def test_a_module_that_is_not_python_is_left_alone(scratch, opspec):

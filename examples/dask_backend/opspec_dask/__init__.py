@@ -9,6 +9,7 @@ BACKEND = Backend(
     install="pip install 'dask[array]'",
     support="opspec_dask.support",
     adapter="opspec_dask.adapter:DaskAdapter",
+    namespace="array_api_compat.dask.array",
     package="opspec_dask",
-    ops=("one_hot",),
+    ops=("one_hot", "rms_norm"),
 )

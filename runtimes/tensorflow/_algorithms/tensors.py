@@ -76,3 +76,12 @@ def select_rows(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     return tf.reshape(
         tf.where(tf.reshape(mask, [grid[0], 1]), tf.reshape(chosen, grid), other), shape
     )
+
+
+def product(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
+    """Multiply matrices. No single op can ask a GPU not to round float32 to TensorFloat-32."""
+    rounds = a.dtype == tf.float32 and tf.config.experimental.tensor_float_32_execution_enabled()
+    dtype = tf.float64 if rounds and tf.config.get_visible_devices("GPU") else a.dtype
+    return tf.cast(
+        tf.matmul(tf.cast(a, dtype), tf.cast(b, dtype), transpose_b=transpose_b), a.dtype
+    )

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opspec._authoring.files import Additions
+from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import FileErrors, Location, display_path, read_text
 from opspec.codegen.emit.python_text import docstring_line, prose, wrapped_call
 from opspec.codegen.language.expressions import Form
 from opspec.codegen.model import Op
-from opspec.codegen.project import Project
+from opspec.codegen.project import Project, may_be_portable
 
 #: A function's name, its parameters, and what it should do.
 Skeleton = tuple[str, list[str], str]
@@ -47,6 +48,8 @@ def _references(op: Op) -> Iterator[Skeleton]:
             "Return a list of calls that exercises the op of that name.",
         )
         return
+    if op.reference:
+        return
     names = [n for n, symbol in op.symbols.items() if symbol.role in ("dimension", "let")]
     hints = [_results(op), "Tensors hold float64 or Python integers."]
     if names:
@@ -70,6 +73,11 @@ def _kernels(op: Op) -> Iterator[Skeleton]:
         [*names, *_masks(op)],
         f"{_results(op)} The binding has checked the arguments.{hint}",
     )
+
+
+def _portable_kernels(op: Op) -> Iterator[Skeleton]:
+    for name, parameters, doc in _kernels(op):
+        yield name, ["xp", *parameters], f"{doc} xp is the backend's Array API namespace."
 
 
 def _source(skeleton: Skeleton, typed: bool) -> str:
@@ -103,16 +111,39 @@ def _defined(path: Path) -> set[str]:
     return names
 
 
+def _lacking_kernels(project: Project, op: Op) -> dict[str, Iterator[Skeleton]]:
+    """Return the skeletons of an op's kernels by package: one portable kernel where that can serve."""
+
+    def is_in(package: str) -> bool:
+        _, path = project.module_place(f"{package}.{op.family}")
+        return path.exists() and not _defined(path).isdisjoint((op.name, "*"))
+
+    backends = [
+        b for b in project.backends if b.name not in op.kernels and project.implements(b, op)
+    ]
+    if op.kernel_is_foreign:  # NumPy's kernel serves the others.
+        lacking = [b.name for b in backends if not is_in(f"{project.kernels}.{b.name}")]
+        hosts = [name for name, b in BUILT_IN.items() if b.numpy_tensors and name not in op.kernels]
+        return {f"{project.kernels}.{name}": _kernels(op) for name in hosts if lacking}
+    portable, parts = project.portable_kernels, {}
+    for backend in backends:
+        own = f"{project.kernels}.{backend.name}"
+        if not (may_be_portable(op) and backend.namespace) or is_in(own):
+            parts[own] = _kernels(op)
+        elif project.owns_specs:
+            parts[portable] = _portable_kernels(op)
+        elif not is_in(portable):
+            parts[own] = _kernels(op)
+    return parts
+
+
 def _wanted(project: Project, ops: list[Op]) -> dict[str, dict[str, Skeleton]]:
     """Return the functions that the ops need, by module and name."""
     modules: dict[str, dict[str, Skeleton]] = {}
     for op in ops:
         parts = {f"{project.kernels}.common": _queries(op), project.references: _references(op)}
         parts = parts if project.owns_specs else {}
-        for backend in project.backends:
-            if backend.name not in op.kernels and project.implements(backend, op):
-                parts[f"{project.kernels}.{backend.name}"] = _kernels(op)
-        for package, skeletons in parts.items():
+        for package, skeletons in (parts | _lacking_kernels(project, op)).items():
             for skeleton in skeletons:
                 modules.setdefault(f"{package}.{op.family}", {})[skeleton[0]] = skeleton
     return modules

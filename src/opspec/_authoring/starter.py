@@ -71,13 +71,13 @@ def start_project(root: Path, package: str | None, names: list[str]) -> Iterator
         raise UsageError(
             f"{package!r} cannot be the package; give a free import name, such as mylib.ops"
         )
-    titles = {}
+    backends = {}
     for name in names or DEFAULT:
         if not (backend := find_backend(name)):
             raise UsageError(f"unknown backend {name!r}{suggestion(name, BUILT_IN)}")
-        titles[name] = backend.title
-    package = package or _default_package(root, settings, titles)
-    if taken := _in_the_way(root, package, titles):
+        backends[name] = backend
+    package = package or _default_package(root, settings, backends)
+    if taken := _in_the_way(root, package, backends):
         raise UsageError(f"{display_path(taken)} is in the way; choose another --package")
     source = _import_root(root, package).relative_to(root)
     generated = source.joinpath(*package.split("."))
@@ -88,27 +88,31 @@ def start_project(root: Path, package: str | None, names: list[str]) -> Iterator
             package=package,
             generated=generated.as_posix(),
             specs=specs,
-            backends=list(titles),
+            backends=list(backends),
             has_docs=(root / "docs").exists(),
             **context,
         )
 
     parse_toml(path, text + render("settings.toml"))
+    # A backend without an Array API namespace needs a kernel of its own.
+    homes = {"portable" if each.namespace else name for name, each in backends.items()}
+    kernels = {
+        generated / f"kernels/{home}/basic.py": render("kernel.py", backend=backends.get(home))
+        for home in sorted(homes)
+    }
     needed = {
         Path(specs, "basic/scale_rows.yaml"): render("spec.yaml"),
         Path(specs, "schema.json"): schema_text(),
         generated / "references/basic.py": render("reference.py"),
-        **{
-            generated / f"kernels/{n}/basic.py": render("kernel.py", title=t)
-            for n, t in titles.items()
-        },
+        **kernels,
     }
     for taken in (name for name in needed if (root / name).exists()):
         raise UsageError(f"{display_path(root / taken)} is in the way; nothing was written")
-    extras = [*(name for name in titles if name in BUILT_IN and BUILT_IN[name].install), "docs"]
+    extras = [*(name for name in backends if name in BUILT_IN and BUILT_IN[name].install), "docs"]
     tooling = {
         Path("tox.ini"): render("tox.ini", source=own_source(), extras=extras),
         Path(".pre-commit-config.yaml"): render("pre-commit.yaml"),
+        Path(".github/workflows/opspec.yml"): render("workflow.yml"),
     }
     files = Additions()
     for place, content in (needed | tooling).items():

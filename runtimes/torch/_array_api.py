@@ -1,4 +1,4 @@
-"""The namespace of portable kernels on PyTorch: array-api-compat's, with what would not trace replaced."""
+"""The namespace of portable kernels on PyTorch: array-api-compat's, with what would fail replaced."""
 
 from __future__ import annotations
 
@@ -21,8 +21,25 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: Any = N
     return _compat.asarray(obj, dtype=dtype, device=device, copy=copy)
 
 
+def take_along_axis(x: torch.Tensor, indices: torch.Tensor, /, *, axis: int = -1) -> torch.Tensor:
+    return _compat.take_along_axis(x, indices.long(), axis=axis)  # It takes no other integers.
+
+
 def sign(x: torch.Tensor, /) -> torch.Tensor:
     return torch.where(x.isnan(), x.detach(), x.sgn()) if x.is_floating_point() else x.sgn()
+
+
+# The next three would go by way of an alias for which `torch.func.vmap` has no rule.
+moveaxis = torch.movedim
+
+
+def unstack(x: torch.Tensor, /, *, axis: int = 0) -> tuple[torch.Tensor, ...]:
+    return x.unbind(axis)
+
+
+def vecdot(x1: torch.Tensor, x2: torch.Tensor, /, *, axis: int = -1) -> torch.Tensor:
+    products = x1.movedim(axis, -1).conj() * x2.movedim(axis, -1)
+    return products.sum(-1, dtype=products.dtype)
 
 
 def _on_inputs_device(kernel: Kernel, signature: Signature) -> Kernel:

@@ -5,6 +5,8 @@ import re
 
 import torch
 
+from opspec.runtimes.torch import _array_api as xp
+
 
 def test_the_tutorials_op_conforms(checkout, scratch, opspec):
     page = (checkout / "docs/your-own-op.md").read_text()
@@ -33,3 +35,11 @@ def test_plain_code_compiles_maps_and_follows_its_inputs_device(scratch, opspec)
     assert y.tolist() == torch.func.vmap(pick, (0, None))(x[None], ids)[0].tolist() == [4, 2]
     assert torch.autograd.grad(y.sum(), x)[0].tolist() == [1.5, 0, 1.5]
     assert pick(x.to("meta"), ids.to("meta")).is_meta
+
+
+def test_functions_that_move_axes_work_under_vmap():
+    def kernel(x):
+        first, second = xp.unstack(xp.moveaxis(x, 0, 1), axis=1)
+        return xp.vecdot(first, xp.take_along_axis(second, torch.tensor([1, 0]).int()))
+
+    assert torch.func.vmap(kernel)(torch.tensor([[[1.0, 2.0], [3.0, 4.0]]])).tolist() == [10]

@@ -14,6 +14,10 @@ from opspec.codegen.model import Op
 from opspec.codegen.reading.loader import load_specs
 
 
+def may_be_portable(op: Op) -> bool:
+    return not (op.effects or op.kernel_is_foreign)
+
+
 class Project(Settings):
     @property
     def has_built_in_ops(self) -> bool:
@@ -38,6 +42,11 @@ class Project(Settings):
         package = self.package_of(backend)
         return f"{self.kernels if package == self.package else f'{package}.kernels'}.{backend.name}"
 
+    @property
+    def portable_kernels(self) -> str:
+        """The package of the portable kernels, which belong to the project that has the specs."""
+        return f"{self.kernels if self.owns_specs else 'opspec.runtimes'}.portable"
+
     def implements(self, backend: Backend, op: Op) -> bool:
         if not self.has_built_in_ops:
             return True
@@ -49,7 +58,8 @@ class Project(Settings):
         """Return the folder that a module of the project is imported from, and the file that it has or would have."""
         parts = module.split(".")
         # opspec's own folders are mapped one by one. A plug-in's references are among them.
-        is_mapped = self.is_built_in or (not self.owns_specs and module.startswith(self.references))
+        borrowed = () if self.owns_specs else (self.references, self.portable_kernels)
+        is_mapped = self.is_built_in or module.startswith(borrowed)
         own = importlib.util.find_spec(".".join(parts[:2])) if is_mapped else None
         if own and own.submodule_search_locations:
             folder = Path(next(iter(own.submodule_search_locations)))

@@ -1,7 +1,7 @@
 """The version of the interface between generated code and the runtimes.
 
 The interface is all that generated code imports or calls: the methods of `Call`, the groups in
-`dtypes`, `families.on_first_use` and the built-in specs' queries. Each generated package compares
+`dtypes`, `families.on_first_use`, `kernels.find_kernels` with its `Signature`, and the built-in specs' queries. Each generated package compares
 the version that it was written for with `VERSION`, before it imports any of those.
 """
 

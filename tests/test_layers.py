@@ -22,6 +22,7 @@ FORBIDDEN = {
     "runtimes": r"opspec\.(codegen|conformance|_base\.(?!dtypes))",
     "runtimes/common": rf"{FRAMEWORKS}|opspec\.runtimes\.(?!common|embedding_engine|interface)",
     "runtimes/embedding_engine": rf"{FRAMEWORKS}|opspec\.runtimes\.(?!common|embedding_engine)",
+    "runtimes/portable": rf"{FRAMEWORKS}|opspec\.runtimes\.(?!common|portable)",
     "runtimes/numpy": r"jax|tensorflow|opspec\.runtimes\.(jax|tensorflow)",
     "runtimes/jax": r"scipy|tensorflow|opspec\.runtimes\.(numpy|tensorflow)",
     "runtimes/tensorflow": r"scipy|jax|opspec\.runtimes\.(numpy|jax)",

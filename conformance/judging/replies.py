@@ -100,7 +100,8 @@ def _parameter_mismatch(op: Op, raised: Raised, implementation: Implementation) 
     arguments += [f"{rule.mask}=..." for rule in op.rules if rule.mask]
     return Mismatch(
         "exception",
-        f"the kernel's parameters do not fit: {complaint[0]}; the binding calls {name}({', '.join(arguments)})",
+        f"the kernel's parameters do not fit: {complaint[0]}; the binding calls {name}({', '.join(arguments)})"
+        + ("" if op.effects else ", with xp first if the kernel is portable"),
     )
 
 

@@ -178,3 +178,8 @@ def test_an_unknown_revision_and_a_missing_repository_are_errors(repository, ops
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(repository.root.parent))
     result = opspec("conform", "--changed", "HEAD")
     assert (result.status, "not a git repository" in result.err) == (2, True)
+
+
+def test_a_new_portable_kernel_affects_its_family(repository):
+    repository.write("PACKAGE/kernels/portable/other.py", "# changed\n")
+    assert affected() == ["take"]

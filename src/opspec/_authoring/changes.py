@@ -89,7 +89,9 @@ class _Impact:
                 modules |= {own.target, session.selection.implementation or ""}
             if own.is_binding or contract.has_state:
                 packages.append(own.bindings)
-                modules |= {f"{own.kernels}.{family}" for family in families}
+                homes = (own.kernels, self._project.portable_kernels)
+                modules |= {f"{home}.{family}" for home in homes for family in families}
+                modules |= {backend.namespace or "", backend.portable_wrapper or ""}
             modules |= {f"{package}._{family}" for package in packages for family in families}
         return self._graph.reach(module.partition(":")[0] for module in modules)
 

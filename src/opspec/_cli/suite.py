@@ -108,7 +108,7 @@ def mutate(arguments: Namespace) -> int:
         timeout=arguments.timeout,
         jobs=jobs,
     )
-    packages = (backend, "common", "embedding_engine")
+    packages = (backend, "portable", "common", "embedding_engine")
     prefixes = (f"{project.package}.{backend}.", *(f"{project.kernels}.{p}." for p in packages))
     with Checkers(open_session(project, selection), say) as checkers:
         scores = checkers.run_all(Job(scoring.score, prefixes, n, jobs) for n in range(jobs))

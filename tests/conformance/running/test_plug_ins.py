@@ -100,4 +100,5 @@ def test_the_example_uses_only_the_public_interface(checkout):
         # For generated code.
         "opspec.runtimes",
         "opspec.runtimes.families",
+        "opspec.runtimes.kernels",
     }

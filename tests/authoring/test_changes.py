@@ -204,3 +204,8 @@ def test_an_edit_to_a_sibling_or_to_its_reference_affects_only_that_op(repositor
         if path.startswith("specs"):
             opspec("generate")
         assert affected() == ops, path
+
+
+def test_a_new_portable_kernel_affects_its_family(repository):
+    repository.write("PACKAGE/kernels/portable/other.py", "# changed\n")
+    assert affected() == ["take"]

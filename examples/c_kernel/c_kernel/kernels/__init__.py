@@ -1,0 +1,1 @@
+"""The kernels. Those for NumPy serve every backend."""

@@ -133,4 +133,4 @@ def _plan(op: Op, needs: Needs) -> list[str]:
         facts |= notes.facts
         needs.names |= notes.uses
         needs.dtype_lists |= notes.constants
-    return lines
+    return ["_ok: Any", *lines] if any("_ok" in notes.uses for _, notes in statements) else lines

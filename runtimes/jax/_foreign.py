@@ -32,8 +32,12 @@ def _refuse(*_: object, op: ForeignOp, **__: object) -> NoReturn:
     raise op.only_reverse_mode()
 
 
-def _avals(*_: object, forms: Sequence[Form], **__: object) -> list[Any]:
-    return [jax.core.ShapedArray(form.shape, jnp.dtype(form.dtype)) for form in forms]
+def _avals(first: Any, *_: object, forms: Sequence[Form], **__: object) -> list[Any]:
+    whole = first.sharding.update(spec=jax.sharding.PartitionSpec())
+    return [
+        first.update(shape=form.shape, dtype=jnp.dtype(form.dtype), weak_type=False, sharding=whole)
+        for form in forms
+    ]
 
 
 def _transposed(cotangents: Any, *values: Any, pull: Any, count: int, **_: object) -> list[Any]:
@@ -103,6 +107,17 @@ def _conjugated(tensors: Sequence[Any]) -> list[Any]:
     return [jnp.conj(each) if each.dtype.kind == "c" else each for each in tensors]
 
 
+def _varying_like(tensors: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    """In `jax.shard_map`, mark the tensors as differing between devices wherever one of `others` does.
+
+    A callback does not. On an input, the mark is what sums its gradient over those devices.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return list(tensors)
+    mark = jnp.stack([jnp.zeros_like(each, bool, shape=()) for each in others]).any()
+    return [jnp.where(mark, each, each) for each in tensors]
+
+
 class ForeignOp(foreign.ForeignOp):
     def __call__(self, *values: Any) -> Any:
         arguments, narrows = self.named(values), not jax.enable_x64.value
@@ -126,7 +141,7 @@ class ForeignOp(foreign.ForeignOp):
             return results, self._tangents(layout, primals, tangents, results, narrows)
 
         run.defjvp(with_tangents, symbolic_zeros=True)
-        results = iter(run(*tensors))
+        results = iter(run(*_varying_like(tensors, tensors)))
         return self.result(mapped(lambda _: next(results), forms))
 
     def to_host(self, tensor: Any) -> Array:
@@ -155,7 +170,7 @@ class ForeignOp(foreign.ForeignOp):
         found = jax.pure_callback(
             callback, crossing, *map(_packed, tensors), vmap_method="sequential"
         )
-        return list(map(_unpacked, found, forms))
+        return _varying_like(list(map(_unpacked, found, forms)), tensors)
 
     def _tangents(
         self,

@@ -48,7 +48,9 @@ def test_the_generated_code_is_fresh(opspec, c_kernel, monkeypatch):
 def test_the_suite_passes_and_says_which_modes_it_did_not_run(opspec, c_kernel, monkeypatch):
     monkeypatch.chdir(c_kernel)
     backends = [f"--backend={name}" for name in ("numpy", "jax", "tensorflow")]
-    result = opspec("conform", "--profile", "smoke", *backends, "--json", "report.json")
+    names = ("eager", "jit", "grad", "graph-grad", "export", "forward", "xla")
+    flags = [*backends, *(f"--mode={name}" for name in names), "--json", "report.json"]
+    result = opspec("conform", "--profile", "smoke", *flags)
     assert result.status == 0, result.out + result.err
     rows = json.loads((c_kernel / "report.json").read_text())["rows"]
     passed = {(row["backend"], row["mode"]) for row in rows if row["passed"]}
@@ -94,6 +96,17 @@ def test_jax_compiles_batches_and_differentiates_it():
     assert_array_equal(jax.jit(jax.vmap(jax.grad(jax_total)))(X), BY_X)
     batched = jax.jit(jax.vmap(jax_total, (0, None)))
     assert_array_equal(jax.jit(jax.grad(lambda s: batched(X, s).sum()))(SLOPE), BY_SLOPE)
+
+
+def test_under_shard_map_a_shared_input_gets_the_sum_of_its_gradients():
+    mesh, spec = jax.sharding.Mesh(jax.devices()[:2], "rows"), jax.sharding.PartitionSpec
+    prelu = jax.shard_map(
+        module("c_kernel.jax").prelu,
+        mesh=mesh,
+        in_specs=(spec("rows"), spec()),
+        out_specs=spec("rows"),
+    )
+    assert_array_equal(jax.jit(jax.grad(lambda slope: prelu(X, slope).sum()))(SLOPE), BY_SLOPE)
 
 
 @pytest.mark.parametrize(
@@ -156,9 +169,9 @@ def test_without_a_backward_kernel_a_gradient_raises(monkeypatch):
 
 def test_a_gradient_by_an_input_that_the_spec_does_not_list_is_never_zero():
     on_jax, on_tensorflow = module("kinds.jax").scale, module("kinds.tensorflow").scale
-    with pytest.raises(errors.FailedPreconditionError, match="scale: .* no gradient by factor"):
+    with pytest.raises(errors.FailedPreconditionError, match=r"scale: .* no gradient by factor"):
         jax.grad(lambda factor: on_jax(SLOPE, factor).sum())(SLOPE)
-    with pytest.raises(errors.FailedPreconditionError, match="scale: .* no gradient by factor"):
+    with pytest.raises(errors.FailedPreconditionError, match=r"scale: .* no gradient by factor"):
         taped(on_tensorflow, SLOPE, SLOPE)
     by_x, by_factor = taped(in_graph(on_tensorflow), SLOPE, SLOPE)
     assert_array_equal(by_x, SLOPE)

@@ -37,9 +37,18 @@ _SCHEMA_TYPES = {
     "list[int]": "int[]",
     "list[float]": "float[]",
 }
+#: The dispatcher does not see the tensors of a `Tensor[]?`. So this is a `Tensor?[]`, and [None] if absent.
+_OPTIONAL_LIST = "list[tensor]?"
 #: What a vectorized load needs.
 _ALIGNMENT = 16
 _tangents_are_seen = ContextVar("tangents_are_seen", default=False)
+
+
+def _schema_type(type_: str) -> str:
+    if type_ == _OPTIONAL_LIST:
+        return "Tensor?[]"
+    name = _SCHEMA_TYPES.get(type_.removesuffix("?"), "str")
+    return f"{name}?" if type_.endswith("?") else name
 
 
 def _device(tensors: Sequence[Any]) -> torch.device:
@@ -113,12 +122,10 @@ class _Transformable(torch.autograd.Function):
 class ForeignOp(foreign.ForeignOp):
     def __init__(self, call: type[BaseCall], definition: Definition) -> None:
         super().__init__(call, definition)
-        types = {name: type_.removesuffix("?") for name, type_ in definition.arguments.items()}
-        self._as_text = [name for name, type_ in types.items() if type_ not in _SCHEMA_TYPES]
-        parameters = [
-            f"{_SCHEMA_TYPES.get(type_, 'str')}{'?' if type_ != definition.arguments[name] else ''} {name}"
-            for name, type_ in types.items()
-        ]
+        types = definition.arguments
+        self._as_text = [n for n in types if types[n].removesuffix("?") not in _SCHEMA_TYPES]
+        self._optional_lists = [name for name in types if types[name] == _OPTIONAL_LIST]
+        parameters = [f"{_schema_type(type_)} {name}" for name, type_ in types.items()]
         returns = ", ".join(_SCHEMA_TYPES[type_] for type_ in definition.outputs.values())
         space = definition.package.replace(".", "_")
         self._operator = torch.library.custom_op(
@@ -212,10 +219,12 @@ class ForeignOp(foreign.ForeignOp):
 
     def _encoded(self, arguments: Arguments) -> list[Any]:
         texts = {n: json.dumps(arguments[n]) for n in self._as_text if arguments[n] is not None}
-        return [list(v) if type(v) is tuple else v for v in (arguments | texts).values()]
+        absent = {n: [None] for n in self._optional_lists if arguments[n] is None}
+        return [list(v) if type(v) is tuple else v for v in (arguments | texts | absent).values()]
 
     def _decoded(self, values: Sequence[Any]) -> Arguments:
         named = self.named(values)
+        named |= {n: None for n in self._optional_lists if len(flat(named[n])) < len(named[n])}
         return named | {n: json.loads(named[n]) for n in self._as_text if named[n] is not None}
 
     # What the operators are registered with.

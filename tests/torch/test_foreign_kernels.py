@@ -180,3 +180,12 @@ def test_a_result_may_have_any_strides_and_be_changed_in_place(monkeypatch):
     assert module("kinds.torch").positive(SLOPE[:1]).tolist() == [0.5]
     prelu(x := leaf(X)).mul_(2).sum().backward()
     assert (x.grad / 2).tolist() == BY_X
+
+
+def test_an_optional_list_is_traced_batched_and_differentiated():
+    add = module("kinds.torch").total
+    assert add().tolist() == compiled(add)().tolist() == [0, 0]
+    assert torch.equal(torch.vmap(lambda row: add([row, SLOPE]))(X), X + SLOPE)
+    for function in (add, compiled(add)):
+        function([x := leaf(SLOPE), x]).sum().backward()
+        assert x.grad.tolist() == [2, 2]

@@ -53,3 +53,11 @@ def scale_backward(cotangent, x, factor):
 def bump(x):
     x += 1
     return x
+
+
+def total(terms):
+    return np.zeros(2, np.float32) if terms is None else sum(terms)
+
+
+def total_backward(cotangent, terms):
+    return [cotangent] * len(terms)

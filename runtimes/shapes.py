@@ -12,7 +12,7 @@ import numpy as np
 from opspec import errors
 from opspec.runtimes.common.aliases import RuleValue
 from opspec.runtimes.common.call import BaseCall
-from opspec.runtimes.common.deferred import Deferred
+from opspec.runtimes.common.deferred import Deferred, Unknown
 from opspec.runtimes.common.literals import dtype_name
 from opspec.runtimes.interface import refuse_unversioned
 
@@ -30,13 +30,6 @@ class ShapeDtype(NamedTuple):
     dtype: np.dtype[Any]
 
 
-class _Unknown(Deferred):
-    dtype = "unknown"
-
-    def apply(self, function: str, *operands: RuleValue) -> Deferred:
-        return self
-
-
 class _Described(NamedTuple):
     sizes: tuple[int | Deferred, ...]
     dtype_name: str
@@ -46,7 +39,7 @@ def _size(dimension: RuleValue) -> int | Deferred:
     try:
         return operator.index(dimension)
     except (TypeError, ValueError):  # None, or a framework's symbolic dimension.
-        return _Unknown(None)
+        return Unknown(None)
 
 
 def _is_described(value: object) -> bool:
@@ -102,7 +95,7 @@ class ShapeCall(BaseCall):
 
     def attr(self, name: str, value: RuleValue, type_: str) -> RuleValue:
         if type_ == "size" and value is None:
-            return _Unknown(None)
+            return Unknown(None)
         return super().attr(
             name,
             np.asarray(value)
@@ -121,7 +114,7 @@ class ShapeCall(BaseCall):
         """A rule on a dimension that is not known is taken to hold."""
 
     def open_size(self) -> Deferred:
-        return _Unknown(None)
+        return Unknown(None)
 
     def describe(self, shape: tuple[RuleValue, ...], dtype: str) -> ShapeDtype:
         return ShapeDtype(

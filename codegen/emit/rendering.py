@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from opspec.backend import Backend
-from opspec.codegen.emit import signatures
+from opspec.codegen.emit import foreign, signatures
 from opspec.codegen.emit.lowering import Lowering, Needs
 from opspec.codegen.emit.python_text import literal, string, wrapped_call
 from opspec.codegen.emit.statements import kernel_alias
@@ -72,6 +72,10 @@ def render(project: Project) -> dict[Path, str]:
         for family, lowerings in families.items():
             if own := [each for each in lowerings if each.op in its_ops]:
                 files[Path(target.name, f"_{family}.py")] = _family_text(project, target, own)
+            untraced = [each.op for each in own if each.op.kernel_is_foreign]
+            if untraced and target.computes:
+                path = Path(target.name, f"{foreign.module_name(untraced[0])}.py")
+                files[path] = _foreign_text(project, target, untraced)
         exports = project.exports.get(target.name, ())
         files[Path(target.name, "__init__.py")] = _package_text(target, its_ops, exports)
     return files
@@ -96,6 +100,23 @@ def _family_text(project: Project, target: Target, lowerings: list[Lowering]) ->
             f"{name} = {literal(members)}" for name, members in sorted(needs.dtype_lists.items())
         ],
         functions=functions,
+    )
+
+
+def _foreign_text(project: Project, target: Target, ops: list[Op]) -> str:
+    needs = Needs({"Call"})
+    definitions = foreign.definitions(project, target, ops, needs)
+    standard, own = _imports(target, needs.names)
+    own += foreign.imports(project, target, ops[0].family, needs)
+    constants = [f"{name} = {literal(each)}" for name, each in sorted(needs.dtype_lists.items())]
+    return _TEMPLATES.get_template("family.py.jinja").render(
+        header=HEADER,
+        target=target,
+        family=f"foreign {ops[0].family}",
+        imports=[group for group in (standard, sorted(own)) if group],
+        constants=[*constants, *([""] if constants else []), *definitions],
+        remembers=False,
+        functions=[],
     )
 
 
@@ -125,7 +146,7 @@ def _package_text(target: Target, ops: list[Op], exports: Sequence[str]) -> str:
         missing=target.install
         and string(f"These bindings need {target.requires}: {target.install}"),
         standard=standard,
-        own=own,
+        own=own + foreign.registrations(ops if target.computes else []),
         classes=classes,
         typed=[line for module, names in families.items() for line in _from(module, names, 1)],
         families=[
@@ -180,6 +201,8 @@ def _kernel_imports(
         kernels = project.kernels if project.owns_specs else "opspec.runtimes"
         yield f"from {kernels}.common import {family} as _queries"
     for op in ops:
-        if target.name in op.kernels:
+        if op.kernel_is_foreign and target.computes:
+            yield f"from .{foreign.module_name(op)} import {kernel_alias(op)}"
+        elif target.name in op.kernels:
             module, _, function = op.kernels[target.name].partition(":")
             yield f"from {module} import {function} as {kernel_alias(op)}"

@@ -33,7 +33,7 @@ def opening(op: Op, target: Target) -> list[str]:
         return lines
     if op.effects and op.effects.eager_only:
         lines += wrapped_call("_call.refuse_tracing", [string(op.effects.eager_only)], _BODY_DEPTH)
-    if op.kernel_on_host:
+    if op.kernel_on_host and not op.kernel_is_foreign:
         lines.append("_call.keep_on_host()")
     sharded = [string(tensor.name) for tensor in op.inputs if tensor.sharded]
     if target.shards and (sharded or op.effects):
@@ -49,7 +49,8 @@ def _is_shaped(output: Output, target: Target) -> bool:
 def results_need(op: Op, target: Target) -> list[Expr]:
     if target.computes:
         shapes = [o.shape for o in op.outputs if o.shape and _is_shaped(o, target)]
-        return shapes + [formula.expr for formula in op.kernel_arguments]
+        takes = () if op.kernel_is_foreign else op.kernel_arguments
+        return shapes + [formula.expr for formula in takes]
     return [expr for output in op.outputs for expr in output.expressions]
 
 
@@ -200,7 +201,7 @@ class Writer:
 
     def _run(self) -> list[str]:
         op = self._op
-        imported = self._target.name in op.kernels
+        imported = op.kernel_is_foreign or self._target.name in op.kernels
         if not imported:
             self._expr.uses.add("_kernels")
         arguments = [kernel_alias(op) if imported else f"_kernels.{op.name}"]
@@ -208,6 +209,8 @@ class Writer:
             arguments.append("_state")
         arguments += [self._expr.source(formula.expr) for formula in op.kernel_arguments]
         arguments += [f"{rule.mask}={rule.mask}" for rule in op.rules if rule.mask]
+        if op.kernel_is_foreign:  # Its op works out the kernel's arguments on each run.
+            arguments[1:] = op.arguments
         if len(op.outputs) < 2 and not any(_is_shaped(o, self._target) for o in op.outputs):
             return wrapped_call(
                 "return _call.run" if op.outputs else "_call.run", arguments, _BODY_DEPTH

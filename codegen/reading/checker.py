@@ -35,6 +35,7 @@ from opspec.codegen.reading.arguments import (
 )
 from opspec.codegen.reading.attributes import finish_attr, named_type
 from opspec.codegen.reading.examples import read_examples
+from opspec.codegen.reading.foreign import foreign_problems
 from opspec.codegen.reading.formulas import (
     FormulaReader,
     anything,
@@ -165,6 +166,8 @@ class _Checker:
                 )
             if output.in_place and op.written_inputs.count(output.in_place) > 1:
                 read.note(key, f"another output is written to {output.in_place!r} too")
+        for problem in foreign_problems(op) if op.kernel_is_foreign else ():
+            read.note(kernel["foreign"], problem)
         steps = self._steps(op, scope, attr_rules, rules)
         examples = read_examples(
             read, fields.get("examples"), op, None if steps is None else rule_errors(steps)

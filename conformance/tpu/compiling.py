@@ -100,6 +100,8 @@ def compile_on_slice(
             continue
         if contract.op.data_dependent:
             report.left_out[name] = "the data decides an output's size"
+        elif contract.op.kernel_is_foreign:
+            report.left_out[name] = "its kernel is foreign, and runs on the host"
         elif settings:
             calls[name] = own_calls(contract.op, Reference(contract), settings)
         else:

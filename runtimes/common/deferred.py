@@ -83,3 +83,12 @@ class Deferred(ABC):
 
     def __repr__(self) -> str:
         return "None"
+
+
+class Unknown(Deferred):
+    """A size that nothing will compute."""
+
+    dtype = "unknown"
+
+    def apply(self, function: str, *operands: RuleValue) -> Deferred:
+        return self

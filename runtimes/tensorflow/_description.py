@@ -34,6 +34,7 @@ _XLA = Mode(
     effects=True,
     cost=2,
     joins=True,
+    foreign=False,
     budget="other",
 )
 _XLA_PURE = replace(_XLA, effects=False)
@@ -67,8 +68,8 @@ _MODES = (
     replace(_GRAPH_OPTIONAL_GRAD, name="loop-grad"),
     _VECTORIZED,
     replace(_VECTORIZED, name="vectorized-grad", gradient=True),
-    replace(_GRAPH_OPTIONAL, name="saved"),
-    replace(_GRAPH_OPTIONAL_GRAD, name="saved-grad"),
+    replace(_GRAPH_OPTIONAL, name="saved", foreign=False),
+    replace(_GRAPH_OPTIONAL_GRAD, name="saved-grad", foreign=False),
 )
 _SUMMARIES = {
     "eager": "One op at a time",
@@ -97,6 +98,7 @@ BACKEND = Backend(
     install="pip install 'tensorflow>=2.20' 'numpy<2.6'",
     support="opspec.runtimes.tensorflow.support",
     adapter="opspec.runtimes.tensorflow._suite.adapter:TensorFlowAdapter",
+    foreign="opspec.runtimes.tensorflow._foreign",
     open_shapes=True,
     variables=True,
     modes=tuple(replace(mode, summary=_SUMMARIES[mode.name]) for mode in _MODES),

@@ -50,6 +50,7 @@ BACKEND = Backend(
     install="pip install 'torch>=2.13'",
     support="opspec.runtimes.torch.support",
     adapter="opspec.runtimes.torch._suite.adapter:TorchAdapter",
+    foreign="opspec.runtimes.torch._foreign",
     exports=("SparseTable",),
     modes=tuple(replace(mode, summary=_SUMMARIES[mode.name]) for mode in _MODES),
     # Triton's kernels run on a CPU only in its interpreter.

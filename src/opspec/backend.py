@@ -90,6 +90,8 @@ class Mode:
     strided: bool = False
     #: Which budget of cases the mode gets. Without one, `cost` and `gradient` choose.
     budget: BudgetClass | None = None
+    #: Its programs can hold a foreign kernel, which they reach through Python.
+    foreign: bool = True
 
     @property
     def budget_class(self) -> BudgetClass:
@@ -133,6 +135,8 @@ class Backend:
     tpu_compiler: str | None = None
     #: The backend has opspec's own ops with effects. It is for built-in backends alone.
     has_engine: bool = True
+    #: The module whose `ForeignOp` runs foreign kernels. It is for built-in backends alone.
+    foreign: str = "opspec.runtimes.common.foreign"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from opspec.backend import Mode
 from opspec.codegen.model import AccuracyKind
 from opspec.conformance.accuracy.allowances import Allowances
 from opspec.conformance.columns import Column
+from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation
 from opspec.conformance.judging.outcome import Mismatch, Outcome
 from opspec.conformance.reports.report import LACKS_THE_OP, Failure, LimitationTally, Part, Row
@@ -23,6 +24,17 @@ from opspec.conformance.running.execution.suite import Suite
 from opspec.conformance.running.execution.traits import Tried, common_traits
 from opspec.conformance.running.processes.backend_process import BackendProcess
 from opspec.conformance.running.session.session import Session
+
+
+def _foreign_obstacles(implementation: Implementation) -> dict[Mode, str]:
+    """Say why each mode that cannot run the binding of a foreign kernel cannot."""
+    return {
+        mode: "a foreign kernel has no second derivative and no forward mode"
+        if mode.foreign
+        else "a foreign kernel is called through Python, which this mode's programs cannot do"
+        for mode in implementation.modes
+        if implementation.is_binding and (not mode.foreign or mode.derivative != "reverse")
+    }
 
 
 class OpRun:
@@ -187,6 +199,11 @@ class OpRun:
         op, modes = suite.op, self._session.chosen_modes(implementation.modes)
         if not implementation.target:
             return dict.fromkeys(modes, LACKS_THE_OP)
+        unable = _foreign_obstacles(implementation) if op.kernel_is_foreign else {}
+        if unable:
+            able = tuple(mode for mode in implementation.modes if mode not in unable)
+            implementation = replace(implementation, modes=able)
+        chosen, modes = modes, [mode for mode in modes if mode not in unable]
         if selection.case:
             found = [case for case in suite.cases if case.id.startswith(selection.case)]
             planned = {
@@ -195,11 +212,13 @@ class OpRun:
         else:
             planned = suite.plan(implementation, modes, self._limitations)
         is_open = op.data_dependent and not (op.effects and op.effects.eager_only)
+        if is_open:
+            reason = "the data decides an output's size, which this mode cannot compile"
+            unable |= {mode: reason for mode in chosen if mode.static_outputs}
         return {
-            mode: "the data decides an output's size, which this mode cannot compile"
-            if is_open and mode.static_outputs
-            else [case for case in planned[mode.name] if selection.takes(case.id, case.signature)]
-            for mode in modes
+            mode: unable.get(mode)
+            or [case for case in planned[mode.name] if selection.takes(case.id, case.signature)]
+            for mode in chosen
         }
 
     def _run_mode(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opspec._authoring.files import Additions
+from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import FileErrors, Location, display_path, read_text
 from opspec.codegen.emit.python_text import docstring_line, prose, wrapped_call
 from opspec.codegen.language.expressions import Form
@@ -70,6 +71,9 @@ def _kernels(op: Op) -> Iterator[Skeleton]:
         [*names, *_masks(op)],
         f"{_results(op)} The binding has checked the arguments.{hint}",
     )
+    if op.kernel_is_foreign and op.gradient:
+        doc = f"Return the gradient by {', '.join(op.gradient)}; several as a tuple."
+        yield f"{op.name}_backward", ["cotangent", *names, *_masks(op)], doc
 
 
 def _source(skeleton: Skeleton, typed: bool) -> str:
@@ -109,7 +113,8 @@ def _wanted(project: Project, ops: list[Op]) -> dict[str, dict[str, Skeleton]]:
     for op in ops:
         parts = {f"{project.kernels}.common": _queries(op), project.references: _references(op)}
         parts = parts if project.owns_specs else {}
-        for backend in project.backends:
+        # NumPy's foreign kernel serves every backend, and a skeleton elsewhere would hide it.
+        for backend in [BUILT_IN["numpy"]] if op.kernel_is_foreign else project.backends:
             if backend.name not in op.kernels and project.implements(backend, op):
                 parts[f"{project.kernels}.{backend.name}"] = _kernels(op)
         for package, skeletons in parts.items():

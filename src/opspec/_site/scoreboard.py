@@ -170,7 +170,7 @@ class Scoreboard:
 
     def _programs(self, op: Op) -> list[Compiled] | None:
         """Return the op's TPU programs, or None for an op that cannot be compiled."""
-        if op.effects.eager_only if op.effects else op.data_dependent:
+        if op.effects.eager_only if op.effects else op.data_dependent or op.kernel_is_foreign:
             return None
         return [each for each in self._compiled.programs if each.op == program_name(op)]
 

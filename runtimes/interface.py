@@ -11,7 +11,7 @@ import linecache
 import sys
 
 #: Raise it, and `INTERFACE_VERSION` in codegen/emit/rendering.py, whenever the interface changes.
-VERSION = 1
+VERSION = 2
 
 
 def mismatch(package: str, needed: int | None) -> ImportError:

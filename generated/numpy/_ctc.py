@@ -8,12 +8,26 @@ from typing import Any
 
 from opspec.errors import InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
-from opspec.runtimes.numpy import ctc as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.numpy.support import Call, Tensor, TensorLike
 
 from . import CollapseRepeatedResult, CtcGreedyDecodeResult, CtcUniqueLabelsResult
 
 _INT32_OR_INT64 = ("int32", "int64")
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec.runtimes.numpy.ctc",
+    portable="opspec.runtimes.portable.ctc",
+    namespace="opspec.runtimes.numpy._array_api",
+    wrapper="opspec.runtimes.numpy._array_api:_quietly",
+    ops={
+        "collapse_repeated": _Signature(tensors=(0, 1), results=(0, "int32"), widens=False),
+        "ctc_greedy_decode": _Signature(tensors=(0, 1), results=("int32", "int32", 0)),
+        "ctc_loss": _Signature(tensors=(0, 1, 2, 3), results=(1,)),
+        "ctc_unique_labels": _Signature(tensors=(0,), results=("int64", "int32"), widens=False),
+    },
+)
 
 _checked: dict[Any, Any] = {}
 

@@ -7,10 +7,23 @@ from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
-from opspec.runtimes.numpy import ordering as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.numpy.support import Call, Size, Tensor, TensorLike
 
 from . import TopKResult, UniqueResult
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec.runtimes.numpy.ordering",
+    portable="opspec.runtimes.portable.ordering",
+    namespace="opspec.runtimes.numpy._array_api",
+    wrapper="opspec.runtimes.numpy._array_api:_quietly",
+    ops={
+        "searchsorted": _Signature(tensors=(0, 1), results=("int32",), widens=False),
+        "top_k": _Signature(tensors=(0,), results=(0, "int32"), widens=False),
+        "unique": _Signature(tensors=(0,), results=(0, "int32", "int32"), widens=False),
+    },
+)
 
 _checked: dict[Any, Any] = {}
 

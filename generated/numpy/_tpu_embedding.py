@@ -8,7 +8,7 @@ from typing import Any
 
 from opspec.errors import DTypeError, FailedPreconditionError, InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes.common import tpu_embedding as _queries
-from opspec.runtimes.numpy import tpu_embedding as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.numpy.support import Call, DTypeLike, Tensor, TensorLike
 
 from . import (
@@ -23,6 +23,57 @@ _FLOAT32_OR_FLOAT64 = ("float32", "float64")
 _INT32 = ("int32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT32_OR_INT64_OR_UINT32_OR_UINT64 = ("int32", "int64", "uint32", "uint64")
+
+
+def _dtype_of_split_dedup_data_0(
+    _call: Any, parts: Any, kinds: Any, integer_type: Any, float_type: Any,
+) -> Any:
+    return integer_type
+
+
+def _dtype_of_split_dedup_data_1(
+    _call: Any, parts: Any, kinds: Any, integer_type: Any, float_type: Any,
+) -> Any:
+    return float_type
+
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec.runtimes.numpy.tpu_embedding",
+    portable="opspec.runtimes.portable.tpu_embedding",
+    namespace="opspec.runtimes.numpy._array_api",
+    wrapper="opspec.runtimes.numpy._array_api:_quietly",
+    ops={
+        "configure_tpu_embedding": None,
+        "dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch": None,
+        "dynamic_enqueue_tpu_embedding_ragged_tensor_batch": None,
+        "enqueue_tpu_embedding_arbitrary_tensor_batch": None,
+        "enqueue_tpu_embedding_integer_batch": None,
+        "enqueue_tpu_embedding_ragged_tensor_batch": None,
+        "enqueue_tpu_embedding_sparse_tensor_batch": None,
+        "is_tpu_embedding_initialized": None,
+        "load_tpu_embedding_adagrad_momentum_parameters": None,
+        "load_tpu_embedding_adagrad_parameters": None,
+        "load_tpu_embedding_adam_parameters": None,
+        "load_tpu_embedding_ftrl_parameters": None,
+        "load_tpu_embedding_stochastic_gradient_descent_parameters": None,
+        "merge_dedup_data": _Signature(tensors=(0, 1), results=(None,), widens=False),
+        "recv_tpu_embedding_activations": None,
+        "retrieve_tpu_embedding_adagrad_momentum_parameters": None,
+        "retrieve_tpu_embedding_adagrad_parameters": None,
+        "retrieve_tpu_embedding_adam_parameters": None,
+        "retrieve_tpu_embedding_ftrl_parameters": None,
+        "retrieve_tpu_embedding_stochastic_gradient_descent_parameters": None,
+        "send_tpu_embedding_gradients": None,
+        "split_dedup_data": _Signature(
+            tensors=(), results=(_dtype_of_split_dedup_data_0, _dtype_of_split_dedup_data_1),
+            dtypes=(2, 3),
+        ),
+        "xla_recv_tpu_embedding_activations": None,
+        "xla_recv_tpu_embedding_deduplication_data": None,
+        "xla_send_tpu_embedding_gradients": None,
+    },
+)
 
 _checked: dict[Any, Any] = {}
 
@@ -314,7 +365,7 @@ def dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch(
                 "the queue of core {} is full; receive the batches that you enqueue, or raise "
                 "opspec.tpu_embedding.queue_limit", ordinal,
             )
-        vocabularies = _queries.vocabulary_sizes(setup)
+        vocabularies = _call.tuples(_queries.vocabulary_sizes(setup))
         tables = len(vocabularies)
         if len(combiners) not in (0, tables):
             raise _call.error(
@@ -322,7 +373,7 @@ def dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch(
                 "combiners has {} entries, but the config has {} tables", len(combiners), tables,
             )
         inputs = len(embedding_indices)
-        table_ids = _queries.output_tables(setup)
+        table_ids = _call.tuples(_queries.output_tables(setup))
         if inputs != len(table_ids):
             raise _call.error(
                 InvalidArgumentError, "input-per-output",
@@ -330,7 +381,7 @@ def dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch(
                 len(table_ids),
             )
         sparse = tuple(k for k in range(inputs) if (index_count[k] > 0 and len(columns[k]) > 0))
-        shapes = _queries.activation_shapes(setup)
+        shapes = _call.tuples(_queries.activation_shapes(setup))
         for i in sparse:
             if not (columns[i] == (2,) or columns[i] == (len(shapes[i]),)):
                 raise _call.error(
@@ -338,7 +389,7 @@ def dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch(
                     "sample_indices_or_row_splits[{}] has shape {}, but sparse indices need 2 or "
                     "{} columns", i, _sample_indices_or_row_splits_shape[i], len(shapes[i]),
                 )
-        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
+        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _call.tuples(_queries.activation_shapes(setup)))
         for i in range(inputs):
             if not (index_count[i] > 0 or id_count[i] in (0, feature_rows[i])):
                 raise _call.error(
@@ -705,7 +756,7 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                 "the queue of core {} is full; receive the batches that you enqueue, or raise "
                 "opspec.tpu_embedding.queue_limit", ordinal,
             )
-        vocabularies = _queries.vocabulary_sizes(setup)
+        vocabularies = _call.tuples(_queries.vocabulary_sizes(setup))
         tables = len(vocabularies)
         if len(combiners) not in (0, tables):
             raise _call.error(
@@ -718,14 +769,14 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                     OutOfRangeError, "table-in-range", "table_ids[{}] = {} is not in [0, {})", i,
                     table_ids[i], tables,
                 )
-        features = _queries.feature_tables(setup)
+        features = _call.tuples(_queries.feature_tables(setup))
         if len(features) > 0 and table_ids != features:
             raise _call.error(
                 InvalidArgumentError, "input-per-feature",
                 "table_ids is {}, but the config's features read the tables {}", table_ids,
                 features,
             )
-        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
+        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _call.tuples(_queries.activation_shapes(setup)))
         repeats = num_features if len(num_features) > 0 else tuple(1 for k in range(inputs))
         lengths = max_sequence_lengths if len(max_sequence_lengths) > 0 else tuple(0 for k in range(inputs))
         slots = tuple(repeats[k] * max(lengths[k], 1) for k in range(inputs))
@@ -738,11 +789,11 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                 )
         filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
         for i in range(tables if len(features) == 0 else 0):
-            if filled[i] != _queries.table_slots(setup)[i]:
+            if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
                 raise _call.error(
                     InvalidArgumentError, "slots-filled",
                     "the inputs of table {} fill {} slots, but its num_features is {}", i,
-                    filled[i], _queries.table_slots(setup)[i],
+                    filled[i], _call.tuples(_queries.table_slots(setup))[i],
                 )
         samples = tuple(feature_rows[k] // max(lengths[k], 1) if len(features) > 0 else _queries.batch_size(setup) * repeats[k] for k in range(inputs))
         for i in range(inputs):
@@ -1038,7 +1089,7 @@ def enqueue_tpu_embedding_arbitrary_tensor_batch(
                 "the queue of core {} is full; receive the batches that you enqueue, or raise "
                 "opspec.tpu_embedding.queue_limit", ordinal,
             )
-        vocabularies = _queries.vocabulary_sizes(setup)
+        vocabularies = _call.tuples(_queries.vocabulary_sizes(setup))
         tables = len(vocabularies)
         if len(combiners) not in (0, tables):
             raise _call.error(
@@ -1046,7 +1097,7 @@ def enqueue_tpu_embedding_arbitrary_tensor_batch(
                 "combiners has {} entries, but the config has {} tables", len(combiners), tables,
             )
         inputs = len(embedding_indices)
-        table_ids = _queries.output_tables(setup)
+        table_ids = _call.tuples(_queries.output_tables(setup))
         if inputs != len(table_ids):
             raise _call.error(
                 InvalidArgumentError, "input-per-output",
@@ -1054,7 +1105,7 @@ def enqueue_tpu_embedding_arbitrary_tensor_batch(
                 len(table_ids),
             )
         sparse = tuple(k for k in range(inputs) if (index_count[k] > 0 and len(columns[k]) > 0))
-        shapes = _queries.activation_shapes(setup)
+        shapes = _call.tuples(_queries.activation_shapes(setup))
         for i in sparse:
             if not (columns[i] == (2,) or columns[i] == (len(shapes[i]),)):
                 raise _call.error(
@@ -1062,7 +1113,7 @@ def enqueue_tpu_embedding_arbitrary_tensor_batch(
                     "sample_indices_or_row_splits[{}] has shape {}, but sparse indices need 2 or "
                     "{} columns", i, _sample_indices_or_row_splits_shape[i], len(shapes[i]),
                 )
-        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
+        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _call.tuples(_queries.activation_shapes(setup)))
         for i in range(inputs):
             if not (index_count[i] > 0 or id_count[i] in (0, feature_rows[i])):
                 raise _call.error(
@@ -1246,7 +1297,7 @@ def enqueue_tpu_embedding_integer_batch(
                 "the queue of core {} is full; receive the batches that you enqueue, or raise "
                 "opspec.tpu_embedding.queue_limit", ordinal,
             )
-        vocabularies = _queries.vocabulary_sizes(setup)
+        vocabularies = _call.tuples(_queries.vocabulary_sizes(setup))
         tables = len(vocabularies)
         if len(batch) != tables:
             raise _call.error(
@@ -1254,10 +1305,10 @@ def enqueue_tpu_embedding_integer_batch(
                 "batch has {} tensors, but the config has {} tables", len(batch), tables,
             )
         for i in range(tables):
-            if id_count[i] != _queries.table_rows(setup)[i]:
+            if id_count[i] != _call.tuples(_queries.table_rows(setup))[i]:
                 raise _call.error(
                     ShapeError, "id-per-row", "batch[{}] has {} ids, but the config needs {}", i,
-                    id_count[i], _queries.table_rows(setup)[i],
+                    id_count[i], _call.tuples(_queries.table_rows(setup))[i],
                 )
         _batch_values = [_call.values(_item) for _item in batch]
         for i in range(tables):
@@ -1560,7 +1611,7 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 "the queue of core {} is full; receive the batches that you enqueue, or raise "
                 "opspec.tpu_embedding.queue_limit", ordinal,
             )
-        vocabularies = _queries.vocabulary_sizes(setup)
+        vocabularies = _call.tuples(_queries.vocabulary_sizes(setup))
         tables = len(vocabularies)
         if len(combiners) not in (0, tables):
             raise _call.error(
@@ -1573,14 +1624,14 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                     OutOfRangeError, "table-in-range", "table_ids[{}] = {} is not in [0, {})", i,
                     table_ids[i], tables,
                 )
-        features = _queries.feature_tables(setup)
+        features = _call.tuples(_queries.feature_tables(setup))
         if len(features) > 0 and table_ids != features:
             raise _call.error(
                 InvalidArgumentError, "input-per-feature",
                 "table_ids is {}, but the config's features read the tables {}", table_ids,
                 features,
             )
-        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
+        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _call.tuples(_queries.activation_shapes(setup)))
         repeats = num_features if len(num_features) > 0 else tuple(1 for k in range(inputs))
         lengths = max_sequence_lengths if len(max_sequence_lengths) > 0 else tuple(0 for k in range(inputs))
         slots = tuple(repeats[k] * max(lengths[k], 1) for k in range(inputs))
@@ -1593,11 +1644,11 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                 )
         filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
         for i in range(tables if len(features) == 0 else 0):
-            if filled[i] != _queries.table_slots(setup)[i]:
+            if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
                 raise _call.error(
                     InvalidArgumentError, "slots-filled",
                     "the inputs of table {} fill {} slots, but its num_features is {}", i,
-                    filled[i], _queries.table_slots(setup)[i],
+                    filled[i], _call.tuples(_queries.table_slots(setup))[i],
                 )
         samples = tuple(feature_rows[k] // max(lengths[k], 1) if len(features) > 0 else _queries.batch_size(setup) * repeats[k] for k in range(inputs))
         for i in range(inputs):
@@ -1934,7 +1985,7 @@ def enqueue_tpu_embedding_sparse_tensor_batch(
                 "the queue of core {} is full; receive the batches that you enqueue, or raise "
                 "opspec.tpu_embedding.queue_limit", ordinal,
             )
-        vocabularies = _queries.vocabulary_sizes(setup)
+        vocabularies = _call.tuples(_queries.vocabulary_sizes(setup))
         tables = len(vocabularies)
         if len(combiners) not in (0, tables):
             raise _call.error(
@@ -1947,14 +1998,14 @@ def enqueue_tpu_embedding_sparse_tensor_batch(
                     OutOfRangeError, "table-in-range", "table_ids[{}] = {} is not in [0, {})", i,
                     table_ids[i], tables,
                 )
-        features = _queries.feature_tables(setup)
+        features = _call.tuples(_queries.feature_tables(setup))
         if len(features) > 0 and table_ids != features:
             raise _call.error(
                 InvalidArgumentError, "input-per-feature",
                 "table_ids is {}, but the config's features read the tables {}", table_ids,
                 features,
             )
-        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _queries.activation_shapes(setup))
+        feature_rows = tuple(_call.prod(sizes[:-1]) for sizes in _call.tuples(_queries.activation_shapes(setup)))
         repeats = num_features if len(num_features) > 0 else tuple(1 for k in range(inputs))
         lengths = max_sequence_lengths if len(max_sequence_lengths) > 0 else tuple(0 for k in range(inputs))
         slots = tuple(repeats[k] * max(lengths[k], 1) for k in range(inputs))
@@ -1967,11 +2018,11 @@ def enqueue_tpu_embedding_sparse_tensor_batch(
                 )
         filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
         for i in range(tables if len(features) == 0 else 0):
-            if filled[i] != _queries.table_slots(setup)[i]:
+            if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
                 raise _call.error(
                     InvalidArgumentError, "slots-filled",
                     "the inputs of table {} fill {} slots, but its num_features is {}", i,
-                    filled[i], _queries.table_slots(setup)[i],
+                    filled[i], _call.tuples(_queries.table_slots(setup))[i],
                 )
         for i in range(inputs):
             if not (len(columns[i]) == 0 or columns[i] == (2,)):
@@ -2246,11 +2297,11 @@ def load_tpu_embedding_adagrad_momentum_parameters(
                 InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
                 _queries.optimizer_of(setup, table), optimizer,
             )
-        if _parameters_shape != _queries.shard_shape(setup, table, shard_id):
+        if _parameters_shape != _call.tuples(_queries.shard_shape(setup, table, shard_id)):
             raise _call.error(
                 ShapeError, "shard-shape",
                 "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
-                shard_id, table, _queries.shard_shape(setup, table, shard_id),
+                shard_id, table, _call.tuples(_queries.shard_shape(setup, table, shard_id)),
             )
         _call.run(
             _kernels.load_tpu_embedding_adagrad_momentum_parameters, _state, table, shard_id,
@@ -2419,11 +2470,11 @@ def load_tpu_embedding_adagrad_parameters(
                 InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
                 _queries.optimizer_of(setup, table), optimizer,
             )
-        if _parameters_shape != _queries.shard_shape(setup, table, shard_id):
+        if _parameters_shape != _call.tuples(_queries.shard_shape(setup, table, shard_id)):
             raise _call.error(
                 ShapeError, "shard-shape",
                 "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
-                shard_id, table, _queries.shard_shape(setup, table, shard_id),
+                shard_id, table, _call.tuples(_queries.shard_shape(setup, table, shard_id)),
             )
         _call.run(
             _kernels.load_tpu_embedding_adagrad_parameters, _state, table, shard_id,
@@ -2618,11 +2669,11 @@ def load_tpu_embedding_adam_parameters(
                 InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
                 _queries.optimizer_of(setup, table), optimizer,
             )
-        if _parameters_shape != _queries.shard_shape(setup, table, shard_id):
+        if _parameters_shape != _call.tuples(_queries.shard_shape(setup, table, shard_id)):
             raise _call.error(
                 ShapeError, "shard-shape",
                 "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
-                shard_id, table, _queries.shard_shape(setup, table, shard_id),
+                shard_id, table, _call.tuples(_queries.shard_shape(setup, table, shard_id)),
             )
         _call.run(
             _kernels.load_tpu_embedding_adam_parameters, _state, table, shard_id,
@@ -2818,11 +2869,11 @@ def load_tpu_embedding_ftrl_parameters(
                 InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
                 _queries.optimizer_of(setup, table), optimizer,
             )
-        if _parameters_shape != _queries.shard_shape(setup, table, shard_id):
+        if _parameters_shape != _call.tuples(_queries.shard_shape(setup, table, shard_id)):
             raise _call.error(
                 ShapeError, "shard-shape",
                 "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
-                shard_id, table, _queries.shard_shape(setup, table, shard_id),
+                shard_id, table, _call.tuples(_queries.shard_shape(setup, table, shard_id)),
             )
         _call.run(
             _kernels.load_tpu_embedding_ftrl_parameters, _state, table, shard_id,
@@ -2962,11 +3013,11 @@ def load_tpu_embedding_stochastic_gradient_descent_parameters(
                 InvalidArgumentError, "optimizer-matches", "table {} uses {}, not {}", table,
                 _queries.optimizer_of(setup, table), optimizer,
             )
-        if _parameters_shape != _queries.shard_shape(setup, table, shard_id):
+        if _parameters_shape != _call.tuples(_queries.shard_shape(setup, table, shard_id)):
             raise _call.error(
                 ShapeError, "shard-shape",
                 "parameters has shape {}, but shard {} of table {} has {}", _parameters_shape,
-                shard_id, table, _queries.shard_shape(setup, table, shard_id),
+                shard_id, table, _call.tuples(_queries.shard_shape(setup, table, shard_id)),
             )
         _call.run(
             _kernels.load_tpu_embedding_stochastic_gradient_descent_parameters, _state, table,
@@ -3086,8 +3137,8 @@ def merge_dedup_data(
                     "the tensors hold {} and {}, but integer_type and float_type are {} and {}",
                     _integer_tensor_dtype, _float_tensor_dtype, integer_type, float_type,
                 )
-            lengths = _queries.mask_column(tuple_mask, 1)
-            kinds = _queries.mask_column(tuple_mask, 0)
+            lengths = _call.tuples(_queries.mask_column(tuple_mask, 1))
+            kinds = _call.tuples(_queries.mask_column(tuple_mask, 0))
             floats = sum(kinds[k] * lengths[k] for k in range(len(kinds)))
             integers = sum(lengths) - floats
             if not (integer_count == integers and float_count == floats):
@@ -3182,7 +3233,7 @@ def recv_tpu_embedding_activations(
                 FailedPreconditionError, "batch-queued",
                 "the queue of core {} is empty; enqueue a batch first", _state.current_core(),
             )
-        shapes = _queries.activation_shapes(config)
+        shapes = _call.tuples(_queries.activation_shapes(config))
         if num_outputs != len(shapes):
             raise _call.error(
                 InvalidArgumentError, "output-count",
@@ -3955,11 +4006,11 @@ def send_tpu_embedding_gradients(
                 FailedPreconditionError, "config-matches", "config differs from the engine's in {}",
                 _queries.config_difference(config, setup),
             )
-        if len(_queries.untrainable_tables(config)) != 0:
+        if len(_call.tuples(_queries.untrainable_tables(config))) != 0:
             raise _call.error(
                 FailedPreconditionError, "tables-trainable",
                 "table {} has no optimizer or no learning rate",
-                _queries.untrainable_tables(config)[0],
+                _call.tuples(_queries.untrainable_tables(config))[0],
             )
         if len(learning_rates) != _queries.tag_count(config):
             raise _call.error(
@@ -3973,7 +4024,7 @@ def send_tpu_embedding_gradients(
                 "core {} awaits no gradients; they follow recv_tpu_embedding_activations once, "
                 "and not for an inference batch", _state.current_core(),
             )
-        shapes = _queries.activation_shapes(config)
+        shapes = _call.tuples(_queries.activation_shapes(config))
         if len(inputs) != len(shapes):
             raise _call.error(
                 InvalidArgumentError, "gradient-per-output",
@@ -4067,7 +4118,7 @@ def split_dedup_data(
                 _queries.config_problem(config),
             )
         parts = _call.leaves(input)
-        kinds = _queries.mask_column(tuple_mask, 0)
+        kinds = _call.tuples(_queries.mask_column(tuple_mask, 0))
         if len(parts) != len(kinds):
             raise _call.error(
                 InvalidArgumentError, "row-per-leaf",
@@ -4081,7 +4132,7 @@ def split_dedup_data(
                     "leaf {} has dtype {}, but by tuple_mask it must be {}", i, _parts_dtype[i],
                     "float32" if kinds[i] == 1 else "uint32",
                 )
-        lengths = _queries.mask_column(tuple_mask, 1)
+        lengths = _call.tuples(_queries.mask_column(tuple_mask, 1))
         _parts_shape = [_call.shape(_item) for _item in parts]
         for i in range(len(kinds)):
             if _parts_shape[i] != (lengths[i],):
@@ -4179,7 +4230,7 @@ def xla_recv_tpu_embedding_activations(
                 InvalidArgumentError, "data-layout",
                 "deduplication_data does not have the layout of a batch for the engine's tables",
             )
-        shapes = _queries.activation_shapes(config)
+        shapes = _call.tuples(_queries.activation_shapes(config))
         if num_tables != len(shapes):
             raise _call.error(
                 InvalidArgumentError, "output-count",
@@ -4363,11 +4414,11 @@ def xla_send_tpu_embedding_gradients(
                 InvalidArgumentError, "data-layout",
                 "deduplication_data does not have the layout of a batch for the engine's tables",
             )
-        if len(_queries.untrainable_tables(config)) != 0:
+        if len(_call.tuples(_queries.untrainable_tables(config))) != 0:
             raise _call.error(
                 FailedPreconditionError, "tables-trainable",
                 "table {} has no optimizer or no learning rate",
-                _queries.untrainable_tables(config)[0],
+                _call.tuples(_queries.untrainable_tables(config))[0],
             )
         if len(learning_rates) != _queries.tag_count(config):
             raise _call.error(
@@ -4380,7 +4431,7 @@ def xla_send_tpu_embedding_gradients(
                 FailedPreconditionError, "batch-trains",
                 "the batch was enqueued for inference, and takes no gradients",
             )
-        shapes = _queries.activation_shapes(config)
+        shapes = _call.tuples(_queries.activation_shapes(config))
         if len(gradients) != len(shapes):
             raise _call.error(
                 InvalidArgumentError, "gradient-per-output",

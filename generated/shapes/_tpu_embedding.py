@@ -1372,8 +1372,8 @@ def merge_dedup_data(
                 "the tensors hold {} and {}, but integer_type and float_type are {} and {}",
                 _integer_tensor_dtype, _float_tensor_dtype, integer_type, float_type,
             )
-        lengths = _queries.mask_column(tuple_mask, 1)
-        kinds = _queries.mask_column(tuple_mask, 0)
+        lengths = _call.tuples(_queries.mask_column(tuple_mask, 1))
+        kinds = _call.tuples(_queries.mask_column(tuple_mask, 0))
         floats = sum(kinds[k] * lengths[k] for k in range(len(kinds)))
         integers = sum(lengths) - floats
         if not _call.holds(_ok := _call.both(integer_count == integers, lambda: float_count == floats)):
@@ -1405,7 +1405,7 @@ def recv_tpu_embedding_activations(
                 InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
-        shapes = _queries.activation_shapes(config)
+        shapes = _call.tuples(_queries.activation_shapes(config))
         if num_outputs != len(shapes):
             raise _call.error(
                 InvalidArgumentError, "output-count",
@@ -1457,7 +1457,7 @@ def retrieve_tpu_embedding_adagrad_momentum_parameters(
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
-        stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
+        stated = _call.tuples(_queries.shard_shape(config, stated_table, shard_id)) if stated_table >= 0 else ()
         return RetrieveTpuEmbeddingAdagradMomentumParametersResult(
             _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
             _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
@@ -1506,7 +1506,7 @@ def retrieve_tpu_embedding_adagrad_parameters(
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
-        stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
+        stated = _call.tuples(_queries.shard_shape(config, stated_table, shard_id)) if stated_table >= 0 else ()
         return RetrieveTpuEmbeddingAdagradParametersResult(
             _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
             _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
@@ -1554,7 +1554,7 @@ def retrieve_tpu_embedding_adam_parameters(
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
-        stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
+        stated = _call.tuples(_queries.shard_shape(config, stated_table, shard_id)) if stated_table >= 0 else ()
         return RetrieveTpuEmbeddingAdamParametersResult(
             _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
             _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
@@ -1603,7 +1603,7 @@ def retrieve_tpu_embedding_ftrl_parameters(
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
-        stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
+        stated = _call.tuples(_queries.shard_shape(config, stated_table, shard_id)) if stated_table >= 0 else ()
         return RetrieveTpuEmbeddingFtrlParametersResult(
             _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
             _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32"),
@@ -1653,7 +1653,7 @@ def retrieve_tpu_embedding_stochastic_gradient_descent_parameters(
                 _queries.config_problem(config),
             )
         stated_table = _queries.find_table(config, table_id, table_name) if _queries.is_given(config) else -1
-        stated = _queries.shard_shape(config, stated_table, shard_id) if stated_table >= 0 else ()
+        stated = _call.tuples(_queries.shard_shape(config, stated_table, shard_id)) if stated_table >= 0 else ()
         return _call.describe(stated if len(stated) > 0 else (rows, dimension), "float32")
 
 
@@ -1690,11 +1690,11 @@ def send_tpu_embedding_gradients(
                 InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
-        if len(_queries.untrainable_tables(config)) != 0:
+        if len(_call.tuples(_queries.untrainable_tables(config))) != 0:
             raise _call.error(
                 FailedPreconditionError, "tables-trainable",
                 "table {} has no optimizer or no learning rate",
-                _queries.untrainable_tables(config)[0],
+                _call.tuples(_queries.untrainable_tables(config))[0],
             )
         if len(learning_rates) != _queries.tag_count(config):
             raise _call.error(
@@ -1702,7 +1702,7 @@ def send_tpu_embedding_gradients(
                 "learning_rates has {} scalars, but the config has {} tags", len(learning_rates),
                 _queries.tag_count(config),
             )
-        shapes = _queries.activation_shapes(config)
+        shapes = _call.tuples(_queries.activation_shapes(config))
         if len(inputs) != len(shapes):
             raise _call.error(
                 InvalidArgumentError, "gradient-per-output",
@@ -1748,7 +1748,7 @@ def split_dedup_data(
                 _queries.config_problem(config),
             )
         parts = _call.leaves(input)
-        kinds = _queries.mask_column(tuple_mask, 0)
+        kinds = _call.tuples(_queries.mask_column(tuple_mask, 0))
         if len(parts) != len(kinds):
             raise _call.error(
                 InvalidArgumentError, "row-per-leaf",
@@ -1762,7 +1762,7 @@ def split_dedup_data(
                     "leaf {} has dtype {}, but by tuple_mask it must be {}", i, _parts_dtype[i],
                     "float32" if kinds[i] == 1 else "uint32",
                 )
-        lengths = _queries.mask_column(tuple_mask, 1)
+        lengths = _call.tuples(_queries.mask_column(tuple_mask, 1))
         _parts_shape = [_call.shape(_item) for _item in parts]
         for i in range(len(kinds)):
             if not _call.holds(_ok := _call.same(_parts_shape[i], (lengths[i],))):
@@ -1799,7 +1799,7 @@ def xla_recv_tpu_embedding_activations(
                 InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
-        shapes = _queries.activation_shapes(config)
+        shapes = _call.tuples(_queries.activation_shapes(config))
         if num_tables != len(shapes):
             raise _call.error(
                 InvalidArgumentError, "output-count",
@@ -1858,11 +1858,11 @@ def xla_send_tpu_embedding_gradients(
                 InvalidArgumentError, "config-valid", "config is refused: {}",
                 _queries.config_problem(config),
             )
-        if len(_queries.untrainable_tables(config)) != 0:
+        if len(_call.tuples(_queries.untrainable_tables(config))) != 0:
             raise _call.error(
                 FailedPreconditionError, "tables-trainable",
                 "table {} has no optimizer or no learning rate",
-                _queries.untrainable_tables(config)[0],
+                _call.tuples(_queries.untrainable_tables(config))[0],
             )
         if len(learning_rates) != _queries.tag_count(config):
             raise _call.error(
@@ -1870,7 +1870,7 @@ def xla_send_tpu_embedding_gradients(
                 "learning_rates has {} scalars, but the config has {} tags", len(learning_rates),
                 _queries.tag_count(config),
             )
-        shapes = _queries.activation_shapes(config)
+        shapes = _call.tuples(_queries.activation_shapes(config))
         if len(gradients) != len(shapes):
             raise _call.error(
                 InvalidArgumentError, "gradient-per-output",

@@ -7,10 +7,33 @@ from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
-from opspec.runtimes.tensorflow import gather as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.tensorflow.support import Call, DTypeLike, Size, Tensor, TensorLike
 
 _INT32_OR_INT64 = ("int32", "int64")
+
+
+def _dtype_of_one_hot_0(_call: Any, indices: Any, depth: Any, new_axis: Any, dtype: Any) -> Any:
+    return dtype
+
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec.runtimes.tensorflow.gather",
+    portable="opspec.runtimes.portable.gather",
+    namespace="opspec.runtimes.tensorflow._array_api",
+    wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
+    ops={
+        "gather": _Signature(tensors=(0, 1), results=(0,), widens=False),
+        "gather_nd": _Signature(tensors=(0, 1), results=(0,), widens=False),
+        "one_hot": _Signature(
+            tensors=(0,), results=(_dtype_of_one_hot_0,), dtypes=(3,), widens=False,
+        ),
+        "resource_gather": _Signature(tensors=(0, 1), results=(0,), widens=False),
+        "scatter_nd_add": _Signature(tensors=(0, 1, 2), results=(0,)),
+        "scatter_nd_update": _Signature(tensors=(0, 1, 2), results=(0,), widens=False),
+    },
+)
 
 
 @Call.binding

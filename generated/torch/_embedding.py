@@ -8,10 +8,50 @@ from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
-from opspec.runtimes.torch import embedding as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.torch.support import Call, Size, Tensor, TensorLike
 
 _INT32_OR_INT64 = ("int32", "int64")
+
+
+def _dtype_of_embedding_lookup_0(
+    _call: Any, params: Any, ids: Any, partition_strategy: Any, max_norm: Any, max_unique_ids: Any,
+) -> Any:
+    _params_dtype = [_call.dtype(_item) for _item in params]
+    return _params_dtype[0]
+
+
+def _dtype_of_embedding_lookup_ragged_0(
+    _call: Any, params: Any, ids: Any, row_splits: Any, weights: Any, combiner: Any,
+    max_sequence_length: Any, max_unique_ids: Any,
+) -> Any:
+    _params_dtype = [_call.dtype(_item) for _item in params]
+    return _params_dtype[0]
+
+
+def _dtype_of_embedding_lookup_unique_0(
+    _call: Any, params: Any, ids: Any, partition_strategy: Any, max_unique_ids: Any,
+) -> Any:
+    _params_dtype = [_call.dtype(_item) for _item in params]
+    return _params_dtype[0]
+
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec.runtimes.torch.embedding",
+    portable="opspec.runtimes.portable.embedding",
+    namespace="opspec.runtimes.torch._array_api",
+    wrapper="opspec.runtimes.torch._array_api:_on_inputs_device",
+    ops={
+        "embedding_lookup": _Signature(tensors=(0, 1), results=(_dtype_of_embedding_lookup_0,)),
+        "embedding_lookup_ragged": _Signature(
+            tensors=(0, 1, 2, 3), results=(_dtype_of_embedding_lookup_ragged_0,),
+        ),
+        "embedding_lookup_unique": _Signature(
+            tensors=(0, 1), results=(_dtype_of_embedding_lookup_unique_0,), widens=False,
+        ),
+    },
+)
 
 _checked: dict[Any, Any] = {}
 

@@ -7,10 +7,31 @@ from typing import Any
 
 from opspec.errors import InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
-from opspec.runtimes.torch import segment as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.torch.support import Call, Size, Tensor, TensorLike
 
 _INT32_OR_INT64 = ("int32", "int64")
+
+
+def _dtype_of_bincount_0(_call: Any, arr: Any, size: Any, weights: Any) -> Any:
+    _weights_dtype: Any = None if weights is None else _call.dtype(weights)
+    return "int32" if weights is None else _weights_dtype if weights is not None else None
+
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec.runtimes.torch.segment",
+    portable="opspec.runtimes.portable.segment",
+    namespace="opspec.runtimes.torch._array_api",
+    wrapper="opspec.runtimes.torch._array_api:_on_inputs_device",
+    ops={
+        "bincount": _Signature(tensors=(0, 2), results=(_dtype_of_bincount_0,)),
+        "segment_max": _Signature(tensors=(0, 1), results=(0,)),
+        "segment_mean": _Signature(tensors=(0, 1), results=(0,)),
+        "segment_min": _Signature(tensors=(0, 1), results=(0,)),
+        "segment_sum": _Signature(tensors=(0, 1), results=(0,)),
+    },
+)
 
 _checked: dict[Any, Any] = {}
 

@@ -7,13 +7,41 @@ from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes.common import tpu_embedding as _queries
-from opspec.runtimes.torch import tpu_embedding as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.torch.support import Call, DTypeLike, TensorLike
 
 from . import SplitDedupDataResult
 
 _FLOAT16_OR_BFLOAT16_OR_FLOAT32 = ("float16", "bfloat16", "float32")
 _INT32_OR_INT64_OR_UINT32_OR_UINT64 = ("int32", "int64", "uint32", "uint64")
+
+
+def _dtype_of_split_dedup_data_0(
+    _call: Any, parts: Any, kinds: Any, integer_type: Any, float_type: Any,
+) -> Any:
+    return integer_type
+
+
+def _dtype_of_split_dedup_data_1(
+    _call: Any, parts: Any, kinds: Any, integer_type: Any, float_type: Any,
+) -> Any:
+    return float_type
+
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec.runtimes.torch.tpu_embedding",
+    portable="opspec.runtimes.portable.tpu_embedding",
+    namespace="opspec.runtimes.torch._array_api",
+    wrapper="opspec.runtimes.torch._array_api:_on_inputs_device",
+    ops={
+        "merge_dedup_data": _Signature(tensors=(0, 1), results=(None,), widens=False),
+        "split_dedup_data": _Signature(
+            tensors=(), results=(_dtype_of_split_dedup_data_0, _dtype_of_split_dedup_data_1),
+            dtypes=(2, 3),
+        ),
+    },
+)
 
 _checked: dict[Any, Any] = {}
 
@@ -130,8 +158,8 @@ def merge_dedup_data(
                     "the tensors hold {} and {}, but integer_type and float_type are {} and {}",
                     _integer_tensor_dtype, _float_tensor_dtype, integer_type, float_type,
                 )
-            lengths = _queries.mask_column(tuple_mask, 1)
-            kinds = _queries.mask_column(tuple_mask, 0)
+            lengths = _call.tuples(_queries.mask_column(tuple_mask, 1))
+            kinds = _call.tuples(_queries.mask_column(tuple_mask, 0))
             floats = sum(kinds[k] * lengths[k] for k in range(len(kinds)))
             integers = sum(lengths) - floats
             if not (integer_count == integers and float_count == floats):
@@ -228,7 +256,7 @@ def split_dedup_data(
                 _queries.config_problem(config),
             )
         parts = _call.leaves(input)
-        kinds = _queries.mask_column(tuple_mask, 0)
+        kinds = _call.tuples(_queries.mask_column(tuple_mask, 0))
         if len(parts) != len(kinds):
             raise _call.error(
                 InvalidArgumentError, "row-per-leaf",
@@ -242,7 +270,7 @@ def split_dedup_data(
                     "leaf {} has dtype {}, but by tuple_mask it must be {}", i, _parts_dtype[i],
                     "float32" if kinds[i] == 1 else "uint32",
                 )
-        lengths = _queries.mask_column(tuple_mask, 1)
+        lengths = _call.tuples(_queries.mask_column(tuple_mask, 1))
         _parts_shape = [_call.shape(_item) for _item in parts]
         for i in range(len(kinds)):
             if _parts_shape[i] != (lengths[i],):

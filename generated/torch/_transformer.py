@@ -7,7 +7,7 @@ from typing import Any
 
 from opspec.errors import DTypeError, InvalidArgumentError, OutOfRangeError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
-from opspec.runtimes.torch import transformer as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.torch.support import Call, DTypeLike, Tensor, TensorLike
 
 from . import QuantizeResult
@@ -16,6 +16,41 @@ _BOOL = ("bool",)
 _FLOAT32 = ("float32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2 = ("int8", "float8_e4m3fn", "float8_e5m2")
+
+
+def _dtype_of_dequantize_0(_call: Any, values: Any, scales: Any, dtype: Any) -> Any:
+    return dtype
+
+
+def _dtype_of_quantize_0(_call: Any, x: Any, dtype: Any, block: Any) -> Any:
+    return dtype
+
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec.runtimes.torch.transformer",
+    portable="opspec.runtimes.portable.transformer",
+    namespace="opspec.runtimes.torch._array_api",
+    wrapper="opspec.runtimes.torch._array_api:_on_inputs_device",
+    ops={
+        "attention": _Signature(tensors=(0, 1, 2, 3), results=(0,)),
+        "cross_entropy": _Signature(tensors=(0, 1), results=(0,)),
+        "dequantize": _Signature(tensors=(0, 1), results=(_dtype_of_dequantize_0,), dtypes=(2,)),
+        "gelu": _Signature(tensors=(0,), results=(0,)),
+        "layer_norm": _Signature(tensors=(0, 1, 2), results=(0,)),
+        "linear_cross_entropy": _Signature(tensors=(0, 1, 2), results=(0,)),
+        "matmul": _Signature(tensors=(0, 1), results=(0,)),
+        "paged_attention": _Signature(tensors=(0, 1, 2, 3, 4), results=(0,)),
+        "quantize": _Signature(
+            tensors=(0,), results=(_dtype_of_quantize_0, "float32"), dtypes=(1,),
+        ),
+        "ragged_dot": _Signature(tensors=(0, 1, 2), results=(0,)),
+        "rms_norm": _Signature(tensors=(0, 1), results=(0,)),
+        "rope": _Signature(tensors=(0, 1, 2), results=(0,)),
+        "softmax": _Signature(tensors=(0,), results=(0,)),
+        "swiglu": _Signature(tensors=(0, 1), results=(0,)),
+    },
+)
 
 _checked: dict[Any, Any] = {}
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.core
 
 from opspec.runtimes.common.portable import Kernel, Signature
 from opspec.runtimes.jax._compiling import jitted
+from opspec.runtimes.jax._private import give_tracers
 
 _in_kernel = ContextVar("in_portable_kernel", default=False)
 
@@ -20,10 +20,9 @@ def _device(_: object) -> None:
         raise AttributeError("device")
 
 
-# The standard gives each array a `device`, but a tracer has none, and asks its abstract value for what
-# it lacks. Inside a portable kernel that answers None, which leaves placing to JAX.
-if not hasattr(jax.core.ShapedArray, "device"):
-    jax.core.ShapedArray.device = property(_device)  # type: ignore[attr-defined]
+# The standard gives each array a `device`, but a tracer has none. Inside a portable kernel it gets
+# None, which leaves placing to JAX.
+give_tracers("device", property(_device))
 
 
 def _key(value: Any) -> object:

@@ -57,3 +57,10 @@ def topology_description(*arguments: object, **settings: object) -> Any:
     """Return devices that are not there, to compile for."""
     name = "jax.experimental.topologies:get_topology_desc"
     return require(name, "Compiling for a TPU")(*arguments, **settings)
+
+
+def give_tracers(name: str, attribute: property) -> None:
+    """Add an attribute that tracers lack. A tracer asks its abstract value for any such."""
+    abstract = find("jax.core:ShapedArray")
+    if abstract is not None and not hasattr(abstract, name):
+        setattr(abstract, name, attribute)

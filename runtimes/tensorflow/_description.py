@@ -34,6 +34,7 @@ _XLA = Mode(
     effects=True,
     cost=2,
     joins=True,
+    foreign=False,
     budget="other",
 )
 _XLA_PURE = replace(_XLA, effects=False)
@@ -67,8 +68,8 @@ _MODES = (
     replace(_GRAPH_OPTIONAL_GRAD, name="loop-grad"),
     _VECTORIZED,
     replace(_VECTORIZED, name="vectorized-grad", gradient=True),
-    replace(_GRAPH_OPTIONAL, name="saved"),
-    replace(_GRAPH_OPTIONAL_GRAD, name="saved-grad"),
+    replace(_GRAPH_OPTIONAL, name="saved", foreign=False),
+    replace(_GRAPH_OPTIONAL_GRAD, name="saved-grad", foreign=False),
 )
 _SUMMARIES = {
     "eager": "One op at a time",
@@ -99,6 +100,7 @@ BACKEND = Backend(
     namespace="opspec.runtimes.tensorflow._array_api",
     portable_wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
     adapter="opspec.runtimes.tensorflow._suite.adapter:TensorFlowAdapter",
+    foreign="opspec.runtimes.tensorflow._foreign",
     open_shapes=True,
     variables=True,
     modes=tuple(replace(mode, summary=_SUMMARIES[mode.name]) for mode in _MODES),

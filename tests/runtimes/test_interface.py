@@ -10,7 +10,7 @@ import pytest
 
 from opspec.codegen.emit.rendering import HEADER, INTERFACE_VERSION
 from opspec.codegen.language.functions import FUNCTIONS
-from opspec.runtimes import dtypes, families, interface, shapes
+from opspec.runtimes import dtypes, families, interface, kernels, shapes
 from opspec.runtimes.common import tpu_embedding
 
 ROOT = Path(__file__).parents[2]
@@ -24,14 +24,20 @@ def signature(name, function):
 
 def current_interface():
     """One line for each thing that the compiler can make generated code use."""
-    paths = [*ROOT.glob("generated/*/*.py"), *ROOT.glob("codegen/emit/lower*.py")]
+    paths = [*ROOT.glob("generated/*/*.py"), *ROOT.glob("codegen/emit/*.py")]
     text = "".join(path.read_text() for path in paths)
     called = re.findall(r'(?:\b_call\.|\bCall\.|_method\(")(\w+)', text)
     # The rule language's other functions become methods of the same name.
-    methods = {*called, *FUNCTIONS} - {"len", "range", "rank", "size"}
+    methods = {*called, *FUNCTIONS, "holds_number", "pairs", "repeated"} - {
+        "len",
+        "range",
+        "rank",
+        "size",
+    }
     # Only a backend with open shapes defines `shaped`.
     lines = [signature(f"Call.{m}", getattr(shapes.Call, m)) for m in methods - {"shaped"}]
     lines += [signature("Call", shapes.Call), signature("on_first_use", families.on_first_use)]
+    lines += [signature(each.__name__, each) for each in (kernels.find_kernels, kernels.Signature)]
     queries = set(re.findall(r"\b_queries\.(\w+)", text))
     lines += [signature(f"queries.{name}", getattr(tpu_embedding, name)) for name in queries]
     lines += [f"dtypes.{name}" for name, value in vars(dtypes).items() if type(value) is tuple]

@@ -73,6 +73,9 @@ def _kernels(op: Op) -> Iterator[Skeleton]:
         [*names, *_masks(op)],
         f"{_results(op)} The binding has checked the arguments.{hint}",
     )
+    if op.kernel_is_foreign and op.gradient:
+        doc = f"Return the gradient by {', '.join(op.gradient)}; several as a tuple."
+        yield f"{op.name}_backward", ["cotangent", *names, *_masks(op)], doc
 
 
 def _portable_kernels(op: Op) -> Iterator[Skeleton]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from opspec.runtimes import interface as _interface
 
-if _interface.VERSION != 1:
-    raise _interface.mismatch(__name__, 1)
+if _interface.VERSION != 2:
+    raise _interface.mismatch(__name__, 2)
 
 if _importlib.find_spec("jax") is None:
     raise ModuleNotFoundError(
@@ -20,8 +20,9 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.jax.support import Call, ShardedTable, Tensor, asarray, checked, shard_table
 
 __all__ = [
-    "QrResult", "ShardedTable", "add", "asarray", "checked", "concat", "conv1d", "dropout", "exp",
-    "nonzero", "qr", "reduce_sum", "shard_table", "transpose", "where",
+    "MomentumStepResult", "QrResult", "ShardedTable", "add", "asarray", "checked", "cholesky",
+    "concat", "conv1d", "dropout", "einsum", "exp", "momentum_step", "nonzero", "qr", "reduce_sum",
+    "rfft", "shard_table", "solve", "transpose", "where",
 ]
 
 
@@ -33,12 +34,24 @@ class QrResult(NamedTuple):
     r: Tensor
 
 
+@Call.result_class
+class MomentumStepResult(NamedTuple):
+    """The outputs of `momentum_step`."""
+
+    new_param: Tensor
+    new_velocity: Tensor
+
+
 if TYPE_CHECKING:
-    from ._nn import add, concat, conv1d, dropout, exp, nonzero, qr, reduce_sum, transpose, where
+    from ._linalg import cholesky, einsum, qr, rfft, solve
+    from ._nn import add, concat, conv1d, dropout, exp, nonzero, reduce_sum, transpose, where
+    from ._optim import momentum_step
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
+        "._linalg": ["cholesky", "einsum", "qr", "rfft", "solve"],
         "._nn": [
-            "add", "concat", "conv1d", "dropout", "exp", "nonzero", "qr", "reduce_sum", "transpose",
+            "add", "concat", "conv1d", "dropout", "exp", "nonzero", "reduce_sum", "transpose",
             "where",
         ],
+        "._optim": ["momentum_step"],
     })

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from opspec.runtimes import interface as _interface
 
-if _interface.VERSION != 1:
-    raise _interface.mismatch(__name__, 1)
+if _interface.VERSION != 2:
+    raise _interface.mismatch(__name__, 2)
 
 from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.numpy.support import Call, Tensor
 
 __all__ = [
-    "QrResult", "add", "concat", "conv1d", "dropout", "exp", "nonzero", "qr", "reduce_sum",
-    "transpose", "where",
+    "MomentumStepResult", "QrResult", "add", "cholesky", "concat", "conv1d", "dropout", "einsum",
+    "exp", "momentum_step", "nonzero", "qr", "reduce_sum", "rfft", "solve", "transpose", "where",
 ]
 
 
@@ -27,12 +27,24 @@ class QrResult(NamedTuple):
     r: Tensor
 
 
+@Call.result_class
+class MomentumStepResult(NamedTuple):
+    """The outputs of `momentum_step`."""
+
+    new_param: Tensor
+    new_velocity: Tensor
+
+
 if TYPE_CHECKING:
-    from ._nn import add, concat, conv1d, dropout, exp, nonzero, qr, reduce_sum, transpose, where
+    from ._linalg import cholesky, einsum, qr, rfft, solve
+    from ._nn import add, concat, conv1d, dropout, exp, nonzero, reduce_sum, transpose, where
+    from ._optim import momentum_step
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
+        "._linalg": ["cholesky", "einsum", "qr", "rfft", "solve"],
         "._nn": [
-            "add", "concat", "conv1d", "dropout", "exp", "nonzero", "qr", "reduce_sum", "transpose",
+            "add", "concat", "conv1d", "dropout", "exp", "nonzero", "reduce_sum", "transpose",
             "where",
         ],
+        "._optim": ["momentum_step"],
     })

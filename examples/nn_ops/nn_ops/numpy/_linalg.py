@@ -4,16 +4,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from nn_ops.kernels.common import linalg as _queries
-from nn_ops.kernels.numpy import linalg as _kernels
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.numpy.support import Call, Tensor, TensorLike
 
 from . import QrResult
 
 _FLOAT32_OR_FLOAT64 = ("float32", "float64")
+
+
+def _dtype_of_einsum_0(_call: Any, equation: Any, operands: Any) -> Any:
+    _operands_dtype = [_call.dtype(_item) for _item in operands]
+    return _operands_dtype[0]
+
+
+def _dtype_of_rfft_0(_call: Any, x: Any) -> Any:
+    _x_dtype = _call.dtype(x)
+    return "complex64" if _x_dtype == "float32" else _call.narrow("complex128")
+
+
+_kernels = _find_kernels(
+    Call,
+    own="nn_ops.kernels.numpy.linalg",
+    portable="nn_ops.kernels.portable.linalg",
+    namespace="opspec.runtimes.numpy._array_api",
+    wrapper="opspec.runtimes.numpy._array_api:_quietly",
+    ops={
+        "cholesky": _Signature(tensors=(0,), results=(0,)),
+        "einsum": _Signature(tensors=(1,), results=(_dtype_of_einsum_0,)),
+        "qr": _Signature(tensors=(0,), results=(0, 0)),
+        "rfft": _Signature(tensors=(0,), results=(_dtype_of_rfft_0,)),
+        "solve": _Signature(tensors=(0, 1), results=(0,)),
+    },
+)
+
+_checked: dict[Any, Any] = {}
 
 
 @Call.binding
@@ -46,19 +75,22 @@ def cholesky(a: TensorLike, name: str | None = None) -> Tensor:
     """
     with Call("cholesky", name) as _call:
         a = _call.tensor("a", a, _FLOAT32_OR_FLOAT64)
-        _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
-        _a_shape = _call.shape(a)
-        if len(_a_shape) < 2:
-            raise _call.error(
-                ShapeError, "a-rank", "a has shape {}, but [batch..., n, n] needs rank at least 2",
-                _a_shape,
-            )
-        n = _a_shape[-2]
-        if _a_shape[-1] != n:
-            raise _call.error(
-                ShapeError, "a-dim-n",
-                "a has shape {}, but must match [batch..., n, n] with n = {}", _a_shape, n,
-            )
+        _known = _call.recall(_checked, (a,))
+        if _known is None:
+            _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
+            _a_shape = _call.shape(a)
+            if len(_a_shape) < 2:
+                raise _call.error(
+                    ShapeError, "a-rank", "a has shape {}, but [batch..., n, n] needs rank at least 2",
+                    _a_shape,
+                )
+            n = _a_shape[-2]
+            if _a_shape[-1] != n:
+                raise _call.error(
+                    ShapeError, "a-dim-n",
+                    "a has shape {}, but must match [batch..., n, n] with n = {}", _a_shape, n,
+                )
+            _call.remember(_checked)
         return _call.run(_kernels.cholesky, a)
 
 
@@ -99,38 +131,43 @@ def einsum(equation: str, operands: Sequence[TensorLike], name: str | None = Non
     """
     with Call("einsum", name) as _call:
         operands = _call.tensors("operands", operands, _dtypes.FLOATING)
-        if len(operands) < 1:
-            raise _call.error(
-                InvalidArgumentError, "operands-min-count",
-                "operands has {} tensors, but needs at least 1", len(operands),
-            )
-        _call.check_dtype("operands", operands, _dtypes.FLOATING)
-        _operands_dtype = [_call.dtype(_item) for _item in operands]
-        T = _operands_dtype[0]
-        for i in range(len(operands)):
-            if _operands_dtype[i] != T:
+        _known = _call.recall(_checked, (operands,), equation)
+        if _known is None:
+            if len(operands) < 1:
                 raise _call.error(
-                    DTypeError, "operands-same-dtype",
-                    "operands[{}] has dtype {}, but operands[0] has {}", i, _operands_dtype[i], T,
+                    InvalidArgumentError, "operands-min-count",
+                    "operands has {} tensors, but needs at least 1", len(operands),
                 )
-        equation = _call.attr("equation", equation, "str")
-        _operands_shape = [_call.shape(_item) for _item in operands]
-        sizes = tuple(_operands_shape[i] for i in range(len(operands)))
-        if not _queries.is_equation(equation):
-            raise _call.error(
-                InvalidArgumentError, "equation-parses", "'{}' is not an equation like 'ij,jk->ik'",
-                equation,
-            )
-        if tuple(len(run) for run in sizes) != _call.tuples(_queries.term_ranks(equation)):
-            raise _call.error(
-                ShapeError, "letter-per-axis", "'{}' needs operands of ranks {}, not of shapes {}",
-                equation, _call.tuples(_queries.term_ranks(equation)), sizes,
-            )
-        if not _call.query(_queries.sizes_agree, "sizes", equation, sizes):
-            raise _call.error(
-                ShapeError, "size-per-letter", "the shapes {} give a letter of '{}' two sizes",
-                sizes, equation,
-            )
+            _call.check_dtype("operands", operands, _dtypes.FLOATING)
+            _operands_dtype = [_call.dtype(_item) for _item in operands]
+            T = _operands_dtype[0]
+            for i in range(len(operands)):
+                if _operands_dtype[i] != T:
+                    raise _call.error(
+                        DTypeError, "operands-same-dtype",
+                        "operands[{}] has dtype {}, but operands[0] has {}", i, _operands_dtype[i], T,
+                    )
+            equation = _call.attr("equation", equation, "str")
+            _operands_shape = [_call.shape(_item) for _item in operands]
+            sizes = tuple(_operands_shape[i] for i in range(len(operands)))
+            if not _queries.is_equation(equation):
+                raise _call.error(
+                    InvalidArgumentError, "equation-parses", "'{}' is not an equation like 'ij,jk->ik'",
+                    equation,
+                )
+            if tuple(len(run) for run in sizes) != _call.tuples(_queries.term_ranks(equation)):
+                raise _call.error(
+                    ShapeError, "letter-per-axis", "'{}' needs operands of ranks {}, not of shapes {}",
+                    equation, _call.tuples(_queries.term_ranks(equation)), sizes,
+                )
+            if not _call.query(_queries.sizes_agree, "sizes", equation, sizes):
+                raise _call.error(
+                    ShapeError, "size-per-letter", "the shapes {} give a letter of '{}' two sizes",
+                    sizes, equation,
+                )
+            _call.remember(_checked, equation)
+        else:
+            (equation,) = _known
         return _call.run(_kernels.einsum, equation, operands)
 
 
@@ -202,16 +239,19 @@ def rfft(x: TensorLike, name: str | None = None) -> Tensor:
     """
     with Call("rfft", name) as _call:
         x = _call.tensor("x", x, _FLOAT32_OR_FLOAT64)
-        _call.check_dtype("x", x, _FLOAT32_OR_FLOAT64)
-        _x_shape = _call.shape(x)
-        if len(_x_shape) < 1:
-            raise _call.error(
-                ShapeError, "x-rank",
-                "x has shape {}, but [batch..., length] needs rank at least 1", _x_shape,
-            )
-        length = _x_shape[-1]
-        if length < 1:
-            raise _call.error(ShapeError, "has-samples", "a signal needs at least one sample")
+        _known = _call.recall(_checked, (x,))
+        if _known is None:
+            _call.check_dtype("x", x, _FLOAT32_OR_FLOAT64)
+            _x_shape = _call.shape(x)
+            if len(_x_shape) < 1:
+                raise _call.error(
+                    ShapeError, "x-rank",
+                    "x has shape {}, but [batch..., length] needs rank at least 1", _x_shape,
+                )
+            length = _x_shape[-1]
+            if length < 1:
+                raise _call.error(ShapeError, "has-samples", "a signal needs at least one sample")
+            _call.remember(_checked)
         return _call.run(_kernels.rfft, x)
 
 
@@ -248,43 +288,46 @@ def solve(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     """
     with Call("solve", name) as _call:
         a = _call.tensor("a", a, _FLOAT32_OR_FLOAT64, b)
-        _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
-        _a_dtype = _call.dtype(a)
-        T = _a_dtype
         b = _call.tensor("b", b, _FLOAT32_OR_FLOAT64, a)
-        _b_dtype = _call.dtype(b)
-        if _b_dtype != T:
-            raise _call.error(
-                DTypeError, "b-same-dtype", "b has dtype {}, but a has {}", _b_dtype, T,
-            )
-        _a_shape = _call.shape(a)
-        if len(_a_shape) < 2:
-            raise _call.error(
-                ShapeError, "a-rank", "a has shape {}, but [batch..., n, n] needs rank at least 2",
-                _a_shape,
-            )
-        batch = _a_shape[:-2]
-        n = _a_shape[-2]
-        if _a_shape[-1] != n:
-            raise _call.error(
-                ShapeError, "a-dim-n",
-                "a has shape {}, but must match [batch..., n, n] with n = {}", _a_shape, n,
-            )
-        _b_shape = _call.shape(b)
-        if len(_b_shape) != len(batch) + 2:
-            raise _call.error(
-                ShapeError, "b-rank", "b has shape {}, but [batch..., n, columns] needs rank {}",
-                _b_shape, len(batch) + 2,
-            )
-        if _b_shape[:len(batch)] != batch:
-            raise _call.error(
-                ShapeError, "b-dim-batch",
-                "b has shape {}, but must match [batch..., n, columns] with batch = {}", _b_shape,
-                batch,
-            )
-        if _b_shape[len(batch)] != n:
-            raise _call.error(
-                ShapeError, "b-dim-n",
-                "b has shape {}, but must match [batch..., n, columns] with n = {}", _b_shape, n,
-            )
+        _known = _call.recall(_checked, (a, b))
+        if _known is None:
+            _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
+            _a_dtype = _call.dtype(a)
+            T = _a_dtype
+            _b_dtype = _call.dtype(b)
+            if _b_dtype != T:
+                raise _call.error(
+                    DTypeError, "b-same-dtype", "b has dtype {}, but a has {}", _b_dtype, T,
+                )
+            _a_shape = _call.shape(a)
+            if len(_a_shape) < 2:
+                raise _call.error(
+                    ShapeError, "a-rank", "a has shape {}, but [batch..., n, n] needs rank at least 2",
+                    _a_shape,
+                )
+            batch = _a_shape[:-2]
+            n = _a_shape[-2]
+            if _a_shape[-1] != n:
+                raise _call.error(
+                    ShapeError, "a-dim-n",
+                    "a has shape {}, but must match [batch..., n, n] with n = {}", _a_shape, n,
+                )
+            _b_shape = _call.shape(b)
+            if len(_b_shape) != len(batch) + 2:
+                raise _call.error(
+                    ShapeError, "b-rank", "b has shape {}, but [batch..., n, columns] needs rank {}",
+                    _b_shape, len(batch) + 2,
+                )
+            if _b_shape[:len(batch)] != batch:
+                raise _call.error(
+                    ShapeError, "b-dim-batch",
+                    "b has shape {}, but must match [batch..., n, columns] with batch = {}", _b_shape,
+                    batch,
+                )
+            if _b_shape[len(batch)] != n:
+                raise _call.error(
+                    ShapeError, "b-dim-n",
+                    "b has shape {}, but must match [batch..., n, columns] with n = {}", _b_shape, n,
+                )
+            _call.remember(_checked)
         return _call.run(_kernels.solve, a, b)

@@ -4,22 +4,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from nn_ops.kernels.numpy import nn as _kernels
 from numpy import argwhere as _nonzero_kernel
 from numpy import concatenate as _concat_kernel
 from numpy import transpose as _transpose_kernel
 from numpy import where as _where_kernel
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.numpy.support import Call, Tensor, TensorLike
 
-from . import QrResult
-
 _BOOL = ("bool",)
-_FLOAT32_OR_FLOAT64 = ("float32", "float64")
 _INT32_OR_FLOATING = ("int32", "float16", "bfloat16", "float32", "float64")
 _INT8_OR_INT32_OR_UINT8_OR_FLOATING = ("int8", "int32", "uint8", "float16", "bfloat16", "float32", "float64")
+
+
+def _dtype_of_add_0(_call: Any, x: Any, y: Any, promoted: Any) -> Any:
+    return promoted
+
+
+_kernels = _find_kernels(
+    Call,
+    own="nn_ops.kernels.numpy.nn",
+    portable="nn_ops.kernels.portable.nn",
+    namespace="opspec.runtimes.numpy._array_api",
+    wrapper="opspec.runtimes.numpy._array_api:_quietly",
+    ops={
+        "add": _Signature(tensors=(0, 1), results=(_dtype_of_add_0,), dtypes=(2,)),
+        "conv1d": _Signature(tensors=(0, 1), results=(0,)),
+        "dropout": _Signature(tensors=(0,), results=(0,)),
+        "exp": _Signature(tensors=(0,), results=(0,)),
+        "reduce_sum": _Signature(tensors=(0,), results=(0,)),
+    },
+)
+
+_checked: dict[Any, Any] = {}
 
 
 @Call.binding
@@ -51,22 +71,27 @@ def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
         shapes-broadcast: `broadcastable(x_dims, y_dims)`.
     """
     with Call("add", name) as _call:
-        x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
-        _call.check_dtype("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
-        y = _call.tensor("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
-        _call.check_dtype("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
-        _x_shape = _call.shape(x)
-        x_dims = _x_shape
-        _y_shape = _call.shape(y)
-        y_dims = _y_shape
-        if not _call.broadcastable(x_dims, y_dims):
-            raise _call.error(
-                ShapeError, "shapes-broadcast",
-                "x of shape {} does not broadcast with y of shape {}", x_dims, y_dims,
-            )
-        _x_dtype = _call.dtype(x)
-        _y_dtype = _call.dtype(y)
-        promoted = _call.result_type((_x_dtype, _y_dtype))
+        x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING, y)
+        y = _call.tensor("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING, x)
+        _known = _call.recall(_checked, (x, y))
+        if _known is None:
+            _call.check_dtype("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+            _call.check_dtype("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+            _x_shape = _call.shape(x)
+            x_dims = _x_shape
+            _y_shape = _call.shape(y)
+            y_dims = _y_shape
+            if not _call.broadcastable(x_dims, y_dims):
+                raise _call.error(
+                    ShapeError, "shapes-broadcast",
+                    "x of shape {} does not broadcast with y of shape {}", x_dims, y_dims,
+                )
+            _x_dtype = _call.dtype(x)
+            _y_dtype = _call.dtype(y)
+            promoted = _call.result_type((_x_dtype, _y_dtype))
+            _call.remember(_checked, promoted)
+        else:
+            (promoted,) = _known
         return _call.run(_kernels.add, x, y, promoted)
 
 
@@ -108,51 +133,56 @@ def concat(values: Sequence[TensorLike], axis: int = 0, name: str | None = None)
     """
     with Call("concat", name) as _call:
         values = _call.tensors("values", values, _dtypes.ANY)
-        if len(values) < 1:
-            raise _call.error(
-                InvalidArgumentError, "values-min-count",
-                "values has {} tensors, but needs at least 1", len(values),
-            )
-        _call.check_dtype("values", values, _dtypes.ANY)
-        _values_dtype = [_call.dtype(_item) for _item in values]
-        T = _values_dtype[0]
-        for i in range(len(values)):
-            if _values_dtype[i] != T:
+        _known = _call.recall(_checked, (values,), axis)
+        if _known is None:
+            if len(values) < 1:
                 raise _call.error(
-                    DTypeError, "values-same-dtype",
-                    "values[{}] has dtype {}, but values[0] has {}", i, _values_dtype[i], T,
+                    InvalidArgumentError, "values-min-count",
+                    "values has {} tensors, but needs at least 1", len(values),
                 )
-        axis = _call.attr("axis", axis, "int")
-        _values_shape = [_call.shape(_item) for _item in values]
-        if not -len(_values_shape[0]) <= axis < len(_values_shape[0]):
-            raise _call.error(
-                InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
-                -len(_values_shape[0]), len(_values_shape[0]) - 1,
-            )
-        for i in range(len(values)):
-            if not len(_values_shape[i]) > (axis if axis >= 0 else axis + len(_values_shape[0])) >= 0:
+            _call.check_dtype("values", values, _dtypes.ANY)
+            _values_dtype = [_call.dtype(_item) for _item in values]
+            T = _values_dtype[0]
+            for i in range(len(values)):
+                if _values_dtype[i] != T:
+                    raise _call.error(
+                        DTypeError, "values-same-dtype",
+                        "values[{}] has dtype {}, but values[0] has {}", i, _values_dtype[i], T,
+                    )
+            axis = _call.attr("axis", axis, "int")
+            _values_shape = [_call.shape(_item) for _item in values]
+            if not -len(_values_shape[0]) <= axis < len(_values_shape[0]):
                 raise _call.error(
-                    ShapeError, "values-rank",
-                    "values[{}] has shape {}, but [before..., length, after...] needs rank at "
-                    "least {}", i, _values_shape[i],
-                    (axis if axis >= 0 else axis + len(_values_shape[0])) + 1,
+                    InvalidArgumentError, "axis-range", "axis is {}, but must be in [{}, {}]", axis,
+                    -len(_values_shape[0]), len(_values_shape[0]) - 1,
                 )
-        before = _values_shape[0][:(axis if axis >= 0 else axis + len(_values_shape[0]))]
-        after = _values_shape[0][(axis if axis >= 0 else axis + len(_values_shape[0])) + 1:]
-        for i in range(len(values)):
-            if _values_shape[i][:(axis if axis >= 0 else axis + len(_values_shape[0]))] != before:
-                raise _call.error(
-                    ShapeError, "values-dim-before",
-                    "values[{}] has shape {}, but must match [before..., length, after...] with "
-                    "before = {}", i, _values_shape[i], before,
-                )
-        for i in range(len(values)):
-            if _values_shape[i][(axis if axis >= 0 else axis + len(_values_shape[0])) + 1:] != after:
-                raise _call.error(
-                    ShapeError, "values-dim-after",
-                    "values[{}] has shape {}, but must match [before..., length, after...] with "
-                    "after = {}", i, _values_shape[i], after,
-                )
+            for i in range(len(values)):
+                if not len(_values_shape[i]) > (axis if axis >= 0 else axis + len(_values_shape[0])) >= 0:
+                    raise _call.error(
+                        ShapeError, "values-rank",
+                        "values[{}] has shape {}, but [before..., length, after...] needs rank at "
+                        "least {}", i, _values_shape[i],
+                        (axis if axis >= 0 else axis + len(_values_shape[0])) + 1,
+                    )
+            before = _values_shape[0][:(axis if axis >= 0 else axis + len(_values_shape[0]))]
+            after = _values_shape[0][(axis if axis >= 0 else axis + len(_values_shape[0])) + 1:]
+            for i in range(len(values)):
+                if _values_shape[i][:(axis if axis >= 0 else axis + len(_values_shape[0]))] != before:
+                    raise _call.error(
+                        ShapeError, "values-dim-before",
+                        "values[{}] has shape {}, but must match [before..., length, after...] with "
+                        "before = {}", i, _values_shape[i], before,
+                    )
+            for i in range(len(values)):
+                if _values_shape[i][(axis if axis >= 0 else axis + len(_values_shape[0])) + 1:] != after:
+                    raise _call.error(
+                        ShapeError, "values-dim-after",
+                        "values[{}] has shape {}, but must match [before..., length, after...] with "
+                        "after = {}", i, _values_shape[i], after,
+                    )
+            _call.remember(_checked, axis)
+        else:
+            (axis,) = _known
         return _call.run(_concat_kernel, values, axis)
 
 
@@ -203,56 +233,61 @@ def conv1d(
     """
     with Call("conv1d", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, filters)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
         filters = _call.tensor("filters", filters, _dtypes.FLOATING, x)
-        _filters_dtype = _call.dtype(filters)
-        if _filters_dtype != T:
-            raise _call.error(
-                DTypeError, "filters-same-dtype", "filters has dtype {}, but x has {}",
-                _filters_dtype, T,
-            )
-        stride = _call.attr("stride", stride, "int")
-        padding = _call.attr("padding", padding, "int")
-        if stride < 1:
-            raise _call.error(
-                InvalidArgumentError, "stride-range", "stride is {}, but must be at least 1",
-                stride,
-            )
-        if padding < 0:
-            raise _call.error(
-                InvalidArgumentError, "padding-range", "padding is {}, but must be at least 0",
-                padding,
-            )
-        _x_shape = _call.shape(x)
-        if len(_x_shape) != 3:
-            raise _call.error(
-                ShapeError, "x-rank", "x has shape {}, but [batch, width, channels] needs rank 3",
-                _x_shape,
-            )
-        width = _x_shape[1]
-        channels = _x_shape[2]
-        _filters_shape = _call.shape(filters)
-        if len(_filters_shape) != 3:
-            raise _call.error(
-                ShapeError, "filters-rank",
-                "filters has shape {}, but [taps, channels, features] needs rank 3", _filters_shape,
-            )
-        taps = _filters_shape[0]
-        if _filters_shape[1] != channels:
-            raise _call.error(
-                ShapeError, "filters-dim-channels",
-                "filters has shape {}, but must match [taps, channels, features] with channels = "
-                "{}", _filters_shape, channels,
-            )
-        padded_width = width + 2 * padding
-        if not 1 <= taps <= padded_width:
-            raise _call.error(
-                ShapeError, "filter-fits",
-                "a filter must have from 1 to {} taps, the padded width, not {}", padded_width,
-                taps,
-            )
+        _known = _call.recall(_checked, (x, filters), stride, padding)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            _x_dtype = _call.dtype(x)
+            T = _x_dtype
+            _filters_dtype = _call.dtype(filters)
+            if _filters_dtype != T:
+                raise _call.error(
+                    DTypeError, "filters-same-dtype", "filters has dtype {}, but x has {}",
+                    _filters_dtype, T,
+                )
+            stride = _call.attr("stride", stride, "int")
+            padding = _call.attr("padding", padding, "int")
+            if stride < 1:
+                raise _call.error(
+                    InvalidArgumentError, "stride-range", "stride is {}, but must be at least 1",
+                    stride,
+                )
+            if padding < 0:
+                raise _call.error(
+                    InvalidArgumentError, "padding-range", "padding is {}, but must be at least 0",
+                    padding,
+                )
+            _x_shape = _call.shape(x)
+            if len(_x_shape) != 3:
+                raise _call.error(
+                    ShapeError, "x-rank", "x has shape {}, but [batch, width, channels] needs rank 3",
+                    _x_shape,
+                )
+            width = _x_shape[1]
+            channels = _x_shape[2]
+            _filters_shape = _call.shape(filters)
+            if len(_filters_shape) != 3:
+                raise _call.error(
+                    ShapeError, "filters-rank",
+                    "filters has shape {}, but [taps, channels, features] needs rank 3", _filters_shape,
+                )
+            taps = _filters_shape[0]
+            if _filters_shape[1] != channels:
+                raise _call.error(
+                    ShapeError, "filters-dim-channels",
+                    "filters has shape {}, but must match [taps, channels, features] with channels = "
+                    "{}", _filters_shape, channels,
+                )
+            padded_width = width + 2 * padding
+            if not 1 <= taps <= padded_width:
+                raise _call.error(
+                    ShapeError, "filter-fits",
+                    "a filter must have from 1 to {} taps, the padded width, not {}", padded_width,
+                    taps,
+                )
+            _call.remember(_checked, stride, padding)
+        else:
+            stride, padding = _known
         return _call.run(_kernels.conv1d, x, filters, stride, padding)
 
 
@@ -291,18 +326,23 @@ def dropout(x: TensorLike, rate: float = 0.5, seed: int = 0, name: str | None = 
     """
     with Call("dropout", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        rate = _call.attr("rate", rate, "float")
-        seed = _call.attr("seed", seed, "int")
-        if not 0 <= rate <= 0.99:
-            raise _call.error(
-                InvalidArgumentError, "rate-valid", "rate must be from 0 to 0.99, not {}", rate,
-            )
-        if not 0 <= seed <= 2147483647:
-            raise _call.error(
-                InvalidArgumentError, "seed-range", "seed is {}, but must be in [0, 2147483647]",
-                seed,
-            )
+        _known = _call.recall(_checked, (x,), rate, seed)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            rate = _call.attr("rate", rate, "float")
+            seed = _call.attr("seed", seed, "int")
+            if not 0 <= rate <= 0.99:
+                raise _call.error(
+                    InvalidArgumentError, "rate-valid", "rate must be from 0 to 0.99, not {}", rate,
+                )
+            if not 0 <= seed <= 2147483647:
+                raise _call.error(
+                    InvalidArgumentError, "seed-range", "seed is {}, but must be in [0, 2147483647]",
+                    seed,
+                )
+            _call.remember(_checked, rate, seed)
+        else:
+            rate, seed = _known
         return _call.run(_kernels.dropout, x, rate, seed)
 
 
@@ -372,47 +412,6 @@ def nonzero(x: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
-def qr(a: TensorLike, name: str | None = None) -> QrResult:
-    """Factor each matrix into an orthonormal one and an upper triangular one.
-
-    A column of `q` may change sign together with its row of `r`, so no one result is the right
-    one.
-
-    Parameters
-    ----------
-    a : tensor
-        The matrices. They must be finite. Shape [batch..., rows, columns]; T (float32 or float64).
-    name : str, default None
-        A name scope, on backends that have them.
-
-    Returns
-    -------
-    q : tensor
-        Matrices with orthonormal columns. Shape [batch..., rows, inner]; dtype T.
-    r : tensor
-        Upper triangular matrices. Shape [batch..., inner, columns]; dtype T.
-
-    Raises
-    ------
-    DTypeError
-        a-dtype: `dtype(a) in [float32, float64]`.
-    ShapeError
-        a-rank: `rank(a) >= 2`.
-    """
-    with Call("qr", name) as _call:
-        a = _call.tensor("a", a, _FLOAT32_OR_FLOAT64)
-        _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
-        _a_shape = _call.shape(a)
-        if len(_a_shape) < 2:
-            raise _call.error(
-                ShapeError, "a-rank",
-                "a has shape {}, but [batch..., rows, columns] needs rank at least 2", _a_shape,
-            )
-        _result = _call.run(_kernels.qr, a)
-        return QrResult(_result[0], _result[1])
-
-
-@Call.binding
 def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> Tensor:
     """Add up a tensor along some of its axes.
 
@@ -441,21 +440,26 @@ def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> T
     """
     with Call("reduce_sum", name) as _call:
         x = _call.tensor("x", x, _INT32_OR_FLOATING)
-        _call.check_dtype("x", x, _INT32_OR_FLOATING)
-        axes = _call.attr("axes", axes, "list[int]")
-        _x_shape = _call.shape(x)
-        dims = _x_shape
-        if not all(-len(_x_shape) <= axis < len(_x_shape) for axis in axes):
-            raise _call.error(
-                InvalidArgumentError, "axes-exist", "a tensor of rank {} lacks one of the axes {}",
-                len(_x_shape), axes,
-            )
-        summed = tuple(axis if axis >= 0 else axis + len(_x_shape) for axis in axes)
-        kept = tuple(dims[axis] for axis in range(len(_x_shape)) if axis not in summed)
-        if len(kept) + len(axes) != len(_x_shape):
-            raise _call.error(
-                InvalidArgumentError, "axes-differ", "the axes {} name one axis twice", axes,
-            )
+        _known = _call.recall(_checked, (x,), axes)
+        if _known is None:
+            _call.check_dtype("x", x, _INT32_OR_FLOATING)
+            axes = _call.attr("axes", axes, "list[int]")
+            _x_shape = _call.shape(x)
+            dims = _x_shape
+            if not all(-len(_x_shape) <= axis < len(_x_shape) for axis in axes):
+                raise _call.error(
+                    InvalidArgumentError, "axes-exist", "a tensor of rank {} lacks one of the axes {}",
+                    len(_x_shape), axes,
+                )
+            summed = tuple(axis if axis >= 0 else axis + len(_x_shape) for axis in axes)
+            kept = tuple(dims[axis] for axis in range(len(_x_shape)) if axis not in summed)
+            if len(kept) + len(axes) != len(_x_shape):
+                raise _call.error(
+                    InvalidArgumentError, "axes-differ", "the axes {} name one axis twice", axes,
+                )
+            _call.remember(_checked, summed)
+        else:
+            (summed,) = _known
         return _call.run(_kernels.reduce_sum, x, summed)
 
 
@@ -488,14 +492,19 @@ def transpose(x: TensorLike, perm: Sequence[int], name: str | None = None) -> Te
     """
     with Call("transpose", name) as _call:
         x = _call.tensor("x", x, _dtypes.ANY)
-        _call.check_dtype("x", x, _dtypes.ANY)
-        perm = _call.attr("perm", perm, "list[int]")
-        _x_shape = _call.shape(x)
-        if _call.sorted(perm) != tuple(range(len(_x_shape))):
-            raise _call.error(
-                InvalidArgumentError, "is-permutation",
-                "perm must name each of the {} axes once, but is {}", len(_x_shape), perm,
-            )
+        _known = _call.recall(_checked, (x,), perm)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.ANY)
+            perm = _call.attr("perm", perm, "list[int]")
+            _x_shape = _call.shape(x)
+            if _call.sorted(perm) != tuple(range(len(_x_shape))):
+                raise _call.error(
+                    InvalidArgumentError, "is-permutation",
+                    "perm must name each of the {} axes once, but is {}", len(_x_shape), perm,
+                )
+            _call.remember(_checked, perm)
+        else:
+            (perm,) = _known
         return _call.run(_transpose_kernel, x, perm)
 
 
@@ -535,33 +544,36 @@ def where(condition: TensorLike, x: TensorLike, y: TensorLike, name: str | None 
     """
     with Call("where", name) as _call:
         condition = _call.tensor("condition", condition, _BOOL)
-        _call.check_dtype("condition", condition, _BOOL)
         x = _call.tensor("x", x, _dtypes.ANY, y)
-        _call.check_dtype("x", x, _dtypes.ANY)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
         y = _call.tensor("y", y, _dtypes.ANY, x)
-        _y_dtype = _call.dtype(y)
-        if _y_dtype != T:
-            raise _call.error(
-                DTypeError, "y-same-dtype", "y has dtype {}, but x has {}", _y_dtype, T,
-            )
-        _condition_shape = _call.shape(condition)
-        condition_dims = _condition_shape
-        _x_shape = _call.shape(x)
-        x_dims = _x_shape
-        _y_shape = _call.shape(y)
-        y_dims = _y_shape
-        if not _call.broadcastable(x_dims, y_dims):
-            raise _call.error(
-                ShapeError, "values-broadcast",
-                "x of shape {} does not broadcast with y of shape {}", x_dims, y_dims,
-            )
-        value_dims = _call.broadcast(x_dims, y_dims)
-        if not _call.broadcastable(condition_dims, value_dims):
-            raise _call.error(
-                ShapeError, "condition-broadcasts",
-                "condition of shape {} does not broadcast with values of shape {}", condition_dims,
-                value_dims,
-            )
+        _known = _call.recall(_checked, (condition, x, y))
+        if _known is None:
+            _call.check_dtype("condition", condition, _BOOL)
+            _call.check_dtype("x", x, _dtypes.ANY)
+            _x_dtype = _call.dtype(x)
+            T = _x_dtype
+            _y_dtype = _call.dtype(y)
+            if _y_dtype != T:
+                raise _call.error(
+                    DTypeError, "y-same-dtype", "y has dtype {}, but x has {}", _y_dtype, T,
+                )
+            _condition_shape = _call.shape(condition)
+            condition_dims = _condition_shape
+            _x_shape = _call.shape(x)
+            x_dims = _x_shape
+            _y_shape = _call.shape(y)
+            y_dims = _y_shape
+            if not _call.broadcastable(x_dims, y_dims):
+                raise _call.error(
+                    ShapeError, "values-broadcast",
+                    "x of shape {} does not broadcast with y of shape {}", x_dims, y_dims,
+                )
+            value_dims = _call.broadcast(x_dims, y_dims)
+            if not _call.broadcastable(condition_dims, value_dims):
+                raise _call.error(
+                    ShapeError, "condition-broadcasts",
+                    "condition of shape {} does not broadcast with values of shape {}", condition_dims,
+                    value_dims,
+                )
+            _call.remember(_checked)
         return _call.run(_where_kernel, condition, x, y)

@@ -3,14 +3,29 @@
 
 from __future__ import annotations
 
-from nn_ops.kernels.numpy import optim as _kernels
+from typing import Any
+
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.numpy.support import Call, TensorLike
 
 from . import MomentumStepResult
 
 _BOOL = ("bool",)
 _FLOAT32_OR_FLOAT64 = ("float32", "float64")
+
+_kernels = _find_kernels(
+    Call,
+    own="nn_ops.kernels.numpy.optim",
+    portable="nn_ops.kernels.portable.optim",
+    namespace="opspec.runtimes.numpy._array_api",
+    wrapper="opspec.runtimes.numpy._array_api:_quietly",
+    ops={
+        "momentum_step": _Signature(tensors=(0, 1, 2, 3), results=(0, 1)),
+    },
+)
+
+_checked: dict[Any, Any] = {}
 
 
 @Call.binding
@@ -76,92 +91,97 @@ def momentum_step(
     with Call("momentum_step", name) as _call:
         _given = _call.as_given(param=param, velocity=velocity)
         param = _call.tensor("param", param, _FLOAT32_OR_FLOAT64, velocity, grad)
-        _call.check_dtype("param", param, _FLOAT32_OR_FLOAT64)
-        _param_dtype = _call.dtype(param)
-        T = _param_dtype
         velocity = _call.tensor("velocity", velocity, _FLOAT32_OR_FLOAT64, param, grad)
-        _velocity_dtype = _call.dtype(velocity)
-        if _velocity_dtype != T:
-            raise _call.error(
-                DTypeError, "velocity-same-dtype", "velocity has dtype {}, but param has {}",
-                _velocity_dtype, T,
-            )
         grad = _call.tensor("grad", grad, _FLOAT32_OR_FLOAT64, param, velocity)
-        _grad_dtype = _call.dtype(grad)
-        if _grad_dtype != T:
-            raise _call.error(
-                DTypeError, "grad-same-dtype", "grad has dtype {}, but param has {}", _grad_dtype,
-                T,
-            )
         active = _call.tensor("active", active, _BOOL)
-        _call.check_dtype("active", active, _BOOL)
-        learning_rate = _call.attr("learning_rate", learning_rate, "float")
-        momentum = _call.attr("momentum", momentum, "float")
-        if not 0 <= learning_rate <= 1:
-            raise _call.error(
-                InvalidArgumentError, "learning-rate-range",
-                "learning_rate is {}, but must be in [0, 1]", learning_rate,
-            )
-        if not 0 <= momentum <= 1:
-            raise _call.error(
-                InvalidArgumentError, "momentum-range", "momentum is {}, but must be in [0, 1]",
-                momentum,
-            )
-        _param_shape = _call.shape(param)
-        if len(_param_shape) != 2:
-            raise _call.error(
-                ShapeError, "param-rank", "param has shape {}, but [rows, features] needs rank 2",
-                _param_shape,
-            )
-        rows = _param_shape[0]
-        features = _param_shape[1]
-        _velocity_shape = _call.shape(velocity)
-        if len(_velocity_shape) != 2:
-            raise _call.error(
-                ShapeError, "velocity-rank",
-                "velocity has shape {}, but [rows, features] needs rank 2", _velocity_shape,
-            )
-        if _velocity_shape[0] != rows:
-            raise _call.error(
-                ShapeError, "velocity-dim-rows",
-                "velocity has shape {}, but must match [rows, features] with rows = {}",
-                _velocity_shape, rows,
-            )
-        if _velocity_shape[1] != features:
-            raise _call.error(
-                ShapeError, "velocity-dim-features",
-                "velocity has shape {}, but must match [rows, features] with features = {}",
-                _velocity_shape, features,
-            )
-        _grad_shape = _call.shape(grad)
-        if len(_grad_shape) != 2:
-            raise _call.error(
-                ShapeError, "grad-rank", "grad has shape {}, but [rows, features] needs rank 2",
-                _grad_shape,
-            )
-        if _grad_shape[0] != rows:
-            raise _call.error(
-                ShapeError, "grad-dim-rows",
-                "grad has shape {}, but must match [rows, features] with rows = {}", _grad_shape,
-                rows,
-            )
-        if _grad_shape[1] != features:
-            raise _call.error(
-                ShapeError, "grad-dim-features",
-                "grad has shape {}, but must match [rows, features] with features = {}",
-                _grad_shape, features,
-            )
-        _active_shape = _call.shape(active)
-        if len(_active_shape) != 1:
-            raise _call.error(
-                ShapeError, "active-rank", "active has shape {}, but [rows] needs rank 1",
-                _active_shape,
-            )
-        if _active_shape[0] != rows:
-            raise _call.error(
-                ShapeError, "active-dim-rows",
-                "active has shape {}, but must match [rows] with rows = {}", _active_shape, rows,
-            )
+        _known = _call.recall(_checked, (param, velocity, grad, active), learning_rate, momentum)
+        if _known is None:
+            _call.check_dtype("param", param, _FLOAT32_OR_FLOAT64)
+            _param_dtype = _call.dtype(param)
+            T = _param_dtype
+            _velocity_dtype = _call.dtype(velocity)
+            if _velocity_dtype != T:
+                raise _call.error(
+                    DTypeError, "velocity-same-dtype", "velocity has dtype {}, but param has {}",
+                    _velocity_dtype, T,
+                )
+            _grad_dtype = _call.dtype(grad)
+            if _grad_dtype != T:
+                raise _call.error(
+                    DTypeError, "grad-same-dtype", "grad has dtype {}, but param has {}", _grad_dtype,
+                    T,
+                )
+            _call.check_dtype("active", active, _BOOL)
+            learning_rate = _call.attr("learning_rate", learning_rate, "float")
+            momentum = _call.attr("momentum", momentum, "float")
+            if not 0 <= learning_rate <= 1:
+                raise _call.error(
+                    InvalidArgumentError, "learning-rate-range",
+                    "learning_rate is {}, but must be in [0, 1]", learning_rate,
+                )
+            if not 0 <= momentum <= 1:
+                raise _call.error(
+                    InvalidArgumentError, "momentum-range", "momentum is {}, but must be in [0, 1]",
+                    momentum,
+                )
+            _param_shape = _call.shape(param)
+            if len(_param_shape) != 2:
+                raise _call.error(
+                    ShapeError, "param-rank", "param has shape {}, but [rows, features] needs rank 2",
+                    _param_shape,
+                )
+            rows = _param_shape[0]
+            features = _param_shape[1]
+            _velocity_shape = _call.shape(velocity)
+            if len(_velocity_shape) != 2:
+                raise _call.error(
+                    ShapeError, "velocity-rank",
+                    "velocity has shape {}, but [rows, features] needs rank 2", _velocity_shape,
+                )
+            if _velocity_shape[0] != rows:
+                raise _call.error(
+                    ShapeError, "velocity-dim-rows",
+                    "velocity has shape {}, but must match [rows, features] with rows = {}",
+                    _velocity_shape, rows,
+                )
+            if _velocity_shape[1] != features:
+                raise _call.error(
+                    ShapeError, "velocity-dim-features",
+                    "velocity has shape {}, but must match [rows, features] with features = {}",
+                    _velocity_shape, features,
+                )
+            _grad_shape = _call.shape(grad)
+            if len(_grad_shape) != 2:
+                raise _call.error(
+                    ShapeError, "grad-rank", "grad has shape {}, but [rows, features] needs rank 2",
+                    _grad_shape,
+                )
+            if _grad_shape[0] != rows:
+                raise _call.error(
+                    ShapeError, "grad-dim-rows",
+                    "grad has shape {}, but must match [rows, features] with rows = {}", _grad_shape,
+                    rows,
+                )
+            if _grad_shape[1] != features:
+                raise _call.error(
+                    ShapeError, "grad-dim-features",
+                    "grad has shape {}, but must match [rows, features] with features = {}",
+                    _grad_shape, features,
+                )
+            _active_shape = _call.shape(active)
+            if len(_active_shape) != 1:
+                raise _call.error(
+                    ShapeError, "active-rank", "active has shape {}, but [rows] needs rank 1",
+                    _active_shape,
+                )
+            if _active_shape[0] != rows:
+                raise _call.error(
+                    ShapeError, "active-dim-rows",
+                    "active has shape {}, but must match [rows] with rows = {}", _active_shape, rows,
+                )
+            _call.remember(_checked, learning_rate, momentum)
+        else:
+            learning_rate, momentum = _known
         _writes = _call.writing(
             ["param", "velocity"], _given, param=param, velocity=velocity, grad=grad, active=active,
         )

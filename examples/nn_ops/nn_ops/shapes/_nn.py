@@ -10,10 +10,7 @@ from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.shapes import Call, ShapeDtype, TensorLike
 
-from . import QrResult
-
 _BOOL = ("bool",)
-_FLOAT32_OR_FLOAT64 = ("float32", "float64")
 _INT32_OR_FLOATING = ("int32", "float16", "bfloat16", "float32", "float64")
 _INT8_OR_INT32_OR_UINT8_OR_FLOATING = ("int8", "int32", "uint8", "float16", "bfloat16", "float32", "float64")
 
@@ -25,9 +22,9 @@ def add(x: TensorLike, y: TensorLike, name: str | None = None) -> ShapeDtype:
     """
     with Call("add", name) as _call:
         _ok: Any
-        x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING, y)
         _call.check_dtype("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
-        y = _call.tensor("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        y = _call.tensor("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING, x)
         _call.check_dtype("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
         _x_shape = _call.shape(x)
         x_dims = _x_shape
@@ -224,31 +221,6 @@ def nonzero(x: TensorLike, name: str | None = None) -> ShapeDtype:
                 ShapeError, "has-an-axis", "x must have an axis, since a scalar has no position",
             )
         return _call.describe((count, len(_x_shape)), _call.narrow("int64"))
-
-
-def qr(a: TensorLike, name: str | None = None) -> QrResult:
-    """The shapes and dtypes of the outputs of `qr`.
-
-    Factor each matrix into an orthonormal one and an upper triangular one.
-    """
-    with Call("qr", name) as _call:
-        a = _call.tensor("a", a, _FLOAT32_OR_FLOAT64)
-        _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
-        _a_dtype = _call.dtype(a)
-        T = _a_dtype
-        _a_shape = _call.shape(a)
-        if len(_a_shape) < 2:
-            raise _call.error(
-                ShapeError, "a-rank",
-                "a has shape {}, but [batch..., rows, columns] needs rank at least 2", _a_shape,
-            )
-        batch = _a_shape[:-2]
-        rows = _a_shape[-2]
-        columns = _a_shape[-1]
-        inner = _call.minimum(rows, columns)
-        return QrResult(
-            _call.describe(batch + (rows, inner), T), _call.describe(batch + (inner, columns), T),
-        )
 
 
 def reduce_sum(x: TensorLike, axes: Sequence[int], name: str | None = None) -> ShapeDtype:

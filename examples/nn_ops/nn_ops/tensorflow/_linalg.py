@@ -7,14 +7,40 @@ from collections.abc import Sequence
 from typing import Any
 
 from nn_ops.kernels.common import linalg as _queries
-from nn_ops.kernels.tensorflow import linalg as _kernels
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.tensorflow.support import Call, Tensor, TensorLike
 
 from . import QrResult
 
 _FLOAT32_OR_FLOAT64 = ("float32", "float64")
+
+
+def _dtype_of_einsum_0(_call: Any, equation: Any, operands: Any) -> Any:
+    _operands_dtype = [_call.dtype(_item) for _item in operands]
+    return _operands_dtype[0]
+
+
+def _dtype_of_rfft_0(_call: Any, x: Any) -> Any:
+    _x_dtype = _call.dtype(x)
+    return "complex64" if _x_dtype == "float32" else _call.narrow("complex128")
+
+
+_kernels = _find_kernels(
+    Call,
+    own="nn_ops.kernels.tensorflow.linalg",
+    portable="nn_ops.kernels.portable.linalg",
+    namespace="opspec.runtimes.tensorflow._array_api",
+    wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
+    ops={
+        "cholesky": _Signature(tensors=(0,), results=(0,)),
+        "einsum": _Signature(tensors=(1,), results=(_dtype_of_einsum_0,)),
+        "qr": _Signature(tensors=(0,), results=(0, 0)),
+        "rfft": _Signature(tensors=(0,), results=(_dtype_of_rfft_0,)),
+        "solve": _Signature(tensors=(0, 1), results=(0,)),
+    },
+)
 
 
 @Call.binding

@@ -6,18 +6,38 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from nn_ops.kernels.tensorflow import nn as _kernels
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.tensorflow.support import Call, Tensor, TensorLike
 from tensorflow import concat as _concat_kernel
 
-from . import QrResult
-
 _BOOL = ("bool",)
-_FLOAT32_OR_FLOAT64 = ("float32", "float64")
 _INT32_OR_FLOATING = ("int32", "float16", "bfloat16", "float32", "float64")
 _INT8_OR_INT32_OR_UINT8_OR_FLOATING = ("int8", "int32", "uint8", "float16", "bfloat16", "float32", "float64")
+
+
+def _dtype_of_add_0(_call: Any, x: Any, y: Any, promoted: Any) -> Any:
+    return promoted
+
+
+_kernels = _find_kernels(
+    Call,
+    own="nn_ops.kernels.tensorflow.nn",
+    portable="nn_ops.kernels.portable.nn",
+    namespace="opspec.runtimes.tensorflow._array_api",
+    wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
+    ops={
+        "add": _Signature(tensors=(0, 1), results=(_dtype_of_add_0,), dtypes=(2,)),
+        "conv1d": _Signature(tensors=(0, 1), results=(0,)),
+        "dropout": _Signature(tensors=(0,), results=(0,)),
+        "exp": _Signature(tensors=(0,), results=(0,)),
+        "nonzero": _Signature(tensors=(0,), results=("int64",), widens=False, compiles=False),
+        "reduce_sum": _Signature(tensors=(0,), results=(0,)),
+        "transpose": _Signature(tensors=(0,), results=(0,), widens=False),
+        "where": _Signature(tensors=(0, 1, 2), results=(1,), widens=False),
+    },
+)
 
 
 @Call.binding
@@ -50,9 +70,9 @@ def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """
     with Call("add", name) as _call:
         _ok: Any
-        x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        x = _call.tensor("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING, y)
         _call.check_dtype("x", x, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
-        y = _call.tensor("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
+        y = _call.tensor("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING, x)
         _call.check_dtype("y", y, _INT8_OR_INT32_OR_UINT8_OR_FLOATING)
         _x_shape = _call.shape(x)
         x_dims = _x_shape
@@ -390,54 +410,6 @@ def nonzero(x: TensorLike, name: str | None = None) -> Tensor:
         _call.data_decides("count")
         _result = _call.run(_kernels.nonzero, x)
         return _call.shaped(_result, (count, len(_x_shape)))
-
-
-@Call.binding
-def qr(a: TensorLike, name: str | None = None) -> QrResult:
-    """Factor each matrix into an orthonormal one and an upper triangular one.
-
-    A column of `q` may change sign together with its row of `r`, so no one result is the right
-    one.
-
-    Parameters
-    ----------
-    a : tensor
-        The matrices. They must be finite. Shape [batch..., rows, columns]; T (float32 or float64).
-    name : str, default None
-        A name scope, on backends that have them.
-
-    Returns
-    -------
-    q : tensor
-        Matrices with orthonormal columns. Shape [batch..., rows, inner]; dtype T.
-    r : tensor
-        Upper triangular matrices. Shape [batch..., inner, columns]; dtype T.
-
-    Raises
-    ------
-    DTypeError
-        a-dtype: `dtype(a) in [float32, float64]`.
-    ShapeError
-        a-rank: `rank(a) >= 2`.
-    """
-    with Call("qr", name) as _call:
-        a = _call.tensor("a", a, _FLOAT32_OR_FLOAT64)
-        _call.check_dtype("a", a, _FLOAT32_OR_FLOAT64)
-        _a_shape = _call.shape(a)
-        if len(_a_shape) < 2:
-            raise _call.error(
-                ShapeError, "a-rank",
-                "a has shape {}, but [batch..., rows, columns] needs rank at least 2", _a_shape,
-            )
-        batch = _a_shape[:-2]
-        rows = _a_shape[-2]
-        columns = _a_shape[-1]
-        inner = _call.minimum(rows, columns)
-        _result = _call.run(_kernels.qr, a)
-        return QrResult(
-            _call.shaped(_result[0], batch + (rows, inner)),
-            _call.shaped(_result[1], batch + (inner, columns)),
-        )
 
 
 @Call.binding

@@ -5,14 +5,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from nn_ops.kernels.tensorflow import optim as _kernels
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec.runtimes.tensorflow.support import Call, TensorLike
 
 from . import MomentumStepResult
 
 _BOOL = ("bool",)
 _FLOAT32_OR_FLOAT64 = ("float32", "float64")
+
+_kernels = _find_kernels(
+    Call,
+    own="nn_ops.kernels.tensorflow.optim",
+    portable="nn_ops.kernels.portable.optim",
+    namespace="opspec.runtimes.tensorflow._array_api",
+    wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
+    ops={
+        "momentum_step": _Signature(tensors=(0, 1, 2, 3), results=(0, 1)),
+    },
+)
 
 
 @Call.binding

@@ -121,6 +121,7 @@ def _foreign_text(project: Project, target: Target, ops: list[Op]) -> str:
         family=f"foreign {ops[0].family}",
         imports=[group for group in (standard, sorted(own)) if group],
         constants=[*constants, *([""] if constants else []), *definitions],
+        kernels=[],
         remembers=False,
         functions=[],
     )

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from opspec.runtimes import interface as _interface
 
-if _interface.VERSION != 1:
-    raise _interface.mismatch(__name__, 1)
+if _interface.VERSION != 2:
+    raise _interface.mismatch(__name__, 2)
 
 if _importlib.find_spec("jax") is None:
     raise ModuleNotFoundError(

@@ -3,11 +3,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ._activation__foreign import _prelu_kernel
 from opspec.errors import DTypeError, ShapeError
 from opspec.runtimes.numpy.support import Call, Tensor, TensorLike
 
 _FLOAT32_OR_FLOAT64 = ("float32", "float64")
+
+_checked: dict[Any, Any] = {}
 
 
 @Call.binding
@@ -40,32 +44,35 @@ def prelu(x: TensorLike, slope: TensorLike, name: str | None = None) -> Tensor:
     """
     with Call("prelu", name) as _call:
         x = _call.tensor("x", x, _FLOAT32_OR_FLOAT64, slope)
-        _call.check_dtype("x", x, _FLOAT32_OR_FLOAT64)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
         slope = _call.tensor("slope", slope, _FLOAT32_OR_FLOAT64, x)
-        _slope_dtype = _call.dtype(slope)
-        if _slope_dtype != T:
-            raise _call.error(
-                DTypeError, "slope-same-dtype", "slope has dtype {}, but x has {}", _slope_dtype, T,
-            )
-        _x_shape = _call.shape(x)
-        if len(_x_shape) < 1:
-            raise _call.error(
-                ShapeError, "x-rank",
-                "x has shape {}, but [batch..., channels] needs rank at least 1", _x_shape,
-            )
-        channels = _x_shape[-1]
-        _slope_shape = _call.shape(slope)
-        if len(_slope_shape) != 1:
-            raise _call.error(
-                ShapeError, "slope-rank", "slope has shape {}, but [channels] needs rank 1",
-                _slope_shape,
-            )
-        if _slope_shape[0] != channels:
-            raise _call.error(
-                ShapeError, "slope-dim-channels",
-                "slope has shape {}, but must match [channels] with channels = {}", _slope_shape,
-                channels,
-            )
+        _known = _call.recall(_checked, (x, slope))
+        if _known is None:
+            _call.check_dtype("x", x, _FLOAT32_OR_FLOAT64)
+            _x_dtype = _call.dtype(x)
+            T = _x_dtype
+            _slope_dtype = _call.dtype(slope)
+            if _slope_dtype != T:
+                raise _call.error(
+                    DTypeError, "slope-same-dtype", "slope has dtype {}, but x has {}", _slope_dtype, T,
+                )
+            _x_shape = _call.shape(x)
+            if len(_x_shape) < 1:
+                raise _call.error(
+                    ShapeError, "x-rank",
+                    "x has shape {}, but [batch..., channels] needs rank at least 1", _x_shape,
+                )
+            channels = _x_shape[-1]
+            _slope_shape = _call.shape(slope)
+            if len(_slope_shape) != 1:
+                raise _call.error(
+                    ShapeError, "slope-rank", "slope has shape {}, but [channels] needs rank 1",
+                    _slope_shape,
+                )
+            if _slope_shape[0] != channels:
+                raise _call.error(
+                    ShapeError, "slope-dim-channels",
+                    "slope has shape {}, but must match [channels] with channels = {}", _slope_shape,
+                    channels,
+                )
+            _call.remember(_checked)
         return _call.run(_prelu_kernel, x, slope)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from opspec.runtimes import interface as _interface
 
-if _interface.VERSION != 1:
-    raise _interface.mismatch(__name__, 1)
+if _interface.VERSION != 2:
+    raise _interface.mismatch(__name__, 2)
 
 from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.shapes import Call

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from opspec.runtimes import interface as _interface
 
-if _interface.VERSION != 1:
-    raise _interface.mismatch(__name__, 1)
+if _interface.VERSION != 2:
+    raise _interface.mismatch(__name__, 2)
 
 if _importlib.find_spec("dask") is None:
     raise ModuleNotFoundError(
@@ -19,12 +19,14 @@ if _importlib.find_spec("dask") is None:
 from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec_dask.support import Call
 
-__all__ = ["one_hot"]
+__all__ = ["one_hot", "rms_norm"]
 
 
 if TYPE_CHECKING:
     from ._gather import one_hot
+    from ._transformer import rms_norm
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._gather": ["one_hot"],
+        "._transformer": ["rms_norm"],
     })

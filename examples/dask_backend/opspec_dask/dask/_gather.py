@@ -3,10 +3,32 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from opspec.errors import InvalidArgumentError
 from opspec.runtimes import dtypes as _dtypes
-from opspec_dask.kernels.dask import gather as _kernels
+from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec_dask.support import Call, DTypeLike, Size, Tensor, TensorLike
+
+
+def _dtype_of_one_hot_0(_call: Any, indices: Any, depth: Any, new_axis: Any, dtype: Any) -> Any:
+    return dtype
+
+
+_kernels = _find_kernels(
+    Call,
+    own="opspec_dask.kernels.dask.gather",
+    portable="opspec.runtimes.portable.gather",
+    namespace="array_api_compat.dask.array",
+    wrapper=None,
+    ops={
+        "one_hot": _Signature(
+            tensors=(0,), results=(_dtype_of_one_hot_0,), dtypes=(3,), widens=False,
+        ),
+    },
+)
+
+_checked: dict[Any, Any] = {}
 
 
 @Call.binding
@@ -59,20 +81,25 @@ def one_hot(
     """
     with Call("one_hot", name) as _call:
         indices = _call.tensor("indices", indices, _dtypes.INTEGER)
-        _call.check_dtype("indices", indices, _dtypes.INTEGER)
-        depth = _call.attr("depth", depth, "size")
-        axis = _call.attr("axis", axis, "int")
-        dtype = _call.attr("dtype", dtype, "dtype")
-        if depth < 0:
-            raise _call.error(
-                InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth,
-            )
-        _indices_shape = _call.shape(indices)
-        if not -1 <= axis <= len(_indices_shape):
-            raise _call.error(
-                InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
-                len(_indices_shape),
-            )
-        _call.check_dtype("dtype", dtype, _dtypes.ANY)
-        new_axis = len(_indices_shape) if axis == -1 else axis
+        _known = _call.recall(_checked, (indices,), depth, axis, dtype)
+        if _known is None:
+            _call.check_dtype("indices", indices, _dtypes.INTEGER)
+            depth = _call.attr("depth", depth, "size")
+            axis = _call.attr("axis", axis, "int")
+            dtype = _call.attr("dtype", dtype, "dtype")
+            if depth < 0:
+                raise _call.error(
+                    InvalidArgumentError, "depth-range", "depth is {}, but must be at least 0", depth,
+                )
+            _indices_shape = _call.shape(indices)
+            if not -1 <= axis <= len(_indices_shape):
+                raise _call.error(
+                    InvalidArgumentError, "axis-range", "axis is {}, but must be in [-1, {}]", axis,
+                    len(_indices_shape),
+                )
+            _call.check_dtype("dtype", dtype, _dtypes.ANY)
+            new_axis = len(_indices_shape) if axis == -1 else axis
+            _call.remember(_checked, depth, dtype, new_axis)
+        else:
+            depth, dtype, new_axis = _known
         return _call.run(_kernels.one_hot, indices, depth, new_axis, dtype)

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
@@ -18,6 +20,8 @@ _kernels = _find_kernels(
         "rms_norm": _Signature(tensors=(0, 1), results=(0,)),
     },
 )
+
+_checked: dict[Any, Any] = {}
 
 
 @Call.binding
@@ -65,38 +69,43 @@ def rms_norm(
     """
     with Call("rms_norm", name) as _call:
         x = _call.tensor("x", x, _dtypes.FLOATING, scale)
-        _call.check_dtype("x", x, _dtypes.FLOATING)
-        _x_dtype = _call.dtype(x)
-        T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x)
-        _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
-            raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
-            )
-        epsilon = _call.attr("epsilon", epsilon, "float")
-        if not (epsilon >= 0 and _call.isfinite(epsilon)):
-            raise _call.error(
-                InvalidArgumentError, "epsilon-valid",
-                "epsilon must be finite and at least 0, not {}", epsilon,
-            )
-        _x_shape = _call.shape(x)
-        if len(_x_shape) < 1:
-            raise _call.error(
-                ShapeError, "x-rank",
-                "x has shape {}, but [batch..., features] needs rank at least 1", _x_shape,
-            )
-        features = _x_shape[-1]
-        _scale_shape = _call.shape(scale)
-        if len(_scale_shape) != 1:
-            raise _call.error(
-                ShapeError, "scale-rank", "scale has shape {}, but [features] needs rank 1",
-                _scale_shape,
-            )
-        if _scale_shape[0] != features:
-            raise _call.error(
-                ShapeError, "scale-dim-features",
-                "scale has shape {}, but must match [features] with features = {}", _scale_shape,
-                features,
-            )
+        _known = _call.recall(_checked, (x, scale), epsilon)
+        if _known is None:
+            _call.check_dtype("x", x, _dtypes.FLOATING)
+            _x_dtype = _call.dtype(x)
+            T = _x_dtype
+            _scale_dtype = _call.dtype(scale)
+            if _scale_dtype != T:
+                raise _call.error(
+                    DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                )
+            epsilon = _call.attr("epsilon", epsilon, "float")
+            if not (epsilon >= 0 and _call.isfinite(epsilon)):
+                raise _call.error(
+                    InvalidArgumentError, "epsilon-valid",
+                    "epsilon must be finite and at least 0, not {}", epsilon,
+                )
+            _x_shape = _call.shape(x)
+            if len(_x_shape) < 1:
+                raise _call.error(
+                    ShapeError, "x-rank",
+                    "x has shape {}, but [batch..., features] needs rank at least 1", _x_shape,
+                )
+            features = _x_shape[-1]
+            _scale_shape = _call.shape(scale)
+            if len(_scale_shape) != 1:
+                raise _call.error(
+                    ShapeError, "scale-rank", "scale has shape {}, but [features] needs rank 1",
+                    _scale_shape,
+                )
+            if _scale_shape[0] != features:
+                raise _call.error(
+                    ShapeError, "scale-dim-features",
+                    "scale has shape {}, but must match [features] with features = {}", _scale_shape,
+                    features,
+                )
+            _call.remember(_checked, epsilon)
+        else:
+            (epsilon,) = _known
         return _call.run(_kernels.rms_norm, x, scale, epsilon)

@@ -11,7 +11,6 @@ from opspec.conformance.accuracy.arithmetic import Arithmetic
 from opspec.conformance.audit import in_worker
 from opspec.conformance.audit.causes import Native, OpAudit
 from opspec.conformance.audit.findings import Finding, NativeCall
-from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.cases.steering import Steering, parse_where
 from opspec.conformance.columns import Column
 from opspec.conformance.implementation import Implementation
@@ -32,7 +31,7 @@ def mapped(
         checker.tell(f"{backend} is not {'wholly ' if found else ''}audited: {problem}")
     declarations = []
     for each in found:
-        title = each.title or each.target.partition(":")[2]
+        title = each.title or process.ask(Job(in_worker.mapping_of, each.target)).title
         if each.backend in ("", backend):
             declarations.append(replace(each, backend=backend, title=title))
         elif not any(other.target == each.target and other.backend == backend for other in found):
@@ -64,9 +63,8 @@ def differences(
     for each in declarations:
         column = Column(each.backend)
         process, backend = checker.process(column), checker.session.backends[column]
-        module, _, name = each.target.partition(":")
         process.resolve(each.target)
-        mapping = Mapping(process.ask(Job(in_worker.source_of, module)), module, name)
+        mapping = process.ask(Job(in_worker.mapping_of, each.target))
         calls.append(NativeCall(backend.title, each.title, mapping.source, mapping.notes))
         implementation = _implementation(backend, each)
         steering = Steering(tuple(parse_where(suite.op, text) for text in each.where), each.finite)

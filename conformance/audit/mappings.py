@@ -30,23 +30,45 @@ def _is_guard(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and ast.unparse(node).startswith("only_if(")
 
 
+def _row(text: str, table: str, op: str) -> tuple[ast.Lambda, list[str]] | None:
+    """Return the lambda and the notes that a `table` has for an op, if it is written out there."""
+    for node in _statements(ast.parse(text).body):
+        if isinstance(node, ast.Assign) and table in _bound_by(node):
+            for row in (k.value for k in getattr(node.value, "keywords", ()) if k.arg == op):
+                function, *rest = row.elts if isinstance(row, ast.Tuple) else [row]
+                if isinstance(function, ast.Lambda):
+                    return function, [str(n.value) for n in rest if isinstance(n, ast.Constant)]
+    return None
+
+
 class Mapping:
     def __init__(self, text: str, module: str, name: str) -> None:
+        """`name` is a function's, or "TABLE.op" for a row of a table, which is shown as a function."""
+        #: What to call the native op if its declaration does not say.
+        self.title, notes = name, []
+        table, _, op = name.partition(".")
+        if op and (row := _row(text, table, op)):
+            function, notes = row
+            body = function.body
+            self.title = ast.unparse(body.func if isinstance(body, ast.Call) else body)
+            name = f"{op}_" if op in _names([function]) or f"def {op}(" in text else op
+            text += f"\ndef {name}({ast.unparse(function.args)}):\n    return {ast.unparse(body)}\n"
         self.name, self._text = name, text
         self._tops = list(_statements(ast.parse(text).body))
         functions = [node for node in self._tops if isinstance(node, ast.FunctionDef)]
         self._function = next((node for node in functions if node.name == name), None)
-        self.notes = ((self._function and ast.get_docstring(self._function)) or "").splitlines()
-        for function in functions:
-            has_doc = bool(ast.get_docstring(function))
-            function.body = [node for node in function.body[has_doc:] if not _is_guard(node)]
-            function.returns = None
-            for argument in (node for node in ast.walk(function.args) if isinstance(node, ast.arg)):
+        docstring = (self._function and ast.get_docstring(self._function)) or ""
+        self.notes = notes + docstring.splitlines()
+        for each in functions:
+            has_doc = bool(ast.get_docstring(each))
+            each.body = [node for node in each.body[has_doc:] if not _is_guard(node)]
+            each.returns = None
+            for argument in (node for node in ast.walk(each.args) if isinstance(node, ast.arg)):
                 argument.annotation = None
         if self._function:
             self._function.decorator_list = []
         else:  # It was made by other code, so it can only be imported.
-            self._tops = [ast.parse(f"from {module} import {name}").body[0]]
+            self._tops = [ast.parse(f"from {module} import {table}").body[0]]
 
     def _code(self, node: ast.stmt) -> str:
         if not isinstance(node, ast.FunctionDef):

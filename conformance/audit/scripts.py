@@ -39,7 +39,7 @@ def _values(array: Array) -> str:
     return f"{flat}.reshape({array.shape})" if array.ndim > 1 else flat
 
 
-def _tensor(array: Array, backend: Backend, mode: Mode) -> str:
+def tensor_source(array: Array, backend: Backend, mode: Mode) -> str:
     dtype = dtype_of(array)
     # A framework without 64-bit dtypes gets such an array from NumPy, and narrows it itself.
     if backend.constructor and not (mode.narrows and narrow_dtype(dtype) != dtype):
@@ -60,10 +60,10 @@ def script(
         if not isinstance(argument, Input) or value is None:
             return literal(value)
         if argument.accepts_single and len(value) == 1:
-            return _tensor(value[0], backend, mode)
+            return tensor_source(value[0], backend, mode)
         if argument.is_list:
-            return f"[{', '.join(_tensor(each, backend, mode) for each in value)}]"
-        return _tensor(value, backend, mode)
+            return f"[{', '.join(tensor_source(each, backend, mode) for each in value)}]"
+        return tensor_source(value, backend, mode)
 
     hints = {each.name for each in case.op.keyword_only} - expectation.reference.reads
     given = {name: source(name, v) for name, v in case.arguments.items() if name not in hints}
@@ -76,7 +76,7 @@ def script(
         floating = next(n for n, each in enumerate(expectation.outputs) if is_inexact(each.dtype))
         if len(case.op.outputs) > 1:
             call += f"[{floating}]"
-        variables["cotangent"] = _tensor(
+        variables["cotangent"] = tensor_source(
             FiniteDifferences.of(expectation).cotangents[0], backend, mode
         )
     lines = [f"{name} = {value}" for name, value in variables.items()]
@@ -90,7 +90,7 @@ def script(
             f"try:\n    print({shown})\nexcept Exception as error:\n    print(type(error).__name__)"
         )
         lines.append(caught if raises else f"print({shown})")
-    body = "\n\n".join([*definitions, "\n".join(map(_wrapped, lines))])
+    body = "\n\n".join([*definitions, "\n".join(map(wrapped, lines))])
     imports += backend.constructor[:1] if backend.constructor else []
     imports += [
         f"import {name}"
@@ -100,7 +100,7 @@ def script(
     return "\n".join([*sorted(set(imports)), "", body])
 
 
-def _wrapped(line: str) -> str:
+def wrapped(line: str) -> str:
     """Break an assignment of many numbers between them."""
     if not re.match(r"\w+ = .*\[", line):
         return line

@@ -143,3 +143,22 @@ def test_each_fault_has_a_script_that_does_without_opspec():
     scripts = {path.stem: path.read_text() for path in folder.glob("faults/*.py")}
     assert set(re.findall(r'fault\(\s*"(\w+)"', declared)) == set(scripts)
     assert not any("opspec" in script for script in scripts.values())
+
+
+TABLE = """
+import numpy as np
+from opspec.conformance.natives import differs, table
+
+OPS = table(pick=(lambda x, ids, **attrs: np.take(x, ids), "It has no scale.", differs("It wraps.")))
+"""
+
+
+def test_a_table_in_a_package_of_families_is_audited_and_shown_as_a_function(scratch, opspec):
+    scratch.write("PACKAGE/natives/numpy/__init__.py", "")
+    scratch.write("PACKAGE/natives/numpy/demo.py", TABLE)
+    assert opspec("audit", "--json", "audit.json").status == 0
+    (call,) = json.loads((scratch.root / "audit.json").read_text())["calls"]["pick"]
+    assert (call["name"], call["notes"]) == ("np.take", ["It has no scale.", "It wraps."])
+    assert call["source"].endswith("def pick(x, ids, **attrs):\n    return np.take(x, ids)")
+    done = opspec("conform", "--profile=smoke", f"--impl={scratch.package}.natives.numpy")
+    assert done.status == 1 and "FAIL pick" in done.out

@@ -200,3 +200,15 @@ def test_each_entry_of_the_porting_guide_runs_as_printed(checkout):
         by_cpu = finding.situation.endswith((*OF_ROUNDING[:-1], "NaN"))
         assert printed is not None and (by_cpu or printed == native.printed), native.script
     assert frameworks == {"NumPy", "JAX", "TensorFlow", "PyTorch"}
+
+
+def test_a_runtime_has_its_counts_apart_and_each_fault_its_script(scratch, opspec):
+    fault = {"message": HOSTILE, "cases": 2, "dtypes": ["float32"], "script": "assert found == 7"}
+    result = {"op": "pick", "runtime": "openvino", "call": "Gather", "passed": 5, "faults": [fault]}
+    result |= {"differences": {"It wraps.": 3}, "unsupported": 4, "refusals": [HOSTILE]}
+    scratch.write("scores/demo.json", json.dumps({"format": 1, "results": [result]}))
+    opspec("generate")
+    assert opspec("docs", "--out", "site", "--runtimes", "scores").status == 0
+    assert "✓ 5 ✗ 2 ≠ 3 ∅ 4" in visible(scratch.root / "site/scoreboard.html")
+    page = visible(scratch.root / "site/runtimes/pick.html")
+    assert all(text in page for text in (HOSTILE, "assert found == 7", "It wraps."))

@@ -9,15 +9,23 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from opspec._base.declarations import Declaration, declarations_in, declarations_of, refuse_nameless
+from opspec._base.declarations import (
+    Declaration,
+    declarations_in,
+    declarations_of,
+    refuse_nameless,
+    with_submodules,
+)
 from opspec._base.diagnostics import FileErrors, UsageError
 from opspec.conformance.running.processes.process import START_SECONDS, Died, Process
 from opspec.conformance.tracebacks import place_of
 
 
 class Finder:
-    def __init__(self, start: tuple[str, Sequence[str]], _send: Callable[[Any], None]) -> None:
-        self._target, paths = start
+    def __init__(
+        self, start: tuple[str, Sequence[str], bool], _send: Callable[[Any], None]
+    ) -> None:
+        self._target, paths, self._with_submodules = start
         sys.path[:0] = paths
 
     def ready(self) -> list[Declaration] | FileErrors | str:
@@ -25,8 +33,11 @@ class Finder:
         try:
             if function:
                 return declarations_of(pkgutil.resolve_name(self._target), self._target)
-            refuse_nameless(imported := importlib.import_module(module))
-            return declarations_in(imported)
+            imported = importlib.import_module(module)
+            modules = with_submodules(imported) if self._with_submodules else [imported]
+            for each in modules:
+                refuse_nameless(each)
+            return declarations_in(*modules)
         except FileErrors as errors:
             return errors
         except (Exception, SystemExit) as error:
@@ -35,11 +46,13 @@ class Finder:
 
 
 def discover(
-    target: str, import_paths: Sequence[str], environment: Mapping[str, str]
+    target: str, import_paths: Sequence[str], environment: Mapping[str, str], submodules: bool
 ) -> list[Declaration]:
     """Return the declarations of "module" or "module:function". Raises UsageError and FileErrors."""
     with tempfile.TemporaryFile() as log:
-        process = Process(f"{__name__}:Finder", (target, import_paths), environment, log)
+        process = Process(
+            f"{__name__}:Finder", (target, import_paths, submodules), environment, log
+        )
         try:
             found: list[Declaration] | FileErrors | str = process.receive(
                 process.after(START_SECONDS)

@@ -116,7 +116,10 @@ def _chosen_declarations(
     """Return those declarations of `--impl` that are selected. Only a function may have none."""
     target, names = selection.implementation or "", [backend.name for backend in backends]
     environment = {k: v for b in backends for k, v in b.environment[selection.device].items()}
-    found = _with_backends(project, selection, discover(target, import_paths, environment))
+    # A package that is named after a backend has its native ops, in a module for each family.
+    has_families = any(target.rpartition(".")[2] == each.name for each in project.all_backends)
+    found = discover(target, import_paths, environment, has_families)
+    found = _with_backends(project, selection, found)
     if not found and ":" not in target:
         advice = "mark functions with opspec.testing.implements, or name one as MODULE:FUNCTION"
         raise UsageError(f"{target} declares no implementation; {advice}")
@@ -150,8 +153,8 @@ def _with_backends(
     target, known = selection.implementation or "", [each.name for each in project.all_backends]
     module, _, function = target.partition(":")
     explicit = [each for each in found if each.backend]
-    name = module.rpartition(".")[2]
-    possible = [name] if name in known else selection.backends or known
+    named = [name for name in module.split(".")[-2:] if name in known][-1:]
+    possible = named or selection.backends or known
     # With its op and backend named, a function runs in any mode, as if it declared nothing.
     if explicit == found or (
         function and len(selection.ops) == len(selection.backends or known) == 1

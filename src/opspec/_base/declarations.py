@@ -6,12 +6,14 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
+import pkgutil
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import TypeVar
 
 from opspec._base.diagnostics import FileErrors, Location
@@ -48,8 +50,25 @@ class Declaration:
     parameters: dict[str, bool] | None = None
 
 
+@dataclass(frozen=True)
+class Difference:
+    """The arguments of `differs`, which explains them. It marks the function that it decorates."""
+
+    reason: str
+    where: Callable[..., object]
+
+    def __call__(self, function: _Function) -> _Function:
+        _differing.append((function, self))
+        return function
+
+
+class Table(SimpleNamespace):
+    """Marked functions that have no names of their own in a module."""
+
+
 # A compiled function may refuse new attributes, so declarations are kept beside their functions.
 _declared: list[tuple[Callable[..., object], Declaration]] = []
+_differing: list[tuple[Callable[..., object], Difference]] = []
 
 
 def caller() -> Location:
@@ -110,18 +129,40 @@ def declarations_of(function: object, target: str) -> list[Declaration]:
     ]
 
 
-def declarations_in(module: ModuleType) -> list[Declaration]:
-    """Return what the module's functions declare, imported ones too."""
-    found: dict[tuple[int, str, str, Location], Declaration] = {}
+def differences_of(function: object) -> list[Difference]:
+    layers = list(_layers(function))
+    return [each for marked, each in _differing if any(marked is f for f in layers)]
+
+
+def with_submodules(module: ModuleType) -> list[ModuleType]:
+    """Return a module and, if it is a package, the public modules in it. This imports them."""
+    names = [each.name for each in pkgutil.iter_modules(getattr(module, "__path__", []))]
+    inside = (f"{module.__name__}.{name}" for name in names if not name.startswith("_"))
+    return [module, *map(importlib.import_module, inside)]
+
+
+def _named(module: ModuleType) -> Iterator[tuple[str, object]]:
     for name, value in list(vars(module).items()):
-        for each in declarations_of(value, f"{module.__name__}:{name}"):
-            found.setdefault((id(value), each.op, each.backend, each.place), each)
+        if type(value) is Table:
+            yield from ((f"{name}.{key}", function) for key, function in vars(value).items())
+        else:
+            yield name, value
+
+
+def declarations_in(*modules: ModuleType) -> list[Declaration]:
+    """Return what the modules' functions declare, imported ones too."""
+    found: dict[tuple[int, str, str, Location], Declaration] = {}
+    # A package comes last, since it may import what its modules define.
+    for module in sorted(modules, key=lambda each: hasattr(each, "__path__")):
+        for name, value in _named(module):
+            for each in declarations_of(value, f"{module.__name__}:{name}"):
+                found.setdefault((id(value), each.op, each.backend, each.place), each)
     return list(found.values())
 
 
 def refuse_nameless(module: ModuleType) -> None:
     """Raise FileErrors if the module marks a function that `declarations_in` cannot find."""
-    named = {id(layer) for value in list(vars(module).values()) for layer in _layers(value)}
+    named = {id(layer) for _, value in _named(module) for layer in _layers(value)}
     for function, declaration in _declared:
         if id(function) not in named and declaration.place.path == Path(module.__file__ or ""):
             mark = "@implements" if declaration.backend else "@native"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 from pathlib import Path
 
-from opspec._base.diagnostics import UsageError
+from opspec._base.diagnostics import UsageError, suggestion
+from opspec.codegen.project import Project
 from opspec.conformance.accuracy.arithmetic import Arithmetic
 from opspec.conformance.running.session.selection import Selection
 
@@ -25,6 +26,15 @@ def selection_of(arguments: Namespace) -> Selection:
         arithmetic=Arithmetic.of(arguments.arithmetic),
         timeout=arguments.timeout,
     )
+
+
+def ops_of(project: Project, arguments: Namespace) -> tuple[str, ...]:
+    """Return the ops that `--op` and `--family` name. None stands for all."""
+    families = {op.family for op in project.ops.values()}
+    for name in (name for name in arguments.family if name not in families):
+        raise UsageError(f"unknown family {name!r}{suggestion(name, families)}")
+    members = [op.name for op in project.ops.values() if op.family in arguments.family]
+    return tuple(dict.fromkeys([*arguments.op, *members]))
 
 
 def prepare_files(*paths: Path | None) -> None:

@@ -90,6 +90,22 @@ def _add_timeout(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_allowances(parser: argparse.ArgumentParser, level: str) -> None:
+    parser.add_argument(
+        "--intermediates",
+        choices=dtypes.LEVELS,
+        help=f"what a step may round to, where bounds are derived ({level})",
+    )
+    parser.add_argument(
+        "--arithmetic",
+        action="append",
+        default=[],
+        choices=arithmetic.NAMES,
+        metavar="NAME",
+        help=f"what the hardware may do, where bounds are derived: {', '.join(arithmetic.NAMES)}; repeats",
+    )
+
+
 def _add_selection(parser: argparse.ArgumentParser) -> None:
     _add_ops(parser)
     _add_seed(parser)
@@ -106,19 +122,7 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
         help="draw only calls that meet this expression of the rule language; repeats",
     )
     parser.add_argument("--finite", action="store_true", help="draw only finite inputs")
-    parser.add_argument(
-        "--intermediates",
-        choices=dtypes.LEVELS,
-        help="what a step may round to, where bounds are derived (float32)",
-    )
-    parser.add_argument(
-        "--arithmetic",
-        action="append",
-        default=[],
-        choices=arithmetic.NAMES,
-        metavar="NAME",
-        help=f"what the hardware may do, where bounds are derived: {', '.join(arithmetic.NAMES)}; repeats",
-    )
+    _add_allowances(parser, dtypes.DEFAULT_LEVEL)
     parser.add_argument(
         "--impl",
         type=_target,
@@ -312,6 +316,91 @@ def _add_golden_commands(commands: Any) -> None:
     )
 
 
+def _add_runtime_cases(parser: argparse.ArgumentParser, profile: str) -> None:
+    _add_ops(parser)
+    parser.add_argument(
+        "--family",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only this family of ops; repeats",
+    )
+    parser.add_argument(
+        "--profile",
+        choices=("smoke", "quick", "full"),
+        default=profile,
+        help=f"how many cases ({profile})",
+    )
+    _add_seed(parser)
+    parser.add_argument("--case", metavar="ID", help="only the case with this id")
+    _add_timeout(parser)
+    parser.add_argument(
+        "--jobs",
+        type=_jobs,
+        metavar="N",
+        help="ops to check at once (on the CPU, the cores that it may use, up to 8)",
+    )
+    parser.add_argument(
+        "--no-cache", action="store_true", help="neither read nor keep cases and expected results"
+    )
+
+
+def _add_runtime_commands(commands: Any) -> None:
+    test = _command(
+        commands,
+        "test-backend",
+        "runtimes:test_backend",
+        "check an ONNX backend, a PyTorch device or a torch.compile backend",
+    )
+    test.add_argument(
+        "--onnx",
+        type=_target,
+        metavar="MODULE[:CLASS]",
+        help="what has ONNX's Backend interface; or onnxruntime, openvino or onnx.reference",
+    )
+    test.add_argument("--onnx-device", metavar="NAME", help="the device to ask it for (CPU)")
+    test.add_argument(
+        "--torch-device", metavar="NAME", help="run PyTorch's operators on this device, such as mps"
+    )
+    test.add_argument(
+        "--torch-compile",
+        metavar="BACKEND",
+        help="run them under this backend of torch.compile: its name, or MODULE:FUNCTION",
+    )
+    test.add_argument(
+        "--torch-import",
+        action="append",
+        default=[],
+        type=_target,
+        metavar="MODULE",
+        help="a plug-in to import first, which registers the device or the backend; repeats",
+    )
+    _add_runtime_cases(test, "quick")
+    _add_allowances(test, dtypes.STORAGE_LEVEL)
+    test.add_argument("--limitations", type=_path, metavar="FILE", help="the faults that are known")
+    _add_report_files(test)
+
+    scoreboard = _command(
+        commands,
+        "scoreboard",
+        "runtimes:scoreboard",
+        "score the ONNX runtimes and the frameworks' own ops",
+    )
+    scoreboard.add_argument(
+        "--runtime", action="append", default=[], metavar="NAME", help="only this runtime; repeats"
+    )
+    _add_runtime_cases(scoreboard, "smoke")
+    scoreboard.add_argument(
+        "--out",
+        type=_path,
+        metavar="DIR",
+        help="merge the results into this folder's, a file for each family",
+    )
+    scoreboard.add_argument(
+        "--verbose", action="store_true", help="print each script and every note"
+    )
+
+
 def _add_other_commands(commands: Any) -> None:
     audit = _command(
         commands, "audit", "audit:audit", "list where the frameworks' own ops differ from the specs"
@@ -370,6 +459,9 @@ def _add_other_commands(commands: Any) -> None:
         "--audit", type=_path, metavar="FILE", help="a JSON audit for the porting guide"
     )
     docs.add_argument(
+        "--runtimes", type=_path, metavar="DIR", help="the folder from 'opspec scoreboard --out'"
+    )
+    docs.add_argument(
         "--tpu", type=_path, metavar="FILE", help="JSON from 'opspec tpu', for the scoreboard"
     )
 
@@ -385,5 +477,6 @@ def build_parser() -> argparse.ArgumentParser:
     _add_spec_commands(commands)
     _add_suite_commands(commands)
     _add_golden_commands(commands)
+    _add_runtime_commands(commands)
     _add_other_commands(commands)
     return parser

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -11,12 +12,14 @@ import jinja2
 from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import UsageError, read_text
 from opspec._site import examples, markdown, nearness, op_page, porting
+from opspec._site.runtimes import Runtimes
 from opspec._site.scoreboard import Scoreboard
 from opspec.codegen.emit.rendering import templates_in
 from opspec.codegen.language.expressions import Form
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.conformance.audit.findings import Audit
+from opspec.conformance.external.results import Result
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -81,7 +84,9 @@ def manual_of(project: Project) -> tuple[Path | None, str, list[str]]:
     return folder, front, list(dict.fromkeys([*linked, *sorted(names)]))
 
 
-def pages(project: Project, board: Scoreboard, audit: Audit | None) -> dict[str, str]:
+def pages(
+    project: Project, board: Scoreboard, audit: Audit | None, results: Sequence[Result] = ()
+) -> dict[str, str]:
     """Return the Markdown of every generated page, by its path."""
     environment = _environment()
 
@@ -93,17 +98,26 @@ def pages(project: Project, board: Scoreboard, audit: Audit | None) -> dict[str,
         family: list(ops)
         for family, ops in itertools.groupby(project.ops.values(), lambda op: op.family)
     }
-    guide = porting.sections(project, audit)
+    runtimes = Runtimes(project, list(results))
+    guide = porting.sections(project, audit, runtimes)
     generated = {
         "index.md": render("index", front=front, manual=manual),
         "ops/all-ops.md": render("ops", families=families),
         "scoreboard.md": render(
-            "scoreboard", board=board, audit=audit, picture=nearness.picture(board.nearness)
+            "scoreboard",
+            runtimes=runtimes,
+            board=board,
+            audit=audit,
+            picture=nearness.picture(board.nearness),
         ),
         "porting.md": render("porting", audit=audit, sections=guide),
         **{
             f"porting/{op}.md": render("porting_op", op=op, section=section)
             for op, section in guide.items()
+        },
+        **{
+            f"runtimes/{op}.md": render("runtimes_op", op=op, results=own, titles=runtimes.titles)
+            for op, own in runtimes.results.items()
         },
         **{
             f"ops/{name}.md": render("op", **_op_context(project, op, board, guide.get(name)))

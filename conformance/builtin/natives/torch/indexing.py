@@ -1,4 +1,4 @@
-"""PyTorch's own ops."""
+"""PyTorch's ops that gather, scatter, group and order, and a CTC loss."""
 
 from __future__ import annotations
 
@@ -6,7 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from opspec.conformance.natives import native, only_if
+from opspec.conformance.builtin.natives import differences
+from opspec.conformance.natives import differs, native, only_if
+from opspec.testing import implements
+
+_ONE_MATRIX = ("shards == 1", "len(row) == 1")
 
 
 def _is_usual(*tensors: Tensor) -> bool:
@@ -15,6 +19,7 @@ def _is_usual(*tensors: Tensor) -> bool:
 
 
 @native("gather", "indexing")
+@implements("gather", "torch", where="batch_dims == 0")
 def gather(params: Tensor, indices: Tensor, axis: int | None = 0, batch_dims: int = 0) -> Tensor:
     """`torch.gather` is another op: it takes one element for each index, like `np.take_along_axis`.
     `torch.take` flattens `params`, and `torch.index_select` takes only a vector of indices.
@@ -25,6 +30,7 @@ def gather(params: Tensor, indices: Tensor, axis: int | None = 0, batch_dims: in
 
 
 @native("gather_nd", "indexing by a tuple")
+@implements("gather_nd", "torch", where="batch_dims == 0")
 def gather_nd(params: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
     """It takes a tensor for each axis, and has no `batch_dims`."""
     only_if(not batch_dims and indices.shape[-1] and _is_usual(params))
@@ -39,21 +45,25 @@ def scatter_nd_add(tensor: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
 
 
 @native("scatter_nd_update", "torch.index_put")
+@differs("Which of several updates to one place wins is not defined.", differences.is_written_twice)
 def scatter_nd_update(tensor: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """It takes a tensor of indices for each axis.
-    Which of several updates to one place wins is not defined.
-    """
+    """It takes a tensor of indices for each axis."""
     only_if(indices.shape[-1] and _is_usual(tensor))
     return torch.index_put(tensor, indices.unbind(-1), updates)
 
 
 @native("one_hot", "F.one_hot")
+@differs(
+    "It refuses an index outside the depth, and a depth of 0.",
+    lambda indices, depth: not depth or ((indices < 0) | (indices.astype(float) >= depth)).any(),
+)
 def one_hot(indices: Tensor, depth: int, axis: int = -1, dtype: str = "float32") -> Tensor:
     """It takes and gives int64, and always adds the last axis."""
     return F.one_hot(indices.long(), depth).movedim(-1, axis).to(getattr(torch, dtype))
 
 
 @native("embedding_lookup", "F.embedding")
+@implements("embedding_lookup", "torch", where=[*_ONE_MATRIX, "max_norm is None"])
 def embedding_lookup(params: Tensor, ids: Tensor, **attrs: object) -> Tensor:
     """The ids come first, and the table is one matrix.
     Its `max_norm` rescales the rows of the table itself.
@@ -63,6 +73,7 @@ def embedding_lookup(params: Tensor, ids: Tensor, **attrs: object) -> Tensor:
 
 
 @native("embedding_lookup_ragged", "F.embedding_bag")
+@implements("embedding_lookup_ragged", "torch", where=[*_ONE_MATRIX, "max_sequence_length == 0"])
 def embedding_lookup_ragged(
     params: Tensor,
     ids: Tensor,
@@ -82,6 +93,7 @@ def embedding_lookup_ragged(
 
 
 @native("segment_sum", "torch.index_add")
+@differs("It refuses a negative id.", differences.has_negative_id)
 def segment_sum(data: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
     """It adds to a tensor that you give it, and takes a vector of ids."""
     only_if(segment_ids.ndim == 1 and _is_usual(data))
@@ -89,6 +101,7 @@ def segment_sum(data: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
 
 
 @native("segment_mean", "torch.index_reduce")
+@differs("It refuses a negative id.", differences.has_negative_id)
 def segment_mean(data: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
     """By default the tensor that you give it counts in the mean."""
     only_if(segment_ids.ndim == 1)
@@ -104,15 +117,15 @@ def bincount(arr: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
 
 
 @native("top_k", "torch.topk")
+@differs("The order of equal values is not defined.", differences.is_tied)
 def top_k(input: Tensor, k: int = 1) -> tuple[Tensor, ...]:
-    """`k` has no default.
-    The order of equal values is not defined.
-    """
+    """`k` has no default."""
     only_if(_is_usual(input))
     return tuple(torch.topk(input, k))
 
 
 @native("searchsorted", "torch.searchsorted")
+@differs("NaN has no defined place in the order.", differences.searches_with_nan)
 def searchsorted(sorted_sequence: Tensor, values: Tensor, side: str = "left") -> Tensor:
     """`side` is a keyword, and the result is an int64."""
     only_if(_is_usual(values))
@@ -120,6 +133,8 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, side: str = "left") ->
 
 
 @native("ctc_loss", "F.ctc_loss")
+@differs("It does not say what a logit that is not finite gives.", differences.has_nonfinite_logits)
+@differs("It refuses empty logits.", lambda logits: not logits.size)
 def ctc_loss(
     labels: Tensor,
     logits: Tensor,

@@ -1,4 +1,4 @@
-"""TensorFlow's own ops."""
+"""TensorFlow's ops that gather, scatter, group and order, and a CTC loss."""
 
 from __future__ import annotations
 

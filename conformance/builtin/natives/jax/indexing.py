@@ -1,4 +1,4 @@
-"""JAX's own ops, and Optax's CTC loss."""
+"""JAX's ops that gather, scatter, group and order, and a CTC loss."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from opspec.conformance.natives import native, only_if
+from opspec.conformance.builtin.natives import differences
+from opspec.conformance.natives import differs, native, only_if
 
 
 @native("gather", "jnp.take")
@@ -37,10 +38,9 @@ def scatter_nd_add(tensor: Array, indices: Array, updates: Array) -> Array:
 
 
 @native("scatter_nd_update", "tensor.at[].set")
+@differs("Which of several updates to one place wins is not defined.", differences.is_written_twice)
 def scatter_nd_update(tensor: Array, indices: Array, updates: Array) -> Array:
-    """It takes an array of indices for each axis.
-    Which of several updates to one place wins is not defined.
-    """
+    """It takes an array of indices for each axis."""
     only_if(indices.shape[-1])
     return tensor.at[tuple(jnp.moveaxis(indices, -1, 0))].set(updates)
 
@@ -79,6 +79,7 @@ def bincount(arr: Array, size: int, weights: Array | None = None) -> Array:
 
 
 @native("unique", "jnp.unique")
+@differs("By default all NaNs are one value.", differences.has_nan)
 def unique(x: Array) -> tuple[Array, ...]:
     """It sorts the values, where the spec keeps the order in which they first occur.
     Under `jit` it needs `size`, and by default pads with the least value.

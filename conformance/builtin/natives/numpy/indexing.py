@@ -1,4 +1,4 @@
-"""NumPy's own ops."""
+"""NumPy's ops that gather, scatter, group and order."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from opspec.conformance.natives import native, only_if
+from opspec.conformance.builtin.natives import differences
+from opspec.conformance.natives import differs, native, only_if
 from opspec.conformance.tensors import Array
 
 
@@ -49,6 +50,7 @@ def scatter_nd_update(tensor: Array, indices: Array, updates: Array) -> Array:
 
 
 @native("segment_sum", "np.add.at")
+@differs("A negative id counts from the end.", differences.has_negative_id)
 def segment_sum(data: Array, segment_ids: Array, num_segments: int) -> Array:
     """It adds in place, in the output's dtype."""
     output = np.zeros((num_segments, *data.shape[segment_ids.ndim :]), data.dtype)
@@ -66,6 +68,7 @@ def bincount(arr: Array, size: int, weights: Array | None = None) -> Array:
 
 
 @native("unique", "np.unique")
+@differs("By default all NaNs are one value.", differences.has_nan)
 def unique(x: Array) -> tuple[Array, ...]:
     """It sorts the values, where the spec keeps the order in which they first occur.
     It does not pad them.
@@ -77,6 +80,12 @@ def unique(x: Array) -> tuple[Array, ...]:
 
 
 @native("searchsorted", "np.searchsorted")
+@differs(
+    "In bfloat16, NaN has no place in the order.",
+    lambda sorted_sequence, values: (
+        (values.dtype.kind == "V") & differences.searches_with_nan(sorted_sequence, values)
+    ),
+)
 def searchsorted(
     sorted_sequence: Array, values: Array, side: Literal["left", "right"] = "left"
 ) -> Array:

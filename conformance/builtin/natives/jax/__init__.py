@@ -1,0 +1,1 @@
+"""JAX's own ops, in a module for each family."""

@@ -1,0 +1,1 @@
+"""NumPy's own ops, in a module for each family."""

@@ -1,0 +1,1 @@
+"""ONNX's nodes, in a module for each family."""

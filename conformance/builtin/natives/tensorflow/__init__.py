@@ -1,0 +1,1 @@
+"""TensorFlow's own ops, in a module for each family."""

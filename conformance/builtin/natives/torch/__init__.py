@@ -1,0 +1,1 @@
+"""PyTorch's own ops, in a module for each family."""

@@ -45,7 +45,7 @@ class Mapping:
     def __init__(self, text: str, module: str, name: str) -> None:
         """`name` is a function's, or "TABLE.op" for a row of a table, which is shown as a function."""
         #: What to call the native op if its declaration does not say.
-        self.title, notes = name, []
+        self.title, notes = name, list[str]()
         table, _, op = name.partition(".")
         if op and (row := _row(text, table, op)):
             function, notes = row

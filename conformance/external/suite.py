@@ -95,11 +95,11 @@ class RuntimeSuite(CallSuite):
                 n for n in list(request.arguments)[request.positional :] if n not in taken
             ):
                 return Outcome(not_run=f"{excuses.NO_COUNTERPART}the mapping has no {name}")
-        runner = subject.runtime.runner
+        job: Job[Worker, object] = Job(Worker.run, request)
+        if subject.runtime.runner:
+            job = Job(Worker.call_named, subject.runtime.runner, request)
         try:
-            reply = subject.process.ask(
-                Job(Worker.call_named, runner, request) if runner else Job(Worker.run, request)
-            )
+            reply = subject.process.ask(job)
         except Died as death:
             subject.deaths += _DEATHS_A_HANG if "hung" in str(death) else 1
             subject.skipped[case.signature] = (

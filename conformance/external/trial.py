@@ -61,7 +61,7 @@ def session_for(
     budgets = {**profile.of_functions, "compiled-eager": _COMPILED[profile.name]}
     selection = replace(
         selection,
-        profile=replace(profile, of_functions=budgets),  # type: ignore[arg-type]
+        profile=replace(profile, of_functions=budgets),
         intermediates=selection.intermediates or dtypes.STORAGE_LEVEL,
         implementation=", ".join(each.backend.title for each in runtimes.values()),
         hints=False,

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from opspec.conformance.tensors import Array
+from opspec.conformance.tensors import Array, without_subnormals
 
 
 def is_written_twice(tensor: Array, indices: Array) -> Array:
+    if not indices.shape[-1]:
+        return np.asarray(np.prod(indices.shape[:-1]) > 1)
     writes = np.zeros(tensor.shape, int)
     np.add.at(writes, tuple(np.moveaxis(indices, -1, 0)), 1)
     return writes > 1
 
 
 def is_in_row_with_nan(input: Array) -> Array:
-    return np.isnan(input).any(-1, keepdims=True)
+    return np.asarray(np.isnan(input).any(-1, keepdims=True))
 
 
 def is_tied(input: Array, expected: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -40,3 +42,11 @@ def has_negative_id(segment_ids: Array) -> bool:
 
 def has_nonfinite_logits(logits: Array) -> bool:
     return not np.isfinite(logits).all()
+
+
+def has_subnormal(*arrays: Array) -> bool:
+    return any(without_subnormals(array).tobytes() != array.tobytes() for array in arrays)
+
+
+def is_past_scatter_limits(tensor: Array, indices: Array) -> bool:
+    return indices.ndim < 2 or not tensor.size or not 1 <= indices.shape[-1] <= 7

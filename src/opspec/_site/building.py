@@ -59,7 +59,7 @@ def build(project: Project, generated: dict[str, str], out: Path) -> bool:
                     n for n in names if Path(at, n).resolve() == out.resolve()
                 ],
             )
-        for name in ("_static", "ops", "porting"):
+        for name in ("_static", "ops", "porting", "runtimes"):
             (source / name).mkdir(parents=True, exist_ok=True)
         for name in ("site.css", "icon.svg"):
             shutil.copy(TEMPLATES / name, source / "_static")

@@ -6,6 +6,7 @@ import importlib.util
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from opspec.conformance.builtin.natives import differences
@@ -79,6 +80,7 @@ def bincount(arr: Array, size: int, weights: Array | None = None) -> Array:
 
 
 @native("unique", "jnp.unique")
+@differs("It takes a subnormal for 0.", lambda x: differences.has_subnormal(x))
 @differs("By default all NaNs are one value.", differences.has_nan)
 def unique(x: Array) -> tuple[Array, ...]:
     """It sorts the values, where the spec keeps the order in which they first occur.
@@ -90,12 +92,20 @@ def unique(x: Array) -> tuple[Array, ...]:
 
 
 @native("top_k", "jax.lax.top_k")
+@differs(
+    "It orders by the bits, so -0 is below 0, and a NaN with its sign set is the least.",
+    lambda input: (np.signbit(input) & ((input == 0) | np.isnan(input))).any(-1, keepdims=True),
+)
 def top_k(input: Array, k: int = 1) -> tuple[Array, ...]:
     """`k` has no default."""
     return jax.lax.top_k(input, k)
 
 
 @native("searchsorted", "jnp.searchsorted")
+@differs(
+    "It takes a subnormal for 0.",
+    lambda sorted_sequence, values: differences.has_subnormal(sorted_sequence, values),
+)
 def searchsorted(sorted_sequence: Array, values: Array, side: str = "left") -> Array:
     """It searches one sequence, not a batch of them."""
     only_if(values.ndim == 1)

@@ -83,7 +83,7 @@ def unique(x: Array) -> tuple[Array, ...]:
 @differs(
     "In bfloat16, NaN has no place in the order.",
     lambda sorted_sequence, values: (
-        (values.dtype.kind == "V") & differences.searches_with_nan(sorted_sequence, values)
+        (values.dtype.kind == "V") & differences.searches_with_nan(sorted_sequence, values).any()
     ),
 )
 def searchsorted(

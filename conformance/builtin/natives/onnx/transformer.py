@@ -48,6 +48,10 @@ def cross_entropy(logits: Value, labels: Value, ignore_index: int) -> Value:
 
 @native("attention", "Attention")
 @differs(
+    "ONNX scales the query and the key apart, and rounds each to half precision.",
+    lambda query: query.itemsize == 2,
+)
+@differs(
     "ONNX adds the mask to the scores, so an infinity or a NaN that it hides may still show.",
     lambda query, key, value: not all(np.isfinite(x).all() for x in (query, key, value)),
 )
@@ -55,9 +59,9 @@ def attention(
     query: Value, key: Value, value: Value, mask: Value | None, causal: bool, scale: float | None
 ) -> Value:
     """The heads come before the length.
-    It takes the square root of `scale`, which must therefore be positive.
+    It takes the square root of `scale`, in float32, so that must be positive.
     """
-    only_if(query.shape[2] and key.shape[1])
+    only_if(query.shape[2] and key.shape[1] and query.dtype != "float64")
     only_if(scale is None or (scale > 0 and fits_attribute(scale, query.dtype)))
     by_head = [op.Transpose(x, perm=[0, 2, 1, 3]) for x in (query, key, value)]
     seen = mask and op.Unsqueeze(mask, [1])

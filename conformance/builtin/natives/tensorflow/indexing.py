@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
 import tensorflow as tf
 
-from opspec.conformance.natives import native, only_if
+from opspec.conformance.builtin.natives import differences
+from opspec.conformance.natives import differs, native, only_if
 
 
 @native("gather", "tf.gather")
@@ -22,12 +24,21 @@ def gather_nd(params: tf.Tensor, indices: tf.Tensor, batch_dims: int = 0) -> tf.
 
 
 @native("scatter_nd_add", "tf.tensor_scatter_nd_add")
+@differs(
+    "It needs a tensor with elements, indices of rank 2 or more, and tuples of 1 to 7.",
+    differences.is_past_scatter_limits,
+)
 def scatter_nd_add(tensor: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
     """It has the spec's arguments."""
     return tf.tensor_scatter_nd_add(tensor, indices, updates)
 
 
 @native("scatter_nd_update", "tf.tensor_scatter_nd_update")
+@differs(
+    "It needs a tensor with elements, indices of rank 2 or more, and tuples of 1 to 7.",
+    differences.is_past_scatter_limits,
+)
+@differs("Which of several updates to one place wins is not defined.", differences.is_written_twice)
 def scatter_nd_update(tensor: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
     """It has the spec's arguments."""
     return tf.tensor_scatter_nd_update(tensor, indices, updates)
@@ -46,24 +57,37 @@ def segment_mean(data: tf.Tensor, segment_ids: tf.Tensor, num_segments: int) -> 
 
 
 @native("segment_max", "tf.math.unsorted_segment_max")
+@differs(
+    "It starts each segment from the lowest finite number.", lambda expected: expected == -np.inf
+)
 def segment_max(data: tf.Tensor, segment_ids: tf.Tensor, num_segments: int) -> tf.Tensor:
     """`tf.math.segment_max` is another op, which needs sorted ids."""
     return tf.math.unsorted_segment_max(data, segment_ids, num_segments)
 
 
 @native("segment_min", "tf.math.unsorted_segment_min")
+@differs(
+    "It starts each segment from the highest finite number.", lambda expected: expected == np.inf
+)
 def segment_min(data: tf.Tensor, segment_ids: tf.Tensor, num_segments: int) -> tf.Tensor:
     """`tf.math.segment_min` is another op, which needs sorted ids."""
     return tf.math.unsorted_segment_min(data, segment_ids, num_segments)
 
 
 @native("top_k", "tf.math.top_k")
+@differs("It takes a subnormal for 0.", lambda input: differences.has_subnormal(input))
+@differs("NaN has no defined place in the order.", differences.is_in_row_with_nan)
 def top_k(input: tf.Tensor, k: int = 1) -> tuple[tf.Tensor, ...]:
     """It has the spec's arguments."""
     return tf.math.top_k(input, k)
 
 
 @native("searchsorted", "tf.searchsorted")
+@differs(
+    "It takes a subnormal for 0.",
+    lambda sorted_sequence, values: differences.has_subnormal(sorted_sequence, values),
+)
+@differs("NaN has no defined place in the order.", differences.searches_with_nan)
 def searchsorted(sorted_sequence: tf.Tensor, values: tf.Tensor, side: str = "left") -> tf.Tensor:
     """It has the spec's arguments."""
     return tf.searchsorted(sorted_sequence, values, side)
@@ -104,6 +128,7 @@ def bincount(arr: tf.Tensor, size: int, weights: tf.Tensor | None = None) -> tf.
 
 
 @native("unique", "tf.unique")
+@differs("It takes a subnormal for 0.", lambda x: differences.has_subnormal(x))
 def unique(x: tf.Tensor) -> tuple[tf.Tensor, ...]:
     """It does not pad the values, and gives no count."""
     y, idx = tf.unique(x)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from opspec.conformance.tensors import Array, without_subnormals
+from opspec._base import dtypes
+from opspec.conformance.tensors import Array, dtype_of, without_subnormals
 
 
 def is_written_twice(tensor: Array, indices: Array) -> Array:
@@ -50,3 +51,7 @@ def has_subnormal(*arrays: Array) -> bool:
 
 def is_past_scatter_limits(tensor: Array, indices: Array) -> bool:
     return indices.ndim < 2 or not tensor.size or not 1 <= indices.shape[-1] <= 7
+
+
+def is_summed_in_half(tensor: Array, indices: Array) -> Array:
+    return is_written_twice(tensor, indices) & (dtype_of(tensor) in dtypes.LOW_PRECISION)

@@ -30,6 +30,10 @@ def gather_nd(params: Array, indices: Array, batch_dims: int = 0) -> Array:
 
 
 @native("scatter_nd_add", "np.add.at")
+@differs(
+    "It adds one update at a time, so half precision is rounded after each.",
+    differences.is_summed_in_half,
+)
 def scatter_nd_add(tensor: Array, indices: Array, updates: Array) -> Array:
     """It works in place, and takes an array of indices for each axis.
     `tensor[indices] += updates` would count a repeated index only once.

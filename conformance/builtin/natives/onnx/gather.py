@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from opspec.conformance.builtin.natives.differences import is_written_twice
+from opspec.conformance.builtin.natives.differences import is_summed_in_half, is_written_twice
 from opspec.conformance.natives import differs, native, only_if
 from opspec.conformance.onnx.graph import Value, cast, constant, op
 from opspec.conformance.tensors import Array
@@ -29,6 +29,9 @@ def gather_nd(params: Value, indices: Value, batch_dims: int = 0) -> Value:
 
 
 @native("scatter_nd_add", "ScatterND")
+@differs(
+    "It adds one update at a time, so half precision is rounded after each.", is_summed_in_half
+)
 def scatter_nd_add(tensor: Value, indices: Value, updates: Value) -> Value:
     """Its indices are int64, and by default it overwrites."""
     only_if(indices.shape[-1])

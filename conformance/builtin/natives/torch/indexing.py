@@ -38,6 +38,10 @@ def gather_nd(params: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 
 
 @native("scatter_nd_add", "torch.index_put")
+@differs(
+    "It adds one update at a time, so half precision is rounded after each.",
+    differences.is_summed_in_half,
+)
 def scatter_nd_add(tensor: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     """It takes a tensor of indices for each axis, and by default overwrites."""
     only_if(indices.shape[-1] and _is_usual(tensor))

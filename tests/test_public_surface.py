@@ -31,7 +31,7 @@ MODULES = {
     "runtimes/jax/engine.py": f"{ENGINE} apply_gradients data_shapes",
     "runtimes/tensorflow/engine.py": ENGINE,
     "conformance/calls.py": "Call Earlier",
-    "conformance/natives.py": "native only_if",
+    "conformance/natives.py": "differs native only_if table",
     "conformance/recording.py": "Bench NotHere Recording SequenceRecording Source",
 }
 
@@ -100,7 +100,9 @@ COMMANDS = {
     "opspec mutate": "--op --seed --min-score --timeout",
     "opspec audit": "--op --seed --backend --json --timeout",
     "opspec tpu": "--op --topology --arg --profile --json",
-    "opspec docs": "--out --report --audit --tpu",
+    "opspec docs": "--out --report --audit --runtimes --tpu",
+    "opspec test-backend": "--onnx --onnx-device --torch-device --torch-compile --torch-import --intermediates --arithmetic --limitations --json --junit --op --family --profile --seed --case --timeout --jobs --no-cache --verbose",
+    "opspec scoreboard": "--runtime --out --op --family --profile --seed --case --timeout --jobs --no-cache --verbose",
 }
 PYTEST_FLAGS = "--opspec --opspec-op --opspec-backend --opspec-profile --opspec-seed --opspec-impl --opspec-where --opspec-finite --opspec-intermediates --opspec-arithmetic"
 MODES = {

@@ -54,7 +54,8 @@ def write_junit(report: Report, path: Path) -> None:
             _add(
                 test,
                 "system-out",
-                f"{counts_text([row])}\nrules: {', '.join(row.rules)}\ndtypes: {', '.join(row.dtypes)}",
+                f"{counts_text([row])}\nrules: {', '.join(row.rules)}\ndtypes: {', '.join(row.dtypes)}"
+                + "".join(f"\n{reason} ({count} cases)" for reason, count in row.not_run.items()),
             )
         for tally in (tally for tally in report.stale_limitations if tally.backend == backend):
             _add(

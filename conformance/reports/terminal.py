@@ -35,14 +35,16 @@ def failure_text(failure: Failure) -> str:
     if failure.count > 1:
         kind = _KINDS.get(failure.kind, "of this kind")
         lines.append(f"     the smallest of {failure.count} failures {kind}")
+    # Any other command than `conform` states the whole of its line.
+    command = "" if failure.rerun.startswith("opspec ") else "opspec conform "
     if failure.rerun:
-        lines.append(f"     rerun: opspec conform {failure.rerun}")
+        lines.append(f"     rerun: {command}{failure.rerun}")
     if failure.worst:
         lines.append(f"     worst: {failure.worst}")
         if failure.worst_rerun != failure.rerun:
-            lines.append(f"            opspec conform {failure.worst_rerun}")
+            lines.append(f"            {command}{failure.worst_rerun}")
     if failure.script:
-        lines.append(f"     pin:   opspec golden pin {failure.rerun}")
+        lines += [f"     pin:   opspec golden pin {failure.rerun}"] if command else []
         short = len(failure.script) <= _LONGEST_SCRIPT
         lines.append(
             textwrap.indent(failure.script, " " * 9)

@@ -53,11 +53,11 @@ class Checker:
         selection = session.selection_of(op, column) if column else session.selection
         kind = SequenceSuite if contract.has_state else CallSuite
         suite: Suite[Any] = self._suites.get((op, selection)) or kind(
-            contract, selection, self._store(contract, selection)
+            contract, selection, self.store(contract, selection)
         )
         return self._suites.setdefault((op, selection), suite) if keep else suite
 
-    def _store(self, contract: Contract, selection: Selection) -> Store:
+    def store(self, contract: Contract, selection: Selection) -> Store:
         # A sequence is drawn together with its results in standard arithmetic, and these are not kept.
         if not (self._folder and self._dependencies) or (
             contract.has_state and selection.arithmetic != STANDARD

@@ -242,7 +242,8 @@ class OpRun:
             self._judged[outcome.unchecked] += 1
         mismatch = outcome.mismatch
         known = self.excusing(mode, case, mismatch)
-        if mismatch and mismatch.check == "crash" and mismatch.group in self._failed and not known:
+        is_repeat = mismatch and mismatch.check == "crash" and mismatch.group in self._failed
+        if is_repeat and not known and suite.stops_at_second_crash:
             self._abandoned = f"{row.op} crashed or hung a second time, at case {case.id}; the rest of it was left out"
             return
         row.new_cases += case.id not in self._seen

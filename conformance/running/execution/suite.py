@@ -52,6 +52,9 @@ def unless_reference_fails(judge: Callable[..., Outcome], *arguments: Any) -> Ou
 
 
 class Suite(ABC, Generic[C]):
+    #: Whether a run gives the op up then. Otherwise the suite sets its own limit.
+    stops_at_second_crash = True
+
     def __init__(
         self, contract: Contract, selection: Selection, store: Store | None = None
     ) -> None:

@@ -10,6 +10,7 @@ from opspec import __version__
 SPHINX = ("furo", "myst-parser", "sphinx", "sphinx-copybutton", "sphinx-design")
 DOCS = f"pip install {' '.join(SPHINX)}"
 CLUSTER = "pip install dask distributed"
+ONNX = "pip install onnx"
 TPU = "pip install 'jax[tpu]>=0.9' flatbuffers"
 
 

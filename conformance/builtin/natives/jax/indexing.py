@@ -1,4 +1,4 @@
-"""JAX's own ops, and Optax's CTC loss."""
+"""JAX's ops that gather, scatter, group and order, and a CTC loss."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import importlib.util
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from opspec.conformance.natives import native, only_if
+from opspec.conformance.builtin.natives import differences
+from opspec.conformance.natives import differs, native, only_if
 
 
 @native("gather", "jnp.take")
@@ -37,10 +39,9 @@ def scatter_nd_add(tensor: Array, indices: Array, updates: Array) -> Array:
 
 
 @native("scatter_nd_update", "tensor.at[].set")
+@differs("Which of several updates to one place wins is not defined.", differences.is_written_twice)
 def scatter_nd_update(tensor: Array, indices: Array, updates: Array) -> Array:
-    """It takes an array of indices for each axis.
-    Which of several updates to one place wins is not defined.
-    """
+    """It takes an array of indices for each axis."""
     only_if(indices.shape[-1])
     return tensor.at[tuple(jnp.moveaxis(indices, -1, 0))].set(updates)
 
@@ -79,6 +80,8 @@ def bincount(arr: Array, size: int, weights: Array | None = None) -> Array:
 
 
 @native("unique", "jnp.unique")
+@differs("It takes a subnormal for 0.", lambda x: differences.has_subnormal(x))
+@differs("By default all NaNs are one value.", differences.has_nan)
 def unique(x: Array) -> tuple[Array, ...]:
     """It sorts the values, where the spec keeps the order in which they first occur.
     Under `jit` it needs `size`, and by default pads with the least value.
@@ -89,12 +92,20 @@ def unique(x: Array) -> tuple[Array, ...]:
 
 
 @native("top_k", "jax.lax.top_k")
+@differs(
+    "It orders by the bits, so -0 is below 0, and a NaN with its sign set is the least.",
+    lambda input: (np.signbit(input) & ((input == 0) | np.isnan(input))).any(-1, keepdims=True),
+)
 def top_k(input: Array, k: int = 1) -> tuple[Array, ...]:
     """`k` has no default."""
     return jax.lax.top_k(input, k)
 
 
 @native("searchsorted", "jnp.searchsorted")
+@differs(
+    "It takes a subnormal for 0.",
+    lambda sorted_sequence, values: differences.has_subnormal(sorted_sequence, values),
+)
 def searchsorted(sorted_sequence: Array, values: Array, side: str = "left") -> Array:
     """It searches one sequence, not a batch of them."""
     only_if(values.ndim == 1)

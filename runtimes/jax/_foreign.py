@@ -13,18 +13,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 
 from opspec import errors
 from opspec._base.dtypes import NARROWED
 from opspec.runtimes.common import foreign
 from opspec.runtimes.common.foreign import Arguments, Form, flat, has_derivative, mapped
 from opspec.runtimes.common.literals import Array
-from opspec.runtimes.jax._private import is_tracer
+from opspec.runtimes.jax._private import for_primitives, is_tracer
 
+ad, batching, mlir = map(for_primitives, ("ad", "batching", "mlir"))
 #: Takes `count` primal tensors and then tangents, and gives tangents with the `forms`.
-_tangents = Primitive("foreign_tangents")
+_tangents = for_primitives("Primitive")("foreign_tangents")
 _tangents.multiple_results = True
 
 

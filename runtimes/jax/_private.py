@@ -64,3 +64,14 @@ def give_tracers(name: str, attribute: property) -> None:
     abstract = find("jax.core:ShapedArray")
     if abstract is not None and not hasattr(abstract, name):
         setattr(abstract, name, attribute)
+
+
+def extreme_size(which: str, first: Any, second: Any) -> Any:
+    """Return the "min" or the "max" of two sizes, which may be symbolic."""
+    return require(f"jax.core:{which}_dim", "A query on symbolic sizes")(first, second)
+
+
+def for_primitives(name: str) -> Any:
+    """Return `Primitive`, or one of the modules that hold a primitive's rules: ad, batching and mlir."""
+    path = "jax.extend.core:Primitive" if name == "Primitive" else f"jax.interpreters.{name}"
+    return require(path, "A foreign kernel")

@@ -9,6 +9,7 @@ import jax
 from opspec.runtimes.common.aliases import RuleValue
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.query_paths import NeedsNumber
+from opspec.runtimes.jax._private import extreme_size
 
 _OPERATORS = {
     "add": operator.add,
@@ -46,9 +47,7 @@ class _Undecided(Deferred):
             return operands[1]
         if arms not in (self.tensor, self.tensor[::-1]):
             raise NeedsNumber
-        return with_stand_ins(
-            (jax.core.min_dim if arms == self.tensor else jax.core.max_dim)(*arms)
-        )
+        return with_stand_ins(extreme_size("min" if arms == self.tensor else "max", *arms))
 
 
 def with_stand_ins(value: RuleValue) -> RuleValue:

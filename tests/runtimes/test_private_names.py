@@ -11,15 +11,18 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+OURS = re.compile(r'"opspec\.[\w.:]+"')
 PRIVATE = re.compile(
     r"__internal__|tensorflow\.python|jax\.(_src|core|experimental|extend|interpreters)\b"
-    r"|(?<!self)(?<!cls)(?<!super\(\))\._(?!fields\b|private\b|adapter\b|tpu_compiler\b)[a-z]\w*\b(?!\s+import|\.)"
+    r"|(?<!self)(?<!cls)(?<!super\(\))\._(?!fields\b|private\b)[a-z]\w*\b(?!\s+import|\.)"
 )
 
 
 def test_only_one_module_of_a_backend_uses_private_names():
     files = [p for b in ("jax", "tensorflow") for p in (ROOT / "runtimes" / b).glob("*.py")]
-    using = {f"{p.parent.name}/{p.name}" for p in files if PRIVATE.search(p.read_text())}
+    using = {
+        f"{p.parent.name}/{p.name}" for p in files if PRIVATE.search(OURS.sub("", p.read_text()))
+    }
     assert using == {"jax/_private.py", "tensorflow/_private.py"}
 
 

@@ -150,6 +150,9 @@ class _Scanner(ast.NodeVisitor):
         most = 2 if function == "import_module" else 1
         if function in _BY_NAME and node.args and len(texts) == len(given) <= most:
             self._add_with_parents(self._absolute(texts[0], texts[-1]).partition(":")[0])
+        elif function == "_find_kernels":  # Bindings name the modules that may have their kernels.
+            for text in texts:
+                self._add_with_parents(text.partition(":")[0])
         else:
             self.generic_visit(node)
 

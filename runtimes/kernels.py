@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import pkgutil
 from collections.abc import Mapping
@@ -48,7 +49,8 @@ def find_kernels(
     if module is not None and not lacking:
         return module
     kernels = ModuleType(own)
-    vars(kernels).update(vars(module) if module else {})
+    if module is not None:  # Not a copy, so that a test may replace a kernel in its own module.
+        vars(kernels)["__getattr__"] = functools.partial(getattr, module)
     shared = _module_if_present(portable) if namespace else None
     for op, signature in lacking.items():
         if namespace and signature and hasattr(shared, op):

@@ -24,10 +24,9 @@ class on_numpy:
     def exp(x):
         return np.asarray(np.exp(x))
 
-    def reduce_sum(x, axes):
-        return np.asarray(np.sum(x if x.dtype.kind == "i" else wide(x), tuple(axes))).astype(
-            x.dtype
-        )
+    def sum(x, axis=None, keepdims=False):
+        terms = wide(x) if x.dtype.kind in "fV" else x
+        return np.asarray(np.sum(terms, axis, keepdims=keepdims)).astype(x.dtype)
 
     def qr(a):
         return tuple(np.linalg.qr(a))

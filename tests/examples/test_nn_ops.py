@@ -10,17 +10,7 @@ from typing import Any
 import pytest
 
 Opspec = Callable[..., Any]
-OPS = (
-    "add",
-    "concat",
-    "conv1d",
-    "dropout",
-    "exp",
-    "nonzero",
-    "reduce_sum",
-    "transpose",
-    "where",
-)
+OPS = ("dropout",)
 LINALG = ("cholesky", "einsum", "qr", "rfft", "solve")
 
 
@@ -65,14 +55,3 @@ def test_generated_cases_alone_catch_a_faulty_version(
     assert ", expected " in result.out or " does not hold" in result.out
     assert " raised " not in result.out
     assert "FAILED: 0 passed" not in result.out
-
-
-def test_a_size_that_the_data_decides_is_refused_under_jit(checkout, monkeypatch):
-    monkeypatch.syspath_prepend(checkout / "examples/nn_ops")
-    import jax
-    import nn_ops.jax as ops
-
-    from opspec import errors
-
-    with pytest.raises(errors.ShapeError, match="call it outside jit"):
-        jax.jit(ops.nonzero)(jax.numpy.ones(3))

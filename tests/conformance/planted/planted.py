@@ -6,7 +6,6 @@ A function's first parameter says whether to make the mistake. `<name>.wrong` an
 import functools
 from types import SimpleNamespace
 
-import nn_ops.numpy as nn
 import numpy as np
 
 import opspec.numpy as ops
@@ -212,46 +211,35 @@ def rows_past_the_largest_grid(wrong, x, scale, epsilon=1e-6):
     return y
 
 
-@planted("transpose")
-def does_nothing(wrong, x, perm):
-    y = nn.transpose(x, perm)
-    return x if wrong and x.shape == y.shape else y
+@planted("permute_dims")
+def does_nothing(wrong, x, axes):
+    y = ops.permute_dims(x, axes)
+    return np.array(x if wrong and x.shape == y.shape else y)
 
 
-@planted("transpose")
-def inverse_order(wrong, x, perm):
-    return nn.transpose(x, np.argsort(perm).tolist() if wrong else perm)
-
-
-@planted("transpose")
-def tiles_stay_in_place(wrong, x, perm):
-    y = np.array(nn.transpose(x, perm))
-    if wrong and sum(size > 2 * TILE for size in x.shape) > 1 and list(perm) != sorted(perm):
+@planted("permute_dims")
+def tiles_stay_in_place(wrong, x, axes):
+    y = np.array(ops.permute_dims(x, axes))
+    if wrong and sum(size > 2 * TILE for size in x.shape) > 1 and y.strides != x.copy().strides:
         y[...] = np.roll(y, TILE, y.shape.index(max(y.shape)))
     return y
 
 
-@planted("reduce_sum")
-def axes_taken_as_sorted(wrong, x, axes):
-    total = wide(x)
-    for axis in (
-        [a % x.ndim for a in axes[::-1]] if wrong else sorted(a % x.ndim for a in axes)[::-1]
-    ):
-        total = total.sum(min(axis, total.ndim - 1))
+@planted("sum")
+def axes_taken_as_sorted(wrong, x, axis=None, keepdims=False):
+    if not wrong or keepdims or np.ndim(axis) == 0:
+        return ops.sum(x, axis, keepdims)
+    total = wide(x) if x.dtype.kind in "fV" else x
+    for each in [each % x.ndim for each in axis[::-1]]:
+        total = total.sum(min(each, total.ndim - 1))
     return np.asarray(total).astype(x.dtype)
 
 
 @planted("add")
-def promotes_to_the_wider(wrong, x, y):
-    z = nn.add(x, y)
-    return z.astype(max(x.dtype, y.dtype, key=lambda d: d.itemsize)).astype(z.dtype) if wrong else z
-
-
-@planted("add")
-def result_in_an_input(wrong, x, y):
-    z = nn.add(x, y)
-    if wrong and (x.shape, x.dtype) == (z.shape, z.dtype) and x.size > 4096 and x.flags.writeable:
-        x[...] = z
+def result_in_an_input(wrong, x1, x2):
+    z = ops.add(x1, x2)
+    if wrong and x1.shape == z.shape and x1.size > 4096 and x1.flags.writeable:
+        x1[...] = z
     return z
 
 

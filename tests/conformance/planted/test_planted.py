@@ -8,8 +8,7 @@ from unittest import mock
 import pytest
 
 HERE = Path(__file__).parent
-EXAMPLE = HERE.parents[2] / "examples/nn_ops"
-with mock.patch.object(sys, "path", [str(EXAMPLE), str(HERE), *sys.path]):
+with mock.patch.object(sys, "path", [str(HERE), *sys.path]):
     FAULTS = {
         f"planted:{name}": op for name, op in importlib.import_module("planted").FAULTS.items()
     }

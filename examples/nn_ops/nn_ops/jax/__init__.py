@@ -20,9 +20,8 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.jax.support import Call, ShardedTable, Tensor, asarray, checked, shard_table
 
 __all__ = [
-    "MomentumStepResult", "QrResult", "ShardedTable", "add", "asarray", "checked", "cholesky",
-    "concat", "conv1d", "dropout", "einsum", "exp", "momentum_step", "nonzero", "qr", "reduce_sum",
-    "rfft", "shard_table", "solve", "transpose", "where",
+    "MomentumStepResult", "QrResult", "ShardedTable", "asarray", "checked", "cholesky", "dropout",
+    "einsum", "momentum_step", "qr", "rfft", "shard_table", "solve",
 ]
 
 
@@ -44,14 +43,11 @@ class MomentumStepResult(NamedTuple):
 
 if TYPE_CHECKING:
     from ._linalg import cholesky, einsum, qr, rfft, solve
-    from ._nn import add, concat, conv1d, dropout, exp, nonzero, reduce_sum, transpose, where
+    from ._nn import dropout
     from ._optim import momentum_step
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
         "._linalg": ["cholesky", "einsum", "qr", "rfft", "solve"],
-        "._nn": [
-            "add", "concat", "conv1d", "dropout", "exp", "nonzero", "reduce_sum", "transpose",
-            "where",
-        ],
+        "._nn": ["dropout"],
         "._optim": ["momentum_step"],
     })

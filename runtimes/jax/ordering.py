@@ -99,3 +99,16 @@ def searchsorted(sorted_sequence: jax.Array, values: jax.Array, side: str) -> ja
 
     short = not jax.export.is_symbolic_dim(length) and length <= _SHORT
     return by_platform(tpu=count, other=bisect) if short else bisect()
+
+
+@jitted(1, 2)
+def argsort(x: jax.Array, axis: int, descending: bool) -> jax.Array:
+    keys, places = order_keys(x), jax.lax.broadcasted_iota(np.int32, x.shape, axis)
+    return jax.lax.sort_key_val(~keys if descending else keys, places, axis, is_stable=True)[1]
+
+
+@jitted(1, 2)
+def sort(x: jax.Array, axis: int, descending: bool) -> jax.Array:
+    if not jnp.issubdtype(x.dtype, np.floating):
+        return jnp.sort(x, axis, descending=descending)
+    return jnp.take_along_axis(x, argsort(x, axis, descending), axis, mode="promise_in_bounds")

@@ -8,7 +8,7 @@ from opspec.runtimes.numpy.support import Tensor
 
 
 def order_keys(values: Tensor) -> Tensor:
-    if values.dtype.kind in "iu":
+    if values.dtype.kind in "biu":
         return values
     bits = values.view(f"i{values.itemsize}")
     infinity = np.array(np.inf, values.dtype).view(bits.dtype)

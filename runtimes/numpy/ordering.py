@@ -9,6 +9,7 @@ import numpy as np
 from opspec.runtimes.numpy._acceleration import loops_for
 from opspec.runtimes.numpy._first_seen import distinct, distinct_if_dense, first_positions
 from opspec.runtimes.numpy._order_keys import order_keys
+from opspec.runtimes.numpy._rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
 
@@ -56,3 +57,22 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, side: Literal["left", 
         last = order_keys(np.take_along_axis(sorted_sequence, further - 1, -1))
         passed = np.where(precedes(last, queries), further, passed)
     return passed
+
+
+def argsort(x: Tensor, axis: int, descending: bool) -> Tensor:
+    keys = order_keys(x)
+    return np.argsort(~keys if descending else keys, axis, kind="stable").astype(np.int32)
+
+
+def _has_negative_zero(x: Tensor) -> bool:
+    bits = x.view(f"i{x.itemsize}")
+    return x.dtype.kind not in "biu" and bool(bits.min(initial=0) == np.iinfo(bits.dtype).min)
+
+
+@np.errstate(invalid="ignore")  # A cast warns of a signalling NaN.
+def sort(x: Tensor, axis: int, descending: bool) -> Tensor:
+    if _has_negative_zero(x):
+        return np.take_along_axis(x, argsort(x, axis, descending), axis)
+    # Ties look alike, so the fastest sort will do. It may misplace a NaN or -inf of half precision.
+    y = np.sort(widened(x), axis)
+    return (np.flip(y, axis) if descending else y).astype(x.dtype, copy=descending)

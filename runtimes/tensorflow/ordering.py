@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import tensorflow as tf
 from tensorflow import Tensor
 
@@ -74,3 +76,28 @@ def searchsorted(sorted_sequence: Tensor, values: Tensor, side: str) -> Tensor:
         search = tf.raw_ops.LowerBound if side == "left" else tf.raw_ops.UpperBound
         found = search(sorted_inputs=sequences, values=queries)
     return tf.reshape(found, sizes(values))
+
+
+def _along_axis(function: Callable[[Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
+    """Apply a function of a matrix's rows to the slices of `x` along an axis."""
+    order = list(range(x.shape.rank))
+    if axis == order[-1]:
+        return tf.reshape(function(_rows_of(x)), sizes(x))
+    order[axis], order[-1] = order[-1], order[axis]
+    return tf.transpose(_along_axis(function, tf.transpose(x, order), len(order) - 1), order)
+
+
+def _order_of_rows(matrix: Tensor, descending: bool) -> Tensor:
+    # `top_k` keeps ties in order. Inverting the bits reverses the keys, and cannot overflow.
+    keys = order_keys(matrix)
+    return tf.math.top_k(keys if descending else tf.bitwise.invert(keys), sizes(keys)[1]).indices
+
+
+def argsort(x: Tensor, axis: int, descending: bool) -> Tensor:
+    return _along_axis(lambda rows: _order_of_rows(rows, descending), x, axis)
+
+
+def sort(x: Tensor, axis: int, descending: bool) -> Tensor:
+    return _along_axis(
+        lambda rows: _take_along_rows(rows, _order_of_rows(rows, descending)), x, axis
+    )

@@ -53,3 +53,23 @@ def top_k(input: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def searchsorted(sorted_sequence: Tensor, values: Tensor, side: str) -> Tensor:
     keys = (order_keys(each).contiguous() for each in (sorted_sequence, values))
     return torch.searchsorted(*keys, out_int32=True, side=side)
+
+
+def _sorts_as_it_is(x: Tensor) -> bool:
+    """Other devices sort by the bits, which may part the two zeros or NaNs of either sign."""
+    return x.is_cpu and signed(x) is x
+
+
+def _order(x: Tensor, axis: int, descending: bool) -> Tensor:
+    keys = x.detach() if _sorts_as_it_is(x) else order_keys(x)
+    return keys.argsort(dim=axis, descending=descending, stable=True)
+
+
+def argsort(x: Tensor, axis: int, descending: bool) -> Tensor:
+    return _order(x, axis, descending).int()
+
+
+def sort(x: Tensor, axis: int, descending: bool) -> Tensor:
+    if _sorts_as_it_is(x):
+        return x.sort(dim=axis, descending=descending, stable=True).values
+    return signed(x).gather(axis, _order(x, axis, descending)).to(x.dtype)

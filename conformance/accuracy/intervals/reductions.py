@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from opspec.conformance.accuracy.intervals import intervals
 from opspec.conformance.accuracy.intervals.array import Bounded, alike, as_float, lifted
 from opspec.conformance.accuracy.intervals.choices import converted, truth, where
+from opspec.conformance.accuracy.intervals.elementwise import RULES
 from opspec.conformance.accuracy.intervals.movement import join, move, set_item
 from opspec.conformance.accuracy.intervals.run import current, untaped
 from opspec.conformance.accuracy.intervals.tape import record, scaled, through_sum
@@ -169,14 +170,33 @@ def _in_any_order(factors: Bounded, product: Bounded, add: Callable[[Array], Arr
     return product
 
 
+def _row_sums(plane: Array) -> Array:
+    return plane.sum(-1, keepdims=True)
+
+
+def _by_each_factor(cotangent: Bounded, _: Bounded, factors: Bounded) -> list[Bounded]:
+    """Return a product's gradient: for each factor, the cotangent times all the others."""
+    chain = join(np.concatenate, [through_sum(cotangent, factors.shape[-1]), factors], -1)
+    ones = np.ones(cotangent.shape, np.int64)
+    from_the_end = join(np.concatenate, [ones, factors[..., :0:-1]], -1)
+    before, after = (accumulate(np.multiply, each, -1) for each in (chain[..., :-1], from_the_end))
+    shares = scaled(before, after[..., ::-1])
+    # PyTorch divides the whole product by the factor: one more multiplication, and a division.
+    units = RULES["multiply"].units + RULES["divide"].units
+    shares = Bounded.fresh(shares.value, *intervals.stepped(*shares.ends, units))
+    return [_in_any_order(chain, shares, _row_sums)]
+
+
 def _product(factors: Bounded) -> Bounded:
     """Multiply along the last axis. Every order takes the same number of roundings."""
-    left = factors
-    while (length := left.shape[-1]) > 1:
-        half = length // 2
-        pairs = left[..., :half] * left[..., half : 2 * half]
-        left = join(np.concatenate, [pairs, left[..., 2 * half :]], -1)
-    return _in_any_order(factors, left, lambda plane: plane.sum(-1, keepdims=True))
+    with untaped():
+        left = factors
+        while (length := left.shape[-1]) > 1:
+            half = length // 2
+            pairs = left[..., :half] * left[..., half : 2 * half]
+            left = join(np.concatenate, [pairs, left[..., 2 * half :]], -1)
+    product = _in_any_order(factors, Bounded.fresh(left.value, *left.ends), _row_sums)
+    return record(product, [factors], _by_each_factor)
 
 
 def accumulate(

@@ -27,10 +27,19 @@ def unique(x: Array) -> tuple[Array, Array, int]:
     return y, (np.cumsum(is_first) - 1)[first], count
 
 
-def top_k(input: Array, k: int) -> tuple[Array, Array]:
+def argsort(x: Array, axis: int, descending: bool) -> Array:
     # A stable sort puts NaN last and keeps ties in order. Mirrored, it has the largest and earliest first.
-    ascending = np.argsort(input[..., ::-1], kind="stable")
-    indices = input.shape[-1] - 1 - ascending[..., ::-1][..., :k]
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+
+
+def sort(x: Array, axis: int, descending: bool) -> Array:
+    return np.take_along_axis(x, argsort(x, axis, descending), axis)
+
+
+def top_k(input: Array, k: int) -> tuple[Array, Array]:
+    indices = argsort(input, -1, descending=True)[..., :k]
     return np.take_along_axis(input, indices, -1), indices
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 
 def order_keys(values: jax.Array) -> jax.Array:
-    if jnp.issubdtype(values.dtype, np.integer):
+    if not jnp.issubdtype(values.dtype, np.floating):
         return values
     # Not as signed integers at once: the TPU's compiler fails on that view of float64.
     width = values.dtype.itemsize

@@ -23,7 +23,7 @@ def order_keys(values: Tensor) -> Tensor:
     wide = _SIGNED[max(dtype.size, 4)]
     if dtype in (tf.uint32, tf.uint64):
         return tf.bitwise.bitwise_xor(tf.bitcast(values, wide), tf.constant(wide.min, wide))
-    if dtype.is_integer:
+    if not dtype.is_floating:
         return tf.cast(values, wide)
     signed, nan = _SIGNED[dtype.size], tf.constant(nan_key(dtype), wide)
     bits = tf.cast(tf.bitcast(tf.stop_gradient(values), signed), wide)

@@ -1,0 +1,56 @@
+"""JAX kernels that reduce along axes. The arithmetic ones are portable.
+
+XLA compares a subnormal as if it were zero, so truth and order are read from the bits.
+"""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from opspec.runtimes.jax._algorithms.order_keys import order_keys
+from opspec.runtimes.jax._algorithms.rows import accumulator
+from opspec.runtimes.jax._compiling import jitted
+
+Axes = tuple[int, ...]
+
+
+def _truth(x: Array) -> Array:
+    return _truth(x.real) | _truth(x.imag) if jnp.iscomplexobj(x) else order_keys(x).astype(bool)
+
+
+@jitted("axis", "keepdims")
+def any(x: Array, axis: Axes, keepdims: bool) -> Array:
+    return _truth(x).any(axis, keepdims=keepdims)
+
+
+@jitted("axis", "keepdims")
+def all(x: Array, axis: Axes, keepdims: bool) -> Array:
+    return _truth(x).all(axis, keepdims=keepdims)
+
+
+@jitted("axis", "keepdims")
+def argmax(x: Array, axis: int, keepdims: bool) -> Array:
+    found = lax.argmax(order_keys(x), axis, np.int32)
+    return jnp.expand_dims(found, axis) if keepdims else found
+
+
+@jitted("axis", "keepdims")
+def argmin(x: Array, axis: int, keepdims: bool) -> Array:
+    keys = order_keys(x)
+    if jnp.issubdtype(x.dtype, np.floating):
+        keys = jnp.where(jnp.isnan(x), -keys, keys)
+    return argmax(~keys, axis, keepdims)
+
+
+@jitted("axis", "keepdims")
+def logsumexp(x: Array, axis: Axes, keepdims: bool) -> Array:
+    wide = x.astype(accumulator(x.dtype))
+    return jax.nn.logsumexp(wide, axis, keepdims=keepdims).astype(x.dtype)
+
+
+@jitted("axis")
+def log_softmax(x: Array, axis: int) -> Array:
+    return jax.nn.log_softmax(x.astype(accumulator(x.dtype)), axis).astype(x.dtype)

@@ -30,7 +30,7 @@ ops:
       - {given: {x: [[1, 2], [3, 4]], axis: 0}, gives: {y: [3, 8]}}
   mean:
     summary: Average the elements along axes.
-    doc: The mean of no elements is NaN.
+    doc: The mean of no elements is NaN. Where one part of a complex mean is not finite, the other may be NaN.
     aliases: [reduce_mean, ReduceMean]
     mirrors: {numpy: numpy.mean, torch: torch.mean, jax: jax.numpy.mean, tensorflow: tf.reduce_mean}
     types: {T: [floating, complex]}

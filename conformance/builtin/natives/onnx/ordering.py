@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from opspec.conformance.builtin.natives.differences import has_nan, is_in_row_with_nan
+from opspec.conformance.builtin.natives.reduction_differences import sorts_nan
 from opspec.conformance.natives import differs, native, only_if
 from opspec.conformance.onnx.graph import Value, cast, op
 
+_NO_PLACE = "ONNX gives NaN no place in the order."
+
 
 @native("top_k", "TopK")
-@differs("ONNX gives NaN no place in the order.", is_in_row_with_nan)
+@differs(_NO_PLACE, is_in_row_with_nan)
 def top_k(input: Value, k: int = 1) -> tuple[Value, Value]:
     """`k` is an input, which must be positive. The indices are int64."""
     only_if(k)
@@ -28,3 +31,21 @@ def unique(x: Value) -> tuple[Value, Value, Value]:
     count = op.Shape(values)
     padded = op.Pad(values, op.Concat([0], op.Sub([x.size], count), axis=0))
     return padded, cast(inverse, "int32"), cast(op.Squeeze(count, [0]), "int32")
+
+
+@native("sort", "TopK")
+@differs(_NO_PLACE, sorts_nan)
+def sort(x: Value, axis: int, descending: bool) -> Value:
+    """ONNX has no sort. `k` is the length of the axis, which must be positive. By default it descends."""
+    only_if(x.shape[axis])
+    return op.TopK(x, [x.shape[axis]], axis=axis, largest=descending, outputs=2)[0]
+
+
+@native("argsort", "TopK")
+@differs(_NO_PLACE, sorts_nan)
+def argsort(x: Value, axis: int, descending: bool) -> Value:
+    """`k` is the length of the axis, which must be positive. By default it descends.
+    The indices are int64.
+    """
+    only_if(x.shape[axis])
+    return cast(op.TopK(x, [x.shape[axis]], axis=axis, largest=descending, outputs=2)[1], "int32")

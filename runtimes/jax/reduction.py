@@ -5,6 +5,8 @@ XLA compares a subnormal as if it were zero, so truth and order are read from th
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,6 +31,26 @@ def any(x: Array, axis: Axes, keepdims: bool) -> Array:
 @jitted("axis", "keepdims")
 def all(x: Array, axis: Axes, keepdims: bool) -> Array:
     return _truth(x).all(axis, keepdims=keepdims)
+
+
+def _extreme(reduce: Callable[..., Array], x: Array, axis: Axes, keepdims: bool) -> Array:
+    if not jnp.issubdtype(x.dtype, np.floating):
+        return reduce(x, axis, keepdims=keepdims)
+    wide = x.astype(accumulator(x.dtype))  # The gradient counts the ties in this dtype.
+    # From 4,096 elements on, a CPU's reduction skips NaN. A sum of sizes is the fastest to show one.
+    has_nan = jnp.isnan(jnp.abs(lax.stop_gradient(wide)).sum(axis, keepdims=keepdims))
+    found = reduce(wide, axis, keepdims=keepdims)
+    return (found * jnp.where(has_nan, np.nan, 1.0)).astype(x.dtype)
+
+
+@jitted("axis", "keepdims")
+def max(x: Array, axis: Axes, keepdims: bool) -> Array:
+    return _extreme(jnp.max, x, axis, keepdims)
+
+
+@jitted("axis", "keepdims")
+def min(x: Array, axis: Axes, keepdims: bool) -> Array:
+    return _extreme(jnp.min, x, axis, keepdims)
 
 
 @jitted("axis", "keepdims")

@@ -1,4 +1,4 @@
-"""Portable kernels that reduce along axes. NumPy and JAX use them."""
+"""Portable kernels that reduce along axes."""
 
 from __future__ import annotations
 

@@ -93,7 +93,7 @@ def _extreme(reduce: Reduction, x: Tensor, axis: Axes, keepdims: bool) -> Tensor
         return found
     # XLA, which may compile any graph later, may skip a NaN.
     has_nan = tf.reduce_any(tf.math.is_nan(x), axis, keepdims)
-    return tf.where(has_nan, tf.constant(math.nan, x.dtype), found)
+    return found * tf.where(has_nan, tf.constant(math.nan, x.dtype), 1)
 
 
 def max(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:

@@ -15,6 +15,8 @@ errors:
     raise: ShapeError
     message: "axis {i} of x is empty, so there is no element to choose"
 gradient: [x]
+sizes:
+  gpt2: {dims: [1024, 768], axis: -1}
 ops:
   max:
     summary: Take the greatest element along axes.

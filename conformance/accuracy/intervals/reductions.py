@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from opspec.conformance.accuracy.intervals import intervals
 from opspec.conformance.accuracy.intervals.array import Bounded, alike, as_float, lifted
 from opspec.conformance.accuracy.intervals.choices import converted, truth, where
-from opspec.conformance.accuracy.intervals.elementwise import RULES
 from opspec.conformance.accuracy.intervals.movement import join, move, set_item
 from opspec.conformance.accuracy.intervals.run import current, untaped
 from opspec.conformance.accuracy.intervals.tape import record, scaled, through_sum
@@ -23,6 +22,8 @@ from opspec.conformance.accuracy.precision import Unsupported
 from opspec.conformance.tensors import Array
 
 _GREATEST, _LEAST = (np.maximum, np.fmax, np.logical_or), (np.minimum, np.fmin, np.logical_and)
+# PyTorch's gradient of a product divides it by each factor: the units of one more `*`, and of a `/`.
+_BY_QUOTIENT = 1 + 4
 
 
 @dataclass(frozen=True)
@@ -181,9 +182,7 @@ def _by_each_factor(cotangent: Bounded, _: Bounded, factors: Bounded) -> list[Bo
     from_the_end = join(np.concatenate, [ones, factors[..., :0:-1]], -1)
     before, after = (accumulate(np.multiply, each, -1) for each in (chain[..., :-1], from_the_end))
     shares = scaled(before, after[..., ::-1])
-    # PyTorch divides the whole product by the factor: one more multiplication, and a division.
-    units = RULES["multiply"].units + RULES["divide"].units
-    shares = Bounded.fresh(shares.value, *intervals.stepped(*shares.ends, units))
+    shares = Bounded.fresh(shares.value, *intervals.stepped(*shares.ends, _BY_QUOTIENT))
     return [_in_any_order(chain, shares, _row_sums)]
 
 

@@ -26,7 +26,8 @@ def var(x: Array, axis: Axes, correction: float, keepdims: bool) -> Array:
 
 
 def logsumexp(x: Array, axis: Axes, keepdims: bool) -> Array:
-    return np.logaddexp.reduce(x, axis, keepdims=keepdims)
+    y = np.logaddexp.reduce(x, axis, keepdims=True)
+    return y if keepdims else np.squeeze(y, axis)
 
 
 def log_softmax(x: Array, axis: int) -> Array:

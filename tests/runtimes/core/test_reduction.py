@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import opspec.jax
 import opspec.numpy as ops
 from opspec.errors import DTypeError, InvalidArgumentError, ShapeError
 
@@ -74,3 +75,10 @@ def test_what_has_no_meaning_is_refused():
 def test_a_sort_keeps_the_zeros_in_their_order(descending):
     zeros = np.random.default_rng(0).choice([0.0, -0.0], 500)
     assert ops.sort(zeros, descending=descending).tobytes() == zeros.tobytes()
+
+
+@pytest.mark.parametrize("op", ["max", "min"])
+def test_jax_finds_a_nan_among_many_elements(op):
+    x = np.ones((2, 4096), np.float32)
+    x[0, 7] = np.nan
+    np.testing.assert_array_equal(getattr(opspec.jax, op)(x, 1), [np.nan, 1])

@@ -41,6 +41,13 @@ def mean_square_less_squared_mean(wrong, x, axis=None, correction=0, keepdims=Fa
     return np.where(np.isfinite(at_once), np.maximum(at_once, 0).astype(x.dtype), y)
 
 
+@planted("max")
+def skips_nan_once_vectorized(wrong, x, axis=None, keepdims=False):
+    if wrong and x.size >= 4096:
+        x = np.where(x != x, -np.inf, x).astype(x.dtype) if x.dtype.kind in "fV" else x
+    return ops.max(x, axis, keepdims)
+
+
 @planted("argmax")
 def last_of_a_tie(wrong, x, axis=-1, keepdims=False):
     if wrong:

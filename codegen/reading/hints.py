@@ -77,6 +77,8 @@ def _equation(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> For
             return INVALID
         if is_text:
             return building.literal(word.text)
+        if word.text in ("true", "false"):
+            return building.literal(word.text == "true")
         return read.span(word, 0, len(word.text), scope, without_values).expr
 
     items = [

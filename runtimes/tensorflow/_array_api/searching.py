@@ -23,14 +23,10 @@ __all__ = [
 ]
 
 
-def _keys(x: Tensor) -> Tensor:
-    return order_keys(tf.cast(x, tf.int32) if x.dtype.is_bool else x)
-
-
 def _first_extreme(find: Function, nan_is_least: bool) -> Function:
     @lifted
     def search(x: Tensor, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
-        keys = _keys(x)
+        keys = order_keys(x)
         if nan_is_least and x.dtype.is_floating:
             keys = tf.where(tf.equal(keys, nan_key(x.dtype)), -keys, keys)
         if axis is None:
@@ -45,7 +41,7 @@ argmax, argmin = _first_extreme(tf.argmax, False), _first_extreme(tf.argmin, Tru
 
 
 def argsort(x: Array, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Array:
-    keys = _keys(moveaxis(x, axis, -1).tensor)
+    keys = order_keys(moveaxis(x, axis, -1).tensor)
     # `top_k` keeps ties in order. Inverting the bits reverses the keys, and cannot overflow.
     order = tf.math.top_k(keys if descending else tf.bitwise.invert(keys), sizes(keys)[-1]).indices
     return moveaxis(Array(tf.cast(order, tf.int64)), -1, axis)
@@ -61,7 +57,7 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
 
 
 def searchsorted(x1: Array, x2: Any, /, *, side: str = "left", sorter: Any = None) -> Array:
-    run, sought = map(_keys, promoted(x1 if sorter is None else take(x1, sorter), x2))
+    run, sought = map(order_keys, promoted(x1 if sorter is None else take(x1, sorter), x2))
     places = tf.searchsorted(run, tf.reshape(sought, [-1]), side, tf.int64)
     return reshape(Array(places), sizes(sought))
 

@@ -98,7 +98,7 @@ COMMANDS = {
     "opspec golden record": "--op --python --overwrite --timeout",
     "opspec golden freeze": "--op --count --seed --overwrite --timeout",
     "opspec golden pin": SELECTION,
-    "opspec mutate": "--op --seed --min-score --timeout",
+    "opspec mutate": "--op --seed --sample --min-score --timeout",
     "opspec audit": "--op --seed --backend --json --timeout",
     "opspec tpu": "--op --topology --arg --profile --json",
     "opspec docs": "--out --report --audit --runtimes --tpu",

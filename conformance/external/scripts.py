@@ -14,7 +14,8 @@ from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.audit.scripts import tensor_source, wrapped
 from opspec.conformance.builtin.runtimes import Runtime
 from opspec.conformance.case import Value
-from opspec.conformance.expected.expectation import Expectation, shape_matches
+from opspec.conformance.expected.expectation import Expectation
+from opspec.conformance.expected.outputs import shape_matches
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.layouts import View
 from opspec.conformance.protocol import Request, Slot

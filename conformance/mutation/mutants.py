@@ -75,6 +75,8 @@ def _changes(node: ast.AST) -> Iterator[ast.AST]:
             yield altered(id=_NAMES[node.id])
         case ast.IfExp():
             yield altered(body=node.orelse, orelse=node.body)
+        case ast.Expr(value=ast.Call(func=ast.Attribute(ast.Name("_call"), "remember"))):
+            pass  # A binding that remembers no signature is slower, and no fault.
         case ast.Raise() | ast.Expr(value=ast.Call()) | ast.Assign(targets=[ast.Subscript()]):
             yield ast.Pass()
         case ast.Assign(value=ast.Call(func=ast.Attribute(attr="enforce"))):

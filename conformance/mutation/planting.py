@@ -26,10 +26,17 @@ def _trace(frame: FrameType, event: str, _: object) -> Any:
     return _trace
 
 
+def _forget_signatures(prefixes: tuple[str, ...]) -> None:
+    """Make the bindings run their checks again, which they skip for a signature that has passed."""
+    for name in [name for name in sys.modules if name.startswith(prefixes)]:
+        vars(sys.modules[name]).get("_checked", {}).clear()
+
+
 def watch(_: Worker, prefixes: tuple[str, ...] | None) -> set[tuple[str, int]]:
     """Return the lines run since the last call. From now on, notes those of modules with these prefixes."""
     seen = set(_lines)
     _lines.clear()
+    _forget_signatures(prefixes or ())
 
     def entered(frame: FrameType, *_: object) -> Any:
         return (
@@ -70,6 +77,7 @@ def plant(_: Worker, mutant: Mutant, prefixes: tuple[str, ...]) -> bool:
         function, code = _originals.pop()
         function.__code__ = code
     _limit_memory()
+    _forget_signatures(prefixes)
     for cache in _caches(
         prefixes
     ):  # A cached result would hide this mutant, or outlast the last one.

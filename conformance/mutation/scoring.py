@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import random
 from collections.abc import Callable
 from pathlib import Path
 
@@ -32,6 +33,10 @@ _NOT_KERNELS = (
     "call_hooks.py",
     "call_arguments.py",
     "call_rules.py",
+    "call_signatures.py",
+    "in_place.py",
+    "foreign.py",
+    "query_paths.py",
     "literals.py",
     "rule_functions.py",
     "deferred.py",
@@ -45,12 +50,14 @@ _NOT_KERNELS = (
 _HANG_SECONDS = 10
 
 
-def score(checker: Checker, prefixes: tuple[str, ...], share: int, shares: int) -> Score | Lost:
-    """Try one share of the mutants of the modules whose names have these prefixes."""
+def score(
+    checker: Checker, prefixes: tuple[str, ...], sample: int | None, share: int, shares: int
+) -> Score | Lost:
+    """Try one share of the mutants of the modules whose names have these prefixes, or of a sample of them."""
     mutation = _Mutation(checker, prefixes)
     if problem := mutation.load() or mutation.trace():
         return Lost(problem)  # Every mutant would seem caught.
-    return mutation.score(share, shares, checker.tell)
+    return mutation.score(sample, share, shares, checker.tell)
 
 
 class _Mutation:
@@ -116,9 +123,14 @@ class _Mutation:
             found += [(mutant, trials) for mutant, trials in reaching if mutant.function in run]
         return found
 
-    def score(self, share: int, shares: int, progress: Callable[[str], None]) -> Score:
+    def score(
+        self, sample: int | None, share: int, shares: int, progress: Callable[[str], None]
+    ) -> Score:
         self._process.timeout = _HANG_SECONDS
-        score, mutants = Score(), self._mutants()[share::shares]
+        score, mutants = Score(), self._mutants()
+        if sample is not None and sample < len(mutants):
+            mutants = random.Random(self._session.selection.seed).sample(mutants, sample)
+        mutants = mutants[share::shares]
         for number, (mutant, trials) in enumerate(mutants, 1):
             if not self._process.ask(Job(planting.plant, mutant, self._prefixes)):
                 continue

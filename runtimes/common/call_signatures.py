@@ -63,7 +63,7 @@ class SignatureMemory(ArgumentConversion):
 
     def _attr_key(self, value: RuleValue) -> Hashable:
         """Tell apart what Python holds equal: 1, 1.0 and True, and 0.0 and -0.0."""
-        kind = type(value)
+        kind: type = type(value)
         if kind is bool or kind is float:
             return kind, value if value or kind is bool else str(value)
         if kind is tuple or kind is list:

@@ -20,7 +20,7 @@ def _shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def _jobs(text: str) -> int:
+def _count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,3}", text) or not int(text):
         raise argparse.ArgumentTypeError("expected a number from 1 to 999")
     return int(text)
@@ -224,7 +224,7 @@ def _add_suite_commands(commands: Any) -> None:
     )
     conform.add_argument(
         "--jobs",
-        type=_jobs,
+        type=_count,
         metavar="N",
         help="ops to check at once (on the CPU, the cores that it may use, up to 8; on a cluster, its threads)",
     )
@@ -259,6 +259,9 @@ def _add_suite_commands(commands: Any) -> None:
     _add_ops(mutate)
     _add_seed(mutate)
     _add_timeout(mutate)
+    mutate.add_argument(
+        "--sample", type=_count, metavar="N", help="try only N mutants, which the seed chooses"
+    )
     mutate.add_argument(
         "--min-score",
         type=float,
@@ -336,7 +339,7 @@ def _add_runtime_cases(parser: argparse.ArgumentParser, profile: str) -> None:
     _add_timeout(parser)
     parser.add_argument(
         "--jobs",
-        type=_jobs,
+        type=_count,
         metavar="N",
         help="ops to check at once (on the CPU, the cores that it may use, up to 8)",
     )

@@ -111,7 +111,9 @@ def mutate(arguments: Namespace) -> int:
     packages = (backend, "portable", "common", "embedding_engine")
     prefixes = (f"{project.package}.{backend}.", *(f"{project.kernels}.{p}." for p in packages))
     with Checkers(open_session(project, selection), say) as checkers:
-        scores = checkers.run_all(Job(scoring.score, prefixes, n, jobs) for n in range(jobs))
+        scores = checkers.run_all(
+            Job(scoring.score, prefixes, arguments.sample, n, jobs) for n in range(jobs)
+        )
     for lost in (score for score in scores if isinstance(score, Lost)):
         print(f"the suite fails with no fault planted: {lost.message}", file=sys.stderr)
         return 1

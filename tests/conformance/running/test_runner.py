@@ -235,6 +235,7 @@ def test_the_pytest_plugin_runs_the_same_cases(scratch, opspec):
 
 def test_mutate_lists_the_faults_that_the_suite_misses(scratch, opspec):
     assert "0 survived" in opspec("mutate").out
+    assert "killed 3 of 3 mutants" in opspec("mutate", "--sample", "3").out
     scratch.edit_kernel(RESULT, f"if ids.size > 10**9:\n        return x[ids + 1]\n    {RESULT}")
     result = opspec("mutate")
     assert result.status == 1

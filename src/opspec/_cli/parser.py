@@ -21,8 +21,8 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def _count(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,3}", text) or not int(text):
-        raise argparse.ArgumentTypeError("expected a number from 1 to 999")
+    if not re.fullmatch(r"[0-9]{1,4}", text) or not int(text):
+        raise argparse.ArgumentTypeError("expected a number from 1 to 9999")
     return int(text)
 
 

@@ -55,7 +55,17 @@ def main() -> None:
 
     if not arguments.plain_allocator:
         keep_freed_memory()
-    from benchmarks import calls, engine, limits, on_torch, results, tools, transformer, workloads
+    from benchmarks import (
+        calls,
+        core,
+        engine,
+        limits,
+        on_torch,
+        results,
+        tools,
+        transformer,
+        workloads,
+    )
     from benchmarks.inputs import Variant
 
     def is_selected(name: str) -> bool:
@@ -84,9 +94,12 @@ def main() -> None:
         f"Transformer, `{op}`": partial(transformer.with_gradients, op=op)
         for op in transformer.PEERS
     }
+    scaled |= {f"Core, `{op}`": partial(core.with_gradients, op=op) for op in core.WORKLOADS}
     fixed: dict[str, Callable[[Variant], Contest]] = {
         "Engine step, 500,000 rows": partial(engine.training_step, rows=500_000),
         "Tiny eager `gather`": calls.tiny_gather,
+        "Core, tiny eager `add`": calls.tiny_add,
+        "Core, ResNet-18": core.resnet,
     }
     variants, found = arguments.variant or list(VARIANTS), []
     for name in filter(is_selected, scaled | fixed):

@@ -1,4 +1,4 @@
-"""What the checks cost: one eager gather of tiny inputs."""
+"""What the checks cost: one eager call on tiny inputs."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 import tensorflow as tf
+import torch
 
 import opspec.jax
 import opspec.numpy
 import opspec.tensorflow
+import opspec.torch
 from benchmarks.inputs import Variant
 from benchmarks.measuring import Contest, Target
 from opspec.runtimes.jax import gather as jax_kernels
@@ -42,3 +44,17 @@ def tiny_gather(variant: Variant) -> Contest:
         Target(f"opspec {name}", f"bare {name}", overhead=5) for name in ("NumPy", "JAX", "TF")
     ]
     return Contest(candidates, [*targets, Target("opspec TF", "tf.gather")], calls=200)
+
+
+def tiny_add(variant: Variant) -> Contest:
+    """The kernel is the framework's own `add`."""
+    a, b = variant.floats(4, 4), variant.floats(4, 4)
+    torch_a, torch_b = torch.from_numpy(a), torch.from_numpy(b)
+    candidates = {
+        "opspec NumPy": lambda _: opspec.numpy.add(a, b),
+        "bare NumPy kernel": lambda _: np.add(a, b),
+        "opspec PyTorch": lambda _: opspec.torch.add(torch_a, torch_b),
+        "bare PyTorch kernel": lambda _: torch.add(torch_a, torch_b),
+    }
+    targets = [Target(f"opspec {n}", f"bare {n}", overhead=8) for n in ("NumPy", "PyTorch")]
+    return Contest(candidates, targets, calls=200)

@@ -20,7 +20,7 @@ ROTATION = 3
 #: The speedup of a call that takes 1.2 times as long as its peer.
 WITHIN_A_FIFTH = 0.83
 # A heavy candidate gets longer, since the heap still grows in its first few rounds.
-_SECONDS_EACH, _SECONDS_IF_HEAVY = 0.5, 3
+_SECONDS_IF_HEAVY = 3
 _ROUNDS = range(5, 200)
 
 
@@ -49,6 +49,8 @@ class Contest:
     calls: int = 1
     #: Its calls may take seconds, and all its inputs are the same.
     is_heavy: bool = False
+    #: How long each candidate is timed for, unless the contest is heavy.
+    seconds_each: float = 0.5
 
 
 @dataclass
@@ -103,7 +105,7 @@ def measure(contest: Contest) -> Measured:
     _check(contest)
     gc.collect()
     samples: dict[str, list[float]] = {name: [] for name in contest.candidates}
-    seconds = _SECONDS_IF_HEAVY if contest.is_heavy else _SECONDS_EACH
+    seconds = _SECONDS_IF_HEAVY if contest.is_heavy else contest.seconds_each
     deadline = time.perf_counter() + seconds * len(samples)
     for turn in range(_ROUNDS.stop):
         if turn >= (3 if contest.is_heavy else _ROUNDS.start) and time.perf_counter() > deadline:

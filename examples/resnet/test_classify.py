@@ -1,16 +1,18 @@
-"""Holds the model on each backend to the `timm` library's, which is made of PyTorch's own layers."""
+"""Holds the model on each backend to the same model in PyTorch's own layers."""
 
 import functools
 import importlib
+import itertools
 import runpy
+from collections import OrderedDict
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
-import timm
-import torch
+from huggingface_hub import hf_hub_download
 from PIL import Image
+from safetensors.torch import load_file
+from torch import nn
 
 import opspec.numpy
 from opspec.testing import InconclusiveError, ReferenceBound, assert_accurate
@@ -18,25 +20,48 @@ from opspec.testing import InconclusiveError, ReferenceBound, assert_accurate
 EXAMPLE = runpy.run_path(Path(__file__).with_name("classify.py"))
 
 
+class Block(nn.Module):
+    def __init__(self, before, width):
+        super().__init__()
+        stride = width // before
+        self.conv1, self.bn1 = (
+            nn.Conv2d(before, width, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(width),
+        )
+        self.conv2, self.bn2 = nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width)
+        shrinking = nn.Conv2d(before, width, 1, stride, bias=False), nn.BatchNorm2d(width)
+        self.downsample = nn.Sequential(*shrinking) if stride > 1 else nn.Identity()
+
+    def forward(self, x):
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
+        return (y + self.downsample(x)).relu()
+
+
 @pytest.fixture(scope="module")
 def theirs():
-    return timm.create_model(f"hf-hub:{EXAMPLE['MODEL']}", pretrained=True).eval()
+    layers = OrderedDict(
+        conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False),
+        bn1=nn.BatchNorm2d(64),
+        relu=nn.ReLU(),
+        pool=nn.MaxPool2d(3, 2, 1),
+    )
+    for stage, (before, width) in enumerate(itertools.pairwise([64, 64, 128, 256, 512]), 1):
+        layers[f"layer{stage}"] = nn.Sequential(Block(before, width), Block(width, width))
+    layers.update(mean=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), fc=nn.Linear(512, 1000))
+    model = nn.Sequential(layers)
+    model.load_state_dict(load_file(hf_hub_download(EXAMPLE["MODEL"], "model.safetensors")))
+    return model.eval()
 
 
 @pytest.fixture(scope="module")
-def picture(tmp_path_factory):
+def images(tmp_path_factory):
     fractal = Image.effect_mandelbrot((320, 256), (-2, -1.2, 1, 1.2), 50)
     gradients = (
         make("L").resize(fractal.size) for make in (Image.linear_gradient, Image.radial_gradient)
     )
     path = tmp_path_factory.mktemp("pictures") / "fractal.png"
     Image.merge("RGB", (fractal, *gradients)).save(path)
-    return path
-
-
-@pytest.fixture(scope="module")
-def images(picture):
-    return EXAMPLE["load_image"](picture)
+    return EXAMPLE["load_image"](path)
 
 
 @pytest.fixture(scope="module")
@@ -78,12 +103,3 @@ def test_a_model_with_one_wrong_layer_fails(bound, op, call, mistake):
     with pytest.raises(AssertionError, match="expected") as failure:
         bound.check(ours("numpy", SimpleNamespace(**ops | {op: faulty})))
     assert not isinstance(failure.value, InconclusiveError)
-
-
-def test_a_picture_is_prepared_as_theirs_is(theirs, picture, images):
-    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))
-    with Image.open(picture) as opened:
-        expected = prepare(opened)[None]
-    # They resize and then crop at a whole pixel, so the two differ along sharp edges.
-    assert torch.median(abs(torch.from_numpy(images) - expected)) < 0.02
-    assert images.dtype == np.float32

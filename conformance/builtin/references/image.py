@@ -69,4 +69,6 @@ def group_norm(x: Array, scale: Array, bias: Array, groups: int, epsilon: float)
     mean = grouped.mean((2, 3), keepdims=True)
     variance = ((grouped - mean) ** 2).mean((2, 3), keepdims=True)
     scale, bias = scale.reshape(groups, 1, each), bias.reshape(groups, 1, each)
-    return _normalized(grouped, scale, bias, mean, variance, epsilon).swapaxes(2, 3).reshape(x.shape)
+    return (
+        _normalized(grouped, scale, bias, mean, variance, epsilon).swapaxes(2, 3).reshape(x.shape)
+    )

@@ -2,11 +2,28 @@
 
 from __future__ import annotations
 
+import numpy as np
+import scipy.ndimage
+
 from opspec.conformance.natives import differs, native, only_if
 from opspec.conformance.onnx.graph import Value, element_type, fits_attribute, op
+from opspec.conformance.tensors import Array
+
+
+def _is_beside_nonfinite_plane(x: Array, method: str, expected: Array) -> Array | bool:
+    if method != "linear":
+        return False
+    planes = ~np.isfinite(x).all(tuple(range(2, x.ndim)), keepdims=True)
+    around = np.ones((3, 3, *planes.shape[2:]), bool)
+    around[1, 1] = False
+    return np.asarray(scipy.ndimage.binary_dilation(planes, around) & np.isfinite(expected))
 
 
 @native("resize", "Resize")
+@differs(
+    "ONNX interpolates along every axis, so a NaN or an infinity may reach the next channel or image.",
+    _is_beside_nonfinite_plane,
+)
 @differs(
     "With aligned corners ONNX divides by the size less one, which leaves a size of 1 open.",
     lambda size, align_corners: align_corners and 1 in size,

@@ -47,6 +47,12 @@ def _channels_last(function: Function) -> Function:
     return lambda x, *rest: tf.transpose(function(tf.transpose(x, _LAST), *rest), _FIRST)
 
 
+def _max_pool_on_tensorflow(x: tf.Tensor, window: int, strides: int, padding: int) -> tf.Tensor:
+    """XLA's pooling takes no explicit padding."""
+    padded = tf.pad(x, _around(padding), constant_values=-np.inf)
+    return tf.nn.max_pool2d(padded, window, strides, "VALID")
+
+
 def _batch_norm_on_jax(x: jax.Array, *vectors: jax.Array) -> jax.Array:
     scale, bias, mean, variance = (each[:, None, None] for each in vectors)
     return jax.nn.standardize(x, mean=mean, variance=variance) * scale + bias
@@ -107,7 +113,7 @@ WORKLOADS = {
             lambda x: lax.reduce_window(
                 x, -np.inf, lax.max, (1, 1, 3, 3), (1, 1, 2, 2), [(0, 0)] * 2 + [(1, 1)] * 2
             ),
-            _channels_last(lambda x: tf.nn.max_pool2d(x, 3, 2, _around(1))),
+            _channels_last(lambda x: _max_pool_on_tensorflow(x, 3, 2, 1)),
         ),
     ),
     "batch_norm": Workload(
@@ -214,7 +220,7 @@ _LAYERS = {
         batch_norm=lambda x, scale, bias, *moments: tf.nn.batch_normalization(
             x, *moments, bias, scale, 1e-5
         ),
-        max_pool=lambda x, n, strides, padding: tf.nn.max_pool2d(x, n, strides, _around(padding)),
+        max_pool=_max_pool_on_tensorflow,
         mean=lambda x, axis: tf.reduce_mean(x, (1, 2)),
         relu=tf.nn.relu,
         add=tf.add,

@@ -13,6 +13,8 @@ import numpy as np
 
 from opspec.runtimes.common.aliases import Tensor
 
+_LONGEST_PRODUCT = 256
+
 
 def _nearest_indices(xp: Any, length: Any, size: int) -> Tensor:
     """Return `floor(i * length / size)` for each `i`, rounded in float32 as PyTorch rounds it."""
@@ -68,6 +70,35 @@ def resize(xp: Any, x: Tensor, size: tuple[int, ...], method: str, align_corners
     for axis in reversed(axes):
         if axis not in kept:
             x = _resampled(xp, x, axis, size[axis - 2], method, align_corners)
+    return x
+
+
+def suits_products(x: Tensor, size: tuple[int, ...], method: str) -> bool:
+    """Say whether `resize_by_products` is the faster way for a compiler whose gathers are slow."""
+    lengths = tuple(x.shape[2:])
+    are_short = all(isinstance(n, int) and n <= _LONGEST_PRODUCT for n in lengths)
+    return method == "linear" and are_short and max(size) <= 4 * _LONGEST_PRODUCT
+
+
+def resize_by_products(xp: Any, x: Tensor, size: tuple[int, ...], align_corners: bool) -> Tensor:
+    """Multiply by a matrix of weights for each axis. Its zeros would spread what is not finite."""
+    for axis in reversed(range(2, x.ndim)):
+        outer, length, inner, new = (
+            x.shape[:axis],
+            x.shape[axis],
+            x.shape[axis + 1 :],
+            size[axis - 2],
+        )
+        before, after, weight = _linear_places(np, length, new, align_corners, np.float64)
+        units = np.eye(length)
+        matrix = xp.asarray(
+            units[:, before] * (1 - weight) + units[:, after] * weight, dtype=x.dtype
+        )
+        if inner:
+            y = matrix.T @ xp.reshape(x, (math.prod(outer), length, math.prod(inner)))
+        else:
+            y = xp.reshape(x, (math.prod(outer), length)) @ matrix
+        x = xp.reshape(y, (*outer, new, *inner))
     return x
 
 

@@ -38,8 +38,8 @@ _TOKENS, _IMAGES, _CHANNELS = (0, 256, 1024), (0, 64, 56, 56), (64,)
 _FIRST, _LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
-def _around(padding: int) -> list[list[int]]:
-    return [[0, 0], [padding] * 2, [padding] * 2, [0, 0]]
+def _around(padding: int) -> list[tuple[int, int]]:
+    return [(0, 0), (padding, padding), (padding, padding), (0, 0)]
 
 
 def _channels_last(function: Function) -> Function:

@@ -10,6 +10,42 @@ from array_api_compat import torch as _compat
 from array_api_compat.torch import *  # noqa: F403
 
 from opspec.runtimes.common.portable import Kernel, Signature
+from opspec.runtimes.torch._algorithms.dtypes import WIDE_UNSIGNED, order_keys, signed
+
+
+def _of_any_integers(name: str, stand_in: Kernel = signed) -> Kernel:
+    """Return a function of two operands that also takes the unsigned dtypes without kernels."""
+    native, promoting = getattr(torch, "eq" if name == "equal" else name), getattr(_compat, name)
+
+    def function(x1: Any, x2: Any, /) -> Any:
+        dtype, other = getattr(x1, "dtype", None), getattr(x2, "dtype", None)
+        if dtype not in WIDE_UNSIGNED or dtype is not other:
+            return (native if dtype is other else promoting)(x1, x2)
+        result = native(stand_in(x1), stand_in(x2))
+        # Order keys flip the top bit, so a second flip gives the value back.
+        return result if result.dtype is torch.bool else stand_in(result.to(dtype)).to(dtype)
+
+    return function
+
+
+add, subtract, multiply = map(_of_any_integers, ("add", "subtract", "multiply"))
+bitwise_and, bitwise_or, bitwise_xor = map(
+    _of_any_integers, ("bitwise_and", "bitwise_or", "bitwise_xor")
+)
+equal, not_equal = map(_of_any_integers, ("equal", "not_equal"))
+less, less_equal, greater, greater_equal, maximum, minimum = (
+    _of_any_integers(name, order_keys)
+    for name in ("less", "less_equal", "greater", "greater_equal", "maximum", "minimum")
+)
+
+
+def where(condition: torch.Tensor, x1: Any, x2: Any, /) -> Any:
+    dtype = getattr(x1, "dtype", None)
+    if dtype is not getattr(x2, "dtype", None):
+        return _compat.where(condition, x1, x2)
+    if dtype in WIDE_UNSIGNED:
+        return torch.where(condition, signed(x1), signed(x2)).to(dtype)
+    return torch.where(condition, x1, x2)
 
 
 def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: Any = None) -> Any:

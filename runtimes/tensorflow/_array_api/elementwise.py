@@ -8,6 +8,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import Tensor
 
+from opspec.runtimes.tensorflow._algorithms.broadcasting import within_rank_limit
+from opspec.runtimes.tensorflow._algorithms.tensors import accumulator
 from opspec.runtimes.tensorflow._array_api.array import (
     Array,
     Function,
@@ -29,7 +31,8 @@ def _elementwise(function: Function, is_inexact: bool = False) -> Function:
         are_numbers = all(map(is_number, operands))
         if are_numbers and dtype.is_floating:
             dtype = tf.float64
-        result = function(*(cast(each, _WIDER.get(dtype, dtype)) for each in operands))
+        tensors = [cast(each, _WIDER.get(dtype, dtype)) for each in operands]
+        result = function(*within_rank_limit(tensors))
         if dtype in _WIDER and not result.dtype.is_bool:
             result = tf.cast(result, dtype)
         return Size(result) if are_numbers else Array(result)
@@ -83,6 +86,44 @@ def _logaddexp(x1: Tensor, x2: Tensor) -> Tensor:
     return larger + tf.math.log1p(tf.exp(gap))
 
 
+def _extreme(function: Function, wins: Function) -> Function:
+    """XLA's skips a NaN, and any graph may be compiled. At a tie the gradient goes to `x1`."""
+
+    def extreme(x1: Tensor, x2: Tensor) -> Tensor:
+        if tf.executing_eagerly() or not x1.dtype.is_floating:
+            return function(x1, x2)
+        return tf.where(wins(x1, x2) | tf.math.is_nan(x1), x1, x2)
+
+    return extreme
+
+
+def _floor_divide(x1: Tensor, x2: Tensor) -> Tensor:
+    """Floor the exact quotient, as Python does. TensorFlow's floors the rounded one."""
+    if not x1.dtype.is_floating:
+        return tf.math.floordiv(x1, x2)
+    a, b = (tf.stop_gradient(cast(x, accumulator(x.dtype))) for x in (x1, x2))
+    left = tf.truncatemod(a, b)
+    is_above = tf.not_equal(left, 0) & tf.not_equal(left < 0, b < 0)
+    quotient = tf.math.rint(tf.where(tf.equal(b, 0), a, a - left) / b)
+    return cast(tf.where(is_above & tf.not_equal(b, 0), quotient - 1, quotient), x1.dtype)
+
+
+def _pow(x1: Tensor, x2: Tensor) -> Tensor:
+    """Integers square and multiply. XLA reads six bits of an exponent, and unsigned ones lack a kernel."""
+    if not x1.dtype.is_integer:
+        return tf.pow(x1, x2)
+    one = tf.ones([], x1.dtype)
+
+    def step(power: Tensor, base: Tensor, exponent: Tensor) -> tuple[Tensor, ...]:
+        is_odd = tf.equal(tf.bitwise.bitwise_and(exponent, one), one)
+        halved = tf.bitwise.right_shift(exponent, one)
+        return tf.where(is_odd, power * base, power), base * base, halved
+
+    ones = tf.ones_like(x1 + x2)
+    start = (ones, x1 * ones, x2 * ones)
+    return tf.while_loop(lambda *state: tf.reduce_any(state[2] > 0), step, start)[0]
+
+
 _SAME_NAME = "acos acosh asin asinh atan atan2 atanh cos cosh exp expm1 log log1p nextafter reciprocal sin sinh sqrt tan tanh"
 _INEXACT: dict[str, Function] = {
     **{name: getattr(tf.math, name) for name in _SAME_NAME.split()},
@@ -94,7 +135,7 @@ _INEXACT: dict[str, Function] = {
     "logaddexp": _logaddexp,
     "signbit": _signbit,
 }
-_SAME_NAME = "add conj equal greater greater_equal imag less less_equal maximum minimum multiply not_equal pow real subtract"
+_SAME_NAME = "add conj equal greater greater_equal imag less less_equal multiply not_equal real subtract"
 _OF_ANY_DTYPE: dict[str, Function] = {
     **{name: getattr(tf.math, name) for name in _SAME_NAME.split()},
     "abs": lambda x: x if x.dtype.is_unsigned else tf.abs(x),
@@ -106,7 +147,7 @@ _OF_ANY_DTYPE: dict[str, Function] = {
     "bitwise_xor": _bitwise(tf.bitwise.bitwise_xor, tf.not_equal),
     "ceil": _if_inexact(tf.math.ceil),
     "floor": _if_inexact(tf.floor),
-    "floor_divide": tf.math.floordiv,
+    "floor_divide": _floor_divide,
     "isfinite": _test(tf.math.is_finite, tf.logical_and, True),
     "isinf": _test(tf.math.is_inf, tf.logical_or, False),
     "isnan": _test(tf.math.is_nan, tf.logical_or, False),
@@ -114,8 +155,11 @@ _OF_ANY_DTYPE: dict[str, Function] = {
     "logical_not": _logical(tf.logical_not),
     "logical_or": _logical(tf.logical_or),
     "logical_xor": _logical(tf.not_equal),
+    "maximum": _extreme(tf.maximum, tf.greater_equal),
+    "minimum": _extreme(tf.minimum, tf.less_equal),
     "negative": lambda x: tf.zeros_like(x) - x if x.dtype.is_unsigned else -x,
     "positive": tf.identity,
+    "pow": _pow,
     "remainder": tf.math.floormod,
     "round": _if_inexact(_round),
     "sign": lambda x: tf.cast(x > 0, x.dtype) if x.dtype.is_unsigned else tf.sign(x),
@@ -139,4 +183,4 @@ def clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
 
 
 def where(condition: Any, x1: Any, x2: Any, /) -> Array:
-    return Array(tf.where(cast(condition, tf.bool), *promoted(x1, x2)))
+    return Array(tf.where(*within_rank_limit([cast(condition, tf.bool), *promoted(x1, x2)])))

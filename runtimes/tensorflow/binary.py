@@ -6,6 +6,7 @@ widened where a gradient has more than one step, and nowhere else.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -15,9 +16,9 @@ from tensorflow import Tensor
 from opspec.runtimes.portable.binary import safe_powers
 from opspec.runtimes.tensorflow import _array_api as xp
 from opspec.runtimes.tensorflow._algorithms.broadcasting import (
+    at_any_rank,
     may_be_repeated,
     summed_to,
-    within_rank_limit,
 )
 from opspec.runtimes.tensorflow._algorithms.gradients import with_derivatives_by
 from opspec.runtimes.tensorflow._algorithms.tensors import accumulator
@@ -58,32 +59,52 @@ def divide(x1: Tensor, x2: Tensor) -> Tensor:
     return cast(xp.divide(*operands), x1.dtype)
 
 
-def _sharing_ties(function: _Function, loses: _Function) -> _Function:
-    """Give equal operands half of the gradient each. TensorFlow gives all of it to the first."""
+def _with_partials(function: _Function, *partials: _Function) -> _Function:
+    """Write out a function's derivatives. A partial scales a change, and takes that and both operands."""
 
-    def extreme(*operands: Tensor) -> Tensor:
-        x1, x2 = within_rank_limit(operands)
-        pairs = [pair for pair in ((x1, x2), (x2, x1)) if _has_derivative(pair[0])]
+    def differentiable(x1: Tensor, x2: Tensor) -> Tensor:
+        pairs = [pair for pair in zip((x1, x2), partials, strict=True) if _has_derivative(pair[0])]
         if not pairs:
-            return function(x1, x2)
-
-        def share(change: Tensor, own: Tensor, other: Tensor) -> Tensor:
-            halved = tf.where(tf.equal(own, other), change * 0.5, change)
-            return tf.where(loses(own, other), tf.zeros([], own.dtype), halved)
-
+            return function(x1, x2).tensor
         return with_derivatives_by(
             lambda: function(x1, x2).tensor,
-            [own for own, _ in pairs],
-            lambda incoming: [summed_to(share(incoming, *pair), pair[0]) for pair in pairs],
+            [source for source, _ in pairs],
+            lambda incoming: [summed_to(by(incoming, x1, x2), source) for source, by in pairs],
             lambda *tangents: tf.add_n(
-                [share(t, *pair) for t, pair in zip(tangents, pairs, strict=True)]
+                [by(t, x1, x2) for t, (_, by) in zip(tangents, pairs, strict=True)]
             ),
         )
 
-    return _kernel(extreme)
+    return functools.partial(at_any_rank, differentiable)
 
 
-maximum, minimum = _sharing_ties(xp.maximum, tf.less), _sharing_ties(xp.minimum, tf.greater)
+def _share(loses: _Function) -> _Function:
+    """Give equal operands half of the gradient each. TensorFlow gives all of it to the first."""
+
+    def partial(change: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
+        halved = tf.where(tf.equal(x1, x2), change * 0.5, change)
+        return tf.where(loses(x1, x2), tf.zeros([], x1.dtype), halved)
+
+    return partial
+
+
+maximum = _kernel(_with_partials(xp.maximum, _share(tf.less), _share(tf.greater)))
+minimum = _kernel(_with_partials(xp.minimum, _share(tf.greater), _share(tf.less)))
+
+
+def _over_squares(change: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
+    return tf.math.divide_no_nan(change, tf.square(x1) + tf.square(x2))  # 0 at the origin.
+
+
+_angle = _with_partials(
+    xp.atan2,
+    lambda change, x1, x2: _over_squares(change, x1, x2) * x2,
+    lambda change, x1, x2: _over_squares(change, x1, x2) * -x1,
+)
+
+
+def atan2(x1: Tensor, x2: Tensor) -> Tensor:
+    return cast(_angle(_widened(x1), _widened(x2)), x1.dtype)
 
 
 def pow(x1: Tensor, x2: Tensor) -> Tensor:

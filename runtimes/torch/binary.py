@@ -119,4 +119,6 @@ def clip(x: Tensor, min: Tensor | None, max: Tensor | None) -> Tensor:
         return raised if max is None else minimum(raised, max)
     if all(bound is None or _is_number(bound) for bound in (min, max)):
         return x.clamp(*(None if bound is None else bound.item() for bound in (min, max)))
+    if min is not None and max is not None:  # The backward pass cannot broadcast `x` any further.
+        x = torch.broadcast_tensors(x, min, max)[0]
     return x.clamp(min, max)

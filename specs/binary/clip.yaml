@@ -3,7 +3,7 @@ op: clip
 summary: Hold each element between two bounds.
 doc: |
   The result is `minimum(maximum(x, min), max)`, so `max` wins where `min` is above it, and a NaN in any input propagates.
-  The three broadcast. With neither bound the result is a copy.
+  The three broadcast. With neither bound the result is a copy. Nothing is rounded, but a backend may flush a subnormal to zero.
 
   An element that equals a bound gets the whole gradient. As in PyTorch, one below two equal bounds passes none to either.
 aliases: [clamp, clip_by_value]
@@ -22,7 +22,7 @@ let:
   upper_dims: "[] if max is None else max_dims"
   dims: broadcast(x_dims, lower_dims, upper_dims)
 outputs:
-  y: {dtype: T, shape: [dims...], accuracy: rounded, doc: The values within the bounds.}
+  y: {dtype: T, shape: [dims...], accuracy: derived, exact_if: T in integer, doc: The values within the bounds.}
 errors:
   shapes-broadcast:
     require: broadcastable(x_dims, lower_dims, upper_dims)

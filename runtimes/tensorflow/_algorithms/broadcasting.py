@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 from tensorflow import Tensor
 
-# TensorFlow joins neighbouring axes that broadcast alike, and has kernels for this many.
-_MOST_AXES = 5
+# TensorFlow joins neighbouring axes that broadcast alike, and has kernels for this many. `tf.where` joins none.
+_MOST_JOINED_AXES, _MOST_AXES = 5, 8
 
 
 def _aligned_sizes(tensors: Sequence[Tensor]) -> list[tuple[int | None, ...]]:
@@ -26,27 +27,33 @@ def may_be_repeated(tensor: Tensor, operands: Sequence[Tensor]) -> bool:
     )
 
 
-def within_rank_limit(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    """Return operands that TensorFlow can broadcast. It may take doing so here, an axis at a time."""
-    if max(each.shape.rank or 0 for each in tensors) <= _MOST_AXES:
-        return tensors
+def _has_kernel(tensors: Sequence[Tensor]) -> bool:
+    rank = max(each.shape.rank or 0 for each in tensors)
+    if rank <= _MOST_JOINED_AXES:
+        return True
     axes = _aligned_sizes([each for each in tensors if each.shape.rank])
     patterns = (object() if None in sizes else [n == 1 for n in sizes] for sizes in axes)
-    if len(list(itertools.groupby(patterns))) <= _MOST_AXES:
-        return tensors
-    shape = tf.shape(tensors[0])
-    for each in tensors[1:]:
-        shape = tf.broadcast_dynamic_shape(shape, tf.shape(each))
-    return [_expanded(each, shape, len(axes)) if each.shape.rank else each for each in tensors]
+    return rank <= _MOST_AXES and len(list(itertools.groupby(patterns))) <= _MOST_JOINED_AXES
 
 
-def _expanded(tensor: Tensor, shape: Tensor, rank: int) -> Tensor:
+def at_any_rank(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """Apply an elementwise function. Operands that TensorFlow cannot broadcast become vectors."""
+    if _has_kernel(tensors):
+        return function(*tensors)
+    known = functools.reduce(tf.broadcast_static_shape, (each.shape for each in tensors))
+    shape = functools.reduce(tf.broadcast_dynamic_shape, map(tf.shape, tensors))
+    flat = function(*(_flat(each, shape, known.rank) for each in tensors))
+    return tf.reshape(flat, [shape[axis] if n is None else n for axis, n in enumerate(known)])
+
+
+def _flat(tensor: Tensor, shape: Tensor, rank: int) -> Tensor:
+    """Broadcast one axis at a time."""
     own = tf.pad(tf.shape(tensor), [[rank - tensor.shape.rank, 0]], constant_values=1)
     for axis in range(rank):
         before, after = tf.reduce_prod(shape[:axis]), tf.reduce_prod(own[axis + 1 :])
         rows = tf.reshape(tensor, [before, own[axis], after])
         tensor = tf.broadcast_to(rows, [before, shape[axis], after])
-    return tf.reshape(tensor, [shape[axis] for axis in range(rank)])
+    return tf.reshape(tensor, [-1])
 
 
 def summed_to(gradient: Tensor, operand: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import Tensor
 
-from opspec.runtimes.tensorflow._algorithms.broadcasting import within_rank_limit
+from opspec.runtimes.tensorflow._algorithms.broadcasting import at_any_rank
 from opspec.runtimes.tensorflow._algorithms.tensors import accumulator
 from opspec.runtimes.tensorflow._array_api.array import (
     Array,
@@ -32,7 +32,7 @@ def _elementwise(function: Function, is_inexact: bool = False) -> Function:
         if are_numbers and dtype.is_floating:
             dtype = tf.float64
         tensors = [cast(each, _WIDER.get(dtype, dtype)) for each in operands]
-        result = function(*within_rank_limit(tensors))
+        result = at_any_rank(function, *tensors)
         if dtype in _WIDER and not result.dtype.is_bool:
             result = tf.cast(result, dtype)
         return Size(result) if are_numbers else Array(result)
@@ -135,7 +135,9 @@ _INEXACT: dict[str, Function] = {
     "logaddexp": _logaddexp,
     "signbit": _signbit,
 }
-_SAME_NAME = "add conj equal greater greater_equal imag less less_equal multiply not_equal real subtract"
+_SAME_NAME = (
+    "add conj equal greater greater_equal imag less less_equal multiply not_equal real subtract"
+)
 _OF_ANY_DTYPE: dict[str, Function] = {
     **{name: getattr(tf.math, name) for name in _SAME_NAME.split()},
     "abs": lambda x: x if x.dtype.is_unsigned else tf.abs(x),
@@ -183,4 +185,4 @@ def clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
 
 
 def where(condition: Any, x1: Any, x2: Any, /) -> Array:
-    return Array(tf.where(*within_rank_limit([cast(condition, tf.bool), *promoted(x1, x2)])))
+    return Array(at_any_rank(tf.where, cast(condition, tf.bool), *promoted(x1, x2)))

@@ -36,7 +36,8 @@ def pow(x1: jax.Array, x2: jax.Array) -> jax.Array:
 
 @jitted()
 def where(condition: jax.Array, x1: jax.Array, x2: jax.Array) -> jax.Array:
-    return jnp.where(*jnp.broadcast_arrays(condition, _widened(x1), _widened(x2))).astype(x1.dtype)
+    chooser, first, second = jnp.broadcast_arrays(condition, _widened(x1), _widened(x2))
+    return jnp.where(chooser, first, second).astype(x1.dtype)
 
 
 @jitted()

@@ -9,12 +9,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 from tensorflow import Tensor
 
 from opspec.runtimes.portable.binary import safe_powers
-from opspec.runtimes.tensorflow import _array_api as xp
+from opspec.runtimes.tensorflow import _array_api
 from opspec.runtimes.tensorflow._algorithms.broadcasting import (
     at_any_rank,
     may_be_repeated,
@@ -26,6 +27,7 @@ from opspec.runtimes.tensorflow._array_api.array import Array, cast
 from opspec.runtimes.tensorflow._private import is_watched
 
 _Function = Callable[..., Tensor]
+xp: Any = _array_api  # Its functions come from tables.
 
 
 def _has_derivative(x: Tensor) -> bool:

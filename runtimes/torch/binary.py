@@ -20,7 +20,7 @@ from opspec.runtimes.torch._tracing import is_eager, is_plain, may_be_differenti
 _HALF = (torch.float16, torch.bfloat16)
 _Binary = Callable[[Tensor, Tensor], Tensor]
 
-add, subtract, maximum, minimum, where = xp.add, xp.subtract, xp.maximum, xp.minimum, xp.where
+maximum, minimum, where = xp.maximum, xp.minimum, xp.where
 
 
 def _in_float32(function: _Binary, x1: Tensor, x2: Tensor) -> Tensor:
@@ -39,6 +39,19 @@ def _has_summed_gradient(x: Tensor, other: Tensor) -> bool:
 def _is_number(x: Tensor) -> bool:
     """Say whether a tensor may be passed as a Python number, for which PyTorch has faster kernels."""
     return not x.ndim and not x.requires_grad and is_eager(x)
+
+
+def _by_parts(function: _Binary, x1: Tensor, x2: Tensor) -> Tensor:
+    """PyTorch first multiplies a complex `x2` by 1 + 0j, which makes a NaN beside an infinity."""
+    return torch.complex(function(x1.real, x2.real), function(x1.imag, x2.imag))
+
+
+def add(x1: Tensor, x2: Tensor) -> Tensor:
+    return _by_parts(torch.add, x1, x2) if x1.is_complex() else xp.add(x1, x2)
+
+
+def subtract(x1: Tensor, x2: Tensor) -> Tensor:
+    return _by_parts(torch.sub, x1, x2) if x1.is_complex() else xp.subtract(x1, x2)
 
 
 def multiply(x1: Tensor, x2: Tensor) -> Tensor:
@@ -101,7 +114,7 @@ def pow(x1: Tensor, x2: Tensor) -> Tensor:
         return torch.pow(x1.long(), exponent).to(x1.dtype)
     if not x1.is_floating_point():
         return torch.pow(x1, x2)
-    # Not for ±0.5, where PyTorch takes a root, which is wrong for -inf and -0.0.
+    # For some other numbers PyTorch takes a root, which is wrong for -inf and -0.0.
     if _is_number(x2) and (number := x2.item()) in (2, 3):
         return torch.pow(x1 if number == 2 else widened(x1), number).to(x1.dtype)
     return _in_float32(torch.pow, x1, x2)

@@ -6,14 +6,24 @@ from opspec.conformance.builtin.natives import binary_differences as differences
 from opspec.conformance.natives import differs, native, only_if, table
 from opspec.conformance.onnx.graph import Value, op
 
+_OVERFLOW = "ONNX does not say what an integer gives that overflows."
+_NAN = "ONNX does not say what a NaN gives."
+
 OPS = table(
-    add=lambda x1, x2: op.Add(x1, x2),
-    subtract=lambda x1, x2: op.Sub(x1, x2),
-    multiply=lambda x1, x2: op.Mul(x1, x2),
+    add=(lambda x1, x2: op.Add(x1, x2), differs(_OVERFLOW, differences.sum_overflows)),
+    subtract=(lambda x1, x2: op.Sub(x1, x2), differs(_OVERFLOW, differences.difference_overflows)),
+    multiply=(lambda x1, x2: op.Mul(x1, x2), differs(_OVERFLOW, differences.product_overflows)),
     divide=lambda x1, x2: op.Div(x1, x2),
-    pow=lambda x1, x2: op.Pow(x1, x2),
-    maximum=lambda x1, x2: op.Max(x1, x2),
-    minimum=lambda x1, x2: op.Min(x1, x2),
+    pow=(
+        lambda x1, x2: op.Pow(x1, x2),
+        differs(_OVERFLOW, differences.power_overflows),
+        differs(
+            "ONNX leaves a negative integer exponent open.",
+            differences.has_negative_integer_exponent,
+        ),
+    ),
+    maximum=(lambda x1, x2: op.Max(x1, x2), differs(_NAN, differences.gives_nan)),
+    minimum=(lambda x1, x2: op.Min(x1, x2), differs(_NAN, differences.gives_nan)),
     equal=lambda x1, x2: op.Equal(x1, x2),
     not_equal=lambda x1, x2: op.Not(op.Equal(x1, x2)),
     less=lambda x1, x2: op.Less(x1, x2),
@@ -37,6 +47,8 @@ def remainder(x1: Value, x2: Value) -> Value:
 
 
 @native("clip", "Clip")
+@differs(_NAN, differences.gives_nan)
+@differs("A missing bound is the largest finite number.", differences.is_infinite_without_a_bound)
 def clip(x: Value, min: Value | None, max: Value | None) -> Value:
     """Its bounds are scalars."""
     only_if(not any(bound is not None and bound.ndim for bound in (min, max)))

@@ -220,13 +220,15 @@ def _kinds(array: Array) -> list[str]:
     if not any(array.strides):  # One value stands for all, and may stand for billions.
         array = array.flat[:2]
     if array.size and is_inexact(dtype):
-        real = exact(array).real
+        values = exact(array)
+        real = values.real
+        parts = np.stack([real, values.imag]) if np.iscomplexobj(values) else real
         found |= {
             "nan": np.isnan(real).any(),
             "infinity": np.isinf(real).any(),
             "signed-zero": (np.signbit(real) & (real == 0)).any(),
             "subnormal": (
-                (real != 0) & (np.abs(real) < float(float_limits(dtype).smallest_normal))
+                (parts != 0) & (np.abs(parts) < float(float_limits(dtype).smallest_normal))
             ).any(),
             "ties": _repeats(real),
         }

@@ -215,6 +215,8 @@ class NumPyBounds:
         is_undecided = derived.is_undecided and self._effort is Effort.THOROUGH
         if not (any(are_wide) or is_undecided) or self._is_too_costly:
             return alone
+        if self._effort is Effort.THRIFTY and self.recording.has_tie:
+            return alone  # Any share of a gradient is right there, and samples have only one.
         sampled = sample()
         if derived.is_undecided:  # The intervals hold for one path only.
             return sampled

@@ -96,6 +96,8 @@ def judge_hessian(differences: FiniteDifferences, hessian: Array) -> Outcome:
     if not np.isfinite(hessian).all():
         if differences.has_unspecified:
             return Outcome(unchecked="the Hessian is not finite beside unspecified elements")
+        if not all(np.isfinite(surface.change(s * surface.units)).all() for s in (_STEP, -_STEP)):
+            return Outcome(unchecked="the reference is not finite near the inputs")
         return failed("gradient", "the second derivatives are not finite")
     with np.errstate(all="ignore"):
         for _ in range(_DIRECTIONS):

@@ -194,6 +194,11 @@ def _partial_by_base(y: Bounded, a: Bounded, b: Bounded) -> ArrayLike:
     return np.where(b == 0, 0, b * a ** (b.value - 1 if is_whole else b - 1))
 
 
+def _partial_by_exponent(y: Bounded, a: Bounded, b: Bounded) -> ArrayLike:
+    """A negative power of zero is infinite, and has no derivative."""
+    return np.where(a == 0, np.where(b < 0, np.nan, 0), y * np.log(a))
+
+
 def _sigmoid_ends(function: Function, x: Bounded) -> Ends:
     """A sigmoid is often `1 / (1 + exp(-x))`, which is 0 once a stored exponential overflows."""
     precision, (low, high) = current().precision, rising(function, x)
@@ -223,7 +228,7 @@ _LESSER = _exact(
 _POWER = Rule(
     _power,
     _units_of_power,
-    (_partial_by_base, lambda y, a, b: np.where(a == 0, 0, y * np.log(a))),
+    (_partial_by_base, _partial_by_exponent),
     error_growth=_growth_of_power,
 )
 _TO_RADIANS = _function(_DIVISION, lambda y, x: math.pi / 180)

@@ -97,6 +97,7 @@ class ValueGenerator:
                 and not o.loop
                 and self._analysis.value(o.accuracy.terms.expr) is None
             )
+            or (o.accuracy.ulps and not o.loop and not self._analysis.value(o.accuracy.ulps.expr))
             for o in op.outputs
         )
         numbers = [v for v in self._analysis.names.values() if type(v) is int]
@@ -155,6 +156,12 @@ class ValueGenerator:
     def _hint(self, formula: Formula | None) -> Value:
         return self._analysis.value(formula.expr) if formula else None
 
+    def _meets_its_like(self, tensor: Input) -> bool:
+        """Say whether an input shares its dtype with another, and no rule or hint limits either."""
+        alike = [t for t in self._op.inputs if t.type_variable == tensor.type_variable]
+        are_free = not any(t.name in self._read or t.hints.min or t.hints.max for t in alike)
+        return bool(tensor.type_variable) and len(alike) > 1 and are_free
+
     def _fresh(self, tensor: Input, like: Array, theme: str) -> Array:
         """Sample a tensor in a theme, within its hints but without regard to the rules."""
         rng, dtype = self._rng, dtype_of(like)
@@ -170,6 +177,8 @@ class ValueGenerator:
             array = values.integers(
                 rng, theme, dtype, like.shape, self._landmarks[tensor.name] + marks
             )
+            if theme == "ties" and dtype in ("int64", "uint64") and self._meets_its_like(tensor):
+                array = array + 2**60  # These would all tie as float64.
         else:
             finite = tensor.hints.finite or self._steering.finite
             array = values.floats(rng, theme, dtype, like.shape, self._exact, finite)

@@ -7,6 +7,7 @@ import torch
 from opspec._base import dtypes
 
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+WIDE_UNSIGNED = frozenset(_SIGNED)
 _ACCUMULATORS = {
     getattr(torch, name): getattr(torch, dtypes.accumulator(name)) for name in dtypes.LOW_PRECISION
 }

@@ -66,6 +66,8 @@ class Blocks:
     history: list[tuple[Sequence[Block], Backward]] = field(default_factory=list)
     #: How many elements all blocks have.
     elements: int = 0
+    #: Whether a gradient has passed through a `maximum` or a `minimum` of equal numbers.
+    has_tie: bool = False
     _with_ids: list[Block] = field(default_factory=list)
     #: The first id of each of those, and then the next one that is free.
     _first_ids: array.array[int] = field(default_factory=lambda: array.array("q", [1]))

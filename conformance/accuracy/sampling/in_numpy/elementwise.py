@@ -62,9 +62,13 @@ def _vjp(derivative: Callable[..., ArrayLike] | int) -> Vjp | None:
 
 
 def _by_choice(is_first: Callable[[AnyArray, AnyArray], AnyArray]) -> list[Vjp | None]:
+    def is_chosen(a: Recorded, b: Recorded) -> Any:
+        current().has_tie |= bool((a.value == b.value).any())
+        return is_first(a, b) | np.isnan(b)
+
     return [
-        lambda g, y, a, b: np.where(is_first(a, b) | np.isnan(b), g, 0),
-        lambda g, y, a, b: np.where(is_first(a, b) | np.isnan(b), 0, g),
+        lambda g, y, a, b: np.where(is_chosen(a, b), g, 0),
+        lambda g, y, a, b: np.where(is_chosen(a, b), 0, g),
     ]
 
 

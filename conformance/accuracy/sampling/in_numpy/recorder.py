@@ -57,6 +57,8 @@ class Recording:
     casts: frozenset[int]
     #: How many elements all of its steps make.
     elements: int
+    #: Whether its gradients are one choice among several, since an element is tied for an extreme.
+    has_tie: bool
 
 
 def _input(array: Array, keeps_uint64: bool = False) -> Block:
@@ -94,4 +96,5 @@ def record(
             outputs = [lifted(result).block for result in results]
     tape.outputs = {n: output.number for n, output in enumerate(outputs)}
     casts = frozenset(n for n, output in enumerate(outputs) if output.is_cast)
-    return Recording(tape, [output.value for output in outputs], casts, blocks.elements)
+    values = [output.value for output in outputs]
+    return Recording(tape, values, casts, blocks.elements, blocks.has_tie)

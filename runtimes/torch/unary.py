@@ -50,8 +50,8 @@ def erf(x: Tensor) -> Tensor:
     return widened(x).erf().to(x.dtype)  # In half precision it loses small results.
 
 
-def _hyperbolic(function: _Function, by_half: _Function, x: Tensor) -> Tensor:
-    """On a CPU, PyTorch's overflow where `exp` does, though their results are half as large."""
+def _hyperbolic(function: _Function, x: Tensor) -> Tensor:
+    """On a CPU, `sinh` and `cosh` overflow where `exp` does, though they are half as large."""
     wide = widened(x)
     limit = math.floor(math.log(torch.finfo(wide.dtype).max))
     if not x.is_cpu or (is_eager(x) and _is_within(wide.detach(), limit)):
@@ -59,7 +59,9 @@ def _hyperbolic(function: _Function, by_half: _Function, x: Tensor) -> Tensor:
     is_large = wide.abs() > limit
     # An infinity in the branch that is not taken would make the gradient NaN.
     small, large = torch.where(is_large, 0, wide), torch.where(is_large, wide, 0)
-    return torch.where(is_large, by_half(large / 2), function(small)).to(x.dtype)
+    # Each factor halves for itself, or their gradients would overflow before they are halved.
+    by_halves = 2 * function(large / 2) * torch.cosh(large / 2)
+    return torch.where(is_large, by_halves, function(small)).to(x.dtype)
 
 
 def _is_within(x: Tensor, limit: float) -> bool:
@@ -67,11 +69,11 @@ def _is_within(x: Tensor, limit: float) -> bool:
 
 
 def sinh(x: Tensor) -> Tensor:
-    return _hyperbolic(torch.sinh, lambda half: 2 * half.sinh() * half.cosh(), x)
+    return _hyperbolic(torch.sinh, x)
 
 
 def cosh(x: Tensor) -> Tensor:
-    return _hyperbolic(torch.cosh, lambda half: 2 * half.cosh().square(), x)
+    return _hyperbolic(torch.cosh, x)
 
 
 # PyTorch has none of the next five for unsigned integers of over 8 bits.

@@ -31,6 +31,16 @@ def _with_zero_gradient(name: str) -> _Function:
     )
 
 
+def _with_derivative(function: _Function, derivative: _Function) -> _Function:
+    def differentiable(x: Tensor) -> Tensor:
+        def scaled(incoming: Tensor) -> Tensor:
+            return incoming * derivative(x)
+
+        return with_derivatives(lambda: function(x), x, scaled, scaled)
+
+    return differentiable
+
+
 def _corrected(y: Tensor, better: Tensor) -> Tensor:
     """Return `better`, which lies near `y`, with the derivatives of `y`."""
     step = tf.stop_gradient(better - y)
@@ -53,6 +63,9 @@ def _erf(x: Tensor) -> Tensor:
 
 rsqrt = _rounding_once(tf.math.rsqrt)
 log2 = _rounding_once(_log2)
+# TensorFlow's own gradients of these two start from the result, and magnify its error.
+asinh = _rounding_once(_with_derivative(tf.asinh, lambda x: tf.math.rsqrt(x * x + 1)))
+acosh = _rounding_once(_with_derivative(tf.acosh, lambda x: tf.math.rsqrt(x * x - 1)))
 erf = _rounding_once(_erf)
 sigmoid = _rounding_once(tf.sigmoid)
 silu = _rounding_once(lambda x: x * tf.sigmoid(x))

@@ -8,6 +8,7 @@ doc: |
   ml_dtypes. What is too large becomes infinite. float8_e4m3fn has no infinity, and gives either NaN or its largest number.
 
   The result is a copy, even if the dtype stays. Without 64-bit dtypes, JAX gives their 32-bit twins.
+  TensorFlow has no gradient through float8, so under a tape pass it `tf.stop_gradient(x)`.
 aliases: [cast]
 mirrors: {torch: torch.Tensor.to, tensorflow: tf.cast}
 departures:

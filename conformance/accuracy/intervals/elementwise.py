@@ -195,10 +195,16 @@ def _partial_by_base(y: Bounded, a: Bounded, b: Bounded) -> ArrayLike:
 
 
 def _sigmoid_ends(function: Function, x: Bounded) -> Ends:
-    """A sigmoid is often `1 / (1 + exp(-x))`, which is 0 once a stored exponential overflows."""
-    precision, (low, high) = current().precision, rising(function, x)
-    overflows = precision.stores_steps & (-x.low >= math.log(precision.storage.largest))
-    return np.where(overflows, 0, low), high
+    """A sigmoid is often `1 / (1 + exp(-x))`, and then may store the results of its first two steps.
+
+    It is 0 once that exponential overflows, as SciPy's is where the true value is still a subnormal.
+    """
+    precision, (low, high) = current().precision, _by_exponent(function, x)
+    high = np.where(high == 0, np.exp(x.high), high)
+    if not precision.stores_steps:
+        return low, high
+    low, high = intervals.widened(low, high, 2 * precision.storage.unit)
+    return np.where(-x.low >= math.log(precision.storage.largest), 0, low), np.minimum(high, 1)
 
 
 def _function(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from opspec.conformance.builtin.natives import casts
 from opspec.conformance.natives import differs, table
 from opspec.conformance.onnx.graph import element_type, op
@@ -28,7 +30,7 @@ OPS = table(
     silu=lambda x: op.Swish(x),
     abs=lambda x: op.Abs(x),
     negative=lambda x: op.Neg(x),
-    sign=lambda x: op.Sign(x),
+    sign=(lambda x: op.Sign(x), differs("The sign of NaN is left open.", lambda x: np.isnan(x))),
     relu=lambda x: op.Relu(x),
     floor=lambda x: op.Floor(x),
     ceil=lambda x: op.Ceil(x),

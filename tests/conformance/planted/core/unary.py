@@ -46,6 +46,12 @@ def astype_through_float32(x, dtype):
     return ops.astype(x.astype(np.float32) if is_of_integers else x, dtype)
 
 
+@quietly
+def astype_that_rounds_twice(x, dtype):
+    is_far = x.dtype == np.float64 and dtype == "float16"
+    return ops.astype(x.astype(np.float32) if is_far else x, dtype)
+
+
 FAULTS = {
     round_half_away_from_zero: "round",
     expm1_by_subtracting: "expm1",
@@ -53,4 +59,5 @@ FAULTS = {
     sigmoid_that_overflows: "sigmoid",
     relu_that_drops_nan: "relu",
     astype_through_float32: "astype",
+    astype_that_rounds_twice: "astype",
 }

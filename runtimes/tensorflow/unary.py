@@ -66,6 +66,8 @@ log2 = _rounding_once(_log2)
 # TensorFlow's own gradients of these two start from the result, and magnify its error.
 asinh = _rounding_once(_with_derivative(tf.asinh, lambda x: tf.math.rsqrt(x * x + 1)))
 acosh = _rounding_once(_with_derivative(tf.acosh, lambda x: tf.math.rsqrt(x * x - 1)))
+# Its own squares the reciprocal of a cosine, and is off by several ULPs.
+tan = _rounding_once(_with_derivative(tf.tan, lambda x: 1 + tf.square(tf.tan(x))))
 erf = _rounding_once(_erf)
 sigmoid = _rounding_once(tf.sigmoid)
 silu = _rounding_once(lambda x: x * tf.sigmoid(x))

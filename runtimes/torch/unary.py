@@ -95,6 +95,8 @@ def bitwise_invert(x: Tensor) -> Tensor:
 
 def sign(x: Tensor) -> Tensor:
     if x.is_floating_point():
+        if is_eager(x) and not math.isnan(x.detach().sum()):
+            return x.sign()
         # PyTorch's sign of NaN is 0. This adds NaN there, and elsewhere zero.
         return x.sign() + x.detach().clamp(0, 0)
     return x.sign() if x.dtype.is_signed else (signed(x) != 0).to(x.dtype)

@@ -34,7 +34,12 @@ from opspec.conformance.cases.shapes.short_sums import short_sums
 from opspec.conformance.cases.shapes.signatures import ShapeSolver
 from opspec.conformance.cases.steering import WHERE, Steering, blame, keeps_hints
 from opspec.conformance.cases.values.filling import ValueGenerator
-from opspec.conformance.cases.values.themes import FURTHER_THEMES, THEMES, Random
+from opspec.conformance.cases.values.themes import (
+    ELEMENTWISE_THEMES,
+    FURTHER_THEMES,
+    THEMES,
+    Random,
+)
 from opspec.conformance.cases.values.variants import Variants
 from opspec.conformance.expected.closures import PastLimit
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator, interpret
@@ -79,6 +84,15 @@ def expressions_guarded(op: Op) -> Iterator[None]:
         raise FileErrors.at(
             Location(op.path), f"{message}; guard it, or add a rule before it"
         ) from error
+
+
+def _looks_elementwise(op: Op) -> bool:
+    """Say whether an op takes one tensor of any shape and at most dtypes, and gives that shape."""
+    if len(op.inputs) != 1 or any(attr.type != "dtype" for attr in op.attrs):
+        return False
+    shape = op.inputs[0].shape
+    is_any_shape = [dim.is_run for dim in shape.dims] == [True]
+    return is_any_shape and all(str(output.pattern) == str(shape) for output in op.outputs)
 
 
 def _elements(arguments: ArgumentDict) -> int:
@@ -375,6 +389,8 @@ class Generator:
         """Choose the themes to fill a signature with: fewer, the more elements it has."""
         if recipe.purpose in (Purpose.LIKE_A_MODEL, Purpose.LARGE_INT):
             return ["plain", "whole"]
+        if recipe.scale == Scale.NO_UNIT_AXES and self._op.attrs and _looks_elementwise(self._op):
+            return ["plain", "special", "near-ties"]  # It covers a pair of dtypes.
         if recipe.scale == Scale.NO_UNIT_AXES and recipe.held:
             return ["plain", "special"]
         # It covers a pair of settings. Other recipes cover values.
@@ -382,6 +398,8 @@ class Generator:
             return ["plain", "special", next(self._further)]
         if not recipe.purpose:
             themes = [*THEMES, "mixed", next(self._further), next(self._further)]
+            if _looks_elementwise(self._op):
+                themes += ELEMENTWISE_THEMES
             fit = max(_ELEMENTS_PER_SIGNATURE // max(elements, 1), 2)
             return (
                 themes if fit >= len(themes) else ["plain", *self._rng.sample(themes[1:], fit - 1)]

@@ -90,7 +90,7 @@ class FiniteDifferences:
         self.expectation = expectation
         case = expectation.case
         self.seed = zlib.crc32(case.id.encode())
-        self._derivatives: dict[tuple[int, Place, int], DirectionalDerivative | None] = {}
+        self._derivatives: dict[tuple[int, Place, float], DirectionalDerivative | None] = {}
         self._derived: dict[tuple[Precision, bool], DerivedBounds] = {}
         self._gradient_sizes: dict[int, GradientSize] = {}
         self._dtypes = differentiable_dtypes(case.op)
@@ -292,7 +292,7 @@ class FiniteDifferences:
         return _STEP * max(float(np.abs(moved).max(initial=0)), 2.0**-6)
 
     def derivative(
-        self, source: int, place: Place, stretch: int = 1
+        self, source: int, place: Place, stretch: float = 1
     ) -> DirectionalDerivative | None:
         """Return the derivative over `stretch` times the usual step, or None at a kink."""
         if (key := (source, place, stretch)) not in self._derivatives:
@@ -302,7 +302,7 @@ class FiniteDifferences:
         return self._derivatives[key]
 
     def _find_derivative(
-        self, source: int, place: Place, stretch: int
+        self, source: int, place: Place, stretch: float
     ) -> DirectionalDerivative | None:
         direction = self.direction(source, place)
         step = self._step(source, direction) * stretch

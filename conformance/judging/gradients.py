@@ -248,5 +248,9 @@ def _probe(differences: FiniteDifferences, source: int, place: Place, found: Arr
     # It is 1/63 of the change between these steps; twice that is allowed.
     if miss <= margin + change / 32:
         return PASSED
+    # The steps grow with the value. Far from zero, both may span many stairs, which look like a slope.
+    finer = differences.derivative(source, place, 2.0**-8)
+    if finer is None or abs(finer.value - derivative.value) > miss / 2 + finer.error:
+        return _AT_A_KINK
     got = np.array([total]) if place is None else found[place].reshape(1)
     return failed("gradient", problem, *severity(got, np.array([derivative.value]), margin)[:2])

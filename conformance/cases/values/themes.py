@@ -32,6 +32,11 @@ THEMES = ("plain", "ties", "special", "extreme", "piled", "sparse-special")
 #: offset: far from zero, and near each other. dominant: one element outweighs its row. tiny: results
 #: near zero. masked: whole rows, or their starts, are left out. whole: small whole numbers.
 FURTHER_THEMES = ("offset", "dominant", "tiny", "masked", "whole")
+#: fraction and above-one: between them, the domains of the usual functions, so that a whole tensor
+#: has a gradient. halves: where rounding to a whole number ties. near-ties: a hair off where
+#: rounding to a narrow float ties, which shows a cast that rounds twice.
+ELEMENTWISE_THEMES = ("fraction", "above-one", "halves", "near-ties")
+_NARROW_DIGITS = [float_limits(dtype).nmant + 1 for dtype in dtypes.LOW_PRECISION]
 _MOST_CONDITION = 100
 
 
@@ -69,6 +74,17 @@ def _masked(rng: Random, shape: tuple[int, ...]) -> Array:
 
 def _further_floats(rng: Random, theme: str, normal: Array, finite: bool) -> Array:
     shape = normal.shape
+    if theme == "fraction":
+        return np.asarray(rng.uniform(0.01, 0.99, shape))
+    if theme == "above-one":
+        return np.asarray(1.01 + np.exp(2 * normal).clip(0, 50))
+    if theme == "halves":
+        return np.asarray(np.floor(4 * normal) + 0.5)
+    if theme == "near-ties":
+        # Each narrow dtype gets its turn, with a tie that goes the other way than the hair.
+        digits = np.resize(_NARROW_DIGITS, shape)
+        side = _pick(rng, [-1, 1], shape, float)
+        return np.asarray(np.copysign(1 + (2 - side) * 2.0**-digits + side * 2.0**-40, normal))
     if theme == "offset":
         return np.asarray(normal + (100, 1000, -100, -1000)[rng.randint(4)])
     if theme == "dominant" and shape:
@@ -99,7 +115,7 @@ def floats(
         return values
     limits, normal = float_limits(dtype), np.asarray(rng.standard_normal(shape))
     not_finite = [] if finite else [math.nan, -math.nan, math.inf, -math.inf]
-    if theme in FURTHER_THEMES:
+    if theme in FURTHER_THEMES + ELEMENTWISE_THEMES:
         return cast(_further_floats(rng, theme, normal, finite), dtype)
     if theme == "ties":
         pools = ([-0.0, 0.0, -1.0], [-2.0, -1.0, -0.0, 0.0, 1.0, 2.0, 3.0], [1.0, 2.0])

@@ -23,6 +23,7 @@ from opspec.runtimes.tensorflow._algorithms.tensors import sizes
 
 Function = Callable[..., Any]
 _NUMBERS = {bool: tf.bool, int: tf.int32, float: tf.float32, complex: tf.complex64}
+_FLOAT8 = (tf.as_dtype("float8_e4m3fn"), tf.as_dtype("float8_e5m2"))
 
 
 def _operator(name: str, is_reflected: bool = False) -> Function:
@@ -207,6 +208,8 @@ def cast(value: Any, dtype: tf.DType) -> Tensor:
         return value
     if value.dtype.is_complex and dtype.is_bool:
         return tf.not_equal(value, 0)
+    if tf.float32 not in (value.dtype, dtype) and (value.dtype in _FLOAT8 or dtype in _FLOAT8):
+        return cast(tf.cast(value, tf.float32), dtype)  # Few other casts have a kernel.
     if dtype.is_complex and not value.dtype.is_complex:
         value = tf.cast(value, dtype.real_dtype)
     return tf.cast(value, dtype)

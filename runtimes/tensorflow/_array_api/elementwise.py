@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import Tensor
 
+from opspec.runtimes.tensorflow._algorithms.tensors import accumulator
 from opspec.runtimes.tensorflow._array_api.array import (
     Array,
     Function,
@@ -65,7 +66,8 @@ def _signbit(x: Tensor) -> Tensor:
 def _round(x: Tensor) -> Tensor:
     if x.dtype.is_complex:
         return tf.complex(_round(tf.math.real(x)), _round(tf.math.imag(x)))
-    return tf.math.rint(x)
+    # Rint has no kernel for half precision on a CPU.
+    return cast(tf.math.rint(cast(x, accumulator(x.dtype))), x.dtype)
 
 
 def _hypot(x1: Tensor, x2: Tensor) -> Tensor:

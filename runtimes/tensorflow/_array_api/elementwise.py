@@ -68,7 +68,8 @@ def _signbit(x: Tensor) -> Tensor:
 def _round(x: Tensor) -> Tensor:
     if x.dtype.is_complex:
         return tf.complex(_round(tf.math.real(x)), _round(tf.math.imag(x)))
-    return tf.math.rint(x)
+    # Rint has no kernel for half precision on a CPU.
+    return cast(tf.math.rint(cast(x, accumulator(x.dtype))), x.dtype)
 
 
 def _hypot(x1: Tensor, x2: Tensor) -> Tensor:

@@ -1,0 +1,130 @@
+"""JAX kernels for convolution and pooling. Half precision is computed in float32, and rounded once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from opspec.runtimes.common import convolution as common
+from opspec.runtimes.common.convolution import Axis, Pairs, Size, Sizes
+from opspec.runtimes.jax._algorithms.rows import accumulator
+from opspec.runtimes.jax._compiling import jitted
+
+_spatial_axes = functools.partial(common.spatial_axes, maximum=jax.core.max_dim)
+
+
+def _widened(x: Array) -> Array:
+    return x.astype(accumulator(x.dtype))
+
+
+def _convolved(
+    x: Array,
+    filters: Array,
+    bias: Array | None,
+    windows: Sequence[Size],
+    convolve: Callable[..., Array],
+) -> Array:
+    if 0 in x.shape or 0 in filters.shape:  # JAX divides by these sizes.
+        y = jnp.zeros((x.shape[0], filters.shape[0], *windows), accumulator(x.dtype))
+    else:
+        # By default a TPU multiplies float32 in bfloat16, and a GPU in TensorFloat-32.
+        y = convolve(_widened(x), _widened(filters), precision=lax.Precision.HIGHEST)
+    if bias is not None:
+        y += lax.expand_dims(_widened(bias), (0, *range(2, x.ndim)))
+    return y.astype(x.dtype)
+
+
+@jitted("strides", "padding", "dilations", "groups")
+def conv(
+    x: Array,
+    filters: Array,
+    bias: Array | None,
+    strides: Sizes,
+    padding: Pairs | str,
+    dilations: Sizes,
+    groups: int,
+) -> Array:
+    axes = _spatial_axes(x.shape[2:], common.spans(filters.shape[2:], dilations), strides, padding)
+    convolve = functools.partial(
+        lax.conv_general_dilated,
+        window_strides=strides,
+        padding=[(axis.before, axis.after) for axis in axes],
+        rhs_dilation=dilations,
+        feature_group_count=groups,
+    )
+    return _convolved(x, filters, bias, [axis.windows for axis in axes], convolve)
+
+
+@jitted("strides", "padding", "output_padding", "dilations", "groups")
+def conv_transpose(
+    x: Array,
+    filters: Array,
+    bias: Array | None,
+    strides: Sizes,
+    padding: Pairs,
+    output_padding: Sizes,
+    dilations: Sizes,
+    groups: int,
+) -> Array:
+    channels, group_features, *taps = filters.shape
+    by_feature = filters.reshape(groups, channels // groups, group_features, *taps).swapaxes(1, 2)
+    by_feature = by_feature.reshape(groups * group_features, channels // groups, *taps)
+    borders = zip(common.spans(taps, dilations), padding, output_padding, strict=True)
+    convolve = functools.partial(
+        lax.conv_general_dilated,
+        window_strides=(1,) * len(taps),
+        padding=[(k - 1 - before, k - 1 - after + extra) for k, (before, after), extra in borders],
+        lhs_dilation=strides,
+        rhs_dilation=dilations,
+        feature_group_count=groups,
+    )
+    uncut = common.uncut_sizes(x.shape[2:], taps, strides, dilations)
+    grown = [part.stop - part.start for part in common.kept_slices(uncut, padding, output_padding)]
+    return _convolved(x, lax.rev(by_feature, range(2, x.ndim)), bias, grown, convolve)
+
+
+def _pooled(
+    x: Array, axes: Sequence[Axis], combine: Callable[[Array, Array], Array], start: float
+) -> Array:
+    return lax.reduce_window(
+        x,
+        np.array(start, x.dtype),
+        combine,
+        (1, 1, *(axis.span for axis in axes)),
+        (1, 1, *(axis.stride for axis in axes)),
+        ((0, 0), (0, 0), *((axis.before, axis.overhang) for axis in axes)),
+    )
+
+
+@jitted("window", "strides", "padding", "ceil_mode")
+def max_pool(
+    x: Array, window: Sizes, strides: Sizes | None, padding: Pairs | str, ceil_mode: bool
+) -> Array:
+    axes = _spatial_axes(x.shape[2:], window, strides, padding, ceil_mode)
+    if jnp.issubdtype(x.dtype, np.integer):
+        return _pooled(x, axes, lax.max, np.iinfo(x.dtype).min)
+    # Where windows overlap, the gradient is a sum.
+    return _pooled(_widened(x), axes, lax.max, -np.inf).astype(x.dtype)
+
+
+@jitted("window", "strides", "padding", "ceil_mode", "count_padding")
+def avg_pool(
+    x: Array,
+    window: Sizes,
+    strides: Sizes | None,
+    padding: Pairs | str,
+    ceil_mode: bool,
+    count_padding: bool,
+) -> Array:
+    axes = _spatial_axes(x.shape[2:], window, strides, padding, ceil_mode)
+    sums = _pooled(_widened(x), axes, lax.add, 0)
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        counts = common.divisors(
+            axes, count_padding, functools.partial(lax.iota, np.int32), jnp.maximum
+        )
+        return (sums / counts.astype(sums.dtype)).astype(x.dtype)

@@ -112,7 +112,9 @@ def _max_of_integers(x: Tensor, axes: Sequence[Axis]) -> Tensor:
 
 def _max_of_floats(x: Tensor, axes: Sequence[Axis]) -> Tensor:
     """TensorFlow may skip a NaN, and starts from the lowest finite number. Adding either mends that."""
-    images = _channels_last(x, accumulator(x.dtype))  # Where windows overlap, the gradient is a sum.
+    images = _channels_last(
+        x, accumulator(x.dtype)
+    )  # Where windows overlap, the gradient is a sum.
     y, values = _pooled(images, axes, tf.nn.max_pool2d, -math.inf), tf.stop_gradient(images)
 
     def lost() -> Tensor:

@@ -27,7 +27,9 @@ _MAX_POOL: _ByRank = {3: torch.max_pool1d, 4: torch.max_pool2d, 5: torch.max_poo
 _AVG_POOL: _ByRank = {3: functional.avg_pool1d, 4: functional.avg_pool2d, 5: functional.avg_pool3d}
 
 
-def _operands(x: Tensor, filters: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+def _operands(
+    x: Tensor, filters: Tensor, bias: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
     """Return the inputs in a dtype whose products keep all their digits.
 
     Convolutions have a setting of their own, and some of them are run as matrix products.
@@ -95,7 +97,9 @@ def conv_transpose(
         return _without_products(wide, filters, bias, shape).to(x.dtype)
     is_even = all(before == after for before, after in padding)
     both = [before if is_even else 0 for before, _ in padding]
-    y = _CONV_TRANSPOSE[x.ndim](wide, filters, bias, strides, both, output_padding, groups, dilations)
+    y = _CONV_TRANSPOSE[x.ndim](
+        wide, filters, bias, strides, both, output_padding, groups, dilations
+    )
     return (y if is_even else y[..., *kept].contiguous()).to(x.dtype)
 
 

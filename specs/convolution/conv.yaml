@@ -50,6 +50,8 @@ errors:
     require: padding == 'same' or all([k <= n + p[0] + p[1] for n, p, k in zip(image, padding, spans)])
     raise: ShapeError
     message: "a filter that spans {spans} does not fit an image of {image} with padding {padding}"
+hints:
+  where: [batch * channels * prod(windows) * prod(taps) <= 4000000]  # The reference lists every window.
 sizes:
   resnet-stem: {batch: 2, channels: 3, image: [224, 224], features: 64, taps: [7, 7], strides: 2, padding: 3, dilations: 1, groups: 1}
   resnet-block: {batch: 2, channels: 256, image: [14, 14], features: 256, taps: [3, 3], strides: 1, padding: 1, dilations: 1, groups: 1}

@@ -40,8 +40,10 @@ errors:
     require: all([n >= 1 for n in grown])
     raise: ShapeError
     message: "padding {padding} leaves nothing of the result, whose spatial axes would be {grown}"
+hints:
+  where: [batch * channels * prod(grown) * prod(taps) <= 4000000]  # The reference lists every window.
 sizes:
-  dcgan: {batch: 2, channels: 128, image: [16, 16], group_features: 64, taps: [4, 4], strides: 2, padding: 1, output_padding: 0, dilations: 1, groups: 1}
+  dcgan: {batch: 1, channels: 128, image: [16, 16], group_features: 64, taps: [4, 4], strides: 2, padding: 1, output_padding: 0, dilations: 1, groups: 1}
   unet: {batch: 1, channels: 256, image: [28, 28], group_features: 128, taps: [2, 2], strides: 2, padding: 0, output_padding: 0, dilations: 1, groups: 1}
 
 examples:
@@ -52,3 +54,5 @@ examples:
     gives: {y: [[[10.5, 102.5, 20.5, 200.5]]]}
   - given: {x: [[[1, 2]]], filters: [[[1]]], output_padding: 1}
     raises: small-output-padding
+  - given: {x: [1, 2], filters: [[[1]]]}
+    raises: x-rank

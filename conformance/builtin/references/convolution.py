@@ -16,7 +16,9 @@ Pairs = tuple[tuple[int, ...], ...]
 def _pairs(padding: Pairs | str, image: Sizes, spans: Sizes, strides: Sizes) -> Pairs:
     if not isinstance(padding, str):
         return padding
-    reaches = [(math.ceil(n / s) - 1) * s + k for n, k, s in zip(image, spans, strides, strict=True)]
+    reaches = [
+        (math.ceil(n / s) - 1) * s + k for n, k, s in zip(image, spans, strides, strict=True)
+    ]
     totals = [max(reach - n, 0) for reach, n in zip(reaches, image, strict=True)]
     return tuple((total // 2, total - total // 2) for total in totals)
 

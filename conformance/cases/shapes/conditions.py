@@ -10,6 +10,7 @@ comparisons: it adds over a conjunction, and takes the minimum over a disjunctio
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ class Condition(NamedTuple):
     #: The id of the rule to blame where it is not met.
     rule: str
     expr: Expr
+    #: It is all in the rule language, so the interpreter can evaluate it whole.
+    is_rule: bool = False
 
 
 def node(form: Form, value: object, *args: Expr) -> Expr:
@@ -53,7 +56,7 @@ def _of_rule(rule: Rule) -> Iterator[Condition]:
             expr = node(
                 Form.CALL, "all", node(Form.EACH, rule.loop.variable, rule.loop.over.expr, expr)
             )
-        yield Condition(rule.id, expr)
+        yield Condition(rule.id, expr, is_rule=True)
 
 
 def conditions(op: Op) -> list[Condition]:
@@ -86,21 +89,37 @@ def conditions(op: Op) -> list[Condition]:
     return found
 
 
+class _Tree:
+    """An expression as a key that is compared by identity, since hashing one visits every node."""
+
+    def __init__(self, expr: Expr) -> None:
+        self.expr = expr
+
+    def __hash__(self) -> int:
+        return id(self.expr)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Tree) and other.expr is self.expr
+
+
+@functools.lru_cache(maxsize=4096)
+def _turn(each: _Tree, number: int, is_range: bool) -> tuple[Expr, ...]:
+    """Return a comprehension's item and tests in one turn. The interpreter compiles each tree once."""
+    source, *rest = each.expr.args
+    place = constant(number) if is_range else node(Form.INDEX, None, source, constant(number))
+    return tuple(expr.with_name(each.expr.value, place) for expr in rest)
+
+
 def unrolled(draw: Draw, items: Expr) -> list[Expr] | None:
     """Return an expression for each item of a short list or comprehension, if `items` is one."""
     if items.form == Form.LIST:
         return list(items.args)
     if items.form != Form.EACH or (count := len(draw.value(items.args[0]))) > MOST_ITEMS:
         return None
-    source, item, *tests = items.args
-    places = [node(Form.INDEX, None, source, constant(number)) for number in range(count)]
-    if source.form == Form.CALL and source.value == "range":
-        places = list(map(constant, draw.value(source)))
-    return [
-        item.with_name(items.value, place)
-        for place in places
-        if all(draw.value(test.with_name(items.value, place)) for test in tests)
-    ]
+    source, tree = items.args[0], _Tree(items)
+    is_range = source.form == Form.CALL and source.value == "range"
+    turns = [_turn(tree, n, is_range) for n in (draw.value(source) if is_range else range(count))]
+    return [item for item, *tests in turns if all(map(draw.value, tests))]
 
 
 def parts(draw: Draw, expr: Expr) -> tuple[bool, list[Expr]] | None:
@@ -129,3 +148,13 @@ def distance(draw: Draw, expr: Expr, truth: bool = True) -> int:
         return bool(draw.value(expr)) != truth
     except UNEVALUABLE:
         return 2  # Worse than false, so that becoming evaluable counts as progress.
+
+
+def violations(draw: Draw, condition: Condition) -> int:
+    """Return a condition's distance from being true. Most hold, which one evaluation shows."""
+    try:
+        if condition.is_rule and draw.value(condition.expr):
+            return 0
+    except UNEVALUABLE:
+        pass
+    return distance(draw, condition.expr)

@@ -35,7 +35,7 @@ from typing import NamedTuple
 from opspec.codegen.model import Op
 from opspec.conformance.case import ArgumentDict
 from opspec.conformance.cases.shapes import moves
-from opspec.conformance.cases.shapes.conditions import Condition, conditions, distance
+from opspec.conformance.cases.shapes.conditions import Condition, conditions, violations
 from opspec.conformance.cases.shapes.draws import Draw
 from opspec.conformance.cases.shapes.query_sizes import QuerySizes
 from opspec.conformance.cases.shapes.recipes import Recipe, Scale, options, size_names
@@ -219,7 +219,7 @@ class ShapeSolver:
         return None
 
     def _unmet(self, draw: Draw) -> list[tuple[Condition, int]]:
-        return [(c, cost) for c in self._conditions if (cost := distance(draw, c.expr))]
+        return [(c, cost) for c in self._conditions if (cost := violations(draw, c))]
 
     def _zeros(self, draw: Draw) -> int:
         return sum(numbers_in(draw.chosen.get(name)).count(0) for name in self._sizes)

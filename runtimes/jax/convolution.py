@@ -91,7 +91,10 @@ def conv_transpose(
 def _pooled(
     x: Array, axes: Sequence[Axis], combine: Callable[[Array, Array], Array], start: float
 ) -> Array:
-    return lax.reduce_window(
+    shape = (*x.shape[:2], *(axis.windows for axis in axes))
+    # On a CPU, XLA may fill the padding of an axis of size 1 with its element. Each window holds only that.
+    axes = [a._replace(span=1, stride=1, before=0, overhang=0) if a.size == 1 else a for a in axes]
+    y = lax.reduce_window(
         x,
         np.array(start, x.dtype),
         combine,
@@ -99,6 +102,7 @@ def _pooled(
         (1, 1, *(axis.stride for axis in axes)),
         ((0, 0), (0, 0), *((axis.before, axis.overhang) for axis in axes)),
     )
+    return jnp.broadcast_to(y, shape) if any(axis.size == 1 for axis in axes) else y
 
 
 @jitted("window", "strides", "padding", "ceil_mode")

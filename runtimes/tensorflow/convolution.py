@@ -25,11 +25,8 @@ def _maximum(a: Size, b: Size) -> Size:
 def _filled(x: Tensor, dtype: tf.DType, *least: int) -> Tensor:
     """Cast, and give empty leading axes these sizes. TensorFlow's ops raise or crash on some."""
     lacking = [_maximum(wanted - n, 0) for wanted, n in zip(least, sizes(x), strict=False)]
-    wide = tf.cast(x, dtype)
-    if are_known(*lacking) and not any(lacking):
-        return wide
     others = x.shape[len(least) :]
-    longer = tf.pad(wide, [(0, n) for n in lacking] + [(0, 0)] * len(others))
+    longer = windows.pad(tf.cast(x, dtype), [(0, n) for n in lacking] + [(0, 0)] * len(others))
     known = [None if n is None else max(n, m) for m, n in zip(least, x.shape, strict=False)]
     longer.set_shape([*known, *others])
     return longer

@@ -41,7 +41,8 @@ errors:
     raise: ShapeError
     message: "padding {padding} leaves nothing of the result, whose spatial axes would be {grown}"
 hints:
-  where: [batch * channels * prod(grown) * prod(taps) <= 4000000]  # The reference lists every window.
+  # The reference lists every window, and a kernel may compute those that are cut too.
+  where: [batch * channels * prod(uncut) * prod(taps) <= 4000000]
 sizes:
   dcgan: {batch: 1, channels: 128, image: [16, 16], group_features: 64, taps: [4, 4], strides: 2, padding: 1, output_padding: 0, dilations: 1, groups: 1}
   unet: {batch: 1, channels: 256, image: [28, 28], group_features: 128, taps: [2, 2], strides: 2, padding: 0, output_padding: 0, dilations: 1, groups: 1}

@@ -54,7 +54,12 @@ def conv(
         read = np.concatenate([read, np.ones((batch * count, groups, 1))], -1)
         weights = np.concatenate([weights, bias[:, None]], -1)
     y = weights.reshape(groups, features // groups, read.shape[-1]) @ read.transpose(1, 2, 0)
-    return y.reshape(features, batch, *windows).swapaxes(0, 1)
+    y = y.reshape(features, batch, *windows).swapaxes(0, 1)
+    if bias is None:
+        return y
+    # Or it may add the bias last, so the sum without it is a step too.
+    shift = np.where(np.isfinite(bias), bias, 0).reshape(features, *[1] * len(windows))
+    return (y - shift) + shift
 
 
 def conv_transpose(

@@ -24,11 +24,16 @@ def are_known(*numbers: Size) -> bool:
     return all(isinstance(number, int) for number in numbers)
 
 
-def padded(x: Tensor, pairs: Sequence[tuple[Size, Size]], value: float = 0) -> Tensor:
-    """Pad the spatial axes."""
+def pad(x: Tensor, pairs: Sequence[tuple[Size, Size]], value: float = 0) -> Tensor:
+    """With its value as a tensor this is PadV2. oneDNN aborts on merging some Pads into a convolution."""
     if all(are_known(*pair) and not any(pair) for pair in pairs):
         return x
-    return tf.pad(x, [(0, 0), *pairs, (0, 0)], constant_values=value)
+    return tf.pad(x, pairs, constant_values=tf.constant(value, x.dtype))
+
+
+def padded(x: Tensor, pairs: Sequence[tuple[Size, Size]], value: float = 0) -> Tensor:
+    """Pad the spatial axes."""
+    return pad(x, [(0, 0), *pairs, (0, 0)], value)
 
 
 def _is_explicit(pairs: Sequence[tuple[Size, Size]], taps: Sequence[Size]) -> bool:

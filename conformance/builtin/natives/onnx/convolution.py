@@ -43,7 +43,15 @@ def conv(
     return op.Conv(x, filters, bias, group=groups, **steps, **_padding(padding, x))
 
 
+def _reaches_the_stride(output_padding: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    return any(extra >= s for extra, s in zip(output_padding, strides, strict=True))
+
+
 @native("conv_transpose", "ConvTranspose")
+@differs(
+    "ONNX leaves open whether `output_padding` may reach the stride if it is below the dilation.",
+    _reaches_the_stride,
+)
 def conv_transpose(
     x: Value,
     filters: Value,

@@ -22,18 +22,46 @@ def _widened(x: Array) -> Array:
     return x.astype(accumulator(x.dtype))
 
 
+def _group_by_group(convolve: Callable[..., Array], x: Array, filters: Array, groups: int) -> Array:
+    """For float64 XLA joins the groups into one filter, whose zeros carry a NaN to other groups."""
+    images = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]).swapaxes(0, 1)
+    parts = filters.reshape(groups, filters.shape[0] // groups, *filters.shape[1:])
+    y: Array = lax.map(lambda pair: convolve(*pair), (images, parts)).swapaxes(0, 1)
+    return y.reshape(x.shape[0], filters.shape[0], *y.shape[3:])
+
+
 def _convolved(
     x: Array,
     filters: Array,
     bias: Array | None,
     windows: Sequence[Size],
-    convolve: Callable[..., Array],
+    pairs: Sequence[tuple[Size, Size]],
+    strides: Sizes,
+    spread: Sizes,
+    dilations: Sizes,
+    groups: int,
 ) -> Array:
+    wide = _widened(x)
     if 0 in x.shape or 0 in filters.shape:  # JAX divides by these sizes.
-        y = jnp.zeros((x.shape[0], filters.shape[0], *windows), accumulator(x.dtype))
+        y = jnp.zeros((x.shape[0], filters.shape[0], *windows), wide.dtype)
     else:
-        # By default a TPU multiplies float32 in bfloat16, and a GPU in TensorFloat-32.
-        y = convolve(_widened(x), _widened(filters), precision=lax.Precision.HIGHEST)
+        if any(jax.export.is_symbolic_dim(width) for pair in pairs for width in pair):
+            widths = [(*pair, step - 1) for pair, step in zip(pairs, spread, strict=True)]
+            wide = lax.pad(wide, np.zeros((), wide.dtype), [(0, 0, 0), (0, 0, 0), *widths])
+            pairs, spread = [(0, 0)] * len(pairs), (1,) * len(pairs)
+        convolve = functools.partial(
+            lax.conv_general_dilated,
+            window_strides=strides,
+            padding=pairs,
+            lhs_dilation=spread,
+            rhs_dilation=dilations,
+            # By default a TPU multiplies float32 in bfloat16, and a GPU in TensorFloat-32.
+            precision=lax.Precision.HIGHEST,
+        )
+        if groups > 1 and wide.dtype == np.float64:
+            y = _group_by_group(convolve, wide, filters, groups)
+        else:
+            y = convolve(wide, _widened(filters), feature_group_count=groups)
     if bias is not None:
         y += lax.expand_dims(_widened(bias), (0, *range(2, x.ndim)))
     return y.astype(x.dtype)
@@ -50,14 +78,10 @@ def conv(
     groups: int,
 ) -> Array:
     axes = _spatial_axes(x.shape[2:], common.spans(filters.shape[2:], dilations), strides, padding)
-    convolve = functools.partial(
-        lax.conv_general_dilated,
-        window_strides=strides,
-        padding=[(axis.before, axis.after) for axis in axes],
-        rhs_dilation=dilations,
-        feature_group_count=groups,
+    windows, pairs = [a.windows for a in axes], [(a.before, a.after) for a in axes]
+    return _convolved(
+        x, filters, bias, windows, pairs, strides, (1,) * len(axes), dilations, groups
     )
-    return _convolved(x, filters, bias, [axis.windows for axis in axes], convolve)
 
 
 @jitted("strides", "padding", "output_padding", "dilations", "groups")
@@ -75,17 +99,11 @@ def conv_transpose(
     by_feature = filters.reshape(groups, channels // groups, group_features, *taps).swapaxes(1, 2)
     by_feature = by_feature.reshape(groups * group_features, channels // groups, *taps)
     borders = zip(common.spans(taps, dilations), padding, output_padding, strict=True)
-    convolve = functools.partial(
-        lax.conv_general_dilated,
-        window_strides=(1,) * len(taps),
-        padding=[(k - 1 - before, k - 1 - after + extra) for k, (before, after), extra in borders],
-        lhs_dilation=strides,
-        rhs_dilation=dilations,
-        feature_group_count=groups,
-    )
+    pairs = [(k - 1 - before, k - 1 - after + extra) for k, (before, after), extra in borders]
     uncut = common.uncut_sizes(x.shape[2:], taps, strides, dilations)
     grown = [part.stop - part.start for part in common.kept_slices(uncut, padding, output_padding)]
-    return _convolved(x, lax.rev(by_feature, range(2, x.ndim)), bias, grown, convolve)
+    flipped, ones = lax.rev(by_feature, range(2, x.ndim)), (1,) * len(taps)
+    return _convolved(x, flipped, bias, grown, pairs, ones, strides, dilations, groups)
 
 
 def _pooled(
@@ -112,8 +130,16 @@ def max_pool(
     axes = _spatial_axes(x.shape[2:], window, strides, padding, ceil_mode)
     if jnp.issubdtype(x.dtype, np.integer):
         return _pooled(x, axes, lax.max, np.iinfo(x.dtype).min)
-    # Where windows overlap, the gradient is a sum.
-    return _pooled(_widened(x), axes, lax.max, -np.inf).astype(x.dtype)
+    wide = _widened(x)  # Where windows overlap, the gradient is a sum.
+    y, values = _pooled(wide, axes, lax.max, -np.inf), lax.stop_gradient(wide)
+    # On a CPU, XLA's maximum over a large array may skip a NaN. A sum does not.
+    lost = lax.cond(
+        jnp.isnan(values.sum()),
+        lambda: _pooled(jnp.where(jnp.isnan(values), values, 0), axes, lax.add, 0),
+        lambda: jnp.zeros(y.shape, y.dtype),
+    )
+    result: Array = (y + lost).astype(x.dtype)
+    return result
 
 
 @jitted("window", "strides", "padding", "ceil_mode", "count_padding")

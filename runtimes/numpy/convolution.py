@@ -28,7 +28,7 @@ def _padded(x: Tensor, axes: Sequence[Axis]) -> Tensor:
     if not any(axis.before or axis.overhang for axis in axes):
         return x
     padded = np.zeros((*x.shape[:2], *(a.before + a.size + a.overhang for a in axes)), x.dtype)
-    padded[..., *(slice(a.before, a.before + a.size) for a in axes)] = x
+    padded[:, :, *(slice(a.before, a.before + a.size) for a in axes)] = x
     return padded
 
 
@@ -54,7 +54,7 @@ def conv(
     shape = [axis.windows for axis in axes]
     count = math.prod(shape)
     view = sliding_window_view(_padded(widened(x), axes), spans, tuple(range(2, x.ndim)))
-    view = view[..., *(slice(0, None, step) for step in strides + dilations)]
+    view = view[:, :, *(slice(0, None, step) for step in strides + dilations)]
     view = np.moveaxis(view, range(-rank, 0), range(2, 2 + rank))
     weights = widened(filters).reshape(groups, features // groups, terms)
     y = np.empty((len(x), groups, features // groups, count), weights.dtype)
@@ -86,7 +86,7 @@ def conv_transpose(
             axes = zip(tap, dilations, image, strides, strict=True)
             places = [slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in axes]
             y[block, :, *places] += products[:, :, *tap]
-    return _finished(y[..., *common.kept_slices(uncut, padding, output_padding)], bias, x)
+    return _finished(y[:, :, *common.kept_slices(uncut, padding, output_padding)], bias, x)
 
 
 def _pooled(x: Tensor, axes: Sequence[Axis], combine: np.ufunc, start: float) -> Tensor:

@@ -16,6 +16,7 @@ from opspec.runtimes.common.convolution import Axis, Pairs, Size, Sizes
 from opspec.runtimes.tensorflow._algorithms import windows
 from opspec.runtimes.tensorflow._algorithms.tensors import accumulator, product_dtype, sizes
 from opspec.runtimes.tensorflow._algorithms.windows import are_known, padded
+from opspec.runtimes.tensorflow._private import unrecorded, vectorizing
 
 
 def _maximum(a: Size, b: Size) -> Size:
@@ -108,7 +109,7 @@ def _max_of_integers(x: Tensor, axes: Sequence[Axis]) -> Tensor:
 
 
 def _max_of_floats(x: Tensor, axes: Sequence[Axis]) -> Tensor:
-    """TensorFlow may skip a NaN, and starts from the lowest finite number. Adding either mends that."""
+    """TensorFlow may skip a NaN, and starts from the lowest finite number. Adding NaN or -inf corrects that."""
     images = _channels_last(
         x, accumulator(x.dtype)
     )  # Where windows overlap, the gradient is a sum.
@@ -119,11 +120,17 @@ def _max_of_floats(x: Tensor, axes: Sequence[Axis]) -> Tensor:
         top = _pooled(ranks, axes, tf.nn.max_pool2d, 0)
         return tf.cast(tf.where(top > 1, math.nan, tf.where(top < 1, -math.inf, 0.0)), y.dtype)
 
+    if vectorizing():
+        return y + lost()
     is_finite = tf.math.is_finite(tf.reduce_sum(values))
     if tf.executing_eagerly():
         return y if is_finite else y + lost()
-    shape = tf.shape(y)
-    return y + tf.stop_gradient(tf.cond(is_finite, lambda: tf.zeros(shape, y.dtype), lost))
+    with (
+        unrecorded()
+    ):  # Under a tape, a branch keeps its intermediates, which cannot be vectorized.
+        shape = tf.shape(y)
+        correction = tf.cond(is_finite, lambda: tf.zeros(shape, y.dtype), lost)
+    return y + tf.stop_gradient(correction)
 
 
 def max_pool(

@@ -47,7 +47,8 @@ def conv(
     batch, features, count = len(x), len(filters), math.prod(windows)
     terms = math.prod(filters.shape[1:])
     padded = _padded(x, _pairs(padding, x.shape[2:], spans, strides))
-    read = _windows(padded, spans, strides, windows)[..., *(slice(0, None, d) for d in dilations)]
+    read = _windows(padded, spans, strides, windows)
+    read = read[:, :, *[slice(None)] * len(windows), *(slice(0, None, d) for d in dilations)]
     read = np.moveaxis(read, 1, 1 + len(windows)).reshape(batch * count, groups, terms)
     weights = filters.reshape(features, terms)
     if bias is not None:  # It is one more term, since a kernel may start its sums from it.
@@ -78,14 +79,14 @@ def conv_transpose(
     spans = tuple((k - 1) * d + 1 for k, d in zip(taps, dilations, strict=True))
     sizes = [(n - 1) * s + 1 for n, s in zip(x.shape[2:], strides, strict=True)]
     spread = np.zeros((len(x), channels, *sizes))
-    spread[..., *(slice(0, None, s) for s in strides)] = x
+    spread[:, :, *(slice(0, None, s) for s in strides)] = x
     borders = tuple((k - 1, k - 1 + extra) for k, extra in zip(spans, output_padding, strict=True))
-    cut = _padded(spread, borders)[..., *(slice(before, None) for before, _ in padding)]
     flipped = np.flip(filters, tuple(range(2, x.ndim)))
     by_feature = flipped.reshape(groups, channels // groups, group_features, *taps).swapaxes(1, 2)
     by_feature = by_feature.reshape(groups * group_features, channels // groups, *taps)
-    ones, none = (1,) * len(taps), ((0, 0),) * len(taps)
-    return conv(cut, by_feature, bias, ones, none, dilations, groups, spans, grown)
+    whole = tuple(n + p[0] + p[1] for n, p in zip(grown, padding, strict=True))
+    y = conv(spread, by_feature, bias, (1,) * len(taps), borders, dilations, groups, spans, whole)
+    return y[:, :, *(slice(p[0], p[0] + n) for n, p in zip(grown, padding, strict=True))]
 
 
 def max_pool(x: Array, window: Sizes, padding: Pairs | str, steps: Sizes, windows: Sizes) -> Array:

@@ -24,6 +24,7 @@ _REFUSING_WORDS = re.compile(
     r"|not \w+ \w+ or supported|only (currently )?(support|implement|accept)|supports? only|does not accept dtype"
     # ONNX Runtime has no arrays of the narrow floats. OpenVINO and TensorFlow say it in their own ways.
     r"|can't be converted to MLDataType|No corresponding Numpy type|No conversion rule found"
+    r"|(Batch size|Channel count) is zero"
     r"|not in the list of allowed values|Could not find device for node|No registered '\w+' OpKernel",
     re.IGNORECASE,
 )

@@ -78,10 +78,15 @@ def select_rows(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     )
 
 
+def product_dtype(dtype: tf.DType) -> tf.DType:
+    """The dtype to multiply in. No single op can ask a GPU not to round float32 to TensorFloat-32."""
+    rounds = dtype == tf.float32 and tf.config.experimental.tensor_float_32_execution_enabled()
+    return tf.float64 if rounds and tf.config.get_visible_devices("GPU") else dtype
+
+
 def product(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
-    """Multiply matrices. No single op can ask a GPU not to round float32 to TensorFloat-32."""
-    rounds = a.dtype == tf.float32 and tf.config.experimental.tensor_float_32_execution_enabled()
-    dtype = tf.float64 if rounds and tf.config.get_visible_devices("GPU") else a.dtype
+    """Multiply matrices, at their full precision."""
+    dtype = product_dtype(a.dtype)
     return tf.cast(
         tf.matmul(tf.cast(a, dtype), tf.cast(b, dtype), transpose_b=transpose_b), a.dtype
     )

@@ -1,0 +1,69 @@
+"""JAX kernels for the ops that write in place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from opspec.runtimes.common.update import AdamFactors
+from opspec.runtimes.jax._algorithms.rows import accumulator
+from opspec.runtimes.jax._compiling import jitted
+from opspec.runtimes.jax.gather import scatter_nd_update
+
+
+@jitted()
+def _updated(
+    cache: jax.Array, values: jax.Array, positions: jax.Array, valid: jax.Array | None
+) -> jax.Array:
+    if cache.size == 0:
+        return cache
+    slots = positions if valid is None else jnp.where(valid, positions, -1)
+    slots = jnp.broadcast_to(slots, values.shape[:2])
+    sequences = jax.lax.broadcasted_iota(slots.dtype, slots.shape, 0)
+    if slots.shape[1] == 1:  # A single token has no duplicates to settle.
+        return cache.at[sequences, slots].set(
+            values, mode="drop", wrap_negative_indices=False, unique_indices=True
+        )
+    return scatter_nd_update(cache, jnp.stack([sequences, slots], -1), values, None)
+
+
+@jitted()
+def _update_ref(cache: Any, *arguments: Any) -> None:
+    """Within one program, XLA turns the read and the store into a write in place."""
+    cache[...] = _updated(cache[...], *arguments)
+
+
+def update_cache(
+    cache: Any, values: jax.Array, positions: jax.Array, position_in_range: jax.Array | None
+) -> Any:
+    if not isinstance(cache, jax.Ref):
+        return _updated(cache, values, positions, position_in_range)
+    _update_ref(cache, values, positions, position_in_range)
+    return cache
+
+
+@jitted()
+def _adam_step(tensors: tuple[jax.Array, ...], step: jax.Array, factors: Any) -> Any:
+    wide = (each.astype(factors.dtype) for each in tensors)
+    results = AdamFactors(*factors).applied(jnp, *wide, step=step)
+    return tuple(each.astype(tensors[0].dtype) for each in results)
+
+
+def adam_step(
+    param: jax.Array,
+    grad: jax.Array,
+    exp_avg: jax.Array,
+    exp_avg_sq: jax.Array,
+    step: jax.Array,
+    lr: float,
+    betas: tuple[float, ...],
+    eps: float,
+    weight_decay: float,
+) -> Any:
+    # The factors are data, so that a schedule of learning rates compiles only once.
+    factors = np.array(AdamFactors.of(lr, betas, eps, weight_decay), accumulator(param.dtype))
+    with jax.transfer_guard("allow"):
+        return _adam_step((param, grad, exp_avg, exp_avg_sq), step, factors)

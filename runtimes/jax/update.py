@@ -9,25 +9,50 @@ import jax.numpy as jnp
 import numpy as np
 
 from opspec.runtimes.common.update import AdamFactors
-from opspec.runtimes.jax._algorithms.rows import accumulator
+from opspec.runtimes.jax._algorithms.rows import accumulator, along_rows
 from opspec.runtimes.jax._compiling import jitted
 from opspec.runtimes.jax.gather import scatter_nd_update
 
 
-@jitted()
-def _updated(
-    cache: jax.Array, values: jax.Array, positions: jax.Array, valid: jax.Array | None
-) -> jax.Array:
-    if cache.size == 0:
-        return cache
-    slots = positions if valid is None else jnp.where(valid, positions, -1)
-    slots = jnp.broadcast_to(slots, values.shape[:2])
+def _scattered(cache: jax.Array, values: jax.Array, slots: jax.Array) -> jax.Array:
     sequences = jax.lax.broadcasted_iota(slots.dtype, slots.shape, 0)
     if slots.shape[1] == 1:  # A single token has no duplicates to settle.
         return cache.at[sequences, slots].set(
             values, mode="drop", wrap_negative_indices=False, unique_indices=True
         )
     return scatter_nd_update(cache, jnp.stack([sequences, slots], -1), values, None)
+
+
+def _token_by_token(cache: jax.Array, values: jax.Array, slots: jax.Array) -> jax.Array:
+    """A loop that also read the cache would copy it, so a dropped token is written too.
+
+    It puts back what slot 0 holds, before any other token is written.
+    """
+    is_kept, first = slots >= 0, cache[:, :1].view(jnp.uint16)
+    rows = jnp.where(along_rows(is_kept, values), values.view(jnp.uint16), first)
+
+    def write(cache: jax.Array, number: jax.Array) -> tuple[jax.Array, None]:
+        place = jnp.divmod(number, slots.shape[1])
+        slot = jnp.maximum(slots[place], 0).astype(number.dtype)
+        start = place[0], slot, *[jnp.zeros_like(slot)] * (cache.ndim - 2)
+        bits = jax.lax.dynamic_update_slice(cache.view(jnp.uint16), rows[place][None, None], start)
+        return bits.view(cache.dtype), None
+
+    return jax.lax.scan(write, cache, jnp.argsort(is_kept.ravel(), stable=True))[0]
+
+
+@jitted()
+def _updated(
+    cache: jax.Array, values: jax.Array, positions: jax.Array, valid: jax.Array | None
+) -> jax.Array:
+    if cache.size == 0 or values.size == 0:
+        return cache
+    slots = positions if valid is None else jnp.where(valid, positions, -1)
+    arguments = *jax.lax.stop_gradient((cache, values)), jnp.broadcast_to(slots, values.shape[:2])
+    if cache.dtype != jnp.bfloat16:
+        return _scattered(*arguments)
+    # On a CPU, XLA scatters bfloat16 into a float32 copy of the whole cache.
+    return jax.lax.platform_dependent(*arguments, cpu=_token_by_token, default=_scattered)
 
 
 @jitted()

@@ -7,6 +7,7 @@ repeated, the gradient in half precision is written out, since its own adds halv
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +18,8 @@ from opspec.runtimes.tensorflow._algorithms.gradients import linear
 from opspec.runtimes.tensorflow._algorithms.rows import read_rows
 from opspec.runtimes.tensorflow._algorithms.slots import full_gradient
 from opspec.runtimes.tensorflow._algorithms.tensors import accumulator, sizes
+from opspec.runtimes.tensorflow._array_api.array import unwrapped
+from opspec.runtimes.tensorflow._array_api.manipulation import broadcast_shapes
 
 _HIGHEST_RANK = 5
 
@@ -33,12 +36,12 @@ def _restored(grid: Tensor, x: Tensor, axis: int) -> Tensor:
     return tf.reshape(grid, [*shape[:axis], sizes(grid)[1], *shape[axis + 1 :]])
 
 
-def _spread(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _spread(x: Tensor, shape: Sequence[int | Tensor]) -> Tensor:
     if len(shape) <= _HIGHEST_RANK:
-        return tf.broadcast_to(x, tf.constant(shape, tf.int64))
+        return tf.broadcast_to(x, list(shape) or tf.zeros([0], tf.int32))
     x = tf.reshape(x, [1] * (len(shape) - x.shape.rank) + sizes(x))
     for axis, size in enumerate(shape):
-        if x.shape[axis] != size:
+        if tf.is_tensor(size) or x.shape[axis] != size:
             outer, _, inner = sizes(grid := _around(x, axis))
             x = _restored(tf.broadcast_to(grid, [outer, size, inner]), x, axis)
     return x
@@ -57,6 +60,14 @@ def broadcast_to(x: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 def split(x: Tensor, sizes: tuple[int, ...], axis: int) -> tuple[Tensor, ...]:
     return tuple(tf.split(x, list(sizes), axis))
+
+
+def flip(x: Tensor, axis: tuple[int, ...]) -> Tensor:
+    if axis and x.shape.rank <= _HIGHEST_RANK:
+        return tf.reverse(x, axis)
+    for each in axis:
+        x = _restored(tf.reverse(_around(x, each), [1]), x, each)
+    return x
 
 
 def _sliced(x: Tensor, parts: tuple[slice, ...]) -> Tensor:
@@ -81,10 +92,14 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int, index_in_range: Tenso
     outer, length, inner = (tf.cast(size, tf.int64) for size in sizes(_around(x, axis)))
     firsts = tf.range(outer)[:, None] * (length * inner) + tf.range(inner)
     firsts = tf.reshape(firsts, [*shape[:axis], 1, *shape[axis + 1 :]])
-    grid = firsts + tf.cast(indices, tf.int64) * inner
+    offsets = tf.cast(indices, tf.int64) * inner
+    if x.shape.rank > _HIGHEST_RANK:
+        both = unwrapped(broadcast_shapes(sizes(firsts), sizes(offsets)))
+        firsts, offsets = _spread(firsts, both), _spread(offsets, both)
+    grid = firsts + offsets
     slots, valid = tf.reshape(grid, [-1]), None
     if index_in_range is not None:
-        valid = tf.reshape(tf.broadcast_to(index_in_range, sizes(grid)), [-1])
+        valid = tf.reshape(_spread(index_in_range, sizes(grid)), [-1])
     return linear(
         lambda source: tf.reshape(read_rows(tf.reshape(source, [-1]), slots, valid), sizes(grid)),
         x,

@@ -22,7 +22,7 @@ def update_cache(
     pairs = tf.stack([sequences, slots], -1)
     if not is_stored(cache):
         valid = None if position_in_range is None else pairs < tf.stack([batch, length])
-        return scatter_nd_update(cache, pairs, values, valid)
+        return scatter_nd_update(tf.stop_gradient(cache), pairs, tf.stop_gradient(values), valid)
     if 0 in cache.shape or 0 in values.shape:
         return cache
     if values.shape[1] != 1:

@@ -49,6 +49,8 @@ ops:
     outputs: {y: {shape: [new_dims...]}}
     sizes:
       gpt2-heads: {dims: [1, 256, 12, 64], axes: [0, 2, 1, 3]}
+      # Only on a cube does the inverse of a permutation give the right shape.
+      voxnet-grid: {dims: [32, 32, 32], axes: [2, 0, 1]}
     examples:
       - {given: {x: [[[1, 2, 3], [4, 5, 6]]], axes: [2, 0, 1]}, gives: {y: [[[1, 4]], [[2, 5]], [[3, 6]]]}}
       - {given: {x: [[1, 2]], axes: [0, -2]}, raises: axes-distinct}
@@ -130,8 +132,10 @@ ops:
         raise: InvalidArgumentError
         message: "a step cannot be 0, but steps is {steps}"
     hints:
-      # One empty slice among several would hide the others.
-      where: ["len(by) >= min(rank(x), 1)", "len(by) == 1 or size(x) == 0 or all([n > 0 for n in lengths])"]
+      # One empty slice among several would hide the others, so there each stop lies toward the far end.
+      where:
+        - len(starts) >= min(rank(x), 1)
+        - "len(starts) == 1 or all([b is None or (b == -1 or b >= 3 if s > 0 else b == 0 or b <= -3) for b, s in zip(stops, by)])"
     sizes:
       yolo-focus: {dims: [1, 3, 160, 160], starts: [0, 0, 1, 0], stops: [1, 3, 160, 160], steps: [1, 1, 2, 2]}
     examples:

@@ -137,7 +137,7 @@ ops:
         - len(starts) >= min(rank(x), 1)
         - "len(starts) == 1 or all([b is None or (b == -1 or b >= 3 if s > 0 else b == 0 or b <= -3) for b, s in zip(stops, by)])"
     sizes:
-      yolo-focus: {dims: [1, 3, 160, 160], starts: [0, 0, 1, 0], stops: [1, 3, 160, 160], steps: [1, 1, 2, 2]}
+      yolo-focus: {dims: [1, 3, 160, 160], starts: [0, 0, 1, 0], stops: [None, None, 160, 160], steps: [1, 1, 2, 2]}
     examples:
       - given: {x: [[1, 2, 3, 4], [5, 6, 7, 8]], starts: [1, null], stops: [99, -1], steps: [1, 2]}
         gives: {y: [[5, 7]]}

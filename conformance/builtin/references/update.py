@@ -26,7 +26,9 @@ def adam_step(
     weight_decay: float,
 ) -> tuple[Array, Array, Array]:
     beta1, beta2 = betas
-    exp_avg = beta1 * exp_avg + (1 - beta1) * grad
+    # PyTorch's `lerp` gets a beta below a half from the rounded `1 - beta`, which cancels.
+    kept = beta1 * exp_avg if beta1 > 0.5 else exp_avg - (1 - beta1) * exp_avg
+    exp_avg = kept + (1 - beta1) * grad
     exp_avg_sq = beta2 * exp_avg_sq + (1 - beta2) * grad * grad
     mean = exp_avg / (1 - beta1 ** int(step))
     mean_square = exp_avg_sq / (1 - beta2 ** int(step))

@@ -13,7 +13,10 @@ from opspec.conformance.natives import differs, native, only_if, table
 
 OPS = table(
     reshape=lambda x, shape: jnp.reshape(x, shape),
-    permute_dims=lambda x, axes: jnp.permute_dims(x, np.atleast_1d(axes).tolist()),
+    permute_dims=(
+        lambda x, axes: jnp.transpose(x, np.atleast_1d(axes).tolist()),
+        "`jnp.permute_dims` takes no axis that counts from the end.",
+    ),
     broadcast_to=lambda x, shape: jnp.broadcast_to(x, shape),
     concat=lambda arrays, axis: jnp.concat(arrays, axis=axis),
     split=(

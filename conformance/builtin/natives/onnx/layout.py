@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec.conformance.builtin.natives.layout_differences import goes_round
 from opspec.conformance.natives import differs, native, only_if, table
 from opspec.conformance.onnx.graph import Value, constant, op, reshape
 from opspec.conformance.tensors import Array
@@ -74,6 +75,10 @@ def nonzero(x: Value) -> list[Value]:
 
 
 @native("pad", "Pad")
+@differs(
+    "ONNX defines one reflection, and its evaluator refuses a border as wide as the axis.",
+    lambda x, widths, mode: mode == "reflect" and goes_round(x, widths, mode),
+)
 def pad(x: Value, widths: Any, mode: str, value: float) -> Value:
     """The widths are one flat list, with all those before and then all those after."""
     only_if(x.ndim)

@@ -95,7 +95,7 @@ def _pad_with_copies(x: jax.Array, widths: Widths, mode: str) -> jax.Array:
 
 
 @jitted(1)
-def _pad_with_constant(x: jax.Array, widths: Widths, value: jax.Array) -> jax.Array:
+def _pad_with_constant(x: jax.Array, widths: Widths, value: jax.typing.ArrayLike) -> jax.Array:
     return jax.lax.pad(x, value, [(*pair, 0) for pair in widths])
 
 

@@ -72,8 +72,8 @@ def update_cache(
 
 @jitted()
 def _adam_step(tensors: tuple[jax.Array, ...], step: jax.Array, factors: Any) -> Any:
-    wide = (each.astype(factors.dtype) for each in tensors)
-    results = AdamFactors(*factors).applied(jnp, *wide, step=step)
+    param, grad, exp_avg, exp_avg_sq = (each.astype(factors.dtype) for each in tensors)
+    results = AdamFactors(*factors).applied(jnp, param, grad, exp_avg, exp_avg_sq, step)
     return tuple(each.astype(tensors[0].dtype) for each in results)
 
 

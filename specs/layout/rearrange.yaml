@@ -50,7 +50,7 @@ ops:
     sizes:
       gpt2-heads: {dims: [1, 256, 12, 64], axes: [0, 2, 1, 3]}
       # Only on a cube does the inverse of a permutation give the right shape.
-      voxnet-grid: {dims: [32, 32, 32], axes: [2, 0, 1]}
+      vdb-leaf: {dims: [8, 8, 8], axes: [2, 0, 1]}
     examples:
       - {given: {x: [[[1, 2, 3], [4, 5, 6]]], axes: [2, 0, 1]}, gives: {y: [[[1, 4]], [[2, 5]], [[3, 6]]]}}
       - {given: {x: [[1, 2]], axes: [0, -2]}, raises: axes-distinct}

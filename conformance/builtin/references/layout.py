@@ -14,7 +14,7 @@ def reshape(x: Array, shape: tuple[int, ...]) -> Array:
 
 
 def strided_slice(x: Array, starts: Bounds, stops: Bounds, by: tuple[int, ...]) -> Array:
-    return x[(*map(slice, starts, stops, by), ...)]
+    return x[tuple(map(slice, starts, stops, by))] if starts else x
 
 
 def split(x: Array, sizes: tuple[int, ...], axis: int) -> list[Array]:

@@ -94,6 +94,7 @@ def _repeats(array: Array) -> bool:
     return bool(array.ndim and (ordered[..., 1:] == ordered[..., :-1]).any())
 
 
+@np.errstate(invalid="ignore")  # Comparing a NaN in bfloat16 warns.
 def keeps_hints(op: Op, analysis: CallAnalysis) -> bool:
     """Say whether a call is one that the hints allow. Row splits have rules of their own."""
     if not analysis.runs:

@@ -18,7 +18,13 @@ from opspec.conformance.protocol import Raised
 DIFFERENCE, UNSUPPORTED, NO_COUNTERPART = "difference: ", "unsupported: ", "no counterpart: "
 NOT_MAPPED = f"{NO_COUNTERPART}the op has no mapping"
 
-_REFUSING_TYPES = ("NotImplemented", "SkipTest", "Unsupported", "BackendIsNotSupposedToImplementIt")
+_REFUSING_TYPES = (
+    "NotImplemented",
+    "Unimplemented",
+    "SkipTest",
+    "Unsupported",
+    "BackendIsNotSupposedToImplementIt",
+)
 _REFUSING_WORDS = re.compile(
     r"unsupported|unimplemented|(not|n't|no) (yet |currently |been )*(support|implement)|NOT_IMPLEMENTED"
     r"|not \w+ \w+ or supported|only (currently )?(support|implement|accept)|supports? only|does not accept dtype"

@@ -319,7 +319,8 @@ class Call(BaseCall):
 
     def shaped(self, tensor: Tensor, shape: tuple[RuleValue, ...]) -> Tensor:
         """An output, with all that the spec knows of its shape."""
-        if self._graph is None:
+        # A graph runs every read, and would copy a variable that a kernel has written in place.
+        if self._graph is None or isinstance(tensor, tf.Variable):
             return tensor
         return ensure_shape(
             tensor, [None if isinstance(size, Deferred) else size for size in shape]

@@ -178,9 +178,10 @@ class ValueGenerator:
                 array = np.where(array == 0, array, without_subnormals(array))
         if low is not None or high is not None:
             low, high = (high - 4 if low is None else low), (low + 4 if high is None else high)
-            inside = ((array >= low) | (not tensor.hints.min)) & (
-                (array <= high) | (not tensor.hints.max)
-            )
+            with np.errstate(invalid="ignore"):  # Comparing a NaN in bfloat16 warns.
+                inside = ((array >= low) | (not tensor.hints.min)) & (
+                    (array <= high) | (not tensor.hints.max)
+                )
             array = np.where(inside, array, values.between(rng, low, high, dtype, like.shape))
         return values.ascending(array) if tensor.hints.sorted else np.asarray(array)
 

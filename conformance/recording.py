@@ -95,14 +95,19 @@ class Bench:
         self.python = python
 
     def sample(
-        self, name: str, source: Source, count: int, where: Callable[[Case], bool] = lambda _: True
+        self,
+        name: str,
+        source: Source,
+        count: int,
+        where: Callable[[Case], bool] = lambda _: True,
+        valid: bool = True,
     ) -> Iterator[Recording]:
         """Yield small valid generated calls, across the dtypes. One that is already stored keeps its inputs.
 
-        `where` may read a call's `arguments`, `dtypes` and `kinds`.
+        `where` may read a call's `arguments`, `dtypes` and `kinds`. Without `valid`, the calls break a rule.
         """
         cases = small_cases(
-            self._suite, lambda case: not self._suite.broken_rules(case) and where(case)
+            self._suite, lambda case: bool(self._suite.broken_rules(case)) != valid and where(case)
         )
         for number, case in zip(range(1, count + 1), cases, strict=False):
             stored = self._stored.get(f"{name} {number}")

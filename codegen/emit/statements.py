@@ -9,7 +9,8 @@ from opspec.codegen.emit import descriptions
 from opspec.codegen.emit.lower_expression import ExpressionLowering
 from opspec.codegen.emit.python_text import INDENT, string, wrapped_call
 from opspec.codegen.emit.target import Target
-from opspec.codegen.language.expressions import Expr, Form
+from opspec.codegen.language.expressions import Expr, Form, Stage
+from opspec.codegen.language.functions import constant
 from opspec.codegen.language.printing import Binding
 from opspec.codegen.model import Attr, Bind, Convert, Input, Op, Output, Rule, Step
 
@@ -78,6 +79,15 @@ def _peers(op: Op, tensor: Input) -> list[str]:
     names = [name for group in groups if group & own for name in sorted(group)]
     peers = (i.name for name in names for i in op.inputs if name in (i.name, i.type_variable))
     return [name for name in dict.fromkeys(peers) if name != tensor.name]
+
+
+def _guarded_items(items: Expr) -> tuple[Expr | None, Expr]:
+    """Split `range(n if test else 0)` into the test and `range(n)`, which a type checker can follow."""
+    if (items.form, items.value, len(items.args)) == (Form.CALL, "range", 1):
+        count = items.args[0]
+        if count.form == Form.IF and count.stage == Stage.STATIC and constant(count.args[2]) == 0:
+            return count.args[0], items._replace(args=(count.args[1],))
+    return None, items
 
 
 class Writer:
@@ -186,7 +196,8 @@ class Writer:
             string(rule.message.template),
             *map(source, rule.message.fields),
         ]
-        depth = _BODY_DEPTH + 1 + bool(rule.loop)
+        guard, items = _guarded_items(rule.loop.over.expr) if rule.loop else (None, None)
+        depth = _BODY_DEPTH + 1 + bool(rule.loop) + bool(guard)
         before = []
         if not self._expr.deferred(require):
             test, action = (
@@ -204,11 +215,9 @@ class Writer:
                 before, head = [f"{rule.mask} = None"], f"{rule.mask} = {head}"
             action = wrapped_call(head, ["_ok", *arguments], depth)
         lines = _block(f"if {' and '.join([*when, test])}:", action)
-        if rule.loop:
-            lines = _block(
-                f"for {rule.loop.variable} in {self._expr.loop_source(rule.loop.over.expr)}:", lines
-            )
-        return before + lines
+        if rule.loop and items:
+            lines = _block(f"for {rule.loop.variable} in {self._expr.loop_source(items)}:", lines)
+        return before + (_block(f"if {source(guard)}:", lines) if guard else lines)
 
     def _run(self) -> list[str]:
         op = self._op

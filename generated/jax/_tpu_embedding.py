@@ -802,13 +802,14 @@ def dynamic_enqueue_tpu_embedding_ragged_tensor_batch(
                     "multiple of {}", i, feature_rows[i], slots[i],
                 )
         filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
-        for i in range(tables if len(features) == 0 else 0):
-            if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
-                raise _call.error(
-                    InvalidArgumentError, "slots-filled",
-                    "the inputs of table {} fill {} slots, but its num_features is {}", i,
-                    filled[i], _call.tuples(_queries.table_slots(setup))[i],
-                )
+        if len(features) == 0:
+            for i in range(tables):
+                if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
+                    raise _call.error(
+                        InvalidArgumentError, "slots-filled",
+                        "the inputs of table {} fill {} slots, but its num_features is {}", i,
+                        filled[i], _call.tuples(_queries.table_slots(setup))[i],
+                    )
         samples = tuple(feature_rows[k] // max(lengths[k], 1) if len(features) > 0 else _queries.batch_size(setup) * repeats[k] for k in range(inputs))
         for i in range(inputs):
             if (split_count[i] - 1 if split_count[i] > 0 else id_count[i]) != samples[i]:
@@ -1675,13 +1676,14 @@ def enqueue_tpu_embedding_ragged_tensor_batch(
                     "multiple of {}", i, feature_rows[i], slots[i],
                 )
         filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
-        for i in range(tables if len(features) == 0 else 0):
-            if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
-                raise _call.error(
-                    InvalidArgumentError, "slots-filled",
-                    "the inputs of table {} fill {} slots, but its num_features is {}", i,
-                    filled[i], _call.tuples(_queries.table_slots(setup))[i],
-                )
+        if len(features) == 0:
+            for i in range(tables):
+                if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
+                    raise _call.error(
+                        InvalidArgumentError, "slots-filled",
+                        "the inputs of table {} fill {} slots, but its num_features is {}", i,
+                        filled[i], _call.tuples(_queries.table_slots(setup))[i],
+                    )
         samples = tuple(feature_rows[k] // max(lengths[k], 1) if len(features) > 0 else _queries.batch_size(setup) * repeats[k] for k in range(inputs))
         for i in range(inputs):
             if (split_count[i] - 1 if split_count[i] > 0 else id_count[i]) != samples[i]:
@@ -2055,13 +2057,14 @@ def enqueue_tpu_embedding_sparse_tensor_batch(
                     "multiple of {}", i, feature_rows[i], slots[i],
                 )
         filled = tuple(sum(slots[k] if table_ids[k] == t else 0 for k in range(inputs)) for t in range(tables))
-        for i in range(tables if len(features) == 0 else 0):
-            if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
-                raise _call.error(
-                    InvalidArgumentError, "slots-filled",
-                    "the inputs of table {} fill {} slots, but its num_features is {}", i,
-                    filled[i], _call.tuples(_queries.table_slots(setup))[i],
-                )
+        if len(features) == 0:
+            for i in range(tables):
+                if filled[i] != _call.tuples(_queries.table_slots(setup))[i]:
+                    raise _call.error(
+                        InvalidArgumentError, "slots-filled",
+                        "the inputs of table {} fill {} slots, but its num_features is {}", i,
+                        filled[i], _call.tuples(_queries.table_slots(setup))[i],
+                    )
         for i in range(inputs):
             if not (len(columns[i]) == 0 or columns[i] == (2,)):
                 raise _call.error(

@@ -14,30 +14,40 @@ from opspec.runtimes.families import on_first_use as _on_first_use
 from opspec.runtimes.numpy.support import Call, Tensor
 
 __all__ = [
-    "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult", "EmbeddingEngine",
-    "QuantizeResult", "RetrieveTpuEmbeddingAdagradMomentumParametersResult",
+    "AdamStepResult", "CollapseRepeatedResult", "CtcGreedyDecodeResult", "CtcUniqueLabelsResult",
+    "EmbeddingEngine", "QuantizeResult", "RetrieveTpuEmbeddingAdagradMomentumParametersResult",
     "RetrieveTpuEmbeddingAdagradParametersResult", "RetrieveTpuEmbeddingAdamParametersResult",
     "RetrieveTpuEmbeddingFtrlParametersResult", "SplitDedupDataResult", "TopKResult",
-    "UniqueResult", "attention", "bincount", "collapse_repeated", "configure_tpu_embedding",
-    "cross_entropy", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels", "dequantize",
+    "UniqueResult", "abs", "acos", "acosh", "adam_step", "add", "all", "any", "argmax", "argmin",
+    "argsort", "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool",
+    "batch_norm", "bincount", "bitwise_and", "bitwise_invert", "bitwise_or", "bitwise_xor",
+    "broadcast_to", "ceil", "clip", "collapse_repeated", "concat", "configure_tpu_embedding",
+    "conv", "conv_transpose", "cos", "cosh", "cross_entropy", "ctc_greedy_decode", "ctc_loss",
+    "ctc_unique_labels", "cumulative_sum", "dequantize", "divide",
     "dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch",
     "dynamic_enqueue_tpu_embedding_ragged_tensor_batch", "embedding_lookup",
     "embedding_lookup_ragged", "embedding_lookup_unique",
     "enqueue_tpu_embedding_arbitrary_tensor_batch", "enqueue_tpu_embedding_integer_batch",
     "enqueue_tpu_embedding_ragged_tensor_batch", "enqueue_tpu_embedding_sparse_tensor_batch",
-    "gather", "gather_nd", "gelu", "is_tpu_embedding_initialized", "layer_norm",
-    "linear_cross_entropy", "load_tpu_embedding_adagrad_momentum_parameters",
-    "load_tpu_embedding_adagrad_parameters", "load_tpu_embedding_adam_parameters",
-    "load_tpu_embedding_ftrl_parameters",
-    "load_tpu_embedding_stochastic_gradient_descent_parameters", "matmul", "merge_dedup_data",
-    "one_hot", "paged_attention", "quantize", "ragged_dot", "recv_tpu_embedding_activations",
-    "resource_gather", "retrieve_tpu_embedding_adagrad_momentum_parameters",
+    "equal", "erf", "exp", "expm1", "flip", "floor", "floor_divide", "gather", "gather_nd", "gelu",
+    "greater", "greater_equal", "group_norm", "is_tpu_embedding_initialized", "isinf", "isnan",
+    "layer_norm", "less", "less_equal", "linear_cross_entropy",
+    "load_tpu_embedding_adagrad_momentum_parameters", "load_tpu_embedding_adagrad_parameters",
+    "load_tpu_embedding_adam_parameters", "load_tpu_embedding_ftrl_parameters",
+    "load_tpu_embedding_stochastic_gradient_descent_parameters", "log", "log1p", "log2",
+    "log_softmax", "logical_and", "logical_not", "logical_or", "logsumexp", "matmul", "max",
+    "max_pool", "maximum", "mean", "merge_dedup_data", "min", "minimum", "multiply", "negative",
+    "nonzero", "not_equal", "one_hot", "pad", "paged_attention", "permute_dims", "pow", "prod",
+    "quantize", "ragged_dot", "reciprocal", "recv_tpu_embedding_activations", "relu", "remainder",
+    "reshape", "resize", "resource_gather", "retrieve_tpu_embedding_adagrad_momentum_parameters",
     "retrieve_tpu_embedding_adagrad_parameters", "retrieve_tpu_embedding_adam_parameters",
     "retrieve_tpu_embedding_ftrl_parameters",
-    "retrieve_tpu_embedding_stochastic_gradient_descent_parameters", "rms_norm", "rope",
-    "scatter_nd_add", "scatter_nd_update", "searchsorted", "segment_max", "segment_mean",
-    "segment_min", "segment_sum", "send_tpu_embedding_gradients", "softmax", "split_dedup_data",
-    "swiglu", "top_k", "unique", "xla_recv_tpu_embedding_activations",
+    "retrieve_tpu_embedding_stochastic_gradient_descent_parameters", "rms_norm", "rope", "round",
+    "rsqrt", "scatter_nd_add", "scatter_nd_update", "searchsorted", "segment_max", "segment_mean",
+    "segment_min", "segment_sum", "send_tpu_embedding_gradients", "sigmoid", "sign", "silu", "sin",
+    "sinh", "softmax", "sort", "split", "split_dedup_data", "sqrt", "strided_slice", "subtract",
+    "sum", "swiglu", "take_along_axis", "tan", "tanh", "top_k", "trunc", "unique", "update_cache",
+    "var", "where", "xla_recv_tpu_embedding_activations",
     "xla_recv_tpu_embedding_deduplication_data", "xla_send_tpu_embedding_gradients",
 ]
 
@@ -135,13 +145,37 @@ class QuantizeResult(NamedTuple):
     scales: Tensor
 
 
+@Call.result_class
+class AdamStepResult(NamedTuple):
+    """The outputs of `adam_step`."""
+
+    new_param: Tensor
+    new_exp_avg: Tensor
+    new_exp_avg_sq: Tensor
+
+
 if TYPE_CHECKING:
+    from ._binary import (
+        add, atan2, bitwise_and, bitwise_or, bitwise_xor, clip, divide, equal, floor_divide,
+        greater, greater_equal, less, less_equal, logical_and, logical_or, maximum, minimum,
+        multiply, not_equal, pow, remainder, subtract, where,
+    )
+    from ._convolution import avg_pool, conv, conv_transpose, max_pool
     from ._ctc import collapse_repeated, ctc_greedy_decode, ctc_loss, ctc_unique_labels
     from ._embedding import embedding_lookup, embedding_lookup_ragged, embedding_lookup_unique
     from ._gather import (
         gather, gather_nd, one_hot, resource_gather, scatter_nd_add, scatter_nd_update,
     )
-    from ._ordering import searchsorted, top_k, unique
+    from ._image import batch_norm, group_norm, resize
+    from ._layout import (
+        broadcast_to, concat, flip, nonzero, pad, permute_dims, reshape, split, strided_slice,
+        take_along_axis,
+    )
+    from ._ordering import argsort, searchsorted, sort, top_k, unique
+    from ._reduction import (
+        all, any, argmax, argmin, cumulative_sum, log_softmax, logsumexp, max, mean, min, prod, sum,
+        var,
+    )
     from ._segment import bincount, segment_max, segment_mean, segment_min, segment_sum
     from ._tpu_embedding import (
         configure_tpu_embedding, dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch,
@@ -163,16 +197,38 @@ if TYPE_CHECKING:
         attention, cross_entropy, dequantize, gelu, layer_norm, linear_cross_entropy, matmul,
         paged_attention, quantize, ragged_dot, rms_norm, rope, softmax, swiglu,
     )
+    from ._unary import (
+        abs, acos, acosh, asin, asinh, astype, atan, atanh, bitwise_invert, ceil, cos, cosh, erf,
+        exp, expm1, floor, isinf, isnan, log, log1p, log2, logical_not, negative, reciprocal, relu,
+        round, rsqrt, sigmoid, sign, silu, sin, sinh, sqrt, tan, tanh, trunc,
+    )
+    from ._update import adam_step, update_cache
     from opspec._engines.on_numpy import EmbeddingEngine
 else:
     __getattr__, __dir__ = _on_first_use(globals(), Call.untraced, {
+        "._binary": [
+            "add", "atan2", "bitwise_and", "bitwise_or", "bitwise_xor", "clip", "divide", "equal",
+            "floor_divide", "greater", "greater_equal", "less", "less_equal", "logical_and",
+            "logical_or", "maximum", "minimum", "multiply", "not_equal", "pow", "remainder",
+            "subtract", "where",
+        ],
+        "._convolution": ["avg_pool", "conv", "conv_transpose", "max_pool"],
         "._ctc": ["collapse_repeated", "ctc_greedy_decode", "ctc_loss", "ctc_unique_labels"],
         "._embedding": ["embedding_lookup", "embedding_lookup_ragged", "embedding_lookup_unique"],
         "._gather": [
             "gather", "gather_nd", "one_hot", "resource_gather", "scatter_nd_add",
             "scatter_nd_update",
         ],
-        "._ordering": ["searchsorted", "top_k", "unique"],
+        "._image": ["batch_norm", "group_norm", "resize"],
+        "._layout": [
+            "broadcast_to", "concat", "flip", "nonzero", "pad", "permute_dims", "reshape", "split",
+            "strided_slice", "take_along_axis",
+        ],
+        "._ordering": ["argsort", "searchsorted", "sort", "top_k", "unique"],
+        "._reduction": [
+            "all", "any", "argmax", "argmin", "cumulative_sum", "log_softmax", "logsumexp", "max",
+            "mean", "min", "prod", "sum", "var",
+        ],
         "._segment": ["bincount", "segment_max", "segment_mean", "segment_min", "segment_sum"],
         "._tpu_embedding": [
             "configure_tpu_embedding", "dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch",
@@ -197,5 +253,12 @@ else:
             "linear_cross_entropy", "matmul", "paged_attention", "quantize", "ragged_dot",
             "rms_norm", "rope", "softmax", "swiglu",
         ],
+        "._unary": [
+            "abs", "acos", "acosh", "asin", "asinh", "astype", "atan", "atanh", "bitwise_invert",
+            "ceil", "cos", "cosh", "erf", "exp", "expm1", "floor", "isinf", "isnan", "log", "log1p",
+            "log2", "logical_not", "negative", "reciprocal", "relu", "round", "rsqrt", "sigmoid",
+            "sign", "silu", "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
+        ],
+        "._update": ["adam_step", "update_cache"],
         "opspec._engines.on_numpy": ["EmbeddingEngine"],
     })

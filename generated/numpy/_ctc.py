@@ -397,27 +397,30 @@ def ctc_loss(
                     _label_length_shape, batch,
                 )
             _unique_shape: Any = [_call.shape(_item) for _item in unique or ()]
-            for i in range(len(unique) if unique is not None else 0):
-                if len(_unique_shape[i]) != 2:
-                    raise _call.error(
-                        ShapeError, "unique-rank",
-                        "unique[{}] has shape {}, but [batch, length] needs rank 2", i,
-                        _unique_shape[i],
-                    )
-            for i in range(len(unique) if unique is not None else 0):
-                if _unique_shape[i][0] != batch:
-                    raise _call.error(
-                        ShapeError, "unique-dim-batch",
-                        "unique[{}] has shape {}, but must match [batch, length] with batch = {}", i,
-                        _unique_shape[i], batch,
-                    )
-            for i in range(len(unique) if unique is not None else 0):
-                if _unique_shape[i][1] != length:
-                    raise _call.error(
-                        ShapeError, "unique-dim-length",
-                        "unique[{}] has shape {}, but must match [batch, length] with length = {}", i,
-                        _unique_shape[i], length,
-                    )
+            if unique is not None:
+                for i in range(len(unique)):
+                    if len(_unique_shape[i]) != 2:
+                        raise _call.error(
+                            ShapeError, "unique-rank",
+                            "unique[{}] has shape {}, but [batch, length] needs rank 2", i,
+                            _unique_shape[i],
+                        )
+            if unique is not None:
+                for i in range(len(unique)):
+                    if _unique_shape[i][0] != batch:
+                        raise _call.error(
+                            ShapeError, "unique-dim-batch",
+                            "unique[{}] has shape {}, but must match [batch, length] with batch = {}",
+                            i, _unique_shape[i], batch,
+                        )
+            if unique is not None:
+                for i in range(len(unique)):
+                    if _unique_shape[i][1] != length:
+                        raise _call.error(
+                            ShapeError, "unique-dim-length",
+                            "unique[{}] has shape {}, but must match [batch, length] with length = {}",
+                            i, _unique_shape[i], length,
+                        )
             if not -classes <= blank_index < classes:
                 raise _call.error(
                     InvalidArgumentError, "blank-in-range",

@@ -11,6 +11,31 @@ from opspec.runtimes.shapes import Call, ShapeDtype, Size, TensorLike
 
 from . import TopKResult, UniqueResult
 
+_BOOL_OR_REAL = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "float32", "float64")
+
+
+def argsort(
+    x: TensorLike, axis: int = -1, descending: bool = False, name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `argsort`.
+
+    Find the positions that sort the elements along an axis.
+    """
+    with Call("argsort", name) as _call:
+        x = _call.tensor("x", x, _BOOL_OR_REAL)
+        _call.check_dtype("x", x, _BOOL_OR_REAL)
+        _x_shape = _call.shape(x)
+        axis = _call.attr("axis", axis, "int")
+        axis = _call.axis(axis, len(_x_shape))
+        descending = _call.attr("descending", descending, "bool")
+        if not 0 <= axis < len(_x_shape):
+            raise _call.error(
+                InvalidArgumentError, "axis-range", "axis is {}, which is out of range for rank {}",
+                axis, len(_x_shape),
+            )
+        dims = _x_shape
+        return _call.describe(dims, "int32")
+
 
 def searchsorted(
     sorted_sequence: TensorLike, values: TensorLike, side: str = "left", name: str | None = None,
@@ -62,6 +87,31 @@ def searchsorted(
             )
         batch = _call.refine(batch, _values_shape[:len(batch)])
         return _call.describe(batch + (queries,), "int32")
+
+
+def sort(
+    x: TensorLike, axis: int = -1, descending: bool = False, name: str | None = None,
+) -> ShapeDtype:
+    """The shapes and dtypes of the outputs of `sort`.
+
+    Sort the elements along an axis.
+    """
+    with Call("sort", name) as _call:
+        x = _call.tensor("x", x, _BOOL_OR_REAL)
+        _call.check_dtype("x", x, _BOOL_OR_REAL)
+        _x_dtype = _call.dtype(x)
+        T = _x_dtype
+        _x_shape = _call.shape(x)
+        axis = _call.attr("axis", axis, "int")
+        axis = _call.axis(axis, len(_x_shape))
+        descending = _call.attr("descending", descending, "bool")
+        if not 0 <= axis < len(_x_shape):
+            raise _call.error(
+                InvalidArgumentError, "axis-range", "axis is {}, which is out of range for rank {}",
+                axis, len(_x_shape),
+            )
+        dims = _x_shape
+        return _call.describe(dims, T)
 
 
 def top_k(input: TensorLike, k: Size = 1, name: str | None = None) -> TopKResult:

@@ -123,23 +123,25 @@ def avg_pool(
                 InvalidArgumentError, "strides-count", "strides has {} items, but must have {}",
                 len(strides), max(len(_x_shape) - 2, 0),
             )
-        for i in range(len(strides) if strides is not None else 0):
-            if strides[i] < 1:
-                raise _call.error(
-                    InvalidArgumentError, "strides-range",
-                    "strides[{}] is {}, but must be at least 1", i, strides[i],
-                )
+        if strides is not None:
+            for i in range(len(strides)):
+                if strides[i] < 1:
+                    raise _call.error(
+                        InvalidArgumentError, "strides-range",
+                        "strides[{}] is {}, but must be at least 1", i, strides[i],
+                    )
         if padding != "same" and len(padding) != max(len(_x_shape) - 2, 0):
             raise _call.error(
                 InvalidArgumentError, "padding-count", "padding has {} items, but must have {}",
                 len(padding), max(len(_x_shape) - 2, 0),
             )
-        for i in range(len(padding) if padding != "same" else 0):
-            if _call.min(padding[i]) < 0:
-                raise _call.error(
-                    InvalidArgumentError, "padding-range",
-                    "padding[{}] is {}, but must be at least 0", i, padding[i],
-                )
+        if padding != "same":
+            for i in range(len(padding)):
+                if _call.min(padding[i]) < 0:
+                    raise _call.error(
+                        InvalidArgumentError, "padding-range",
+                        "padding[{}] is {}, but must be at least 0", i, padding[i],
+                    )
         if len(_x_shape) < 2:
             raise _call.error(
                 ShapeError, "x-rank",
@@ -309,12 +311,13 @@ def conv(
                 InvalidArgumentError, "padding-count", "padding has {} items, but must have {}",
                 len(padding), max(len(_x_shape) - 2, 0),
             )
-        for i in range(len(padding) if padding != "same" else 0):
-            if _call.min(padding[i]) < 0:
-                raise _call.error(
-                    InvalidArgumentError, "padding-range",
-                    "padding[{}] is {}, but must be at least 0", i, padding[i],
-                )
+        if padding != "same":
+            for i in range(len(padding)):
+                if _call.min(padding[i]) < 0:
+                    raise _call.error(
+                        InvalidArgumentError, "padding-range",
+                        "padding[{}] is {}, but must be at least 0", i, padding[i],
+                    )
         if len(dilations) != max(len(_x_shape) - 2, 0):
             raise _call.error(
                 InvalidArgumentError, "dilations-count", "dilations has {} items, but must have {}",
@@ -742,23 +745,25 @@ def max_pool(
                 InvalidArgumentError, "strides-count", "strides has {} items, but must have {}",
                 len(strides), max(len(_x_shape) - 2, 0),
             )
-        for i in range(len(strides) if strides is not None else 0):
-            if strides[i] < 1:
-                raise _call.error(
-                    InvalidArgumentError, "strides-range",
-                    "strides[{}] is {}, but must be at least 1", i, strides[i],
-                )
+        if strides is not None:
+            for i in range(len(strides)):
+                if strides[i] < 1:
+                    raise _call.error(
+                        InvalidArgumentError, "strides-range",
+                        "strides[{}] is {}, but must be at least 1", i, strides[i],
+                    )
         if padding != "same" and len(padding) != max(len(_x_shape) - 2, 0):
             raise _call.error(
                 InvalidArgumentError, "padding-count", "padding has {} items, but must have {}",
                 len(padding), max(len(_x_shape) - 2, 0),
             )
-        for i in range(len(padding) if padding != "same" else 0):
-            if _call.min(padding[i]) < 0:
-                raise _call.error(
-                    InvalidArgumentError, "padding-range",
-                    "padding[{}] is {}, but must be at least 0", i, padding[i],
-                )
+        if padding != "same":
+            for i in range(len(padding)):
+                if _call.min(padding[i]) < 0:
+                    raise _call.error(
+                        InvalidArgumentError, "padding-range",
+                        "padding[{}] is {}, but must be at least 0", i, padding[i],
+                    )
         if len(_x_shape) < 2:
             raise _call.error(
                 ShapeError, "x-rank",

@@ -386,27 +386,30 @@ def ctc_loss(
             )
         batch = _call.refine(batch, _label_length_shape[0])
         _unique_shape: Any = [_call.shape(_item) for _item in unique or ()]
-        for i in range(len(unique) if unique is not None else 0):
-            if len(_unique_shape[i]) != 2:
-                raise _call.error(
-                    ShapeError, "unique-rank",
-                    "unique[{}] has shape {}, but [batch, length] needs rank 2", i,
-                    _unique_shape[i],
-                )
-        for i in range(len(unique) if unique is not None else 0):
-            if not _call.holds(_ok := _unique_shape[i][0] == batch):
-                _call.enforce_shape(
-                    _ok, ShapeError, "unique-dim-batch",
-                    "unique[{}] has shape {}, but must match [batch, length] with batch = {}", i,
-                    _unique_shape[i], batch,
-                )
-        for i in range(len(unique) if unique is not None else 0):
-            if not _call.holds(_ok := _unique_shape[i][1] == length):
-                _call.enforce_shape(
-                    _ok, ShapeError, "unique-dim-length",
-                    "unique[{}] has shape {}, but must match [batch, length] with length = {}", i,
-                    _unique_shape[i], length,
-                )
+        if unique is not None:
+            for i in range(len(unique)):
+                if len(_unique_shape[i]) != 2:
+                    raise _call.error(
+                        ShapeError, "unique-rank",
+                        "unique[{}] has shape {}, but [batch, length] needs rank 2", i,
+                        _unique_shape[i],
+                    )
+        if unique is not None:
+            for i in range(len(unique)):
+                if not _call.holds(_ok := _unique_shape[i][0] == batch):
+                    _call.enforce_shape(
+                        _ok, ShapeError, "unique-dim-batch",
+                        "unique[{}] has shape {}, but must match [batch, length] with batch = {}",
+                        i, _unique_shape[i], batch,
+                    )
+        if unique is not None:
+            for i in range(len(unique)):
+                if not _call.holds(_ok := _unique_shape[i][1] == length):
+                    _call.enforce_shape(
+                        _ok, ShapeError, "unique-dim-length",
+                        "unique[{}] has shape {}, but must match [batch, length] with length = {}",
+                        i, _unique_shape[i], length,
+                    )
         if not _call.holds(_ok := _call.both(-classes <= blank_index, lambda: blank_index < classes)):
             _call.enforce_shape(
                 _ok, InvalidArgumentError, "blank-in-range",

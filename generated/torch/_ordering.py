@@ -12,6 +12,8 @@ from opspec.runtimes.torch.support import Call, Size, Tensor, TensorLike
 
 from . import TopKResult, UniqueResult
 
+_BOOL_OR_REAL = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "float32", "float64")
+
 _kernels = _find_kernels(
     Call,
     own="opspec.runtimes.torch.ordering",
@@ -19,13 +21,75 @@ _kernels = _find_kernels(
     namespace="opspec.runtimes.torch._array_api",
     wrapper="opspec.runtimes.torch._array_api:_on_inputs_device",
     ops={
+        "argsort": _Signature(tensors=(0,), results=("int32",), widens=False),
         "searchsorted": _Signature(tensors=(0, 1), results=("int32",), widens=False),
+        "sort": _Signature(tensors=(0,), results=(0,), widens=False),
         "top_k": _Signature(tensors=(0,), results=(0, "int32"), widens=False),
         "unique": _Signature(tensors=(0,), results=(0, "int32", "int32"), widens=False),
     },
 )
 
 _checked: dict[Any, Any] = {}
+
+
+@Call.binding
+def argsort(
+    x: TensorLike, axis: int = -1, descending: bool = False, name: str | None = None,
+) -> Tensor:
+    """Find the positions that sort the elements along an axis.
+
+    The sort is stable: equal elements keep their order, also when it descends. NaN sorts above
+    infinity whatever its sign, all NaNs are equal, and -0.0 equals 0.0.
+
+    Parameters
+    ----------
+    x : tensor
+        The values. Shape [dims...]; T (bool or any real dtype).
+    axis : int, default -1
+        The axis to sort along. A negative axis counts from the end.
+    descending : bool, default False
+        Whether the greatest comes first.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    indices : tensor
+        Where each element of the sorted tensor stands in `x`. Shape [dims...]; dtype int32.
+
+    Raises
+    ------
+    DTypeError
+        x-dtype: `dtype(x) in [bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64]`.
+    InvalidArgumentError
+        axis-type: `axis` is a static `int`.
+        descending-type: `descending` is a static `bool`.
+        axis-range: `0 <= axis < rank(x)`.
+
+    Departures
+    ----------
+    From what it mirrors:
+        The indices are int32, as are those of `top_k`.
+    """
+    with Call("argsort", name) as _call:
+        x = _call.tensor("x", x, _BOOL_OR_REAL)
+        _known = _call.recall(_checked, (x,), axis, descending)
+        if _known is None:
+            _call.check_dtype("x", x, _BOOL_OR_REAL)
+            _x_shape = _call.shape(x)
+            axis = _call.attr("axis", axis, "int")
+            axis = _call.axis(axis, len(_x_shape))
+            descending = _call.attr("descending", descending, "bool")
+            if not 0 <= axis < len(_x_shape):
+                raise _call.error(
+                    InvalidArgumentError, "axis-range", "axis is {}, which is out of range for rank {}",
+                    axis, len(_x_shape),
+                )
+            _call.remember(_checked, axis, descending)
+        else:
+            axis, descending = _known
+        return _call.run(_kernels.argsort, x, axis, descending)
 
 
 @Call.binding
@@ -120,6 +184,62 @@ def searchsorted(
         else:
             (side,) = _known
         return _call.run(_kernels.searchsorted, sorted_sequence, values, side)
+
+
+@Call.binding
+def sort(
+    x: TensorLike, axis: int = -1, descending: bool = False, name: str | None = None,
+) -> Tensor:
+    """Sort the elements along an axis.
+
+    The sort is stable: equal elements keep their order, also when it descends. NaN sorts above
+    infinity whatever its sign, all NaNs are equal, and -0.0 equals 0.0.
+
+    Parameters
+    ----------
+    x : tensor
+        The values. Shape [dims...]; T (bool or any real dtype).
+    axis : int, default -1
+        The axis to sort along. A negative axis counts from the end.
+    descending : bool, default False
+        Whether the greatest comes first.
+    name : str, default None
+        A name scope, on backends that have them.
+
+    Returns
+    -------
+    y : tensor
+        The values in order. Shape [dims...]; dtype T.
+
+    Raises
+    ------
+    DTypeError
+        x-dtype: `dtype(x) in [bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+        float16, bfloat16, float32, float64]`.
+    InvalidArgumentError
+        axis-type: `axis` is a static `int`.
+        descending-type: `descending` is a static `bool`.
+        axis-range: `0 <= axis < rank(x)`.
+    """
+    with Call("sort", name) as _call:
+        x = _call.tensor("x", x, _BOOL_OR_REAL)
+        _known = _call.recall(_checked, (x,), axis, descending)
+        if _known is None:
+            _call.check_dtype("x", x, _BOOL_OR_REAL)
+            _x_shape = _call.shape(x)
+            axis = _call.attr("axis", axis, "int")
+            axis = _call.axis(axis, len(_x_shape))
+            descending = _call.attr("descending", descending, "bool")
+            if not 0 <= axis < len(_x_shape):
+                raise _call.error(
+                    InvalidArgumentError, "axis-range", "axis is {}, which is out of range for rank {}",
+                    axis, len(_x_shape),
+                )
+            _call.remember(_checked, axis, descending)
+        else:
+            axis, descending = _known
+        _call.differentiable_by(x=x)
+        return _call.run(_kernels.sort, x, axis, descending)
 
 
 @Call.binding

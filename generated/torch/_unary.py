@@ -222,7 +222,8 @@ def astype(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     either NaN or its largest number.
 
     The result is a copy, even if the dtype stays. Without 64-bit dtypes, JAX gives their 32-bit
-    twins.
+    twins. TensorFlow has no gradient through float8, so under a tape pass it
+    `tf.stop_gradient(x)`.
 
     Parameters
     ----------

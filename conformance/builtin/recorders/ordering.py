@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from opspec.conformance.builtin.recorders._natives import recorder_of
 from opspec.conformance.builtin.recorders._onnx import onnx_version, run_onnx
 from opspec.conformance.builtin.recorders._tensorflow import source
 from opspec.conformance.case import Case
@@ -127,3 +128,6 @@ def searchsorted(bench: Bench) -> Iterator[Recording]:
     ):
         arguments = {"sorted_sequence": sequence, "values": values, "side": side}
         yield Recording(name, native, arguments, departs)
+
+
+sort, argsort = map(recorder_of, ("sort", "argsort"))

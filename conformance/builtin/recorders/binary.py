@@ -1,0 +1,5 @@
+"""Records the binary ops from the frameworks' own."""
+
+from opspec.conformance.builtin.recorders._natives import recorder_of
+
+__getattr__ = recorder_of

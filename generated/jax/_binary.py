@@ -19,7 +19,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.binary",
     portable="opspec.runtimes.portable.binary",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "add": _Signature(tensors=(0, 1), results=(0,)),
         "atan2": _Signature(tensors=(0, 1), results=(0,)),

@@ -16,7 +16,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.convolution",
     portable="opspec.runtimes.portable.convolution",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "avg_pool": _Signature(tensors=(0,), results=(0,)),
         "conv": _Signature(tensors=(0, 1, 2), results=(0,)),

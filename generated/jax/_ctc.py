@@ -20,7 +20,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.ctc",
     portable="opspec.runtimes.portable.ctc",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "collapse_repeated": _Signature(tensors=(0, 1), results=(0, "int32"), widens=False),
         "ctc_greedy_decode": _Signature(tensors=(0, 1), results=("int32", "int32", 0)),

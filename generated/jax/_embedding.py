@@ -41,7 +41,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.embedding",
     portable="opspec.runtimes.portable.embedding",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "embedding_lookup": _Signature(tensors=(0, 1), results=(_dtype_of_embedding_lookup_0,)),
         "embedding_lookup_ragged": _Signature(

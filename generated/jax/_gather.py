@@ -22,7 +22,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.gather",
     portable="opspec.runtimes.portable.gather",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "gather": _Signature(tensors=(0, 1), results=(0,), widens=False),
         "gather_nd": _Signature(tensors=(0, 1), results=(0,), widens=False),

@@ -18,7 +18,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.image",
     portable="opspec.runtimes.portable.image",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "batch_norm": _Signature(tensors=(0, 1, 2, 3, 4), results=(0,)),
         "group_norm": _Signature(tensors=(0, 1, 2), results=(0,)),

@@ -24,7 +24,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.layout",
     portable="opspec.runtimes.portable.layout",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "broadcast_to": _Signature(tensors=(0,), results=(0,), widens=False),
         "concat": _Signature(tensors=(0,), results=(_dtype_of_concat_0,), widens=False),

@@ -19,7 +19,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.ordering",
     portable="opspec.runtimes.portable.ordering",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "argsort": _Signature(tensors=(0,), results=("int32",), widens=False),
         "searchsorted": _Signature(tensors=(0, 1), results=("int32",), widens=False),

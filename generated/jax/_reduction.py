@@ -37,7 +37,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.reduction",
     portable="opspec.runtimes.portable.reduction",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "all": _Signature(tensors=(0,), results=("bool",), widens=False),
         "any": _Signature(tensors=(0,), results=("bool",), widens=False),

@@ -23,7 +23,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.segment",
     portable="opspec.runtimes.portable.segment",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "bincount": _Signature(tensors=(0, 2), results=(_dtype_of_bincount_0,)),
         "segment_max": _Signature(tensors=(0, 1), results=(0,)),

@@ -42,7 +42,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.tpu_embedding",
     portable="opspec.runtimes.portable.tpu_embedding",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "configure_tpu_embedding": None,
         "dynamic_enqueue_tpu_embedding_arbitrary_tensor_batch": None,

@@ -31,7 +31,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.transformer",
     portable="opspec.runtimes.portable.transformer",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "attention": _Signature(tensors=(0, 1, 2, 3), results=(0,)),
         "cross_entropy": _Signature(tensors=(0, 1), results=(0,)),

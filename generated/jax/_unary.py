@@ -24,7 +24,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.unary",
     portable="opspec.runtimes.portable.unary",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "abs": _Signature(tensors=(0,), results=(0,), widens=False),
         "acos": _Signature(tensors=(0,), results=(0,)),

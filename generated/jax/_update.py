@@ -20,7 +20,7 @@ _kernels = _find_kernels(
     own="opspec.runtimes.jax.update",
     portable="opspec.runtimes.portable.update",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "adam_step": _Signature(tensors=(0, 1, 2, 3, 4), results=(0, 2, 3)),
         "update_cache": _Signature(tensors=(0, 1, 2), results=(0,), widens=False),

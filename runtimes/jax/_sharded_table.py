@@ -13,7 +13,7 @@ import numpy as np
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from opspec import errors
-from opspec.runtimes.jax._checking import unfit_message
+from opspec.runtimes.jax._binding.checking import unfit_message
 from opspec.runtimes.jax._private import gather_across_processes, is_tracer
 
 

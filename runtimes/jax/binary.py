@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from opspec.runtimes.common.literals import accumulator
-from opspec.runtimes.jax._compiling import jitted
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.portable.binary import safe_powers
 
 _State = tuple[jax.Array, jax.Array, jax.Array]

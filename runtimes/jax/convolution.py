@@ -12,8 +12,8 @@ from jax import Array, lax
 
 from opspec.runtimes.common import convolution as common
 from opspec.runtimes.common.convolution import Axis, Pairs, Size, Sizes
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator
-from opspec.runtimes.jax._compiling import jitted
 
 _spatial_axes = functools.partial(common.spatial_axes, maximum=jax.core.max_dim)
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from opspec.runtimes.jax._algorithms.alignments import negative_log_likelihood
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.first_seen import distinct, first_positions, starts_run
 from opspec.runtimes.jax._algorithms.platforms import by_platform
 from opspec.runtimes.jax._algorithms.rows import accumulator
-from opspec.runtimes.jax._compiling import jitted
 
 
 @jitted()

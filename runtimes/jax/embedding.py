@@ -10,10 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from opspec.runtimes.jax._algorithms.compiling import (
+    cut,
+    is_on_one_device,
+    jitted,
+    padded,
+    padded_length,
+)
 from opspec.runtimes.jax._algorithms.rows import accumulator, along_rows, take_sharded
 from opspec.runtimes.jax._algorithms.sums import weighted_sums
-from opspec.runtimes.jax._compiling import cut, is_on_one_device, jitted, padded, padded_length
-from opspec.runtimes.jax._mesh import Block, on_each_device, sharded_like
+from opspec.runtimes.jax._binding.mesh import Block, on_each_device, sharded_like
 from opspec.runtimes.jax._sharded_table import as_sharded
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator, take_rows
-from opspec.runtimes.jax._compiling import jitted
 
 #: An array of coordinates for each indexed axis. A negative one names no place.
 Places = tuple[jax.Array, ...]

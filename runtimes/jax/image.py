@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator
-from opspec.runtimes.jax._compiling import jitted
 from opspec.runtimes.portable import image as portable
 
 

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from opspec.runtimes.common.layout import Widths, padding_sources
+from opspec.runtimes.jax._algorithms.compiling import is_on_one_device, jitted, placed_like
 from opspec.runtimes.jax._algorithms.rows import accumulator
-from opspec.runtimes.jax._compiling import is_on_one_device, jitted, placed_like
 from opspec.runtimes.jax._sharded_table import to_host
 
 

@@ -6,10 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from opspec.runtimes.jax._algorithms.first_seen import distinct, first_positions
-from opspec.runtimes.jax._algorithms.order_keys import order_keys
-from opspec.runtimes.jax._algorithms.platforms import by_platform
-from opspec.runtimes.jax._compiling import (
+from opspec.runtimes.jax._algorithms.compiling import (
     cut,
     is_on_one_device,
     jitted,
@@ -17,6 +14,9 @@ from opspec.runtimes.jax._compiling import (
     padded_length,
     placed_like,
 )
+from opspec.runtimes.jax._algorithms.first_seen import distinct, first_positions
+from opspec.runtimes.jax._algorithms.order_keys import order_keys
+from opspec.runtimes.jax._algorithms.platforms import by_platform
 
 # Up to this length a TPU compares with every element sooner than it gathers a few.
 _SHORT = 4096

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.order_keys import order_keys
 from opspec.runtimes.jax._algorithms.rows import accumulator
-from opspec.runtimes.jax._compiling import jitted
 
 Axes = tuple[int, ...]
 

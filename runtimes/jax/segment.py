@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator, along_rows, take_rows
-from opspec.runtimes.jax._compiling import jitted
 
 
 def _kept(segment_ids: jax.Array, valid: jax.Array | None) -> jax.Array:

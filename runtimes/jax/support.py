@@ -20,7 +20,7 @@ from opspec.runtimes.common.call_signatures import Checked
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.jax import _deduplication_data  # noqa: F401
-from opspec.runtimes.jax._checking import (
+from opspec.runtimes.jax._binding.checking import (
     asarray,
     checked,
     checking,
@@ -28,8 +28,10 @@ from opspec.runtimes.jax._checking import (
     unfit_message,
     unwrapped,
 )
-from opspec.runtimes.jax._in_place import JaxWrites
-from opspec.runtimes.jax._mesh import partitioned_by_xla
+from opspec.runtimes.jax._binding.in_place import JaxWrites
+from opspec.runtimes.jax._binding.mesh import partitioned_by_xla
+from opspec.runtimes.jax._binding.symbolic_sizes import with_stand_ins, without_stand_ins
+from opspec.runtimes.jax._binding.traced import Traced
 from opspec.runtimes.jax._private import concrete_value, is_tracer
 from opspec.runtimes.jax._sharded_table import (
     ShardedTable,
@@ -39,8 +41,6 @@ from opspec.runtimes.jax._sharded_table import (
     shard_table,
     to_host,
 )
-from opspec.runtimes.jax._symbolic_sizes import with_stand_ins, without_stand_ins
-from opspec.runtimes.jax._traced import Traced
 
 __all__ = [
     "Call",

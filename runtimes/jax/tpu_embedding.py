@@ -23,7 +23,7 @@ from opspec.runtimes.embedding_engine.engine import queue_limit as queue_limit
 from opspec.runtimes.embedding_engine.kernels import *  # noqa: F403
 from opspec.runtimes.embedding_engine.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.jax._algorithms import embedding_core as _embedding_core
-from opspec.runtimes.jax._mesh import on_each_device, row_specs
+from opspec.runtimes.jax._binding.mesh import on_each_device, row_specs
 from opspec.runtimes.jax._private import end_refs, outside_tracing
 from opspec.runtimes.jax._sharded_table import ShardedTable, as_sharded, filled, shard_table
 from opspec.runtimes.jax._suite.embedding_step import example_step as example_step

@@ -11,8 +11,8 @@ from jax import Array, lax
 
 from opspec.runtimes.common import transformer as common
 from opspec.runtimes.jax._algorithms.blocks import in_blocks
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator
-from opspec.runtimes.jax._compiling import jitted
 
 # By default a TPU multiplies float32 matrices in bfloat16, and a GPU in TensorFloat-32.
 _einsum = functools.partial(jnp.einsum, precision=lax.Precision.HIGHEST)

@@ -13,8 +13,8 @@ from jax import Array, lax
 
 from opspec._base.dtypes import LOW_PRECISION
 from opspec.runtimes.common import unary as common
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator
-from opspec.runtimes.jax._compiling import jitted
 
 _Function = Callable[[Array], Array]
 

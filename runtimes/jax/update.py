@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from opspec.runtimes.common.update import AdamFactors
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator, along_rows
-from opspec.runtimes.jax._compiling import jitted
 from opspec.runtimes.jax.gather import scatter_nd_update
 
 

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from opspec.runtimes.common import convolution as common
 from opspec.runtimes.common.convolution import Axis, Pairs, Sizes
-from opspec.runtimes.numpy._rows import widened
+from opspec.runtimes.numpy._algorithms.rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
 # Windows are listed for a few images at a time, so that they take little memory beside the result.

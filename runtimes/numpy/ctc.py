@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from opspec.runtimes.numpy._first_seen import distinct, first_positions
-from opspec.runtimes.numpy._rows import widened
+from opspec.runtimes.numpy._algorithms.first_seen import distinct, first_positions
+from opspec.runtimes.numpy._algorithms.rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
 

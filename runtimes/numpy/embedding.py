@@ -9,7 +9,7 @@ import numpy as np
 
 from opspec.runtimes.common.literals import accumulator
 from opspec.runtimes.numpy._acceleration import loops_for
-from opspec.runtimes.numpy._rows import sparse, take_sharded, widened
+from opspec.runtimes.numpy._algorithms.rows import sparse, take_sharded, widened
 from opspec.runtimes.numpy.support import Tensor
 
 

@@ -18,7 +18,7 @@ from opspec.runtimes.embedding_engine.core import (
 )
 from opspec.runtimes.embedding_engine.data import PADDING, Cores, Lookup
 from opspec.runtimes.numpy._acceleration import each, loops_for
-from opspec.runtimes.numpy._rows import sparse, take_sharded
+from opspec.runtimes.numpy._algorithms.rows import sparse, take_sharded
 from opspec.runtimes.numpy.support import Tensor
 
 __all__ = ["activations", "initial_tables", "updated_rows"]

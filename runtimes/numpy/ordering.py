@@ -7,9 +7,13 @@ from typing import Literal
 import numpy as np
 
 from opspec.runtimes.numpy._acceleration import loops_for
-from opspec.runtimes.numpy._first_seen import distinct, distinct_if_dense, first_positions
-from opspec.runtimes.numpy._order_keys import order_keys
-from opspec.runtimes.numpy._rows import widened
+from opspec.runtimes.numpy._algorithms.first_seen import (
+    distinct,
+    distinct_if_dense,
+    first_positions,
+)
+from opspec.runtimes.numpy._algorithms.order_keys import order_keys
+from opspec.runtimes.numpy._algorithms.rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
 

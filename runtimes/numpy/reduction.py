@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from opspec.runtimes.numpy._rows import widened
+from opspec.runtimes.numpy._algorithms.rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
 Axes = tuple[int, ...]

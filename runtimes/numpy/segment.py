@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from opspec.runtimes.common.literals import accumulator
-from opspec.runtimes.numpy._rows import sparse
+from opspec.runtimes.numpy._algorithms.rows import sparse
 from opspec.runtimes.numpy.support import Tensor
 
 

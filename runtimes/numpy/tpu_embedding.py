@@ -20,7 +20,7 @@ from opspec.runtimes.embedding_engine.engine import queue_limit as queue_limit
 from opspec.runtimes.embedding_engine.kernels import *  # noqa: F403
 from opspec.runtimes.embedding_engine.tuple_masks import FLOAT, INTEGER, cut, of_kind
 from opspec.runtimes.numpy._acceleration import loops_for
-from opspec.runtimes.numpy._rows import put_rows
+from opspec.runtimes.numpy._algorithms.rows import put_rows
 from opspec.runtimes.numpy.engine import CORE, initial_tables
 from opspec.runtimes.numpy.support import Tensor
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from opspec._base.dtypes import accumulator
 from opspec.runtimes.common import transformer as common
-from opspec.runtimes.numpy._rows import widened
+from opspec.runtimes.numpy._algorithms.rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
 # NaN and the infinities are results like any other.

@@ -100,7 +100,7 @@ BACKEND = Backend(
     namespace="opspec.runtimes.tensorflow._array_api",
     portable_wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
     adapter="opspec.runtimes.tensorflow._suite.adapter:TensorFlowAdapter",
-    foreign="opspec.runtimes.tensorflow._foreign",
+    foreign="opspec.runtimes.tensorflow._binding.foreign",
     open_shapes=True,
     variables=True,
     modes=tuple(replace(mode, summary=_SUMMARIES[mode.name]) for mode in _MODES),

@@ -13,8 +13,8 @@ from tensorflow import Tensor
 from opspec.runtimes.tensorflow._algorithms.gradients import may_lose_gradients, with_derivatives
 from opspec.runtimes.tensorflow._algorithms.shards import take_sharded
 from opspec.runtimes.tensorflow._algorithms.tensors import accumulator, sizes
+from opspec.runtimes.tensorflow._binding.tables import takes_any_table
 from opspec.runtimes.tensorflow._private import on_cpu_or_else, under_xla
-from opspec.runtimes.tensorflow._tables import takes_any_table
 
 _CHUNK = 512
 

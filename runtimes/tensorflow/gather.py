@@ -36,8 +36,8 @@ from opspec.runtimes.tensorflow._algorithms.tensors import (
     sizes,
     tileable,
 )
+from opspec.runtimes.tensorflow._binding.tables import Joined, is_stored, takes_any_table
 from opspec.runtimes.tensorflow._private import may_differentiate, under_xla
-from opspec.runtimes.tensorflow._tables import Joined, is_stored, takes_any_table
 
 _LONGEST_TUPLE = 7
 

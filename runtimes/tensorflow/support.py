@@ -18,10 +18,13 @@ from opspec.runtimes.common.call import BaseCall
 from opspec.runtimes.common.call_rules import rule_of
 from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
-from opspec.runtimes.tensorflow import _callbacks, _ragged
 from opspec.runtimes.tensorflow._algorithms.gradients import ensure_shape
 from opspec.runtimes.tensorflow._algorithms.tensors import shape_of, with_sizes_apart
-from opspec.runtimes.tensorflow._in_place import TensorFlowWrites
+from opspec.runtimes.tensorflow._binding import callbacks as _callbacks
+from opspec.runtimes.tensorflow._binding import ragged as _ragged
+from opspec.runtimes.tensorflow._binding.in_place import TensorFlowWrites
+from opspec.runtimes.tensorflow._binding.symbolic import Symbolic, assertion
+from opspec.runtimes.tensorflow._binding.tables import Handle, Joined, values_of_tables
 from opspec.runtimes.tensorflow._private import (
     EagerTensor,
     held_by,
@@ -33,8 +36,6 @@ from opspec.runtimes.tensorflow._private import (
     parts_of,
     under_xla,
 )
-from opspec.runtimes.tensorflow._symbolic import Symbolic, assertion
-from opspec.runtimes.tensorflow._tables import Handle, Joined, values_of_tables
 
 __all__ = ["Call", "DTypeLike", "Size", "Tensor", "TensorLike"]
 

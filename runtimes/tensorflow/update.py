@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from opspec.runtimes.tensorflow._algorithms.tensors import or_else, sizes
-from opspec.runtimes.tensorflow._tables import is_stored
+from opspec.runtimes.tensorflow._binding.tables import is_stored
 from opspec.runtimes.tensorflow.gather import scatter_nd_update
 
 

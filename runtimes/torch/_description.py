@@ -52,7 +52,7 @@ BACKEND = Backend(
     namespace="opspec.runtimes.torch._array_api",
     portable_wrapper="opspec.runtimes.torch._array_api:_on_inputs_device",
     adapter="opspec.runtimes.torch._suite.adapter:TorchAdapter",
-    foreign="opspec.runtimes.torch._foreign",
+    foreign="opspec.runtimes.torch._binding.foreign",
     exports=("SparseTable",),
     modes=tuple(replace(mode, summary=_SUMMARIES[mode.name]) for mode in _MODES),
     # Triton's kernels run on a CPU only in its interpreter.

@@ -15,7 +15,7 @@ from torch import Tensor
 from opspec.runtimes.portable.binary import safe_divisor
 from opspec.runtimes.torch import _array_api as xp
 from opspec.runtimes.torch._algorithms.dtypes import WIDE_UNSIGNED, order_keys, signed, widened
-from opspec.runtimes.torch._tracing import is_eager, is_plain, may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import is_eager, is_plain, may_be_differentiated
 
 _HALF = (torch.float16, torch.bfloat16)
 _Binary = Callable[[Tensor, Tensor], Tensor]

@@ -14,7 +14,7 @@ from opspec.runtimes.common import convolution as common
 from opspec.runtimes.common.convolution import Axis, Pairs, Size, Sizes
 from opspec.runtimes.torch._algorithms.dtypes import order_keys, widened
 from opspec.runtimes.torch._algorithms.products import precise
-from opspec.runtimes.torch._tracing import may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import may_be_differentiated
 
 _ByRank = dict[int, Callable[..., Tensor]]
 _CONV: _ByRank = {3: torch.conv1d, 4: torch.conv2d, 5: torch.conv3d}

@@ -17,7 +17,7 @@ from opspec.runtimes.torch._algorithms.rows import (
     take_rows,
     take_sharded,
 )
-from opspec.runtimes.torch._tracing import is_eager, may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import is_eager, may_be_differentiated
 
 
 def _clip_norms(rows: Tensor, max_norm: float) -> Tensor:

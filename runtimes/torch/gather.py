@@ -11,8 +11,8 @@ from torch import Tensor
 from opspec import errors
 from opspec.runtimes.torch._algorithms.dtypes import signed, widened
 from opspec.runtimes.torch._algorithms.rows import add_rows, along_rows, or_zero, take_rows
+from opspec.runtimes.torch._binding.tracing import is_eager
 from opspec.runtimes.torch._sparse import wants_sparse_gradient
-from opspec.runtimes.torch._tracing import is_eager
 
 
 def _as_rows(tensor: Tensor, axes: int) -> Tensor:

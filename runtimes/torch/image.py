@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from opspec.runtimes.portable import image as portable
 from opspec.runtimes.torch._algorithms.dtypes import signed, widened
-from opspec.runtimes.torch._tracing import may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import may_be_differentiated
 
 _LINEAR = ("linear", "bilinear", "trilinear")
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from opspec.runtimes.common.layout import Bounds, Widths, padding_sources, slices
 from opspec.runtimes.torch._algorithms.dtypes import accumulator, signed
-from opspec.runtimes.torch._tracing import may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import may_be_differentiated
 
 _MODES = {"reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from opspec.runtimes.numpy import ordering as on_host
 from opspec.runtimes.torch._algorithms.dtypes import order_keys, signed
 from opspec.runtimes.torch._algorithms.first_seen import distinct, first_positions, positions
-from opspec.runtimes.torch._tracing import is_eager
+from opspec.runtimes.torch._binding.tracing import is_eager
 
 
 def unique(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from opspec.runtimes.torch._algorithms.dtypes import order_keys, signed, widened
-from opspec.runtimes.torch._tracing import is_recording
+from opspec.runtimes.torch._binding.tracing import is_recording
 
 Axes = tuple[int, ...]
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from opspec.runtimes.torch._algorithms.dtypes import order_keys, widened
 from opspec.runtimes.torch._algorithms.rows import add_rows, along_rows, or_zero
-from opspec.runtimes.torch._tracing import is_eager, may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import is_eager, may_be_differentiated
 
 
 def _flat(

@@ -21,13 +21,22 @@ from opspec.runtimes.torch._algorithms import (  # noqa: F401  For saved program
     linear_loss,
 )
 from opspec.runtimes.torch._arrays import from_numpy, name_of, to_numpy
-from opspec.runtimes.torch._autocast import is_autocast_on, keep_out_of_backward, without_autocast
-from opspec.runtimes.torch._detaching import is_detached, may_be_detached
-from opspec.runtimes.torch._in_place import TorchWrites
+from opspec.runtimes.torch._binding.autocast import (
+    is_autocast_on,
+    keep_out_of_backward,
+    without_autocast,
+)
+from opspec.runtimes.torch._binding.detaching import is_detached, may_be_detached
+from opspec.runtimes.torch._binding.in_place import TorchWrites
+from opspec.runtimes.torch._binding.traced import Traced
+from opspec.runtimes.torch._binding.tracing import (
+    can_view_in_numpy,
+    compilable,
+    is_recording,
+    readable,
+)
 from opspec.runtimes.torch._private import name_for_saving, next_node_number, outside_transforms
 from opspec.runtimes.torch._sparse import SparseTable, sparse_tables
-from opspec.runtimes.torch._traced import Traced
-from opspec.runtimes.torch._tracing import can_view_in_numpy, compilable, is_recording, readable
 
 __all__ = ["Call", "DTypeLike", "Size", "SparseTable", "Tensor", "TensorLike"]
 

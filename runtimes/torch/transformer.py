@@ -15,7 +15,7 @@ from opspec.runtimes.torch._algorithms.linear_loss import linear_loss
 from opspec.runtimes.torch._algorithms.products import precise, rounded_if_cut
 from opspec.runtimes.torch._algorithms.rows import along_rows, or_zero
 from opspec.runtimes.torch._arrays import name_of
-from opspec.runtimes.torch._tracing import is_eager, is_recording, readable
+from opspec.runtimes.torch._binding.tracing import is_eager, is_recording, readable
 
 
 def _or_nan(x: Tensor, valid: Tensor | None) -> Tensor:

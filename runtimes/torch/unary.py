@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from opspec.runtimes.common import unary as common
 from opspec.runtimes.torch._algorithms.dtypes import signed, widened
-from opspec.runtimes.torch._tracing import is_eager, may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import is_eager, may_be_differentiated
 
 _Function = Callable[[Tensor], Tensor]
 _HALF = (torch.float16, torch.bfloat16)

@@ -8,7 +8,7 @@ from torch import Tensor
 from opspec.runtimes.common.update import AdamFactors
 from opspec.runtimes.torch._algorithms.dtypes import accumulator, signed
 from opspec.runtimes.torch._algorithms.rows import along_rows, or_zero
-from opspec.runtimes.torch._tracing import is_eager
+from opspec.runtimes.torch._binding.tracing import is_eager
 
 
 def _are_ascending(positions: Tensor) -> bool:

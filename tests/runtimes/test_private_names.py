@@ -19,7 +19,12 @@ PRIVATE = re.compile(
 
 
 def test_only_one_module_of_a_backend_uses_private_names():
-    files = [p for b in ("jax", "tensorflow") for p in (ROOT / "runtimes" / b).glob("*.py")]
+    files = [
+        p
+        for b in ("jax", "tensorflow")
+        for folder in (b, f"{b}/_binding")
+        for p in (ROOT / "runtimes" / folder).glob("*.py")
+    ]
     using = {
         f"{p.parent.name}/{p.name}" for p in files if PRIVATE.search(OURS.sub("", p.read_text()))
     }

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import opspec.jax as ops
 import opspec.numpy
-from opspec.runtimes.jax import _compiling
+from opspec.runtimes.jax._algorithms import compiling as _compiling
 
 TABLE = np.arange(40, dtype=np.float32).reshape(20, 2)
 

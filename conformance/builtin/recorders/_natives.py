@@ -106,6 +106,8 @@ class _NativeOp:
             return False
         try:
             results = self._call(**map_arrays(np.copy, dict(case.arguments)))
+            if self.source.gradients:
+                self.source.gradients(**case.arguments)
         except Exception:
             return False
         return all(np.isfinite(each).all() for each in arrays_in(results) if each.dtype.kind == "f")

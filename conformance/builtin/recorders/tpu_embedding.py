@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opspec.conformance.builtin.recorders._embedding_calls import (
+from opspec.conformance.builtin.recorders._engine.embedding_calls import (
     CLIPPED,
     DYNAMIC,
     ENQUEUE,
     OPTIMIZERS,
     Run,
 )
-from opspec.conformance.builtin.recorders._embedding_on_cpu import replay
+from opspec.conformance.builtin.recorders._engine.embedding_on_cpu import replay
 from opspec.conformance.calls import Call
 from opspec.conformance.recording import Bench, SequenceRecording, Source
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from opspec.conformance.builtin.references import _embedding_config as configs
-from opspec.conformance.builtin.references._embedding_bags import Bags, bags_of, samples_of
-from opspec.conformance.builtin.references._embedding_config import *  # noqa: F403  The queries.
-from opspec.conformance.builtin.references._embedding_optimizers import SLOTS, updated
-from opspec.conformance.builtin.references._embedding_scenarios import scenario as scenario
+from opspec.conformance.builtin.references._engine import embedding_config as configs
+from opspec.conformance.builtin.references._engine.embedding_bags import Bags, bags_of, samples_of
+from opspec.conformance.builtin.references._engine.embedding_config import *  # noqa: F403  The queries.
+from opspec.conformance.builtin.references._engine.embedding_optimizers import SLOTS, updated
+from opspec.conformance.builtin.references._engine.embedding_scenarios import scenario as scenario
 from opspec.conformance.calls import Call
 from opspec.conformance.tensors import Array, cast
 

@@ -13,7 +13,7 @@ from opspec.runtimes.embedding_engine.config import Config
 from opspec.runtimes.embedding_engine.core import Core, RowUpdate, Tables
 from opspec.runtimes.embedding_engine.data import PADDING, Cores, Lookup
 from opspec.runtimes.jax._algorithms.sums import weighted_sums
-from opspec.runtimes.jax._mesh import Block, on_each_device, row_specs
+from opspec.runtimes.jax._binding.mesh import Block, on_each_device, row_specs
 
 _jit = functools.partial(jax.jit, static_argnums=0)
 

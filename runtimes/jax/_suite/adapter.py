@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from opspec.backend import Adapter, Array, Mode, Program
-from opspec.runtimes.common.steps import Function, Step, apply_steps, steps_source
+from opspec.runtimes.common._suite.steps import Function, Step, apply_steps, steps_source
 from opspec.runtimes.jax._suite import steps as _steps
 from opspec.runtimes.jax._suite.steps import jitted, with_gradients
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from opspec.backend import Program
-from opspec.runtimes.common.steps import Function
+from opspec.runtimes.common._suite.steps import Function
 from opspec.runtimes.jax import support
 from opspec.runtimes.jax._algorithms import platforms
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opspec._base import dtypes
-from opspec.runtimes.common.guarded_memory import (
+from opspec.runtimes.common._suite.guarded_memory import (
     BAND_BYTES,
     MOST_GUARDED_BYTES,
     Bytes,

@@ -23,6 +23,7 @@ from opspec.runtimes.tensorflow._algorithms.tensors import (
     shape_of,
     sizes,
 )
+from opspec.runtimes.tensorflow._binding.tables import is_stored
 from opspec.runtimes.tensorflow._private import (
     EagerTensor,
     known_sizes,
@@ -34,7 +35,6 @@ from opspec.runtimes.tensorflow._private import (
     vectorizing,
     watch,
 )
-from opspec.runtimes.tensorflow._tables import is_stored
 
 
 @functools.cache

@@ -19,8 +19,8 @@ from opspec.runtimes.tensorflow._algorithms.tensors import (
     shape_of,
     sizes,
 )
+from opspec.runtimes.tensorflow._binding.tables import Joined, is_stored, values_of_tables
 from opspec.runtimes.tensorflow._private import under_xla, vectorizing
-from opspec.runtimes.tensorflow._tables import Joined, is_stored, values_of_tables
 
 #: From int64 ids, the shard of each and its row there.
 Locate = Callable[[Tensor], tuple[Tensor, Tensor]]

@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from opspec._base import dtypes
-from opspec.runtimes.tensorflow._tables import is_stored
+from opspec.runtimes.tensorflow._binding.tables import is_stored
 
 
 def shape_of(tensor: Tensor, dtype: tf.DType) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from opspec.backend import Adapter, Array, Mode, Program
-from opspec.runtimes.common.steps import Function, Step, apply_steps, steps_source
+from opspec.runtimes.common._suite.steps import Function, Step, apply_steps, steps_source
 from opspec.runtimes.tensorflow._suite import steps as _steps
 from opspec.runtimes.tensorflow._suite.steps import (
     in_graph,

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from opspec.backend import Program
-from opspec.runtimes.common.steps import Function
+from opspec.runtimes.common._suite.steps import Function
 
 
 def to_native(array: Any, variable: bool) -> Any:

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.autograd.function import FunctionCtx
 from torch.nn.functional import pad
 
-from opspec.runtimes.torch._tracing import is_eager, is_recording, may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import is_eager, is_recording, may_be_differentiated
 
 
 def _peak(values: Tensor, axis: int) -> Tensor:

@@ -24,7 +24,7 @@ from opspec.runtimes.torch._algorithms.products import (
     rounded_if_cut,
     rounds_operands,
 )
-from opspec.runtimes.torch._tracing import is_plain, is_recording
+from opspec.runtimes.torch._binding.tracing import is_plain, is_recording
 
 
 @dataclass(frozen=True)

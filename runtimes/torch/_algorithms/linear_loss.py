@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
 from opspec.runtimes.common.transformer import token_block
-from opspec.runtimes.torch._autocast import without_autocast
-from opspec.runtimes.torch._tracing import is_plain, is_recording
+from opspec.runtimes.torch._binding.autocast import without_autocast
+from opspec.runtimes.torch._binding.tracing import is_plain, is_recording
 
 
 def _is_last_step(*tensors: Tensor) -> bool:

@@ -11,8 +11,8 @@ from torch.autograd.function import FunctionCtx
 
 from opspec.runtimes.embedding_engine.partitioning import locate
 from opspec.runtimes.torch._algorithms.dtypes import accumulator, signed, widened
+from opspec.runtimes.torch._binding.tracing import may_be_differentiated
 from opspec.runtimes.torch._sparse import DistinctRows, wants_sparse_gradient
-from opspec.runtimes.torch._tracing import may_be_differentiated
 
 
 def along_rows(mask: Tensor, rows: Tensor) -> Tensor:

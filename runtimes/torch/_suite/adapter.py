@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from opspec.backend import Adapter, Array, Memory, Mode, Program
-from opspec.runtimes.common.steps import Function, Step, apply_steps, steps_source
+from opspec.runtimes.common._suite.steps import Function, Step, apply_steps, steps_source
 from opspec.runtimes.torch._suite import steps as _steps
 from opspec.runtimes.torch._suite.memory import TorchMemory, intercept_allocations
 

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 from opspec._base import dtypes
-from opspec.runtimes.common.guarded_memory import (
+from opspec.runtimes.common._suite.guarded_memory import (
     BAND_BYTES,
     MOST_GUARDED_BYTES,
     Bytes,

@@ -9,7 +9,7 @@ import torch
 
 from opspec import errors
 from opspec.backend import Program
-from opspec.runtimes.common.steps import Function
+from opspec.runtimes.common._suite.steps import Function
 from opspec.runtimes.torch import _arrays, _private
 
 

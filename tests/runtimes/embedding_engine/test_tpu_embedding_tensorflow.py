@@ -12,13 +12,13 @@ import opspec.numpy
 from opspec import errors
 from opspec import tpu_embedding as te
 from opspec.codegen.reading.loader import load_specs
-from opspec.conformance.builtin.references._wire import write
+from opspec.conformance.builtin.references._engine.wire import write
 from opspec.conformance.calls import Earlier
 
 tf = pytest.importorskip("tensorflow")
 registry = importlib.import_module("tensorflow.python.framework.op_def_registry")
-runs = importlib.import_module("opspec.conformance.builtin.recorders._embedding_calls")
-on_cpu = importlib.import_module("opspec.conformance.builtin.recorders._embedding_on_cpu")
+runs = importlib.import_module("opspec.conformance.builtin.recorders._engine.embedding_calls")
+on_cpu = importlib.import_module("opspec.conformance.builtin.recorders._engine.embedding_on_cpu")
 Message = on_cpu.TPUEmbeddingConfiguration
 
 SPECS = Path(importlib.import_module("opspec.specs").__file__).parent

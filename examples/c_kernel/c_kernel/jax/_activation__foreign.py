@@ -7,7 +7,7 @@ from typing import Any
 
 from opspec.errors import DTypeError, ShapeError
 from opspec.runtimes.common.foreign import Definition as _Definition
-from opspec.runtimes.jax._foreign import ForeignOp as _ForeignOp
+from opspec.runtimes.jax._binding.foreign import ForeignOp as _ForeignOp
 from opspec.runtimes.jax.support import Call
 
 _FLOAT32_OR_FLOAT64 = ("float32", "float64")

@@ -32,7 +32,7 @@ _kernels = _find_kernels(
     own="nn_ops.kernels.jax.linalg",
     portable="nn_ops.kernels.portable.linalg",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "cholesky": _Signature(tensors=(0,), results=(0,)),
         "einsum": _Signature(tensors=(1,), results=(_dtype_of_einsum_0,)),

@@ -15,7 +15,7 @@ _kernels = _find_kernels(
     own="nn_ops.kernels.jax.nn",
     portable="nn_ops.kernels.portable.nn",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "dropout": _Signature(tensors=(0,), results=(0,)),
     },

@@ -19,7 +19,7 @@ _kernels = _find_kernels(
     own="nn_ops.kernels.jax.optim",
     portable="nn_ops.kernels.portable.optim",
     namespace="jax.numpy",
-    wrapper="opspec.runtimes.jax._portable:compiled",
+    wrapper="opspec.runtimes.jax._binding.portable:compiled",
     ops={
         "momentum_step": _Signature(tensors=(0, 1, 2, 3), results=(0, 1)),
     },

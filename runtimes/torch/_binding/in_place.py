@@ -10,8 +10,8 @@ import torch
 
 from opspec.runtimes.common.in_place import REPEATS_ELEMENTS, Writes, repeats_elements, share_memory
 from opspec.runtimes.common.literals import Array
+from opspec.runtimes.torch._binding.tracing import is_plain, is_recording, readable
 from opspec.runtimes.torch._sparse import SparseTable
-from opspec.runtimes.torch._tracing import is_plain, is_recording, readable
 
 # Stands for the start of a storage that has no address. NumPy takes 0 for no data.
 _ANY_ADDRESS = 4096

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from opspec.runtimes.common.in_place import Writes
-from opspec.runtimes.jax._checking import checking, is_variable, reads_variables, unwrapped
+from opspec.runtimes.jax._binding.checking import checking, is_variable, reads_variables, unwrapped
 from opspec.runtimes.jax._sharded_table import ShardedTable
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from opspec.conformance.builtin.references import _embedding_config as configs
-from opspec.conformance.builtin.references._embedding_bags import samples_of
+from opspec.conformance.builtin.references._engine import embedding_config as configs
+from opspec.conformance.builtin.references._engine.embedding_bags import samples_of
 from opspec.conformance.tensors import Array
 
 _PLACES = {

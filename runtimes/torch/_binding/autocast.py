@@ -17,13 +17,13 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor
 
+from opspec.runtimes.torch._binding.tracing import layers
 from opspec.runtimes.torch._private import (
     may_be_transformed,
     next_node_number,
     node_number,
     running_node,
 )
-from opspec.runtimes.torch._tracing import layers
 
 
 def is_autocast_on(device_type: str) -> bool:

@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 import random
 
-from opspec.conformance.builtin.references._embedding_optimizers import SLOTS
-from opspec.conformance.builtin.references._wire import Fields, write
+from opspec.conformance.builtin.references._engine.embedding_optimizers import SLOTS
+from opspec.conformance.builtin.references._engine.wire import Fields, write
 
 _CONSTANT, _DYNAMIC = {13: {1: 0.3}}, {13: {2: {1: 0}}}
 _CLIPPED = {2: {1: {1: -1.0}, 2: {1: 1.25}}, 7: {2: {1: 0.75}}}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tensorflow.core.protobuf.tpu.tpu_embedding_configuration_pb2 import TPUEmbeddingConfiguration
 
-from opspec.conformance.builtin.recorders._embedding_on_cpu import SLOTS
+from opspec.conformance.builtin.recorders._engine.embedding_on_cpu import SLOTS
 from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.tensors import Array
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.conformance.builtin.references._wire import write
+from opspec.conformance.builtin.references._engine.wire import write
 from opspec.conformance.calls import Call
 from opspec.conformance.tensors import Array, cast
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.conformance.builtin.references._wire import Message
+from opspec.conformance.builtin.references._engine.wire import Message
 
 #: A serialized `TPUEmbeddingConfiguration`, or None before the engine has one.
 Serialized = bytes | str | None

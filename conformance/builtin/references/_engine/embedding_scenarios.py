@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from opspec.conformance.builtin.references import _embedding_config as configs
-from opspec.conformance.builtin.references._dedup_scenarios import dedup_scenario
-from opspec.conformance.builtin.references._embedding_batches import Batches
-from opspec.conformance.builtin.references._embedding_config_pool import (
+from opspec.conformance.builtin.references._engine import embedding_config as configs
+from opspec.conformance.builtin.references._engine.dedup_scenarios import dedup_scenario
+from opspec.conformance.builtin.references._engine.embedding_batches import Batches
+from opspec.conformance.builtin.references._engine.embedding_config_pool import (
     bad_configs,
     drawn_config,
     other_configs,
 )
-from opspec.conformance.builtin.references._embedding_optimizers import SLOTS
-from opspec.conformance.builtin.references._wire import write
+from opspec.conformance.builtin.references._engine.embedding_optimizers import SLOTS
+from opspec.conformance.builtin.references._engine.wire import write
 from opspec.conformance.calls import Call, Earlier
 from opspec.conformance.tensors import Array
 

@@ -19,8 +19,8 @@ from opspec.runtimes.common.call import BaseCall
 from opspec.runtimes.common.foreign import Arguments, Definition, Form, flat, mapped
 from opspec.runtimes.common.literals import Array
 from opspec.runtimes.torch._arrays import to_numpy
+from opspec.runtimes.torch._binding.tracing import is_plain, may_be_differentiated
 from opspec.runtimes.torch._private import in_forward_mode
-from opspec.runtimes.torch._tracing import is_plain, may_be_differentiated
 
 #: An attribute of any other type goes to the operator as JSON text.
 _SCHEMA_TYPES = {

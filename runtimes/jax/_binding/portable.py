@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from opspec.runtimes.common.portable import Kernel, Signature
-from opspec.runtimes.jax._compiling import jitted
+from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._private import give_tracers
 
 _in_kernel = ContextVar("in_portable_kernel", default=False)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from opspec.runtimes.torch._binding.tracing import layers
 from opspec.runtimes.torch._private import in_forward_mode, may_be_transformed
-from opspec.runtimes.torch._tracing import layers
 
 
 def _requires_grad(tensor: Tensor) -> bool:

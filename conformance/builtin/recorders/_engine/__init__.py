@@ -1,0 +1,1 @@
+"""Runs TensorFlow's own embedding code, for the recorders."""

@@ -1,0 +1,1 @@
+"""The reference's embedding engine, and its scenarios."""

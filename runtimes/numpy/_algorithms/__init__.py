@@ -1,0 +1,1 @@
+"""What several of NumPy's kernels share."""

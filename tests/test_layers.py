@@ -34,7 +34,7 @@ FORBIDDEN = {
 ORDERS = {
     "codegen": "language model derive reading project emit diff",
     "conformance": "tensors accuracy layouts kinds tracebacks columns profiles case calls contract implementation protocol "
-    "expected cases judging reports running recording golden_jobs natives onnx builtin audit external mutation tpu",
+    "expected cases judging reports running recording golden_jobs natives mapping_source onnx builtin audit external mutation tpu",
 }
 PACKAGES = {"src/opspec": "opspec"} | {
     name: f"opspec.{name}" for name in ("codegen", "conformance", "runtimes")

@@ -21,7 +21,6 @@ from opspec.conformance.accuracy.error_kinds import ROUNDING
 from opspec.conformance.audit import in_worker
 from opspec.conformance.audit.brief_text import call_text, value_text
 from opspec.conformance.audit.findings import Finding, NativeResult
-from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.audit.plain_cases import has_room, with_distinctive_values
 from opspec.conformance.audit.scripts import script
 from opspec.conformance.audit.situations import OF_ROUNDING, ORDINARY, situations, symptom
@@ -30,6 +29,7 @@ from opspec.conformance.cases.steering import Steering, keeps_hints
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.replies import judge_outputs
 from opspec.conformance.kinds import LARGE
+from opspec.conformance.mapping_source import Mapping
 from opspec.conformance.running.execution.call_suite import CallSuite
 from opspec.conformance.running.planning.requests import applies, as_taken, request_for
 from opspec.conformance.running.processes.backend_process import BackendProcess

@@ -16,7 +16,7 @@ from opspec._base.declarations import (
     with_submodules,
 )
 from opspec._base.diagnostics import FileErrors
-from opspec.conformance.audit.mappings import Mapping
+from opspec.conformance.mapping_source import Mapping
 
 
 def declared_in(_worker: object, module: str) -> tuple[list[Declaration], str]:

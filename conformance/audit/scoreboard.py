@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from opspec._base import dtypes
 from opspec.conformance.audit.findings import Fault, Score
-from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.builtin import libraries
 from opspec.conformance.builtin.libraries import Library
+from opspec.conformance.mapping_source import Mapping
 from opspec.conformance.reports.report import REFERENCE, Report
 from opspec.conformance.running.session.selection import Selection
 

@@ -10,10 +10,10 @@ import numpy as np
 from opspec.backend import Backend, Mode
 from opspec.codegen.emit.python_text import literal
 from opspec.codegen.model import Input
-from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.case import Case, Value
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.finite_differences import FiniteDifferences
+from opspec.conformance.mapping_source import Mapping
 from opspec.conformance.running.execution.scripts import array_source, numbers_source, short_values
 from opspec.conformance.tensors import Array, dtype_of, is_inexact, narrow_dtype
 

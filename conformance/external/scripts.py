@@ -10,7 +10,6 @@ from opspec.codegen.emit.python_text import literal
 from opspec.conformance.accuracy.bounds import Bound, Exact
 from opspec.conformance.accuracy.ulps import ulp
 from opspec.conformance.accuracy.verdict import judge, severity
-from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.audit.scripts import tensor_source, wrapped
 from opspec.conformance.builtin.runtimes import Runtime
 from opspec.conformance.case import Value
@@ -18,6 +17,7 @@ from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.outputs import shape_matches
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.layouts import View
+from opspec.conformance.mapping_source import Mapping
 from opspec.conformance.protocol import Request, Slot
 from opspec.conformance.running.execution.scripts import numbers_source
 from opspec.conformance.tensors import Array, arrays_in, cast, dtype_of, is_inexact

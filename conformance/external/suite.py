@@ -16,7 +16,6 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.backend import Mode
 from opspec.conformance import layouts
-from opspec.conformance.audit.mappings import Mapping
 from opspec.conformance.builtin.runtimes import Runtime
 from opspec.conformance.case import Case, Value
 from opspec.conformance.expected.expectation import Expectation
@@ -26,6 +25,7 @@ from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.outcome import Outcome, failed
 from opspec.conformance.judging.replies import judge
 from opspec.conformance.judging.values import find_bounds
+from opspec.conformance.mapping_source import Mapping
 from opspec.conformance.protocol import Ready, Reply, Request
 from opspec.conformance.running.execution.call_suite import CallSuite
 from opspec.conformance.running.execution.suite import outcome_of

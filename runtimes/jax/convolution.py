@@ -14,8 +14,11 @@ from opspec.runtimes.common import convolution as common
 from opspec.runtimes.common.convolution import Axis, Pairs, Size, Sizes
 from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator
+from opspec.runtimes.jax._private import extreme_size
 
-_spatial_axes = functools.partial(common.spatial_axes, maximum=jax.core.max_dim)
+_spatial_axes = functools.partial(
+    common.spatial_axes, maximum=functools.partial(extreme_size, "max")
+)
 
 
 def _widened(x: Array) -> Array:

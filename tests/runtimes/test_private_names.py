@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 OURS = re.compile(r'"opspec\.[\w.:]+"')
 PRIVATE = re.compile(
     r"__internal__|tensorflow\.python|jax\.(_src|core|experimental|extend|interpreters)\b"
-    r"|(?<!self)(?<!cls)(?<!super\(\))\._(?!fields\b|private\b)[a-z]\w*\b(?!\s+import|\.)"
+    r"|(?<!self)(?<!cls)(?<!super\(\))\._(?!fields\b|replace\b|private\b)[a-z]\w*\b(?!\s+import|\.)"
 )
 
 

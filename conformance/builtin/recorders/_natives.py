@@ -17,8 +17,8 @@ from opspec import shapes
 from opspec._base.declarations import declarations_in, declarations_of, with_submodules
 from opspec.codegen.model import Op
 from opspec.codegen.project import built_in_project
-from opspec.conformance.audit.in_worker import mapping_of
 from opspec.conformance.case import Case, Value
+from opspec.conformance.mapping_source import Mapping
 from opspec.conformance.recording import Bench, Recording, Source
 from opspec.conformance.tensors import Array, arrays_in, dtype_of, exact, is_inexact, map_arrays
 from opspec.errors import OpError
@@ -28,8 +28,8 @@ Recorder = Callable[[Bench], Iterator[Recording]]
 _EACH, _ENOUGH = 16, 30
 _VERSIONS = {
     "torch": torch.__version__.partition("+")[0],
-    "jax": jax.__version__,
     "numpy": np.__version__,
+    "jax": jax.__version__,
 }
 _TO_NATIVE: dict[str, Callable[[Array], Any]] = {
     "torch": from_numpy,
@@ -53,7 +53,9 @@ class _NativeOp:
         self._parameters = inspect.signature(self._function).parameters
         gradients = self._gradients if op.gradient and self._is_torch else None
         version = f"{framework} {_VERSIONS[framework]}"
-        title = declarations_of(self._function, target)[0].title or mapping_of(None, target).title
+        module, _, name = target.partition(":")
+        written = Mapping(inspect.getsource(importlib.import_module(module)), module, name)
+        title = declarations_of(self._function, target)[0].title or written.title
         self.source = Source(title, lambda: version, self._call, gradients)
 
     def _run(self, arguments: dict[str, Value]) -> Any:
@@ -90,11 +92,11 @@ class _NativeOp:
             if any(array.dtype.kind == "f" for array in arrays_in(arguments.get(name)))
         }
         leaves = [each.requires_grad_() for each in jax.tree.leaves(sources)]
-        results = [each for each in jax.tree.leaves(self._run(tensors)) if each.requires_grad]
-        if not (leaves and results):
+        try:
+            total = sum(each.sum() for each in jax.tree.leaves(self._run(tensors)))
+            found = torch.autograd.grad(total, leaves, materialize_grads=True)
+        except RuntimeError:  # The call has no gradient, or PyTorch has none by some input.
             return {}
-        total = sum(each.sum() for each in results)
-        found = torch.autograd.grad(total, leaves, materialize_grads=True)
         return jax.tree.unflatten(jax.tree.structure(sources), map(to_numpy, found))
 
     def takes(self, case: Case) -> bool:
@@ -106,8 +108,6 @@ class _NativeOp:
             return False
         try:
             results = self._call(**map_arrays(np.copy, dict(case.arguments)))
-            if self.source.gradients:
-                self.source.gradients(**case.arguments)
         except Exception:
             return False
         return all(np.isfinite(each).all() for each in arrays_in(results) if each.dtype.kind == "f")

@@ -90,9 +90,18 @@ def recorded_gradients_mismatch(differences: FiniteDifferences) -> Mismatch | No
             and array.size
             and not differences.is_complex
             and (mismatch := _by_differences(differences, source, recorded).mismatch)
+            and not _is_within_derived_bound(differences, source, recorded)
         ):
             return Mismatch("gradient", f"by {name}, {mismatch.message}")
     return None
+
+
+def _is_within_derived_bound(differences: FiniteDifferences, source: int, found: Array) -> bool:
+    """Differences know only the outputs' sizes, so they miss the rounding of larger steps that cancel."""
+    with contextlib.suppress(NoBound):
+        if differences.expectation.is_derived:
+            return judge_derived(differences, source, found, NO_ALLOWANCES, False) == PASSED
+    return False
 
 
 def _recorded(differences: FiniteDifferences, source: int) -> Array | None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import itertools
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from opspec import shapes
 from opspec._base.declarations import declarations_in, declarations_of, with_submodules
 from opspec.codegen.model import Op
 from opspec.codegen.project import built_in_project
-from opspec.conformance.case import Case, Value
+from opspec.conformance.case import Arguments, Case, Value
 from opspec.conformance.mapping_source import Mapping
 from opspec.conformance.recording import Bench, Recording, Source
 from opspec.conformance.tensors import Array, arrays_in, dtype_of, exact, is_inexact, map_arrays
@@ -28,8 +29,8 @@ Recorder = Callable[[Bench], Iterator[Recording]]
 _EACH, _ENOUGH = 16, 30
 _VERSIONS = {
     "torch": torch.__version__.partition("+")[0],
-    "numpy": np.__version__,
     "jax": jax.__version__,
+    "numpy": np.__version__,
 }
 _TO_NATIVE: dict[str, Callable[[Array], Any]] = {
     "torch": from_numpy,
@@ -132,17 +133,17 @@ def _is_ordinary(array: Array) -> bool:
     return (
         array.dtype.kind == "f"
         and array.itemsize > 2
-        and bool(((sizes > 1e-3) & (sizes < 50)).all())
+        and bool((((sizes > 1e-6) | (sizes == 0)) & (sizes < 1e3)).all())
     )
 
 
-def recorder_of(name: str) -> Recorder:
-    """Return the recorder of an op. A family's module takes this as its `__getattr__`."""
+def recorder_of(name: str, *written: Arguments, frameworks: Iterable[str] = _VERSIONS) -> Recorder:
+    """Return the recorder of drawn calls, and of `written` ones. A family's module takes this as its `__getattr__`."""
     if not (op := built_in_project().ops.get(name)):
         raise AttributeError(name)
 
     def record(bench: Bench) -> Iterator[Recording]:
-        natives = {each: _NativeOp(op, each) for each in _VERSIONS if name in _targets(each)}
+        natives = {each: _NativeOp(op, each) for each in frameworks if name in _targets(each)}
         count = 0
         for number, (framework, native) in enumerate(natives.items(), 1):
             wanted = max(_EACH, _ENOUGH - count) if number == len(natives) else _EACH
@@ -150,9 +151,20 @@ def recorder_of(name: str) -> Recorder:
                 found = list(bench.sample(framework, native.source, wanted, native.takes))
                 count += len(found)
                 yield from found
-        framework, native = next(iter(natives.items()))
-        yield from bench.sample(
-            f"{framework}, refused", native.source, 1, native.refuses, valid=False
+        for number, arguments in enumerate(written, 1):
+            yield Recording(f"torch, written {number}", natives["torch"].source, arguments)
+        refusals = (
+            recording
+            for framework, native in natives.items()
+            for recording in bench.sample(
+                f"{framework}, refused", native.source, 1, native.refuses, valid=False
+            )
         )
+        yield from itertools.islice(refusals, 1)
 
     return record
+
+
+def image(*shape: int) -> Array:
+    """Return the input of a written call."""
+    return np.random.RandomState(0).standard_normal(shape).round(2).astype(np.float32)

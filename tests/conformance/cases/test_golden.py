@@ -47,7 +47,9 @@ def test_every_stateless_op_has_30_recorded_vectors():
             assert vectors, op.name
         else:
             assert sum(vector.origin["kind"] == "recorded" for vector in vectors) >= 30, op.name
-            assert any(vector.recorded.rule for vector in vectors), op.name
+            # The frameworks promote a dtype that a spec refuses.
+            if set(op.rule_errors.values()) != {"DTypeError"}:
+                assert any(vector.recorded.rule for vector in vectors), op.name
 
 
 def test_recording_names_the_origin_and_each_departure(scratch, opspec):

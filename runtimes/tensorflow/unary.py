@@ -24,7 +24,7 @@ def _rounding_once(function: _Function) -> _Function:
 
 
 def _with_zero_gradient(name: str) -> _Function:
-    """TensorFlow's ops that round have None for a gradient, which an optimizer refuses."""
+    """TensorFlow's stepwise ops have None for a gradient or a tangent, which an optimizer refuses."""
     function = getattr(xp, name)
     return lambda x: with_derivatives(
         lambda: function(Array(x)).tensor, x, tf.zeros_like, tf.zeros_like
@@ -71,7 +71,9 @@ tan = _rounding_once(_with_derivative(tf.tan, lambda x: 1 + tf.square(tf.tan(x))
 erf = _rounding_once(_erf)
 sigmoid = _rounding_once(tf.sigmoid)
 silu = _rounding_once(lambda x: x * tf.sigmoid(x))
-floor, ceil, round, trunc = map(_with_zero_gradient, ("floor", "ceil", "round", "trunc"))
+floor, ceil, round, trunc, sign = map(
+    _with_zero_gradient, ("floor", "ceil", "round", "trunc", "sign")
+)
 
 
 def relu(x: Tensor) -> Tensor:

@@ -113,10 +113,10 @@ def group_norm(
     xp: Any, x: Tensor, scale: Tensor, bias: Tensor, groups: int, epsilon: float
 ) -> Tensor:
     batch, channels, *image = x.shape
-    positions = math.prod(image)
-    count = channels // groups * positions
-    grouped = xp.reshape(x, (batch, groups, count))
-    centred = grouped - xp.sum(grouped, axis=-1, keepdims=True) / count
-    variance = xp.sum(centred * centred, axis=-1, keepdims=True) / count
-    normal = xp.reshape(centred * (1 / xp.sqrt(variance + epsilon)), (batch, channels, positions))
-    return xp.reshape(normal * scale[:, None] + bias[:, None], x.shape)
+    each, positions = channels // groups, math.prod(image)
+    # One shape throughout, since XLA fuses no steps across a reshape.
+    grouped = xp.reshape(x, (batch, groups, each, positions))
+    scale, bias = (xp.reshape(vector, (groups, each, 1)) for vector in (scale, bias))
+    centred = grouped - xp.sum(grouped, axis=(2, 3), keepdims=True) / (each * positions)
+    variance = xp.sum(centred * centred, axis=(2, 3), keepdims=True) / (each * positions)
+    return xp.reshape(centred * (1 / xp.sqrt(variance + epsilon)) * scale + bias, x.shape)

@@ -39,16 +39,20 @@ def in_forward_mode() -> bool:
     return getattr(forward_ad, "_current_level", 0) >= 0
 
 
-def may_be_transformed() -> bool:
-    """Say whether any of `torch.func`'s transformations or a dispatch mode may be at work.
+@functools.cache
+def _signs_of_transforms() -> tuple[Callable[[], object], ...]:
+    """Without one of the names, the slower tests always follow."""
+    names = (
+        "_are_functorch_transforms_active",
+        "_len_torch_dispatch_stack",
+        "_len_torch_function_stack",
+    )
+    return tuple(find(f"torch._C:{name}") or (lambda: True) for name in names)
 
-    Each of these is quick to rule out. Without the names, the slower tests follow.
-    """
-    in_transform = find("torch._C:_are_functorch_transforms_active")
-    count_modes = find("torch._C:_len_torch_dispatch_stack")
-    count_function_modes = find("torch._C:_len_torch_function_stack")
-    if in_transform is None or count_modes is None or count_function_modes is None:
-        return True
+
+def may_be_transformed() -> bool:
+    """Say whether one of `torch.func`'s transformations or a mode may be at work, which is quick to rule out."""
+    in_transform, count_modes, count_function_modes = _signs_of_transforms()
     return bool(in_transform() or count_modes() or count_function_modes())
 
 

@@ -49,7 +49,7 @@ Size: TypeAlias = int | SupportsIndex
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_CPU = torch.device("cpu")
+_CPU, _STRIDED = torch.device("cpu"), torch.strided
 #: What each symbolic number is once a guard has fixed its value.
 _GUARDED: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 
@@ -103,16 +103,19 @@ class Call(BaseCall):
     def tensor(
         self, name: str, value: Any, dtypes: Sequence[str], *peers: object, variable: bool = False
     ) -> Tensor:
-        if type(value) in self.plain_tensors:
-            return self.from_native(name, value, variable)
-        return super().tensor(name, value, dtypes, *peers, variable=variable)
+        if type(value) not in self.plain_tensors:
+            return super().tensor(name, value, dtypes, *peers, variable=variable)
+        if value.is_cpu and value.layout is _STRIDED and not value.is_nested:
+            self._device = self._device or _CPU
+            return value
+        return self.from_native(name, value, variable)
 
     def from_host(self, name: str, array: Array) -> Tensor:
         self._has_host_input = True
         return array
 
     def from_native(self, name: str, value: Any, variable: bool) -> Tensor:
-        if type(value) is not torch.Tensor and isinstance(value, SparseTable):
+        if isinstance(value, SparseTable):
             value = value.weight
             if not (variable and isinstance(value, torch.Tensor)):
                 message = (

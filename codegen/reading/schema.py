@@ -125,7 +125,7 @@ def _spec(whole: bool) -> Schema:
             spec_keys.KERNEL, takes=_list(_TEXT), paths=_named(_TEXT), on_host=_FLAG, foreign=_FLAG
         ),
         hints=record(spec_keys.CALL_HINTS, where=words),
-        sizes=_named(_named(words)),
+        sizes=_named(_named(_one_or_more(words))),
         examples=_list(_either(record(spec_keys.EXAMPLE, **values), sequence)),
     )
 

@@ -95,7 +95,9 @@ def _floating_remainder(x1: Tensor, x2: Tensor) -> Tensor:
         return result
     step, divisor = 2.0 ** (768 if x1.dtype is torch.float64 else 96), x2.detach()
     reduced = x1.fmod(divisor * step * step).fmod(divisor * step)
-    return torch.where((x1 / x2).isinf(), reduced, x1) % x2
+    # Inductor's `%` is `x1 - x1 // x2 * x2`, which rounds. `fmod` is exact.
+    rest = torch.where((x1 / x2).isinf(), reduced, x1).fmod(x2)
+    return torch.where((rest != 0) & ((rest < 0) != (x2 < 0)), rest + x2, rest)
 
 
 def remainder(x1: Tensor, x2: Tensor) -> Tensor:

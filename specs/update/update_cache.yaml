@@ -8,7 +8,7 @@ doc: |
 
   A NumPy array, a PyTorch tensor, a `tf.Variable` and a `jax.Ref` are written without a copy of the cache.
   For a `jax.Array`, use the result and donate the argument to `jax.jit`. There is no gradient.
-aliases: [KV cache, index_copy, TensorScatter]
+aliases: [kv_cache, index_copy, TensorScatter]
 mirrors: {torch: torch.Tensor.index_put_}
 departures:
   - PyTorch leaves the order of repeated positions open, and counts a negative one from the end.

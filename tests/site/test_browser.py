@@ -199,18 +199,16 @@ def find_overflow(page, site):
 def search_for_each_name(page):
     visit(page, "search.html")
     page.wait_for_function("Search.hasIndex()")
-    names = {
-        name: op.name
-        for op in OPS.values()
-        for name in (op.name, *op.mirrors.values(), *op.aliases)
-    }
-    names |= {"jnp.take": "gather", "tf.raw_ops.GatherV2": "gather"}
+    names = {"jnp.take": {"gather"}, "tf.raw_ops.GatherV2": {"gather"}}
+    for op in OPS.values():
+        for name in (*op.mirrors.values(), *op.aliases):
+            names.setdefault(name, set()).add(op.name)
+    names |= {name: {name} for name in OPS}
     # The last of Sphinx's results is shown first.
     first = "name => Search._performSearch(...Search._parseQuery(name)).pop()?.[0]"
     found = page.evaluate(f"names => names.map({first})", [*names, "params-array"])
-    assert dict(zip(names, found, strict=False)) == {
-        name: f"ops/{op}" for name, op in names.items()
-    }
+    firsts = zip(names, found, strict=False)
+    assert not [(n, at) for n, at in firsts if at not in {f"ops/{op}" for op in names[n]}]
     assert "params" in OPS[found[-1].removeprefix("ops/")].arguments
 
 

@@ -54,3 +54,7 @@ def gives_nan(expected: Array) -> Array:
 def is_infinite_without_a_bound(min: Array | None, max: Array | None, expected: Array) -> Array:
     is_low, is_high = expected == -np.inf, expected == np.inf
     return np.asarray((is_low & (min is None)) | (is_high & (max is None)))
+
+
+def is_complex_and_not_finite(x2: Array) -> Array:
+    return ~np.isfinite(x2) if x2.dtype.kind == "c" else np.asarray(False)

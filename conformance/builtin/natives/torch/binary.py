@@ -8,9 +8,13 @@ from torch import Tensor
 from opspec.conformance.builtin.natives import binary_differences as differences
 from opspec.conformance.natives import differs, native, only_if, table
 
+_SCALES = differs(
+    "It multiplies `x2` by `alpha`, which makes both parts NaN where a complex `x2` is not finite.",
+    differences.is_complex_and_not_finite,
+)
 OPS = table(
-    add=lambda x1, x2: torch.add(x1, x2),
-    subtract=lambda x1, x2: torch.subtract(x1, x2),
+    add=(lambda x1, x2: torch.add(x1, x2), _SCALES),
+    subtract=(lambda x1, x2: torch.subtract(x1, x2), _SCALES),
     multiply=lambda x1, x2: torch.multiply(x1, x2),
     divide=lambda x1, x2: torch.divide(x1, x2),
     floor_divide=(

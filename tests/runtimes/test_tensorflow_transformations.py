@@ -228,3 +228,9 @@ def test_lanes_may_share_a_uint16_tensor(name):
     found = tf.vectorized_map(lambda ids: call(ops, ids), tf.constant(LANES))
     wanted = np.stack([call(opspec.numpy, ids) for ids in LANES])
     np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def test_a_graph_subtracts_unsigned_integers_from_a_constant_zero():
+    x = tf.constant([0, 1], tf.uint8)
+    for function in (ops.negative, lambda x: ops.subtract(0, x)):
+        assert tf.function(function)(x).numpy().tolist() == [0, 255]

@@ -18,6 +18,12 @@ def is_tipped_to_nearest(x: Array, dtype: str) -> Array | bool:
     return np.asarray((cast(single, "float64") != cast(x, "float64")) & (below < above))
 
 
+def is_rounded_twice_to_half(x: Array, dtype: str) -> Array | bool:
+    if (x.dtype, dtype) != (np.float64, "float16"):
+        return False
+    return np.asarray(cast(cast(x, "float32"), dtype) != cast(x, dtype))
+
+
 def overflows_float8(x: Array, dtype: str) -> Array | bool:
     if not dtype.startswith("float8"):
         return False

@@ -34,6 +34,6 @@ def count(x: Array, axis: tuple[int, ...]) -> int:
 
 FLUSHES = differs("It takes a subnormal for 0.", reduces_subnormal)
 DIVIDES_BY_ZERO = differs(
-    "Where the divisor is not positive it divides by 0, which may give infinity.",
-    lambda x, axis, correction: count(x, axis) <= correction,
+    "Where the divisor is not positive it divides by 0, which may give infinity. Of no elements it gives NaN.",
+    lambda x, axis, correction: count(x, axis) <= max(correction, 0),
 )

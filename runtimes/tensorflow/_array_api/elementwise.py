@@ -98,6 +98,11 @@ def _extreme(function: Function, wins: Function) -> Function:
     return extreme
 
 
+def _negative(x: Tensor) -> Tensor:
+    """Neg takes no unsigned dtype, and a graph's optimizer turns `0 - x` into it."""
+    return tf.bitwise.invert(x) + 1 if x.dtype.is_unsigned else -x
+
+
 def _floor_divide(x1: Tensor, x2: Tensor) -> Tensor:
     """Floor the exact quotient, as Python does. TensorFlow's floors the rounded one."""
     if not x1.dtype.is_floating:
@@ -136,9 +141,7 @@ _INEXACT: dict[str, Function] = {
     "logaddexp": _logaddexp,
     "signbit": _signbit,
 }
-_SAME_NAME = (
-    "add conj equal greater greater_equal imag less less_equal multiply not_equal real subtract"
-)
+_SAME_NAME = "add conj equal greater greater_equal imag less less_equal multiply not_equal real"
 _OF_ANY_DTYPE: dict[str, Function] = {
     **{name: getattr(tf.math, name) for name in _SAME_NAME.split()},
     "abs": lambda x: x if x.dtype.is_unsigned else tf.abs(x),
@@ -160,7 +163,8 @@ _OF_ANY_DTYPE: dict[str, Function] = {
     "logical_xor": _logical(tf.not_equal),
     "maximum": _extreme(tf.maximum, tf.greater_equal),
     "minimum": _extreme(tf.minimum, tf.less_equal),
-    "negative": lambda x: tf.zeros_like(x) - x if x.dtype.is_unsigned else -x,
+    "negative": _negative,
+    "subtract": lambda x1, x2: x1 + _negative(x2) if x2.dtype.is_unsigned else x1 - x2,
     "positive": tf.identity,
     "pow": _pow,
     "remainder": tf.math.floormod,

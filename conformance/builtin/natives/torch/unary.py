@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from opspec.conformance.builtin.natives.casts import is_rounded_twice_to_half
 from opspec.conformance.natives import differs, table
 
 OPS = table(
@@ -43,5 +44,8 @@ OPS = table(
     isinf=lambda x: torch.isinf(x),
     logical_not=lambda x: torch.logical_not(x),
     bitwise_invert=lambda x: torch.bitwise_not(x),
-    astype=lambda x, dtype: x.to(getattr(torch, dtype), copy=True),
+    astype=(
+        lambda x, dtype: x.to(getattr(torch, dtype), copy=True),
+        differs("It goes from float64 to float16 by way of float32.", is_rounded_twice_to_half),
+    ),
 )

@@ -19,7 +19,7 @@ def is_tipped_to_nearest(x: Array, dtype: str) -> Array | bool:
 
 
 def is_rounded_twice_to_half(x: Array, dtype: str) -> Array | bool:
-    if (x.dtype, dtype) != (np.float64, "float16"):
+    if (x.dtype.name, dtype) != ("float64", "float16"):
         return False
     return np.asarray(cast(cast(x, "float32"), dtype) != cast(x, dtype))
 

@@ -29,7 +29,6 @@ def _with_wide_gradient(function: _Function) -> _Function:
 
 
 sqrt = _with_wide_gradient(torch.sqrt)
-rsqrt = _with_wide_gradient(torch.rsqrt)
 reciprocal = _with_wide_gradient(torch.reciprocal)
 expm1 = _with_wide_gradient(torch.expm1)
 log1p = _with_wide_gradient(torch.log1p)
@@ -44,6 +43,10 @@ asinh = _with_wide_gradient(torch.asinh)
 acosh = _with_wide_gradient(torch.acosh)
 atanh = _with_wide_gradient(torch.atanh)
 log, tanh, sigmoid, silu = torch.log, torch.tanh, torch.sigmoid, functional.silu
+
+
+def rsqrt(x: Tensor) -> Tensor:
+    return widened(x).rsqrt().to(x.dtype)  # On a few bfloat16 elements it rounds the root too.
 
 
 def erf(x: Tensor) -> Tensor:

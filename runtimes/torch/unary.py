@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from opspec.runtimes.common import unary as common
 from opspec.runtimes.torch._algorithms.dtypes import signed, widened
-from opspec.runtimes.torch._binding.tracing import is_eager, may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import is_eager, is_recording, may_be_differentiated
 
 _Function = Callable[[Tensor], Tensor]
 _HALF = (torch.float16, torch.bfloat16)
@@ -30,7 +30,7 @@ def _with_wide_gradient(function: _Function) -> _Function:
 
 sqrt = _with_wide_gradient(torch.sqrt)
 reciprocal = _with_wide_gradient(torch.reciprocal)
-expm1 = _with_wide_gradient(torch.expm1)
+_eager_expm1 = _with_wide_gradient(torch.expm1)
 log1p = _with_wide_gradient(torch.log1p)
 log2 = _with_wide_gradient(torch.log2)
 sin = _with_wide_gradient(torch.sin)
@@ -47,6 +47,16 @@ log, tanh, sigmoid, silu = torch.log, torch.tanh, torch.sigmoid, functional.silu
 
 def rsqrt(x: Tensor) -> Tensor:
     return widened(x).rsqrt().to(x.dtype)  # On a few bfloat16 elements it rounds the root too.
+
+
+def expm1(x: Tensor) -> Tensor:
+    if not is_recording():
+        return _eager_expm1(x)
+    # Inductor's vector code is `exp(x) - 1`, which cancels near 0. Its derivatives are right.
+    wide = widened(x)
+    y, fixed = wide.expm1(), wide.detach()
+    better = torch.tanh(fixed / 2) * (fixed.exp() + 1)
+    return torch.where(fixed.abs() < 1, y + (better - y.detach()), y).to(x.dtype)
 
 
 def erf(x: Tensor) -> Tensor:

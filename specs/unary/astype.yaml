@@ -12,6 +12,7 @@ doc: |
 aliases: [cast]
 mirrors: {torch: torch.Tensor.to, tensorflow: tf.cast}
 departures:
+  - On TensorFlow no gradient passes through float8, as none does through an integer.
   - A complex number does not become a real one, as in the Array API standard.
   - float64 is rounded once to float16, as in NumPy. PyTorch and TensorFlow round to float32 first.
 

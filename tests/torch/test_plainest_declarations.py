@@ -22,7 +22,8 @@ def test_each_plans_its_modes_and_passes_a_sample_of_its_cases(no_project, opspe
     source = "".join(DECLARATION.format(op=op, backend=backend) for op, backend in sorted(pairs))
     head = "import importlib\nfrom opspec.testing import implements\n"
     (no_project / "mine.py").write_text(head + source)
-    result = opspec("conform", "--impl=mine", "--shard=1/30", "--jobs=1", "--json=report.json")
+    flags = ["--profile=smoke", "--shard=1/12", "--jobs=1", "--json=report.json"]
+    result = opspec("conform", "--impl=mine", *flags)
     assert result.status == 0, result.out
     rows = [row for row in read_json(no_project / "report.json").rows if row.backend != REFERENCE]
     assert {(row.op, row.backend) for row in rows} == pairs

@@ -12,3 +12,8 @@ limitations:
     dtype: complex128
     message: xprecision_rewriter
     reason: "For some shapes the TPU's compiler aborts on complex128, in xprecision_rewriter.cc."
+  - op: astype
+    backend: tensorflow
+    mode: [grad, graph-grad, xla-grad, forward, second-grad, loop-grad, vectorized-grad, saved-grad]
+    dtype: [float8_e4m3fn, float8_e5m2]
+    reason: TensorFlow does not count float8 as a trainable dtype, so no gradient passes through one.

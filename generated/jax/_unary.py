@@ -251,9 +251,9 @@ def astype(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     Departures
     ----------
     From what it mirrors:
-        On TensorFlow no gradient passes through float8, as none does through an integer. A complex
-        number does not become a real one, as in the Array API standard. float64 is rounded once to
-        float16, as in NumPy. PyTorch and TensorFlow round to float32 first.
+        TensorFlow has no gradient through float8, so there a cast to it raises while a tape watches
+        `x`. A complex number does not become a real one, as in the Array API standard. float64 is
+        rounded once to float16, as in NumPy. PyTorch and TensorFlow round to float32 first.
     """
     with Call("astype", name) as _call:
         x = _call.tensor("x", x, _FLOAT8_E4M3FN_OR_FLOAT8_E5M2_OR_ANY)

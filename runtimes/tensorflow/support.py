@@ -305,12 +305,7 @@ class Call(BaseCall):
         return result
 
     def _refuse_detached(self, args: Any, results: list[Tensor]) -> None:
-        # A tape follows float8 no more than it follows integers.
-        inexact = [
-            each
-            for each in results
-            if (each.dtype.is_floating and each.dtype.size > 1) or each.dtype.is_complex
-        ]
+        inexact = [each for each in results if each.dtype.is_floating or each.dtype.is_complex]
         if not inexact or is_watched(list(map(_as_taped, inexact))):
             return
         # Beside an empty tensor a right kernel may return a constant.

@@ -12,7 +12,7 @@ doc: |
 aliases: [cast]
 mirrors: {torch: torch.Tensor.to, tensorflow: tf.cast}
 departures:
-  - On TensorFlow no gradient passes through float8, as none does through an integer.
+  - TensorFlow has no gradient through float8, so there a cast to it raises while a tape watches `x`.
   - A complex number does not become a real one, as in the Array API standard.
   - float64 is rounded once to float16, as in NumPy. PyTorch and TensorFlow round to float32 first.
 

@@ -15,7 +15,12 @@ from torch import Tensor
 from opspec.runtimes.portable.binary import safe_divisor
 from opspec.runtimes.torch import _array_api as xp
 from opspec.runtimes.torch._algorithms.dtypes import WIDE_UNSIGNED, order_keys, signed, widened
-from opspec.runtimes.torch._binding.tracing import is_eager, is_plain, may_be_differentiated
+from opspec.runtimes.torch._binding.tracing import (
+    is_eager,
+    is_plain,
+    is_recording,
+    may_be_differentiated,
+)
 
 _HALF = (torch.float16, torch.bfloat16)
 _Binary = Callable[[Tensor, Tensor], Tensor]
@@ -81,7 +86,17 @@ def _of_integers(function: _Binary, x1: Tensor, x2: Tensor) -> Tensor:
     return function(x1, x2 if is_safe else safe_divisor(xp, x1, x2))
 
 
+def _floored_quotient(x1: Tensor, x2: Tensor) -> Tensor:
+    """Floor the exact quotient, as eager PyTorch does. Inductor floors the rounded one."""
+    rest, rounded = x1.fmod(x2), x1 / x2
+    is_above = (rest != 0) & ((rest < 0) != (x2 < 0))
+    floored = (((x1 - rest) / x2).round() - is_above.to(x1.dtype)).copysign(rounded)
+    return torch.where((x2 == 0) | (rounded.isinf() & x1.isfinite()), rounded, floored)
+
+
 def floor_divide(x1: Tensor, x2: Tensor) -> Tensor:
+    if x1.is_floating_point() and is_recording():
+        return _in_float32(_floored_quotient, x1, x2)
     if x1.dtype is torch.uint64:
         return _unsigned_quotient(signed(x1), signed(x2)).to(x1.dtype)
     # The backward pass of `torch.floor_divide` raises.

@@ -197,9 +197,7 @@ class Planner:
         if not (mode.cost or mode.gradient):  # What it covers, the other modes should cover too.
             uses = collections.Counter()
         # The signatures that cover most are often empty, so a sample starts with an ordinary one.
-        first = (
-            [max(valid, key=lambda g: g.sensitivity)] if valid and self._profile.is_sample else []
-        )
+        first = self._most_sensitive(valid, mode) if self._profile.is_sample else []
         rest = [group for group in valid if group not in first]
         return [
             *first,
@@ -207,6 +205,20 @@ class Planner:
             *self._refused(mode, costly, usable),
             *self._large(mode, implementation, usable),
         ]
+
+    def _most_sensitive(self, valid: list[Group], mode: Mode) -> list[Group]:
+        """Return the best group, if any. In a gradient mode it has a floating output, as not every cast does."""
+
+        def suits(group: Group) -> bool:
+            outputs = self._reference.op.outputs
+            analysis = self._expect(group.cases[0], mode).analysis
+            found = {
+                d for o in outputs if o.dtype for d, *_ in analysis.describe(o, self._reference.op)
+            }
+            return not found.isdisjoint(dtypes.GROUPS["floating"])
+
+        ranked = sorted(valid, key=lambda group: group.sensitivity, reverse=True)
+        return list(itertools.islice(filter(suits, ranked), int(mode.gradient))) or ranked[:1]
 
     def _variants(
         self, mode: Mode, implementation: Implementation, usable: Callable[[Case], bool]

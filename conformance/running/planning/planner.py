@@ -215,7 +215,10 @@ class Planner:
             found = {
                 d for o in outputs if o.dtype for d, *_ in analysis.describe(o, self._reference.op)
             }
-            return not found.isdisjoint(dtypes.GROUPS["floating"])
+            usual = dtypes.GROUPS["any"]  # Not every framework differentiates float8.
+            return group.cases[0].dtypes <= set(usual) and not found.isdisjoint(
+                dtypes.GROUPS["floating"]
+            )
 
         ranked = sorted(valid, key=lambda group: group.sensitivity, reverse=True)
         return list(itertools.islice(filter(suits, ranked), int(mode.gradient))) or ranked[:1]
@@ -273,6 +276,8 @@ class Planner:
             )
 
         ranked = sorted(valid, key=lambda group: group.sensitivity, reverse=True)
+        if mode.gradient and (best := self._most_sensitive(valid, mode)):
+            ranked = [*best, *(group for group in ranked if group is not best[0])]
         if mode.derivative == "second":  # Many ops are linear for most of their attributes.
             curved = (
                 g for g in ranked[:_SEARCHED] if any(map(shows_hessian, filter(usable, g.cases)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from opspec.conformance.reports.report import REFERENCE, Report, Row
 from opspec.conformance.reports.terminal import failure_text, stale_text, table
 
 FORMAT = 1
+# The line that raised lies in a file of one machine, and the results are shared.
+_PLACE = re.compile(r" \([^()]*\.py:\d+\)")
 _MOST_REFUSALS = 2
 _LONGEST_STORED_SCRIPT = 20_000
 
@@ -91,7 +94,9 @@ def results_of(report: Report, calls: Mapping[tuple[str, str], NativeCall]) -> l
             row.backend,
             version=next(iter(versions.values()), ""),
             passed=row.passed,
-            faults=[Fault(f.message, f.count, f.dtypes, f.script) for f in failures],
+            faults=[
+                Fault(_PLACE.sub("", f.message), f.count, f.dtypes, f.script) for f in failures
+            ],
             known=row.known,
             differences=dict(differences),
             unsupported=refused.total(),

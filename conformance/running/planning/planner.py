@@ -221,7 +221,8 @@ class Planner:
             )
 
         ranked = sorted(valid, key=lambda group: group.sensitivity, reverse=True)
-        return list(itertools.islice(filter(suits, ranked), int(mode.gradient))) or ranked[:1]
+        best = next(filter(suits, ranked), None) if mode.gradient else None
+        return ranked[:1] if best is None else [best]
 
     def _variants(
         self, mode: Mode, implementation: Implementation, usable: Callable[[Case], bool]

@@ -1,13 +1,17 @@
 """Checks each kernel in both ways: beside a reference of its own, and against the op's spec."""
 
+import functools
 import importlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
+import torch
 
 from opspec.testing import assert_accurate
 
@@ -17,7 +21,12 @@ OF_MEMORY = {
     "ignores_the_column_stride": "it passes with contiguous tensors",
     "stores_without_a_mask": "the call wrote past the end of a tensor that it allocated",
 }
-TENSORS = {"in_triton": ("torch", "from_numpy"), "in_pallas": ("jax.numpy", "asarray")}
+# Outside its interpreter, Triton needs a GPU. The Pallas kernel is always interpreted.
+ON_GPU = not os.environ.get("TRITON_INTERPRET")
+TENSORS = {
+    "in_triton": functools.partial(torch.tensor, device="cuda" if ON_GPU else "cpu"),
+    "in_pallas": jnp.asarray,
+}
 
 
 def reference(data, segment_ids, num_segments):
@@ -28,8 +37,7 @@ def reference(data, segment_ids, num_segments):
 def test_without_a_spec(module, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
     kernels, rng = importlib.import_module(module), np.random.default_rng(0)
-    framework, convert = TENSORS[module]
-    tensor = getattr(importlib.import_module(framework), convert)
+    tensor = TENSORS[module]
     arguments = rng.standard_normal((200, 70), np.float32), rng.integers(0, 9, 200, np.int32), 9
 
     def check(kernel):
@@ -45,6 +53,8 @@ def test_without_a_spec(module, monkeypatch):
 def test_against_the_spec(module, tmp_path):
     path = tmp_path / "report.json"
     command = [sys.executable, "-m", "opspec", "conform", "--impl", module, "--json", path]
+    if ON_GPU and module == "in_triton":
+        command += ["--device", "gpu"]
     subprocess.run(command, cwd=Path(__file__).parent, check=False)
     report, said = json.loads(path.read_text()), {}
     for failure in report["failures"]:

@@ -4,11 +4,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from opspec._base.backends import BUILT_IN
 from opspec._cli import build_parser
 from opspec.codegen.language.functions import FUNCTIONS
 from opspec.codegen.reading import spec_keys
+from opspec.conformance.external.results import read_results
 from opspec.conformance.profiles import budget_table
 
 ROOT = Path(__file__).parent.parent
@@ -96,3 +98,68 @@ def test_the_kernel_of_the_task_page_passes_its_command(checkout, no_project, op
 
 def test_the_manual_prints_the_profiles_budgets():
     assert budget_table(BUILT_IN.values()) in (ROOT / "docs/conformance.md").read_text()
+
+
+def test_the_readme_shows_the_real_spec():
+    def without_texts(value):
+        if not isinstance(value, dict):
+            return value
+        texts = ("format", "summary", "doc", "mirrors", "aliases", "examples")
+        return {key: without_texts(each) for key, each in value.items() if key not in texts}
+
+    real = yaml.safe_load((ROOT / "specs/transformer/softmax.yaml").read_text())
+    assert yaml.safe_load(blocks(ROOT / "README.md", "yaml")[0]) == without_texts(real)
+
+
+def test_the_readmes_kernel_fails_as_shown_and_passes_once_fixed(no_project, opspec):
+    def without_numbers(text):  # The cases that a seed gives may change.
+        return re.sub(r"-?\d[\d.,]*(e[-+]\d+)?", "0", text)
+
+    kernel = blocks(ROOT / "README.md", "python")[1]
+    command, *shown = blocks(ROOT / "README.md", "console")[0].splitlines()
+    (no_project / "mykernels.py").write_text(kernel)
+    result = opspec(*command.split()[2:])
+    printed = without_numbers(result.out).splitlines()
+    assert result.status == 1
+    assert not [line for line in shown if line != "..." and without_numbers(line) not in printed]
+
+    (no_project / "fixed.py").write_text(kernel.replace("initial=0", "initial=-np.inf"))
+    assert opspec("conform", "--impl", "fixed").status == 0
+
+
+@pytest.mark.parametrize(
+    ("runtime", "title", "is_in_readme"),
+    [
+        ("onnxruntime", "ONNX Runtime", True),
+        ("openvino", "OpenVINO", False),
+        ("onnx-reference", "ONNX's reference evaluator", False),
+        ("torch", "PyTorch", True),
+        ("jax", "JAX", True),
+        ("tensorflow", "TensorFlow", True),
+        ("numpy", "NumPy", False),
+    ],
+)
+def test_the_manual_counts_a_runtimes_faults_as_they_are_stored(runtime, title, is_in_readme):
+    results = [each for each in read_results(ROOT / "docs/runtimes") if each.runtime == runtime]
+    (version,) = {each.version.partition("+")[0] for each in results}
+    ops, faulty = len(results), sum(bool(each.faults) for each in results)
+    row = f"| {title} | {version} | {ops} | {faulty} |"
+    assert row in (ROOT / "docs/test-a-backend.md").read_text()
+    if is_in_readme:
+        sentence = rf"\b{faulty} of {ops}( ops)?\s+of {title}"
+        assert re.search(sentence, (ROOT / "README.md").read_text())
+
+
+# Building the site checks the links among the manual's own pages.
+@pytest.mark.parametrize(
+    "page",
+    [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("examples/*/README.md"))],
+    ids=lambda path: path.relative_to(ROOT).as_posix(),
+)
+def test_a_page_outside_the_site_links_to_files_and_headings_that_exist(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / path
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

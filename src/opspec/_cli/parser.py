@@ -64,13 +64,17 @@ def _seconds(text: str) -> float:
 
 def _add_ops(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--op", action="append", default=[], metavar="NAME", help="only this op; repeats"
+        "--op", action="append", default=[], metavar="NAME", help="only this op; repeatable"
     )
 
 
 def _add_backends(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--backend", action="append", default=[], metavar="NAME", help="only this backend; repeats"
+        "--backend",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only this backend; repeatable",
     )
 
 
@@ -102,7 +106,7 @@ def _add_allowances(parser: argparse.ArgumentParser, level: str) -> None:
         default=[],
         choices=arithmetic.NAMES,
         metavar="NAME",
-        help=f"what the hardware may do, where bounds are derived: {', '.join(arithmetic.NAMES)}; repeats",
+        help=f"what the hardware may do, where bounds are derived: {', '.join(arithmetic.NAMES)}; repeatable",
     )
 
 
@@ -111,7 +115,7 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
     _add_seed(parser)
     _add_backends(parser)
     parser.add_argument(
-        "--mode", action="append", default=[], metavar="NAME", help="only this mode; repeats"
+        "--mode", action="append", default=[], metavar="NAME", help="only this mode; repeatable"
     )
     parser.add_argument("--case", metavar="ID", help="only the case with this id")
     parser.add_argument(
@@ -119,7 +123,7 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="EXPR",
-        help="draw only calls that meet this expression of the rule language; repeats",
+        help="draw only calls that meet this expression of the rule language; repeatable",
     )
     parser.add_argument("--finite", action="store_true", help="draw only finite inputs")
     _add_allowances(parser, dtypes.DEFAULT_LEVEL)
@@ -166,7 +170,7 @@ def _add_spec_commands(commands: Any) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="a backend for it; repeats (all three)",
+        help="a backend for it; repeatable (numpy, jax and tensorflow)",
     )
     drafts = _command(
         commands, "import", "authoring:import_ops", "draft specs from a framework's op registry"
@@ -248,7 +252,7 @@ def _add_suite_commands(commands: Any) -> None:
     limitations = _command(
         commands, "limitations", "suite:limitations", "draft a limitation for each failure"
     )
-    limitations.add_argument("report", type=_path, metavar="REPORT", help="from conform --json")
+    limitations.add_argument("report", type=_path, metavar="REPORT", help="a report from --json")
 
     mutate = _command(
         commands,
@@ -282,7 +286,7 @@ def _add_golden_commands(commands: Any) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="only this op; repeats",
+        help="only this op; repeatable",
     )
     golden.set_defaults(op=[], timeout=60)
     actions = golden.add_subparsers(metavar="ACTION")
@@ -326,7 +330,7 @@ def _add_runtime_cases(parser: argparse.ArgumentParser, profile: str) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="only this family of ops; repeats",
+        help="only this family of ops; repeatable",
     )
     parser.add_argument(
         "--profile",
@@ -359,7 +363,7 @@ def _add_runtime_commands(commands: Any) -> None:
         "--onnx",
         type=_target,
         metavar="MODULE[:CLASS]",
-        help="what has ONNX's Backend interface; or onnxruntime, openvino or onnx.reference",
+        help="a module or class with ONNX's Backend interface; or onnxruntime, openvino or onnx.reference",
     )
     test.add_argument("--onnx-device", metavar="NAME", help="the device to ask it for (CPU)")
     test.add_argument(
@@ -376,11 +380,11 @@ def _add_runtime_commands(commands: Any) -> None:
         default=[],
         type=_target,
         metavar="MODULE",
-        help="a plug-in to import first, which registers the device or the backend; repeats",
+        help="a plug-in to import first, which registers the device or the backend; repeatable",
     )
     _add_runtime_cases(test, "quick")
     _add_allowances(test, dtypes.STORAGE_LEVEL)
-    test.add_argument("--limitations", type=_path, metavar="FILE", help="the faults that are known")
+    test.add_argument("--limitations", type=_path, metavar="FILE", help="a file of known faults")
     _add_report_files(test)
 
     scoreboard = _command(
@@ -390,7 +394,11 @@ def _add_runtime_commands(commands: Any) -> None:
         "score the ONNX runtimes and the frameworks' own ops",
     )
     scoreboard.add_argument(
-        "--runtime", action="append", default=[], metavar="NAME", help="only this runtime; repeats"
+        "--runtime",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only this runtime; repeatable",
     )
     _add_runtime_cases(scoreboard, "smoke")
     scoreboard.add_argument(
@@ -423,14 +431,14 @@ def _add_other_commands(commands: Any) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="a generation or a slice, such as v5e or v5e:4x4; repeats (v4, v5e, v5p and v6e)",
+        help="a generation or a slice, such as v5e or v5e:4x4; repeatable (v4, v5e, v5p and v6e)",
     )
     tpu.add_argument(
         "--arg",
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="ask whether a call of your own fits, as in --arg 'ids=int32[4096,26]'; repeats",
+        help="ask whether a call of your own fits, as in --arg 'ids=int32[4096,26]'; repeatable",
     )
     tpu.add_argument(
         "--profile",
@@ -456,7 +464,7 @@ def _add_other_commands(commands: Any) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="a JSON report for the scoreboard; repeats",
+        help="a JSON report for the scoreboard; repeatable",
     )
     docs.add_argument(
         "--audit", type=_path, metavar="FILE", help="a JSON audit for the porting guide"

@@ -121,6 +121,8 @@ class Input:
     each: tuple[str, ...]
     hints: Hints
     ragged: bool = False
+    #: Where its type variable is half precision, it may be float32 instead.
+    may_be_float32: bool = False
 
     @property
     def required(self) -> bool:
@@ -389,6 +391,8 @@ class Op:
     outputs: tuple[Output, ...]
     data_dependent: tuple[str, ...]
     gradient: tuple[str, ...]
+    #: How a call with mixed floating dtypes is converted under autocast: promote, lower or first.
+    autocast: str
     effects: Effects | None
     queries: Mapping[str, Query]
     kernel_arguments: tuple[Formula, ...]

@@ -53,7 +53,15 @@ def _check_dtype(steps: Steps, tensor: Input, binders: dict[str, str]) -> None:
         item = item._replace(when=[*item.when, steps.is_given(variable)])
     bound = steps.name(variable)
     agrees = compare("==", found, bound)
-    if (tensor.is_list or not is_first) and len(tensor.dtypes) > 1:
+    if tensor.may_be_float32:
+        is_half = compare("in", bound, listed(list(map(building.dtype, dtypes.HALF))))
+        is_beside = connect(Form.AND, [is_half, compare("==", found, building.dtype("float32"))])
+        message = [*has, f"{binders[variable]} has ", bound]
+        message += ["; it must be the same, or float32 beside half precision"]
+        steps.rule(
+            name, "same-dtype", "DTypeError", connect(Form.OR, [agrees, is_beside]), message, item
+        )
+    elif (tensor.is_list or not is_first) and len(tensor.dtypes) > 1:
         message = [*has, f"{binders[variable]} has ", bound]
         steps.rule(name, "same-dtype", "DTypeError", agrees, message, item)
     elif not (is_first or may_be_unbound):

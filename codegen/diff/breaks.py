@@ -42,6 +42,8 @@ def breaks(old: Op, new: Op, calls: Evidence) -> list[str]:
         changes = [*(pair.expression_breaks(converts_anew) if comparable else ()), *pair.breaks()]
         found += (f"the output {first.name} {change}" for change in changes)
     found += _rules(old, new, calls, converts_anew) if comparable else ()
+    if new.autocast != old.autocast:
+        found.append(f"autocast changes from {old.autocast} to {new.autocast}")
     if new.kernel_is_foreign and not old.kernel_is_foreign:
         found.append("the kernel is now foreign, so no framework can trace through it")
     found += (
@@ -92,6 +94,8 @@ def _input(old: Input, new: Input) -> Iterator[str]:
         yield "loses its default"
     if lost := tuple(dtype for dtype in old.dtypes if dtype not in new.dtypes):
         yield f"no longer takes {dtypes.describe(lost)}"
+    if old.may_be_float32 and new.type_variable and not new.may_be_float32:
+        yield "can no longer be float32 beside half precision"
     if not _forms(old) <= _forms(new):
         yield f"can no longer be {' or '.join(sorted(_forms(old) - _forms(new)))}"
 

@@ -28,6 +28,8 @@ def input_form(tensor: Input) -> str:
 
 
 def input_dtype(tensor: Input) -> str:
+    if tensor.may_be_float32:
+        return f"{tensor.type_variable}, or float32 if {tensor.type_variable} is half precision"
     allowed = dtype_names(tensor.dtypes)
     return f"{tensor.type_variable} ({allowed})" if tensor.type_variable else allowed
 

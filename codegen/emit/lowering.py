@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from opspec._base import dtypes
 from opspec.codegen.emit import docstrings, signature_checks, signatures
-from opspec.codegen.emit.python_text import string
+from opspec.codegen.emit.python_text import literal, string, wrapped_call
 from opspec.codegen.emit.statements import Statement, Writer, opening, results_need
 from opspec.codegen.emit.target import Target
 from opspec.codegen.language.expressions import free_names
@@ -55,7 +56,7 @@ class Lowering:
             needs.names.add("_kernels")
             contexts += ", _kernels.state() as _state"
         return Function(
-            decorators=_decorators(op) if target.computes else [],
+            decorators=_decorators(op, target) if target.computes else [],
             head=signatures.head(op, target.computes, needs.names),
             paragraphs=self._paragraphs
             if target.computes
@@ -141,8 +142,22 @@ def _joined(statements: list[Statement], declared: set[str]) -> list[str]:
     return lines
 
 
-def _decorators(op: Op) -> list[str]:
-    lines = ["@Call.binding"]
+def _autocast(op: Op) -> list[str]:
+    """Return the decorator for an op that can be given tensors of several floating dtypes."""
+    floating = [each for each in op.inputs if set(each.dtypes) & set(dtypes.HALF)]
+    if op.effects or (len(floating) < 2 and not any(each.is_list for each in floating)):
+        return []
+    roles = {
+        "written": op.written_inputs,
+        "may_be_float32": tuple(each.name for each in floating if each.may_be_float32),
+    }
+    arguments = [string(op.autocast), *(string(each.name) for each in floating)]
+    arguments += [f"{role}={literal(names)}" for role, names in roles.items() if names]
+    return wrapped_call("@Call.autocast", arguments, 0)
+
+
+def _decorators(op: Op, target: Target) -> list[str]:
+    lines = ["@Call.binding", *(_autocast(op) if target.autocasts else ())]
     lines += [f"@Call.over_ragged({string(each.name)})" for each in op.inputs if each.ragged]
     if op.effects and op.effects.in_graphs:
         lines.append("@Call.in_graphs(_kernels)")

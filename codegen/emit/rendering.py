@@ -52,6 +52,7 @@ def _target(backend: Backend) -> Target:
         namespace=backend.namespace,
         portable_wrapper=backend.portable_wrapper,
         variables=backend.variables,
+        autocasts=backend.autocasts,
         is_host=backend.numpy_tensors,
         shards=any(mode.sharded for mode in backend.modes),
         differentiates=any(mode.gradient for mode in backend.modes),

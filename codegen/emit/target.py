@@ -20,6 +20,7 @@ class Target:
     namespace: str | None = None
     portable_wrapper: str | None = None
     variables: bool = False
+    autocasts: bool = False
     shards: bool = False
     differentiates: bool = False
     #: Its tensors are NumPy arrays, so it never traces and has no device to keep inputs from.

@@ -46,6 +46,8 @@ class Declarations:
         self.places: dict[str, Scalar] = {}
         self.types: dict[str, tuple[str, ...]] = {}
         self.unbound_types: set[str] = set()
+        #: The type variables of inputs that every call gives, as far as they have been read.
+        self._settled_types: set[str | None] = set()
 
     def declare(self, key: Scalar, symbol: Symbol) -> None:
         if key.text in self.symbols:
@@ -107,7 +109,17 @@ class Declarations:
             each=tuple(word.text for word in reader.scalars(fields.get("each"))),
             hints=Hints(),
             ragged=reader.flag(fields.get("ragged")),
+            may_be_float32=reader.flag(fields.get("may_be_float32")),
         )
+        has_half = bool(set(allowed) & set(dtypes.HALF))
+        if declared.may_be_float32 and not (has_half and variable in self._settled_types):
+            reader.note(
+                fields["may_be_float32"],
+                "'may_be_float32' needs as its dtype a type variable that allows half precision, "
+                "and that an earlier required input has too",
+            )
+        if variable and not declared.may_be_absent:
+            self._settled_types.add(variable)
         element = (
             BOOL if allowed == ("bool",) else INT if set(allowed) <= set(dtypes.INTEGER) else FLOAT
         )

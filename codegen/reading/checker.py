@@ -143,6 +143,7 @@ class _Checker:
             outputs=tuple(outputs),
             data_dependent=data_dependent,
             gradient=self._gradient(inputs),
+            autocast=read.choice(fields.get("autocast"), "policy", spec_keys.AUTOCAST, "promote"),
             effects=self._effects(),
             queries=scope.queries,
             kernel_arguments=kernel_arguments,
@@ -166,6 +167,11 @@ class _Checker:
                 )
             if output.in_place and op.written_inputs.count(output.in_place) > 1:
                 read.note(key, f"another output is written to {output.in_place!r} too")
+        if op.written_inputs and "autocast" in fields:
+            problem = (
+                "an op that writes in place converts its inputs to the dtype of what it writes"
+            )
+            read.note(fields["autocast"], f"{problem}; remove 'autocast'")
         if op.written_inputs and op.gradient:
             problem = (
                 "an op that writes in place has no gradient: it destroys what a backward pass reads"

@@ -67,6 +67,7 @@ def _spec(whole: bool) -> Schema:
         kind={"enum": spec_keys.INPUT_KINDS},
         sharded=_FLAG,
         ragged=_FLAG,
+        may_be_float32=_FLAG,
         optional=_FLAG,
         list={"enum": [True, False, "or-single"]},
         min_count={"type": "integer", "minimum": 0},
@@ -108,6 +109,7 @@ def _spec(whole: bool) -> Schema:
         spec_keys.SPEC,
         format={"const": spec_keys.FORMAT},
         ops=_named(_either({"$ref": "#/definitions/entry"}, {"type": "null"})),
+        autocast={"enum": list(spec_keys.AUTOCAST)},
         reference={"type": ["string", "null"]},
         version={"type": "integer", "minimum": 1},
         **dict.fromkeys(

@@ -10,6 +10,11 @@ TODO = "TODO"
 INPUT_KINDS = ("tensor", "variable", "nested")
 OUTPUT_KINDS = ("tensor", "nested", "bool")
 ACCURACIES = ("exact", "rounded", "derived", "opaque")
+AUTOCAST = {
+    "promote": "its floating inputs are converted to the widest of their dtypes",
+    "lower": "its floating inputs are converted to autocast's dtype, unless they are float64",
+    "first": "it is computed in the widest of its floating dtypes, and the result has the first input's",
+}
 SAME_OR_ANY = ("same", "any")
 COMPILED = {
     "zero": "the elements that it would read are zero, and pass no gradient",
@@ -50,6 +55,7 @@ SPEC = Keys(
         "outputs": "the results",
         "errors": "written rules by id, in the order of checking",
         "gradient": "the inputs that the op is differentiable by",
+        "autocast": f"how PyTorch's autocast converts mixed floating dtypes: {', '.join(AUTOCAST)}",
         "effects": "that the op reads or changes its family's state",
         "queries": "functions that the family adds to the rule language",
         "reference": "'module:function', for an existing function that is the reference",
@@ -64,6 +70,7 @@ INPUT = Keys(
     {"doc": "what the input is"},
     {
         "dtype": "a type variable, a dtype, a group or a list of them",
+        "may_be_float32": "true if it may be float32 where its type variable is half precision",
         "shape": "a shape pattern, such as [batch..., rows]",
         "kind": "tensor (the default), variable, or nested for tuples of tensors",
         "sharded": "true if the tensor may be spread by rows over a mesh of devices",

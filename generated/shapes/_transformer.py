@@ -12,6 +12,7 @@ from opspec.runtimes.shapes import Call, DTypeLike, ShapeDtype, TensorLike
 from . import QuantizeResult
 
 _BOOL = ("bool",)
+_FLOAT16_OR_BFLOAT16 = ("float16", "bfloat16")
 _FLOAT32 = ("float32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2 = ("int8", "float8_e4m3fn", "float8_e5m2")
@@ -166,7 +167,8 @@ def attention(
 
 
 def cross_entropy(
-    logits: TensorLike, labels: TensorLike, ignore_index: int = -100, name: str | None = None,
+    logits: TensorLike, labels: TensorLike, ignore_index: int = -100,
+    dtype: DTypeLike | None = None, label_smoothing: float = 0.0, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `cross_entropy`.
 
@@ -181,6 +183,15 @@ def cross_entropy(
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
         _call.check_dtype("labels", labels, _dtypes.INTEGER)
         ignore_index = _call.attr("ignore_index", ignore_index, "int")
+        if dtype is not None:
+            dtype = _call.attr("dtype", dtype, "dtype")
+        label_smoothing = _call.attr("label_smoothing", label_smoothing, "float")
+        _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+        if not 0 <= label_smoothing <= 1:
+            raise _call.error(
+                InvalidArgumentError, "label-smoothing-range",
+                "label_smoothing is {}, but must be in [0, 1]", label_smoothing,
+            )
         _logits_shape = _call.shape(logits)
         if len(_logits_shape) < 1:
             raise _call.error(
@@ -204,7 +215,8 @@ def cross_entropy(
         batch = _call.refine(batch, _labels_shape)
         if not _call.holds(_ok := classes >= 1):
             _call.enforce_shape(_ok, ShapeError, "has-classes", "there must be at least one class")
-        return _call.describe(batch, T)
+        loss_dtype = T if dtype is None else dtype
+        return _call.describe(batch, loss_dtype)
 
 
 def dequantize(
@@ -287,15 +299,19 @@ def layer_norm(
         T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x, bias)
         _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
+        if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
             raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                DTypeError, "scale-same-dtype",
+                "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _scale_dtype, T,
             )
         bias = _call.tensor("bias", bias, _dtypes.FLOATING, x, scale)
         _bias_dtype = _call.dtype(bias)
-        if _bias_dtype != T:
+        if not (_bias_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _bias_dtype == "float32"):
             raise _call.error(
-                DTypeError, "bias-same-dtype", "bias has dtype {}, but x has {}", _bias_dtype, T,
+                DTypeError, "bias-same-dtype",
+                "bias has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _bias_dtype, T,
             )
         epsilon = _call.attr("epsilon", epsilon, "float")
         if not (epsilon >= 0 and _call.isfinite(epsilon)):
@@ -342,7 +358,7 @@ def layer_norm(
 
 def linear_cross_entropy(
     x: TensorLike, weight: TensorLike, labels: TensorLike, ignore_index: int = -100,
-    name: str | None = None,
+    dtype: DTypeLike | None = None, label_smoothing: float = 0.0, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `linear_cross_entropy`.
 
@@ -364,6 +380,15 @@ def linear_cross_entropy(
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
         _call.check_dtype("labels", labels, _dtypes.INTEGER)
         ignore_index = _call.attr("ignore_index", ignore_index, "int")
+        if dtype is not None:
+            dtype = _call.attr("dtype", dtype, "dtype")
+        label_smoothing = _call.attr("label_smoothing", label_smoothing, "float")
+        _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+        if not 0 <= label_smoothing <= 1:
+            raise _call.error(
+                InvalidArgumentError, "label-smoothing-range",
+                "label_smoothing is {}, but must be in [0, 1]", label_smoothing,
+            )
         _x_shape = _call.shape(x)
         if len(_x_shape) != 2:
             raise _call.error(
@@ -399,7 +424,8 @@ def linear_cross_entropy(
         tokens = _call.refine(tokens, _labels_shape[0])
         if not _call.holds(_ok := classes >= 1):
             _call.enforce_shape(_ok, ShapeError, "has-classes", "there must be at least one class")
-        return _call.describe((tokens,), T)
+        loss_dtype = T if dtype is None else dtype
+        return _call.describe((tokens,), loss_dtype)
 
 
 def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> ShapeDtype:
@@ -705,9 +731,11 @@ def rms_norm(
         T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x)
         _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
+        if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
             raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                DTypeError, "scale-same-dtype",
+                "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _scale_dtype, T,
             )
         epsilon = _call.attr("epsilon", epsilon, "float")
         if not (epsilon >= 0 and _call.isfinite(epsilon)):
@@ -755,15 +783,19 @@ def rope(
         T = _x_dtype
         cos = _call.tensor("cos", cos, _dtypes.FLOATING, x, sin)
         _cos_dtype = _call.dtype(cos)
-        if _cos_dtype != T:
+        if not (_cos_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _cos_dtype == "float32"):
             raise _call.error(
-                DTypeError, "cos-same-dtype", "cos has dtype {}, but x has {}", _cos_dtype, T,
+                DTypeError, "cos-same-dtype",
+                "cos has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _cos_dtype, T,
             )
         sin = _call.tensor("sin", sin, _dtypes.FLOATING, x, cos)
         _sin_dtype = _call.dtype(sin)
-        if _sin_dtype != T:
+        if not (_sin_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _sin_dtype == "float32"):
             raise _call.error(
-                DTypeError, "sin-same-dtype", "sin has dtype {}, but x has {}", _sin_dtype, T,
+                DTypeError, "sin-same-dtype",
+                "sin has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _sin_dtype, T,
             )
         interleaved = _call.attr("interleaved", interleaved, "bool")
         _x_shape = _call.shape(x)
@@ -818,7 +850,7 @@ def rope(
                 _sin_shape, pairs,
             )
         pairs = _call.refine(pairs, _sin_shape[2])
-        if not _call.holds(_ok := dim == 2 * pairs):
+        if not _call.holds(_ok := 2 * pairs <= dim):
             _call.enforce_shape(
                 _ok, ShapeError, "angle-per-pair",
                 "x has {} features, but cos and sin have angles for {} pairs", dim, pairs,

@@ -13,13 +13,27 @@ from opspec.runtimes.tensorflow.support import Call, DTypeLike, Tensor, TensorLi
 from . import QuantizeResult
 
 _BOOL = ("bool",)
+_FLOAT16_OR_BFLOAT16 = ("float16", "bfloat16")
 _FLOAT32 = ("float32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2 = ("int8", "float8_e4m3fn", "float8_e5m2")
 
 
+def _dtype_of_cross_entropy_0(
+    _call: Any, logits: Any, labels: Any, ignore_index: Any, loss_dtype: Any, label_smoothing: Any,
+) -> Any:
+    return loss_dtype
+
+
 def _dtype_of_dequantize_0(_call: Any, values: Any, scales: Any, dtype: Any) -> Any:
     return dtype
+
+
+def _dtype_of_linear_cross_entropy_0(
+    _call: Any, x: Any, weight: Any, labels: Any, ignore_index: Any, loss_dtype: Any,
+    label_smoothing: Any,
+) -> Any:
+    return loss_dtype
 
 
 def _dtype_of_quantize_0(_call: Any, x: Any, dtype: Any, block: Any) -> Any:
@@ -34,11 +48,15 @@ _kernels = _find_kernels(
     wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
     ops={
         "attention": _Signature(tensors=(0, 1, 2, 3), results=(0,)),
-        "cross_entropy": _Signature(tensors=(0, 1), results=(0,)),
+        "cross_entropy": _Signature(
+            tensors=(0, 1), results=(_dtype_of_cross_entropy_0,), dtypes=(3,),
+        ),
         "dequantize": _Signature(tensors=(0, 1), results=(_dtype_of_dequantize_0,), dtypes=(2,)),
         "gelu": _Signature(tensors=(0,), results=(0,)),
         "layer_norm": _Signature(tensors=(0, 1, 2), results=(0,)),
-        "linear_cross_entropy": _Signature(tensors=(0, 1, 2), results=(0,)),
+        "linear_cross_entropy": _Signature(
+            tensors=(0, 1, 2), results=(_dtype_of_linear_cross_entropy_0,), dtypes=(4,),
+        ),
         "matmul": _Signature(tensors=(0, 1), results=(0,)),
         "paged_attention": _Signature(tensors=(0, 1, 2, 3, 4), results=(0,)),
         "quantize": _Signature(
@@ -277,12 +295,16 @@ def attention(
 
 @Call.binding
 def cross_entropy(
-    logits: TensorLike, labels: TensorLike, ignore_index: int = -100, name: str | None = None,
+    logits: TensorLike, labels: TensorLike, ignore_index: int = -100,
+    dtype: DTypeLike | None = None, label_smoothing: float = 0.0, name: str | None = None,
 ) -> Tensor:
     """The negative log-probability of each label, under the softmax of its logits.
 
     A logit of -inf masks its class, and a label of that class has the loss +inf. An ignored
     label has the loss 0 and a zero gradient, whatever its logits hold.
+
+    With `label_smoothing` e, the loss is `1 - e` times the label's, plus e times the mean loss
+    of all the classes, as in PyTorch. Then any logit of -inf makes it +inf.
 
     In compiled code any other label outside the classes has the loss NaN and a zero gradient.
 
@@ -294,21 +316,30 @@ def cross_entropy(
         The right class of each row. Shape [batch...]; any integer dtype.
     ignore_index : int, default -100
         A label that has the loss 0 and no gradient. It may be one of the classes.
+    dtype : dtype, default None
+        The dtype of the loss; by default, the inputs'. With float32, a loss of half precision keeps
+        its digits.
+    label_smoothing : float, default 0.0
+        The share of each target that is spread evenly over all the classes, its label included.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     loss : tensor
-        The loss of each label. Shape [batch...]; dtype T.
+        The loss of each label. Shape [batch...]; dtype loss_dtype.
 
     Raises
     ------
     DTypeError
         logits-dtype: `dtype(logits) in [float16, bfloat16, float32, float64]`.
         labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [float16, bfloat16, float32, float64]`, if `dtype is not None`.
     InvalidArgumentError
         ignore-index-type: `ignore_index` is a static `int`.
+        label-smoothing-type: `label_smoothing` is a static `float`.
+        label-smoothing-range: `0 <= label_smoothing <= 1`.
     ShapeError
         logits-rank: `rank(logits) >= 1`.
         labels-rank: `rank(labels) == len(batch)`.
@@ -327,9 +358,20 @@ def cross_entropy(
         _ok: Any
         logits = _call.tensor("logits", logits, _dtypes.FLOATING)
         _call.check_dtype("logits", logits, _dtypes.FLOATING)
+        _logits_dtype = _call.dtype(logits)
+        T = _logits_dtype
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
         _call.check_dtype("labels", labels, _dtypes.INTEGER)
         ignore_index = _call.attr("ignore_index", ignore_index, "int")
+        if dtype is not None:
+            dtype = _call.attr("dtype", dtype, "dtype")
+        label_smoothing = _call.attr("label_smoothing", label_smoothing, "float")
+        _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+        if not 0 <= label_smoothing <= 1:
+            raise _call.error(
+                InvalidArgumentError, "label-smoothing-range",
+                "label_smoothing is {}, but must be in [0, 1]", label_smoothing,
+            )
         _logits_shape = _call.shape(logits)
         if len(_logits_shape) < 1:
             raise _call.error(
@@ -361,9 +403,11 @@ def cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        loss_dtype = T if dtype is None else dtype
         _call.differentiable_by(logits=logits)
         _result = _call.run(
-            _kernels.cross_entropy, logits, labels, ignore_index, label_in_range=label_in_range,
+            _kernels.cross_entropy, logits, labels, ignore_index, loss_dtype, label_smoothing,
+            label_in_range=label_in_range,
         )
         return _call.shaped(_result, batch)
 
@@ -508,9 +552,9 @@ def layer_norm(
     x : tensor
         The rows. Shape [batch..., features]; T (any floating dtype).
     scale : tensor
-        A factor for each feature. Shape [features]; T (any floating dtype).
+        A factor for each feature. Shape [features]; T, or float32 if T is half precision.
     bias : tensor
-        A shift for each feature. Shape [features]; T (any floating dtype).
+        A shift for each feature. Shape [features]; T, or float32 if T is half precision.
     epsilon : float, default 1e-05
         Added to the variance.
     name : str, default None
@@ -525,8 +569,9 @@ def layer_norm(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        scale-same-dtype: `dtype(scale) == T`.
-        bias-same-dtype: `dtype(bias) == T`.
+        scale-same-dtype: `dtype(scale) == T or T in [float16, bfloat16] and dtype(scale) ==
+        float32`.
+        bias-same-dtype: `dtype(bias) == T or T in [float16, bfloat16] and dtype(bias) == float32`.
     InvalidArgumentError
         epsilon-type: `epsilon` is a static `float`.
         epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
@@ -545,15 +590,19 @@ def layer_norm(
         T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x, bias)
         _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
+        if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
             raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                DTypeError, "scale-same-dtype",
+                "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _scale_dtype, T,
             )
         bias = _call.tensor("bias", bias, _dtypes.FLOATING, x, scale)
         _bias_dtype = _call.dtype(bias)
-        if _bias_dtype != T:
+        if not (_bias_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _bias_dtype == "float32"):
             raise _call.error(
-                DTypeError, "bias-same-dtype", "bias has dtype {}, but x has {}", _bias_dtype, T,
+                DTypeError, "bias-same-dtype",
+                "bias has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _bias_dtype, T,
             )
         epsilon = _call.attr("epsilon", epsilon, "float")
         if not (epsilon >= 0 and _call.isfinite(epsilon)):
@@ -603,13 +652,13 @@ def layer_norm(
 @Call.binding
 def linear_cross_entropy(
     x: TensorLike, weight: TensorLike, labels: TensorLike, ignore_index: int = -100,
-    name: str | None = None,
+    dtype: DTypeLike | None = None, label_smoothing: float = 0.0, name: str | None = None,
 ) -> Tensor:
     """The cross-entropy of `x @ weight.T`, without holding all those logits.
 
-    The result is that of `cross_entropy(x @ weight.T, labels, ignore_index)`, but the logits
-    are not rounded to the inputs' dtype. They are made for a block of tokens at a time, and
-    made again for the gradient, so memory does not grow with the product of tokens and classes.
+    The result is that of `cross_entropy(x @ weight.T, labels, ...)`, but the logits are not
+    rounded to the inputs' dtype. They are made for a block of tokens at a time, and made again
+    for the gradient, so memory does not grow with the product of tokens and classes.
 
     An ignored label has the loss 0 and adds nothing to a gradient, whatever its row of `x`
     holds. In compiled code any other label outside the classes has the loss NaN.
@@ -624,13 +673,18 @@ def linear_cross_entropy(
         The right class of each token. Shape [tokens]; any integer dtype.
     ignore_index : int, default -100
         A label that has the loss 0 and no gradient. It may be one of the classes.
+    dtype : dtype, default None
+        The dtype of the loss; by default, the inputs'. With float32, a loss of half precision keeps
+        its digits.
+    label_smoothing : float, default 0.0
+        The share of each target that is spread evenly over all the classes, its label included.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     loss : tensor
-        The loss of each token. Shape [tokens]; dtype T.
+        The loss of each token. Shape [tokens]; dtype loss_dtype.
 
     Raises
     ------
@@ -638,8 +692,12 @@ def linear_cross_entropy(
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
         weight-same-dtype: `dtype(weight) == T`.
         labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [float16, bfloat16, float32, float64]`, if `dtype is not None`.
     InvalidArgumentError
         ignore-index-type: `ignore_index` is a static `int`.
+        label-smoothing-type: `label_smoothing` is a static `float`.
+        label-smoothing-range: `0 <= label_smoothing <= 1`.
     ShapeError
         x-rank: `rank(x) == 2`.
         weight-rank: `rank(weight) == 2`.
@@ -666,6 +724,15 @@ def linear_cross_entropy(
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
         _call.check_dtype("labels", labels, _dtypes.INTEGER)
         ignore_index = _call.attr("ignore_index", ignore_index, "int")
+        if dtype is not None:
+            dtype = _call.attr("dtype", dtype, "dtype")
+        label_smoothing = _call.attr("label_smoothing", label_smoothing, "float")
+        _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+        if not 0 <= label_smoothing <= 1:
+            raise _call.error(
+                InvalidArgumentError, "label-smoothing-range",
+                "label_smoothing is {}, but must be in [0, 1]", label_smoothing,
+            )
         _x_shape = _call.shape(x)
         if len(_x_shape) != 2:
             raise _call.error(
@@ -709,10 +776,11 @@ def linear_cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        loss_dtype = T if dtype is None else dtype
         _call.differentiable_by(x=x, weight=weight)
         _result = _call.run(
-            _kernels.linear_cross_entropy, x, weight, labels, ignore_index,
-            label_in_range=label_in_range,
+            _kernels.linear_cross_entropy, x, weight, labels, ignore_index, loss_dtype,
+            label_smoothing, label_in_range=label_in_range,
         )
         return _call.shaped(_result, (tokens,))
 
@@ -1236,7 +1304,7 @@ def rms_norm(
     x : tensor
         The rows. Shape [batch..., features]; T (any floating dtype).
     scale : tensor
-        A factor for each feature. Shape [features]; T (any floating dtype).
+        A factor for each feature. Shape [features]; T, or float32 if T is half precision.
     epsilon : float, default 1e-06
         Added to the mean square, so that a row of zeros stays zero.
     name : str, default None
@@ -1251,7 +1319,8 @@ def rms_norm(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        scale-same-dtype: `dtype(scale) == T`.
+        scale-same-dtype: `dtype(scale) == T or T in [float16, bfloat16] and dtype(scale) ==
+        float32`.
     InvalidArgumentError
         epsilon-type: `epsilon` is a static `float`.
         epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
@@ -1273,9 +1342,11 @@ def rms_norm(
         T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x)
         _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
+        if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
             raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                DTypeError, "scale-same-dtype",
+                "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _scale_dtype, T,
             )
         epsilon = _call.attr("epsilon", epsilon, "float")
         if not (epsilon >= 0 and _call.isfinite(epsilon)):
@@ -1317,8 +1388,11 @@ def rope(
     """Rotate pairs of features by an angle for each position.
 
     Pair i, `(a, b)`, becomes `(a * cos[i] - b * sin[i], b * cos[i] + a * sin[i])`, in every
-    head. It is the features `i` and `i + dim / 2`, as in Llama's and GPT-NeoX's checkpoints for
+    head. It is the features `i` and `i + pairs`, as in Llama's and GPT-NeoX's checkpoints for
     `transformers`. With `interleaved` it is `2 * i` and `2 * i + 1`, as in GPT-J.
+
+    Only the first `2 * pairs` features of a head turn. Any others pass unchanged, which is
+    partial RoPE.
 
     Parameters
     ----------
@@ -1326,9 +1400,9 @@ def rope(
         Queries or keys. Shape [batch, length, heads, dim]; T (any floating dtype).
     cos : tensor
         The cosine of each pair's angle, for each sequence or once for all. Shape [tables, length,
-        pairs]; T (any floating dtype).
+        pairs]; T, or float32 if T is half precision.
     sin : tensor
-        The sines. Shape [tables, length, pairs]; T (any floating dtype).
+        The sines. Shape [tables, length, pairs]; T, or float32 if T is half precision.
     interleaved : bool, default False
         Whether a pair is two neighbours.
     name : str, default None
@@ -1343,8 +1417,8 @@ def rope(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        cos-same-dtype: `dtype(cos) == T`.
-        sin-same-dtype: `dtype(sin) == T`.
+        cos-same-dtype: `dtype(cos) == T or T in [float16, bfloat16] and dtype(cos) == float32`.
+        sin-same-dtype: `dtype(sin) == T or T in [float16, bfloat16] and dtype(sin) == float32`.
     InvalidArgumentError
         interleaved-type: `interleaved` is a static `bool`.
     ShapeError
@@ -1355,7 +1429,7 @@ def rope(
         sin-dim-tables: `shape(sin)[0] == tables`.
         sin-dim-length: `shape(sin)[1] == length`.
         sin-dim-pairs: `shape(sin)[2] == pairs`.
-        angle-per-pair: `dim == 2 * pairs`.
+        angle-per-pair: `2 * pairs <= dim`.
         tables-fit-batch: `tables == 1 or tables == batch`.
     """
     with Call("rope", name) as _call:
@@ -1366,15 +1440,19 @@ def rope(
         T = _x_dtype
         cos = _call.tensor("cos", cos, _dtypes.FLOATING, x, sin)
         _cos_dtype = _call.dtype(cos)
-        if _cos_dtype != T:
+        if not (_cos_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _cos_dtype == "float32"):
             raise _call.error(
-                DTypeError, "cos-same-dtype", "cos has dtype {}, but x has {}", _cos_dtype, T,
+                DTypeError, "cos-same-dtype",
+                "cos has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _cos_dtype, T,
             )
         sin = _call.tensor("sin", sin, _dtypes.FLOATING, x, cos)
         _sin_dtype = _call.dtype(sin)
-        if _sin_dtype != T:
+        if not (_sin_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _sin_dtype == "float32"):
             raise _call.error(
-                DTypeError, "sin-same-dtype", "sin has dtype {}, but x has {}", _sin_dtype, T,
+                DTypeError, "sin-same-dtype",
+                "sin has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _sin_dtype, T,
             )
         interleaved = _call.attr("interleaved", interleaved, "bool")
         _x_shape = _call.shape(x)
@@ -1429,7 +1507,7 @@ def rope(
                 _sin_shape, pairs,
             )
         pairs = _call.refine(pairs, _sin_shape[2])
-        if not _call.holds(_ok := dim == 2 * pairs):
+        if not _call.holds(_ok := 2 * pairs <= dim):
             _call.enforce_shape(
                 _ok, ShapeError, "angle-per-pair",
                 "x has {} features, but cos and sin have angles for {} pairs", dim, pairs,

@@ -51,6 +51,7 @@ _checked: dict[Any, Any] = {}
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def add(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Add two tensors. Integers wrap.
 
@@ -111,6 +112,7 @@ def add(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def atan2(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Give the angle of the point (`x2`, `x1`), from -π to π.
 
@@ -331,6 +333,7 @@ def bitwise_xor(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tens
 
 
 @Call.binding
+@Call.autocast("promote", "x", "min", "max")
 def clip(
     x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None,
     name: str | None = None,
@@ -417,6 +420,7 @@ def clip(
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def divide(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Divide `x1` by `x2`.
 
@@ -478,6 +482,7 @@ def divide(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def equal(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Say where `x1 == x2`.
 
@@ -534,6 +539,7 @@ def equal(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def floor_divide(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Divide `x1` by `x2`, and round the exact quotient down.
 
@@ -598,6 +604,7 @@ def floor_divide(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Ten
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def greater(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Say where `x1 > x2`.
 
@@ -654,6 +661,7 @@ def greater(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def greater_equal(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Say where `x1 >= x2`.
 
@@ -710,6 +718,7 @@ def greater_equal(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Te
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def less(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Say where `x1 < x2`.
 
@@ -766,6 +775,7 @@ def less(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def less_equal(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Say where `x1 <= x2`.
 
@@ -926,6 +936,7 @@ def logical_or(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tenso
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def maximum(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Take the greater of two elements. NaN propagates.
 
@@ -988,6 +999,7 @@ def maximum(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def minimum(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Take the lesser of two elements. NaN propagates.
 
@@ -1050,6 +1062,7 @@ def minimum(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def multiply(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Multiply two tensors, element by element. Integers wrap.
 
@@ -1114,6 +1127,7 @@ def multiply(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def not_equal(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Say where `x1 != x2`.
 
@@ -1170,6 +1184,7 @@ def not_equal(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def pow(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Raise `x1` to the power `x2`. Integers wrap.
 
@@ -1236,6 +1251,7 @@ def pow(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def remainder(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Give what `floor_divide` leaves over, which has the sign of `x2`.
 
@@ -1299,6 +1315,7 @@ def remainder(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def subtract(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Subtract `x2` from `x1`. Integers wrap.
 
@@ -1359,6 +1376,7 @@ def subtract(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "x1", "x2")
 def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Choose each element from one of two tensors.
 

@@ -182,6 +182,7 @@ def avg_pool(
 
 
 @Call.binding
+@Call.autocast("lower", "x", "filters", "bias")
 def conv(
     x: TensorLike, filters: TensorLike, bias: TensorLike | None = None,
     strides: int | Sequence[int] = 1, padding: int | Sequence[int | Sequence[int]] | str = 0,
@@ -404,6 +405,7 @@ def conv(
 
 
 @Call.binding
+@Call.autocast("lower", "x", "filters", "bias")
 def conv_transpose(
     x: TensorLike, filters: TensorLike, bias: TensorLike | None = None,
     strides: int | Sequence[int] = 1, padding: int | Sequence[int | Sequence[int]] = 0,

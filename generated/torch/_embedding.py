@@ -57,6 +57,7 @@ _checked: dict[Any, Any] = {}
 
 
 @Call.binding
+@Call.autocast("promote", "params")
 @Call.over_ragged("ids")
 def embedding_lookup(
     params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",
@@ -211,6 +212,7 @@ def embedding_lookup(
 
 
 @Call.binding
+@Call.autocast("promote", "params", "weights")
 def embedding_lookup_ragged(
     params: TensorLike | Sequence[TensorLike], ids: TensorLike, row_splits: TensorLike,
     weights: TensorLike | None = None, combiner: str = "mean", max_sequence_length: Size = 0,
@@ -440,6 +442,7 @@ def embedding_lookup_ragged(
 
 
 @Call.binding
+@Call.autocast("promote", "params")
 @Call.over_ragged("ids")
 def embedding_lookup_unique(
     params: TensorLike | Sequence[TensorLike], ids: TensorLike, partition_strategy: str = "mod",

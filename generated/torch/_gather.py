@@ -452,6 +452,7 @@ def resource_gather(
 
 
 @Call.binding
+@Call.autocast("promote", "tensor", "updates")
 def scatter_nd_add(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None,
 ) -> Tensor:
@@ -571,6 +572,7 @@ def scatter_nd_add(
 
 
 @Call.binding
+@Call.autocast("promote", "tensor", "updates")
 def scatter_nd_update(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None,
 ) -> Tensor:

@@ -30,6 +30,7 @@ _checked: dict[Any, Any] = {}
 
 
 @Call.binding
+@Call.autocast("first", "x", "scale", "bias", "mean", "variance")
 def batch_norm(
     x: TensorLike, scale: TensorLike, bias: TensorLike, mean: TensorLike, variance: TensorLike,
     epsilon: float = 1e-05, name: str | None = None,
@@ -192,6 +193,7 @@ def batch_norm(
 
 
 @Call.binding
+@Call.autocast("first", "x", "scale", "bias")
 def group_norm(
     x: TensorLike, scale: TensorLike, bias: TensorLike, groups: int, epsilon: float = 1e-05,
     name: str | None = None,

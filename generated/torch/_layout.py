@@ -109,6 +109,7 @@ def broadcast_to(x: TensorLike, shape: Sequence[int], name: str | None = None) -
 
 
 @Call.binding
+@Call.autocast("promote", "arrays")
 def concat(arrays: Sequence[TensorLike], axis: int = 0, name: str | None = None) -> Tensor:
     """Join tensors along an axis.
 

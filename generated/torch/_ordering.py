@@ -93,6 +93,7 @@ def argsort(
 
 
 @Call.binding
+@Call.autocast("promote", "sorted_sequence", "values")
 def searchsorted(
     sorted_sequence: TensorLike, values: TensorLike, side: str = "left", name: str | None = None,
 ) -> Tensor:

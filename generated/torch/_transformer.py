@@ -13,13 +13,27 @@ from opspec.runtimes.torch.support import Call, DTypeLike, Tensor, TensorLike
 from . import QuantizeResult
 
 _BOOL = ("bool",)
+_FLOAT16_OR_BFLOAT16 = ("float16", "bfloat16")
 _FLOAT32 = ("float32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2 = ("int8", "float8_e4m3fn", "float8_e5m2")
 
 
+def _dtype_of_cross_entropy_0(
+    _call: Any, logits: Any, labels: Any, ignore_index: Any, loss_dtype: Any, label_smoothing: Any,
+) -> Any:
+    return loss_dtype
+
+
 def _dtype_of_dequantize_0(_call: Any, values: Any, scales: Any, dtype: Any) -> Any:
     return dtype
+
+
+def _dtype_of_linear_cross_entropy_0(
+    _call: Any, x: Any, weight: Any, labels: Any, ignore_index: Any, loss_dtype: Any,
+    label_smoothing: Any,
+) -> Any:
+    return loss_dtype
 
 
 def _dtype_of_quantize_0(_call: Any, x: Any, dtype: Any, block: Any) -> Any:
@@ -34,11 +48,15 @@ _kernels = _find_kernels(
     wrapper="opspec.runtimes.torch._array_api:_on_inputs_device",
     ops={
         "attention": _Signature(tensors=(0, 1, 2, 3), results=(0,)),
-        "cross_entropy": _Signature(tensors=(0, 1), results=(0,)),
+        "cross_entropy": _Signature(
+            tensors=(0, 1), results=(_dtype_of_cross_entropy_0,), dtypes=(3,),
+        ),
         "dequantize": _Signature(tensors=(0, 1), results=(_dtype_of_dequantize_0,), dtypes=(2,)),
         "gelu": _Signature(tensors=(0,), results=(0,)),
         "layer_norm": _Signature(tensors=(0, 1, 2), results=(0,)),
-        "linear_cross_entropy": _Signature(tensors=(0, 1, 2), results=(0,)),
+        "linear_cross_entropy": _Signature(
+            tensors=(0, 1, 2), results=(_dtype_of_linear_cross_entropy_0,), dtypes=(4,),
+        ),
         "matmul": _Signature(tensors=(0, 1), results=(0,)),
         "paged_attention": _Signature(tensors=(0, 1, 2, 3, 4), results=(0,)),
         "quantize": _Signature(
@@ -56,6 +74,7 @@ _checked: dict[Any, Any] = {}
 
 
 @Call.binding
+@Call.autocast("promote", "query", "key", "value")
 def attention(
     query: TensorLike, key: TensorLike, value: TensorLike, mask: TensorLike | None = None,
     causal: bool = False, window: int | None = None, scale: float | None = None,
@@ -274,12 +293,16 @@ def attention(
 
 @Call.binding
 def cross_entropy(
-    logits: TensorLike, labels: TensorLike, ignore_index: int = -100, name: str | None = None,
+    logits: TensorLike, labels: TensorLike, ignore_index: int = -100,
+    dtype: DTypeLike | None = None, label_smoothing: float = 0.0, name: str | None = None,
 ) -> Tensor:
     """The negative log-probability of each label, under the softmax of its logits.
 
     A logit of -inf masks its class, and a label of that class has the loss +inf. An ignored
     label has the loss 0 and a zero gradient, whatever its logits hold.
+
+    With `label_smoothing` e, the loss is `1 - e` times the label's, plus e times the mean loss
+    of all the classes, as in PyTorch. Then any logit of -inf makes it +inf.
 
     In compiled code any other label outside the classes has the loss NaN and a zero gradient.
 
@@ -291,21 +314,30 @@ def cross_entropy(
         The right class of each row. Shape [batch...]; any integer dtype.
     ignore_index : int, default -100
         A label that has the loss 0 and no gradient. It may be one of the classes.
+    dtype : dtype, default None
+        The dtype of the loss; by default, the inputs'. With float32, a loss of half precision keeps
+        its digits.
+    label_smoothing : float, default 0.0
+        The share of each target that is spread evenly over all the classes, its label included.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     loss : tensor
-        The loss of each label. Shape [batch...]; dtype T.
+        The loss of each label. Shape [batch...]; dtype loss_dtype.
 
     Raises
     ------
     DTypeError
         logits-dtype: `dtype(logits) in [float16, bfloat16, float32, float64]`.
         labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [float16, bfloat16, float32, float64]`, if `dtype is not None`.
     InvalidArgumentError
         ignore-index-type: `ignore_index` is a static `int`.
+        label-smoothing-type: `label_smoothing` is a static `float`.
+        label-smoothing-range: `0 <= label_smoothing <= 1`.
     ShapeError
         logits-rank: `rank(logits) >= 1`.
         labels-rank: `rank(labels) == len(batch)`.
@@ -324,11 +356,22 @@ def cross_entropy(
         _ok: Any
         logits = _call.tensor("logits", logits, _dtypes.FLOATING)
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
-        _known = _call.recall(_checked, (logits, labels), ignore_index)
+        _known = _call.recall(_checked, (logits, labels), ignore_index, dtype, label_smoothing)
         if _known is None:
             _call.check_dtype("logits", logits, _dtypes.FLOATING)
+            _logits_dtype = _call.dtype(logits)
+            T = _logits_dtype
             _call.check_dtype("labels", labels, _dtypes.INTEGER)
             ignore_index = _call.attr("ignore_index", ignore_index, "int")
+            if dtype is not None:
+                dtype = _call.attr("dtype", dtype, "dtype")
+            label_smoothing = _call.attr("label_smoothing", label_smoothing, "float")
+            _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+            if not 0 <= label_smoothing <= 1:
+                raise _call.error(
+                    InvalidArgumentError, "label-smoothing-range",
+                    "label_smoothing is {}, but must be in [0, 1]", label_smoothing,
+                )
             _logits_shape = _call.shape(logits)
             if len(_logits_shape) < 1:
                 raise _call.error(
@@ -351,9 +394,9 @@ def cross_entropy(
                 )
             if classes < 1:
                 raise _call.error(ShapeError, "has-classes", "there must be at least one class")
-            _call.remember(_checked, ignore_index, classes)
+            _call.remember(_checked, T, ignore_index, dtype, label_smoothing, classes)
         else:
-            ignore_index, classes = _known
+            T, ignore_index, dtype, label_smoothing, classes = _known
         _labels_values = _call.values(labels)
         label_in_range = None
         if not _call.holds(_ok := (0 <= _labels_values) & (_labels_values < classes) | (_labels_values == ignore_index)):
@@ -362,9 +405,11 @@ def cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        loss_dtype = T if dtype is None else dtype
         _call.differentiable_by(logits=logits)
         return _call.run(
-            _kernels.cross_entropy, logits, labels, ignore_index, label_in_range=label_in_range,
+            _kernels.cross_entropy, logits, labels, ignore_index, loss_dtype, label_smoothing,
+            label_in_range=label_in_range,
         )
 
 
@@ -492,6 +537,7 @@ def gelu(x: TensorLike, approximate: bool = False, name: str | None = None) -> T
 
 
 @Call.binding
+@Call.autocast("first", "x", "scale", "bias", may_be_float32=("scale", "bias"))
 def layer_norm(
     x: TensorLike, scale: TensorLike, bias: TensorLike, epsilon: float = 1e-05,
     name: str | None = None,
@@ -507,9 +553,9 @@ def layer_norm(
     x : tensor
         The rows. Shape [batch..., features]; T (any floating dtype).
     scale : tensor
-        A factor for each feature. Shape [features]; T (any floating dtype).
+        A factor for each feature. Shape [features]; T, or float32 if T is half precision.
     bias : tensor
-        A shift for each feature. Shape [features]; T (any floating dtype).
+        A shift for each feature. Shape [features]; T, or float32 if T is half precision.
     epsilon : float, default 1e-05
         Added to the variance.
     name : str, default None
@@ -524,8 +570,9 @@ def layer_norm(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        scale-same-dtype: `dtype(scale) == T`.
-        bias-same-dtype: `dtype(bias) == T`.
+        scale-same-dtype: `dtype(scale) == T or T in [float16, bfloat16] and dtype(scale) ==
+        float32`.
+        bias-same-dtype: `dtype(bias) == T or T in [float16, bfloat16] and dtype(bias) == float32`.
     InvalidArgumentError
         epsilon-type: `epsilon` is a static `float`.
         epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
@@ -546,14 +593,18 @@ def layer_norm(
             _x_dtype = _call.dtype(x)
             T = _x_dtype
             _scale_dtype = _call.dtype(scale)
-            if _scale_dtype != T:
+            if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
                 raise _call.error(
-                    DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                    DTypeError, "scale-same-dtype",
+                    "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                    "precision", _scale_dtype, T,
                 )
             _bias_dtype = _call.dtype(bias)
-            if _bias_dtype != T:
+            if not (_bias_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _bias_dtype == "float32"):
                 raise _call.error(
-                    DTypeError, "bias-same-dtype", "bias has dtype {}, but x has {}", _bias_dtype, T,
+                    DTypeError, "bias-same-dtype",
+                    "bias has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                    "precision", _bias_dtype, T,
                 )
             epsilon = _call.attr("epsilon", epsilon, "float")
             if not (epsilon >= 0 and _call.isfinite(epsilon)):
@@ -600,15 +651,16 @@ def layer_norm(
 
 
 @Call.binding
+@Call.autocast("lower", "x", "weight")
 def linear_cross_entropy(
     x: TensorLike, weight: TensorLike, labels: TensorLike, ignore_index: int = -100,
-    name: str | None = None,
+    dtype: DTypeLike | None = None, label_smoothing: float = 0.0, name: str | None = None,
 ) -> Tensor:
     """The cross-entropy of `x @ weight.T`, without holding all those logits.
 
-    The result is that of `cross_entropy(x @ weight.T, labels, ignore_index)`, but the logits
-    are not rounded to the inputs' dtype. They are made for a block of tokens at a time, and
-    made again for the gradient, so memory does not grow with the product of tokens and classes.
+    The result is that of `cross_entropy(x @ weight.T, labels, ...)`, but the logits are not
+    rounded to the inputs' dtype. They are made for a block of tokens at a time, and made again
+    for the gradient, so memory does not grow with the product of tokens and classes.
 
     An ignored label has the loss 0 and adds nothing to a gradient, whatever its row of `x`
     holds. In compiled code any other label outside the classes has the loss NaN.
@@ -623,13 +675,18 @@ def linear_cross_entropy(
         The right class of each token. Shape [tokens]; any integer dtype.
     ignore_index : int, default -100
         A label that has the loss 0 and no gradient. It may be one of the classes.
+    dtype : dtype, default None
+        The dtype of the loss; by default, the inputs'. With float32, a loss of half precision keeps
+        its digits.
+    label_smoothing : float, default 0.0
+        The share of each target that is spread evenly over all the classes, its label included.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     loss : tensor
-        The loss of each token. Shape [tokens]; dtype T.
+        The loss of each token. Shape [tokens]; dtype loss_dtype.
 
     Raises
     ------
@@ -637,8 +694,12 @@ def linear_cross_entropy(
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
         weight-same-dtype: `dtype(weight) == T`.
         labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [float16, bfloat16, float32, float64]`, if `dtype is not None`.
     InvalidArgumentError
         ignore-index-type: `ignore_index` is a static `int`.
+        label-smoothing-type: `label_smoothing` is a static `float`.
+        label-smoothing-range: `0 <= label_smoothing <= 1`.
     ShapeError
         x-rank: `rank(x) == 2`.
         weight-rank: `rank(weight) == 2`.
@@ -654,7 +715,7 @@ def linear_cross_entropy(
         x = _call.tensor("x", x, _dtypes.FLOATING, weight)
         weight = _call.tensor("weight", weight, _dtypes.FLOATING, x)
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
-        _known = _call.recall(_checked, (x, weight, labels), ignore_index)
+        _known = _call.recall(_checked, (x, weight, labels), ignore_index, dtype, label_smoothing)
         if _known is None:
             _call.check_dtype("x", x, _dtypes.FLOATING)
             _x_dtype = _call.dtype(x)
@@ -667,6 +728,15 @@ def linear_cross_entropy(
                 )
             _call.check_dtype("labels", labels, _dtypes.INTEGER)
             ignore_index = _call.attr("ignore_index", ignore_index, "int")
+            if dtype is not None:
+                dtype = _call.attr("dtype", dtype, "dtype")
+            label_smoothing = _call.attr("label_smoothing", label_smoothing, "float")
+            _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+            if not 0 <= label_smoothing <= 1:
+                raise _call.error(
+                    InvalidArgumentError, "label-smoothing-range",
+                    "label_smoothing is {}, but must be in [0, 1]", label_smoothing,
+                )
             _x_shape = _call.shape(x)
             if len(_x_shape) != 2:
                 raise _call.error(
@@ -701,9 +771,9 @@ def linear_cross_entropy(
                 )
             if classes < 1:
                 raise _call.error(ShapeError, "has-classes", "there must be at least one class")
-            _call.remember(_checked, ignore_index, classes)
+            _call.remember(_checked, T, ignore_index, dtype, label_smoothing, classes)
         else:
-            ignore_index, classes = _known
+            T, ignore_index, dtype, label_smoothing, classes = _known
         _labels_values = _call.values(labels)
         label_in_range = None
         if not _call.holds(_ok := (0 <= _labels_values) & (_labels_values < classes) | (_labels_values == ignore_index)):
@@ -712,14 +782,16 @@ def linear_cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        loss_dtype = T if dtype is None else dtype
         _call.differentiable_by(x=x, weight=weight)
         return _call.run(
-            _kernels.linear_cross_entropy, x, weight, labels, ignore_index,
-            label_in_range=label_in_range,
+            _kernels.linear_cross_entropy, x, weight, labels, ignore_index, loss_dtype,
+            label_smoothing, label_in_range=label_in_range,
         )
 
 
 @Call.binding
+@Call.autocast("lower", "a", "b")
 def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     """Multiply two batches of matrices.
 
@@ -803,6 +875,7 @@ def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "query", "key_pages", "value_pages")
 def paged_attention(
     query: TensorLike, key_pages: TensorLike, value_pages: TensorLike, page_table: TensorLike,
     lengths: TensorLike, scale: float | None = None, name: str | None = None,
@@ -1097,6 +1170,7 @@ def quantize(
 
 
 @Call.binding
+@Call.autocast("lower", "lhs", "rhs")
 def ragged_dot(
     lhs: TensorLike, rhs: TensorLike, group_sizes: TensorLike, name: str | None = None,
 ) -> Tensor:
@@ -1220,6 +1294,7 @@ def ragged_dot(
 
 
 @Call.binding
+@Call.autocast("first", "x", "scale", may_be_float32=("scale",))
 def rms_norm(
     x: TensorLike, scale: TensorLike, epsilon: float = 1e-06, name: str | None = None,
 ) -> Tensor:
@@ -1233,7 +1308,7 @@ def rms_norm(
     x : tensor
         The rows. Shape [batch..., features]; T (any floating dtype).
     scale : tensor
-        A factor for each feature. Shape [features]; T (any floating dtype).
+        A factor for each feature. Shape [features]; T, or float32 if T is half precision.
     epsilon : float, default 1e-06
         Added to the mean square, so that a row of zeros stays zero.
     name : str, default None
@@ -1248,7 +1323,8 @@ def rms_norm(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        scale-same-dtype: `dtype(scale) == T`.
+        scale-same-dtype: `dtype(scale) == T or T in [float16, bfloat16] and dtype(scale) ==
+        float32`.
     InvalidArgumentError
         epsilon-type: `epsilon` is a static `float`.
         epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
@@ -1271,9 +1347,11 @@ def rms_norm(
             _x_dtype = _call.dtype(x)
             T = _x_dtype
             _scale_dtype = _call.dtype(scale)
-            if _scale_dtype != T:
+            if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
                 raise _call.error(
-                    DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                    DTypeError, "scale-same-dtype",
+                    "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                    "precision", _scale_dtype, T,
                 )
             epsilon = _call.attr("epsilon", epsilon, "float")
             if not (epsilon >= 0 and _call.isfinite(epsilon)):
@@ -1308,6 +1386,7 @@ def rms_norm(
 
 
 @Call.binding
+@Call.autocast("first", "x", "cos", "sin", may_be_float32=("cos", "sin"))
 def rope(
     x: TensorLike, cos: TensorLike, sin: TensorLike, interleaved: bool = False,
     name: str | None = None,
@@ -1315,8 +1394,11 @@ def rope(
     """Rotate pairs of features by an angle for each position.
 
     Pair i, `(a, b)`, becomes `(a * cos[i] - b * sin[i], b * cos[i] + a * sin[i])`, in every
-    head. It is the features `i` and `i + dim / 2`, as in Llama's and GPT-NeoX's checkpoints for
+    head. It is the features `i` and `i + pairs`, as in Llama's and GPT-NeoX's checkpoints for
     `transformers`. With `interleaved` it is `2 * i` and `2 * i + 1`, as in GPT-J.
+
+    Only the first `2 * pairs` features of a head turn. Any others pass unchanged, which is
+    partial RoPE.
 
     Parameters
     ----------
@@ -1324,9 +1406,9 @@ def rope(
         Queries or keys. Shape [batch, length, heads, dim]; T (any floating dtype).
     cos : tensor
         The cosine of each pair's angle, for each sequence or once for all. Shape [tables, length,
-        pairs]; T (any floating dtype).
+        pairs]; T, or float32 if T is half precision.
     sin : tensor
-        The sines. Shape [tables, length, pairs]; T (any floating dtype).
+        The sines. Shape [tables, length, pairs]; T, or float32 if T is half precision.
     interleaved : bool, default False
         Whether a pair is two neighbours.
     name : str, default None
@@ -1341,8 +1423,8 @@ def rope(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        cos-same-dtype: `dtype(cos) == T`.
-        sin-same-dtype: `dtype(sin) == T`.
+        cos-same-dtype: `dtype(cos) == T or T in [float16, bfloat16] and dtype(cos) == float32`.
+        sin-same-dtype: `dtype(sin) == T or T in [float16, bfloat16] and dtype(sin) == float32`.
     InvalidArgumentError
         interleaved-type: `interleaved` is a static `bool`.
     ShapeError
@@ -1353,7 +1435,7 @@ def rope(
         sin-dim-tables: `shape(sin)[0] == tables`.
         sin-dim-length: `shape(sin)[1] == length`.
         sin-dim-pairs: `shape(sin)[2] == pairs`.
-        angle-per-pair: `dim == 2 * pairs`.
+        angle-per-pair: `2 * pairs <= dim`.
         tables-fit-batch: `tables == 1 or tables == batch`.
     """
     with Call("rope", name) as _call:
@@ -1366,14 +1448,18 @@ def rope(
             _x_dtype = _call.dtype(x)
             T = _x_dtype
             _cos_dtype = _call.dtype(cos)
-            if _cos_dtype != T:
+            if not (_cos_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _cos_dtype == "float32"):
                 raise _call.error(
-                    DTypeError, "cos-same-dtype", "cos has dtype {}, but x has {}", _cos_dtype, T,
+                    DTypeError, "cos-same-dtype",
+                    "cos has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                    "precision", _cos_dtype, T,
                 )
             _sin_dtype = _call.dtype(sin)
-            if _sin_dtype != T:
+            if not (_sin_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _sin_dtype == "float32"):
                 raise _call.error(
-                    DTypeError, "sin-same-dtype", "sin has dtype {}, but x has {}", _sin_dtype, T,
+                    DTypeError, "sin-same-dtype",
+                    "sin has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                    "precision", _sin_dtype, T,
                 )
             interleaved = _call.attr("interleaved", interleaved, "bool")
             _x_shape = _call.shape(x)
@@ -1423,7 +1509,7 @@ def rope(
                     "sin has shape {}, but must match [tables, length, pairs] with pairs = {}",
                     _sin_shape, pairs,
                 )
-            if dim != 2 * pairs:
+            if 2 * pairs > dim:
                 raise _call.error(
                     ShapeError, "angle-per-pair",
                     "x has {} features, but cos and sin have angles for {} pairs", dim, pairs,
@@ -1492,6 +1578,7 @@ def softmax(x: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
 
 
 @Call.binding
+@Call.autocast("promote", "gate", "up")
 def swiglu(gate: TensorLike, up: TensorLike, name: str | None = None) -> Tensor:
     """Gate one tensor by the SiLU of another.
 

@@ -31,6 +31,9 @@ _checked: dict[Any, Any] = {}
 
 
 @Call.binding
+@Call.autocast(
+    "promote", "param", "grad", "exp_avg", "exp_avg_sq", written=("param", "exp_avg", "exp_avg_sq"),
+)
 def adam_step(
     param: TensorLike, grad: TensorLike, exp_avg: TensorLike, exp_avg_sq: TensorLike,
     step: TensorLike, lr: float = 0.001, betas: Sequence[float] = (0.9, 0.999), eps: float = 1e-08,
@@ -256,6 +259,7 @@ def adam_step(
 
 
 @Call.binding
+@Call.autocast("promote", "cache", "values", written=("cache",))
 def update_cache(
     cache: TensorLike, values: TensorLike, positions: TensorLike, name: str | None = None,
 ) -> Tensor:

@@ -25,6 +25,16 @@ def token_block(classes: int, hidden: int) -> int:
     return max(hidden // 3, 2**15 // classes, 64)
 
 
+def loss_accumulator(given: str, loss_dtype: str) -> str:
+    """Return the dtype in which a loss is computed from inputs of the dtype `given`."""
+    return "float64" if "float64" in (given, loss_dtype) else "float32"
+
+
+def smoothed(own: Tensor, mean: Tensor, smoothing: float) -> Tensor:
+    """Weigh a label's own term with the mean of all classes. A weight of 0 would turn -inf into NaN."""
+    return mean if smoothing == 1 else (1 - smoothing) * own + smoothing * mean
+
+
 def largest(dtype: str) -> float:
     """Return the number that a quantized block's largest magnitude becomes."""
     is_integer = np.issubdtype(dtype, np.integer)

@@ -46,40 +46,56 @@ def _targets(labels: Array, ignore_index: int, valid: Array | None) -> Array:
     return jnp.where(counts, labels.astype(np.int32) + 1, 0)
 
 
-def _losses(logits: Array, targets: Array) -> Array:
+def _for_loss(x: Array, loss_dtype: str) -> Array:
+    return x.astype(common.loss_accumulator(x.dtype.name, loss_dtype))
+
+
+def _losses(logits: Array, targets: Array, smoothing: float) -> Array:
     counts, peak = targets > 0, lax.stop_gradient(logits.max(-1))
     # From a row that does not count, the gradient could carry a NaN.
-    weights = jnp.exp(jnp.where(counts[..., None], logits - peak[..., None], 0))
+    shifted = jnp.where(counts[..., None], logits - peak[..., None], 0)
     own = jnp.take_along_axis(logits, jnp.maximum(targets - 1, 0)[..., None], -1, mode="clip")
-    return jnp.where(counts, jnp.log(weights.sum(-1)) - (own[..., 0] - peak), 0)
+    target = own[..., 0] - peak
+    if smoothing:
+        classes = jnp.asarray(logits.shape[-1], logits.dtype)
+        target = common.smoothed(target, (shifted / classes).sum(-1), smoothing)
+    return jnp.where(counts, jnp.log(jnp.exp(shifted).sum(-1)) - target, 0)
 
 
-def _counted(rows: Array, targets: Array) -> Array:
-    """Zero the rows that do not count, from which a gradient could carry a NaN."""
-    return jnp.where(targets[..., None] > 0, _widened(rows), 0)
-
-
-@jitted("ignore_index")
+@jitted("ignore_index", "loss_dtype", "label_smoothing")
 def cross_entropy(
-    logits: Array, labels: Array, ignore_index: int, label_in_range: Array | None
+    logits: Array,
+    labels: Array,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    label_in_range: Array | None,
 ) -> Array:
     targets = _targets(labels, ignore_index, label_in_range)
-    return _or_nan(label_in_range, _losses(_widened(logits), targets)).astype(logits.dtype)
+    loss = _losses(_for_loss(logits, loss_dtype), targets, label_smoothing)
+    return _or_nan(label_in_range, loss).astype(loss_dtype)
 
 
-@jitted("ignore_index")
+@jitted("ignore_index", "loss_dtype", "label_smoothing")
 def linear_cross_entropy(
-    x: Array, weight: Array, labels: Array, ignore_index: int, label_in_range: Array | None
+    x: Array,
+    weight: Array,
+    labels: Array,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    label_in_range: Array | None,
 ) -> Array:
-    targets, wide = _targets(labels, ignore_index, label_in_range), _widened(weight)
+    targets, wide = _targets(labels, ignore_index, label_in_range), _for_loss(weight, loss_dtype)
     sizes = (1024 if jax.export.is_symbolic_dim(size) else size for size in weight.shape)
     loss = in_blocks(
-        lambda rows, targets: _losses(_einsum("th,ch->tc", rows, wide), targets),
+        lambda rows, targets: _losses(_einsum("th,ch->tc", rows, wide), targets, label_smoothing),
         common.token_block(*sizes),
-        _counted(x, targets),
+        # From a row that does not count, a gradient could carry a NaN.
+        jnp.where(targets[:, None] > 0, _for_loss(x, loss_dtype), 0),
         targets,
     )
-    return _or_nan(label_in_range, loss).astype(x.dtype)
+    return _or_nan(label_in_range, loss).astype(loss_dtype)
 
 
 @jitted("approximate")

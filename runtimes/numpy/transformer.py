@@ -32,29 +32,48 @@ def softmax(x: Tensor, axis: int) -> Tensor:
     return weights.astype(x.dtype, copy=False)
 
 
-def _losses(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+def _for_loss(x: Tensor, loss_dtype: str) -> Tensor:
+    return x.astype(common.loss_accumulator(x.dtype.name, loss_dtype), copy=False)
+
+
+def _losses(logits: Tensor, labels: Tensor, ignore_index: int, smoothing: float) -> Tensor:
     counts = labels != ignore_index
     shifted = logits - logits.max(-1, keepdims=True)
     own = np.take_along_axis(shifted, np.where(counts, labels, 0).astype(np.intp)[..., None], -1)
-    return np.where(counts, np.log(np.exp(shifted, out=shifted).sum(-1)) - own[..., 0], 0)
+    target = own[..., 0]
+    if smoothing:
+        target = common.smoothed(target, (shifted / shifted.shape[-1]).sum(-1), smoothing)
+    return np.where(counts, np.log(np.exp(shifted, out=shifted).sum(-1)) - target, 0)
 
 
 @_quietly
-def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int, **_: None) -> Tensor:
-    return _losses(widened(logits), labels, ignore_index).astype(logits.dtype, copy=False)
+def cross_entropy(
+    logits: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    **_: None,
+) -> Tensor:
+    loss = _losses(_for_loss(logits, loss_dtype), labels, ignore_index, label_smoothing)
+    return loss.astype(loss_dtype, copy=False)
 
 
 @_quietly
 def linear_cross_entropy(
-    x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, **_: None
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    **_: None,
 ) -> Tensor:
-    loss, wide, size = (
-        np.empty(len(x), x.dtype),
-        widened(weight),
-        common.token_block(*weight.shape),
-    )
+    loss, wide = np.empty(len(x), loss_dtype), _for_loss(weight, loss_dtype)
+    size = common.token_block(*weight.shape)
     for block in (slice(start, start + size) for start in range(0, len(x), size)):
-        loss[block] = _losses(widened(x[block]) @ wide.T, labels[block], ignore_index)
+        logits = _for_loss(x[block], loss_dtype) @ wide.T
+        loss[block] = _losses(logits, labels[block], ignore_index, label_smoothing)
     return loss
 
 
@@ -97,7 +116,9 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
 @_quietly
 def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     pairs, y = cos.shape[2], np.empty(x.shape, x.dtype)
-    first, second = np.s_[::2, 1::2] if interleaved else np.s_[:pairs, pairs:]
+    end = 2 * pairs
+    first, second = np.s_[:end:2, 1:end:2] if interleaved else np.s_[:pairs, pairs:end]
+    y[..., end:] = x[..., end:]
     a, b, cos, sin = map(widened, (x[..., first], x[..., second], cos[:, :, None], sin[:, :, None]))
     y[..., first], y[..., second] = a * cos - b * sin, b * cos + a * sin
     return y

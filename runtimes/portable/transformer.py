@@ -17,9 +17,16 @@ def layer_norm(xp: Any, x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) 
     return rms_norm(xp, centred, scale, epsilon) + bias
 
 
-def rope(xp: Any, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+def _turned(xp: Any, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     pairs, axis = cos.shape[2], 4 if interleaved else 3
     split = xp.reshape(x, (*x.shape[:3], *((pairs, 2) if interleaved else (2, pairs))))
     a, b = xp.unstack(split, axis=axis)
     cos, sin = cos[:, :, None], sin[:, :, None]
     return xp.reshape(xp.stack([a * cos - b * sin, b * cos + a * sin], axis=axis), x.shape)
+
+
+def rope(xp: Any, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+    end, dim = 2 * cos.shape[2], x.shape[3]
+    if type(end) is type(dim) is int and end == dim:  # A symbolic size cannot be compared.
+        return _turned(xp, x, cos, sin, interleaved)
+    return xp.concat([_turned(xp, x[..., :end], cos, sin, interleaved), x[..., end:]], axis=3)

@@ -18,12 +18,6 @@ def _widened(x: Tensor) -> Tensor:
     return tf.cast(x, accumulator(x.dtype))
 
 
-def _as_rows(x: Tensor) -> Tensor:
-    """Return a matrix. Many of TensorFlow's kernels stop at five dimensions."""
-    *batch, width = sizes(x)
-    return tf.reshape(_widened(x), [math.prod(batch), width])
-
-
 def _like(y: Tensor, x: Tensor) -> Tensor:
     return tf.cast(tf.reshape(y, sizes(x)), x.dtype)
 
@@ -51,38 +45,62 @@ def _targets(labels: Tensor, ignore_index: int, valid: Tensor | None) -> Tensor:
     return tf.reshape(or_else(valid, targets, 0), [-1])
 
 
-def _losses(targets: Tensor, logits: Tensor) -> Tensor:
-    shifted = logits - _peak(logits, 1)
-    is_own = tf.equal(tf.range(sizes(logits)[1]), targets[:, None] - 1)
-    own = tf.reduce_sum(or_else(is_own, shifted, 0), 1)
-    return or_else(targets > 0, tf.math.log(tf.reduce_sum(tf.exp(shifted), 1)) - own, 0)
+def _for_loss(x: Tensor, loss_dtype: str) -> Tensor:
+    return tf.cast(x, common.loss_accumulator(x.dtype.name, loss_dtype))
+
+
+def _losses(targets: Tensor, logits: Tensor, smoothing: float) -> Tensor:
+    shifted, classes = logits - _peak(logits, 1), sizes(logits)[1]
+    is_own = tf.equal(tf.range(classes), targets[:, None] - 1)
+    target = tf.reduce_sum(or_else(is_own, shifted, 0), 1)
+    if smoothing:
+        mean = tf.reduce_sum(shifted / tf.cast(classes, shifted.dtype), 1)
+        target = common.smoothed(target, mean, smoothing)
+    return or_else(targets > 0, tf.math.log(tf.reduce_sum(tf.exp(shifted), 1)) - target, 0)
 
 
 def _counted(rows: Tensor, targets: Tensor) -> Tensor:
-    """Zero the rows that do not count, from which a gradient could carry a NaN."""
-    return or_else(targets[:, None] > 0, _as_rows(rows), 0)
+    """Return a matrix with zeros in the rows that do not count, from which a gradient could carry a NaN."""
+    *batch, width = sizes(rows)
+    # Many of TensorFlow's kernels stop at five dimensions.
+    return or_else(targets[:, None] > 0, tf.reshape(rows, [math.prod(batch), width]), 0)
 
 
 def cross_entropy(
-    logits: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
+    logits: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    label_in_range: Tensor | None,
 ) -> Tensor:
     targets = _targets(labels, ignore_index, label_in_range)
-    loss = tf.reshape(_losses(targets, _counted(logits, targets)), sizes(labels))
-    return tf.cast(or_else(label_in_range, loss, math.nan), logits.dtype)
+    rows = _counted(_for_loss(logits, loss_dtype), targets)
+    loss = tf.reshape(_losses(targets, rows, label_smoothing), sizes(labels))
+    return tf.cast(or_else(label_in_range, loss, math.nan), loss_dtype)
 
 
 def linear_cross_entropy(
-    x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    label_in_range: Tensor | None,
 ) -> Tensor:
+    def losses(targets: Tensor, rows: Tensor, wide: Tensor) -> Tensor:
+        return _losses(targets, product(rows, wide, transpose_b=True), label_smoothing)
+
     targets = _targets(labels, ignore_index, label_in_range)
     loss = in_blocks(
-        lambda targets, rows, wide: _losses(targets, product(rows, wide, transpose_b=True)),
+        losses,
         common.token_block(*(size or 1024 for size in weight.shape)),
         targets,
-        _counted(x, targets),
-        _widened(weight),
+        _counted(_for_loss(x, loss_dtype), targets),
+        _for_loss(weight, loss_dtype),
     )
-    return tf.cast(or_else(label_in_range, loss, math.nan), x.dtype)
+    return tf.cast(or_else(label_in_range, loss, math.nan), loss_dtype)
 
 
 def gelu(x: Tensor, approximate: bool) -> Tensor:

@@ -60,5 +60,6 @@ BACKEND = Backend(
     settings=("TORCH_", "TORCHINDUCTOR_", "TRITON_", "ATEN_", "ONEDNN_", "NVIDIA_TF32_"),
     constructor=("import torch", "torch.tensor({values}, dtype=torch.{dtype})"),
     variables=True,
+    autocasts=True,
     has_engine=False,
 )

@@ -14,6 +14,7 @@ from opspec.runtimes.common import convolution as common
 from opspec.runtimes.common.convolution import Axis, Pairs, Size, Sizes
 from opspec.runtimes.torch._algorithms.dtypes import order_keys, widened
 from opspec.runtimes.torch._algorithms.products import precise
+from opspec.runtimes.torch._binding.distributed import needs_whole
 from opspec.runtimes.torch._binding.tracing import may_be_differentiated
 
 _ByRank = dict[int, Callable[..., Tensor]]
@@ -34,6 +35,7 @@ def _operands(
 
     Convolutions have a setting of their own, and some of them are run as matrix products.
     """
+    needs_whole(x, filters, bias)  # PyTorch's rule takes a shard of the filters for all of them.
     wide = precise(x)
     setting = (torch.backends.cudnn if x.is_cuda else torch.backends.mkldnn).conv.fp32_precision
     if (x.dtype, setting) in (
@@ -151,6 +153,7 @@ def avg_pool(
     ceil_mode: bool,
     count_padding: bool,
 ) -> Tensor:
+    needs_whole(x)
     axes = common.spatial_axes(x.shape[2:], window, strides, padding, ceil_mode)
     if not x.numel():
         return _empty(x, axes)

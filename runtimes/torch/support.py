@@ -27,7 +27,10 @@ from opspec.runtimes.torch._binding.autocast import (
     without_autocast,
 )
 from opspec.runtimes.torch._binding.detaching import is_detached, may_be_detached
+from opspec.runtimes.torch._binding.distributed import gathered, taking_dtensors
 from opspec.runtimes.torch._binding.in_place import TorchWrites
+from opspec.runtimes.torch._binding.mixed_precision import MixedCalls
+from opspec.runtimes.torch._binding.nests import tensors_in
 from opspec.runtimes.torch._binding.traced import Traced
 from opspec.runtimes.torch._binding.tracing import (
     can_view_in_numpy,
@@ -64,14 +67,6 @@ def _guarded(value: RuleValue) -> RuleValue:
     return _GUARDED[type(value)](value) if type(value) in _GUARDED else value
 
 
-def _tensors_in(value: object) -> list[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        return [value]
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in _tensors_in(item)]
-    return []
-
-
 class Call(BaseCall):
     """Host arrays stay on the host until the kernel runs, and then go where the tensors are."""
 
@@ -92,7 +87,13 @@ class Call(BaseCall):
 
     @staticmethod
     def binding(function: Callable[_P, _R]) -> Callable[_P, _R]:
-        return compilable(function)
+        return compilable(taking_dtensors(function))
+
+    @staticmethod
+    def autocast(
+        policy: str, *inputs: str, **roles: Sequence[str]
+    ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+        return MixedCalls(policy, inputs, **roles)
 
     @staticmethod
     def result_class(named_tuple: type[_R]) -> type[_R]:
@@ -146,8 +147,9 @@ class Call(BaseCall):
             raise ValueError from error
 
     def constant(self, value: object) -> Array | None:
-        inner = readable(value) if isinstance(value, torch.Tensor) else None
-        if inner is None or is_recording():
+        if not isinstance(value, torch.Tensor) or is_recording():
+            return None
+        if (inner := readable(gathered(value))) is None:
             return None
         with outside_transforms():
             return to_numpy(inner)
@@ -238,9 +240,9 @@ class Call(BaseCall):
                 self._enter_contexts(stack)
                 result = kernel(*given, **kwargs)
         if next_node_number() != first_node:
-            keep_out_of_backward(kind, first_node, _tensors_in(result))
+            keep_out_of_backward(kind, first_node, tensors_in(result))
         if self._differentiable and may_be_detached(self._differentiable.values(), result):
-            self._refuse_detached(args, _tensors_in(result))
+            self._refuse_detached(args, tensors_in(result))
         return result
 
     def _enter_contexts(self, stack: ExitStack) -> None:
@@ -252,7 +254,7 @@ class Call(BaseCall):
 
     def _refuse_detached(self, args: object, results: list[torch.Tensor]) -> None:
         for name, value in self._differentiable.items():
-            is_lost = any(is_detached(source, results) for source in _tensors_in(value))
+            is_lost = any(is_detached(source, results) for source in tensors_in(value))
             # Beside an empty tensor a right kernel may return a constant.
-            if is_lost and all(tensor.numel() for tensor in (*_tensors_in(args), *results)):
+            if is_lost and all(tensor.numel() for tensor in (*tensors_in(args), *results)):
                 raise self.lost_gradient(name)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from opspec.runtimes.common import transformer as common
 from opspec.runtimes.torch._algorithms.attention import Sight, attend, probabilities
 from opspec.runtimes.torch._algorithms.dtypes import accumulator, widened
-from opspec.runtimes.torch._algorithms.linear_loss import linear_loss
+from opspec.runtimes.torch._algorithms.linear_loss import linear_loss, losses_from
 from opspec.runtimes.torch._algorithms.products import precise, rounded_if_cut
 from opspec.runtimes.torch._algorithms.rows import along_rows, or_zero
 from opspec.runtimes.torch._arrays import name_of
@@ -35,29 +35,49 @@ def _targets(labels: Tensor, ignore_index: int, valid: Tensor | None) -> Tensor:
     return targets if valid is None else torch.where(valid, targets, -1)
 
 
-def cross_entropy(
-    logits: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
-) -> Tensor:
-    targets = _targets(labels, ignore_index, label_in_range)
-    logs = widened(logits).log_softmax(-1) if is_eager(logits, labels) else None
+def _losses(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    logs = logits.log_softmax(-1) if is_eager(logits, targets) else None
     # From a row that does not count, the gradient could carry a NaN. Such a row is NaN throughout.
     if logs is None or logs[..., 0].isnan().any():
-        logs = or_zero(widened(logits), targets >= 0).log_softmax(-1)
-    own = logs.gather(-1, targets.clamp(min=0)[..., None])[..., 0]
-    return _or_nan(or_zero(-own, targets >= 0), label_in_range).to(logits.dtype)
+        logs = or_zero(logits, targets >= 0).log_softmax(-1)
+    return losses_from(logs, targets, smoothing)
+
+
+def _for_loss(x: Tensor, loss_dtype: str) -> Tensor:
+    return x.double() if loss_dtype == "float64" else x
+
+
+def cross_entropy(
+    logits: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    label_in_range: Tensor | None,
+) -> Tensor:
+    targets = _targets(labels, ignore_index, label_in_range)
+    loss = _losses(widened(_for_loss(logits, loss_dtype)), targets, label_smoothing)
+    return _or_nan(loss, label_in_range).to(getattr(torch, loss_dtype))
 
 
 def linear_cross_entropy(
-    x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    label_in_range: Tensor | None,
 ) -> Tensor:
     targets = _targets(labels, ignore_index, label_in_range)
-    rows, matrix = or_zero(precise(x), targets >= 0), precise(weight)
+    rows, matrix = (precise(_for_loss(each, loss_dtype)) for each in (x, weight))
+    rows = or_zero(rows, targets >= 0)
     if is_eager(x, weight, labels) and len(x) <= common.token_block(*weight.shape):
         # One block need not be made twice.
-        loss = cross_entropy(rows @ matrix.T, targets, -1, None)
+        loss = _losses(rows @ matrix.T, targets, label_smoothing)
     else:
-        loss = linear_loss(rows, matrix, targets)
-    return _or_nan(loss, label_in_range).to(x.dtype)
+        loss = linear_loss(rows, matrix, targets, label_smoothing)
+    return _or_nan(loss, label_in_range).to(getattr(torch, loss_dtype))
 
 
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
@@ -116,7 +136,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 def _in_tiles(lhs: Tensor, rhs: Tensor, sizes: Tensor) -> Tensor:
     """Fill each group up to whole tiles of the mean group's size, of which there are under two a group."""
     m, groups = lhs.shape[0], rhs.shape[0]
-    tile = m // groups + 1
+    tile = m // groups + 2  # For a size that may be 1, `torch.export` would ask whether it is.
     ends, tile_ends = sizes.cumsum(0), ((sizes + tile - 1) // tile).cumsum(0)
 
     def positions(length: int) -> Tensor:

@@ -10,3 +10,4 @@ errors:
     raise: ShapeError
     message: "the spatial axes {taps} of filters must not be empty"
 gradient: [x, filters, bias]
+autocast: lower

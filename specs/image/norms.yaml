@@ -14,6 +14,7 @@ attrs:
     doc: Added to the variance.
 outputs:
   y: {dtype: T, shape: [batch, channels, image...], accuracy: derived, nonfinite: any, doc: The normalized images.}
+autocast: first
 
 ops:
   batch_norm:

@@ -7,7 +7,7 @@ doc: |
 mirrors: {torch: torch.nn.functional.layer_norm}
 
 inputs:
-  bias: {dtype: T, shape: [features], doc: A shift for each feature.}
+  bias: {dtype: T, may_be_float32: true, shape: [features], doc: A shift for each feature.}
 attrs:
   epsilon: {default: 1e-5, doc: Added to the variance.}
 signature: [x, scale, bias, epsilon]

@@ -2,7 +2,7 @@ include: _labels
 op: linear_cross_entropy
 summary: The cross-entropy of `x @ weight.T`, without holding all those logits.
 doc: |
-  The result is that of `cross_entropy(x @ weight.T, labels, ignore_index)`, but the logits are not
+  The result is that of `cross_entropy(x @ weight.T, labels, ...)`, but the logits are not
   rounded to the inputs' dtype. They are made for a block of tokens at a time, and made again for the
   gradient, so memory does not grow with the product of tokens and classes.
 
@@ -14,8 +14,11 @@ inputs:
   weight: {dtype: T, shape: [classes, hidden], hints: {finite: true}, doc: A finite vector for each class.}
   labels: {dtype: integer, shape: [tokens], doc: The right class of each token.}
 outputs:
-  loss: {dtype: T, shape: [tokens], accuracy: derived, nonfinite: any, doc: The loss of each token.}
+  loss: {dtype: loss_dtype, shape: [tokens], accuracy: derived, nonfinite: any, doc: The loss of each token.}
+kernel:
+  takes: [x, weight, labels, ignore_index, loss_dtype, label_smoothing]
 gradient: [x, weight]
+autocast: lower
 hints:
   # The reference does hold all the logits.
   where: [tokens * classes <= 1000000]

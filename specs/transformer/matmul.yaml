@@ -24,6 +24,7 @@ errors:
     require: broadcastable(a_batch, b_batch)
     raise: ShapeError
     message: "the batch dimensions {a_batch} of a do not broadcast with {b_batch} of b"
+autocast: lower
 gradient: [a, b]
 sizes:
   gpt2: {rows: 128, inner: 768, columns: 768}

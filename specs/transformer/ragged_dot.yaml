@@ -34,6 +34,7 @@ errors:
     raise: InvalidArgumentError
     message: "group_sizes add up to {sum(group_sizes)}, but lhs has {m} rows"
     compiled: nan
+autocast: lower
 gradient: [lhs, rhs]
 hints:
   # The reference loops over the groups.

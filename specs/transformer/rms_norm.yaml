@@ -17,5 +17,8 @@ examples:
     gives: {y: [[1, -3], [0, 0]]}
   - given: {x: {dtype: float16, data: [1024, -1024]}, scale: {dtype: float16, data: [1, 2]}}
     gives: {y: {dtype: float16, data: [1, -2]}}
+  - doc: Weights may stay in float32 beside half precision, as in mixed-precision training.
+    given: {x: {dtype: bfloat16, data: [3, -3]}, scale: {dtype: float32, data: [1, 2]}}
+    gives: {y: {dtype: bfloat16, data: [1, -2]}}
   - given: {x: [1, 2], scale: [1], epsilon: 1.0}
     raises: scale-dim-features

@@ -136,6 +136,8 @@ class Backend:
     numpy_tensors: bool = False
     #: How a page makes a tensor: an import, and code with `{values}` and `{dtype}`. By default, by NumPy.
     constructor: tuple[str, str] | None = None
+    #: The framework has autocast, for which `Call.autocast` decorates bindings. It is for built-in backends alone.
+    autocasts: bool = False
     #: The module with which `opspec tpu` compiles. It is for built-in backends alone.
     tpu_compiler: str | None = None
     #: The backend has opspec's own ops with effects. It is for built-in backends alone.

@@ -14,18 +14,29 @@ def softmax(x: Array, axis: int) -> Array:
     return weights / weights.sum(axis, keepdims=True)
 
 
-def cross_entropy(logits: Array, labels: Array, ignore_index: int, label_in_range: Array) -> Array:
+def cross_entropy(
+    logits: Array, labels: Array, ignore_index: int, label_smoothing: float, label_in_range: Array
+) -> Array:
     counts = label_in_range & (labels != ignore_index)
     logits = np.where(counts[..., None], logits, 0)
     own = np.take_along_axis(logits, np.where(counts, labels, 0).astype(int)[..., None], -1)
-    loss = scipy.special.logsumexp(logits, -1) - own[..., 0]
+    log_total = scipy.special.logsumexp(logits, -1)
+    loss = log_total - own[..., 0]
+    if label_smoothing:
+        mean_loss = log_total - logits.sum(-1) / logits.shape[-1]
+        loss = (1 - label_smoothing) * loss + label_smoothing * mean_loss
     return np.where(counts, loss, np.where(label_in_range, 0, np.nan))
 
 
 def linear_cross_entropy(
-    x: Array, weight: Array, labels: Array, ignore_index: int, label_in_range: Array
+    x: Array,
+    weight: Array,
+    labels: Array,
+    ignore_index: int,
+    label_smoothing: float,
+    label_in_range: Array,
 ) -> Array:
-    return cross_entropy(x @ weight.T, labels, ignore_index, label_in_range)
+    return cross_entropy(x @ weight.T, labels, ignore_index, label_smoothing, label_in_range)
 
 
 def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, features: int) -> Array:
@@ -49,9 +60,11 @@ def swiglu(gate: Array, up: Array) -> Array:
 
 
 def rope(x: Array, cos: Array, sin: Array, interleaved: bool, pairs: int) -> Array:
-    first, second = np.s_[::2, 1::2] if interleaved else np.s_[:pairs, pairs:]
+    end = 2 * pairs
+    first, second = np.s_[:end:2, 1:end:2] if interleaved else np.s_[:pairs, pairs:end]
     a, b, cos, sin = x[..., first], x[..., second], cos[:, :, None], sin[:, :, None]
     y = np.zeros(x.shape)
+    y[..., end:] = x[..., end:]
     y[..., first], y[..., second] = a * cos - b * sin, b * cos + a * sin
     return y
 

@@ -26,7 +26,14 @@ from opspec.codegen.language.expressions import MAX_TENSORS, RUN, Expr
 from opspec.codegen.model import Attr, Dimension, Formula, Input, Op
 from opspec.conformance.case import ArgumentDict, Value, as_tuples
 from opspec.conformance.cases.shapes import forms
-from opspec.conformance.cases.shapes.recipes import OMITTED, Recipe, Scale, dtype_choice, size_names
+from opspec.conformance.cases.shapes.recipes import (
+    OMITTED,
+    Recipe,
+    Scale,
+    dtype_choice,
+    float32_choice,
+    size_names,
+)
 from opspec.conformance.expected.attributes import converted
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator
 from opspec.conformance.tensors import Array
@@ -218,6 +225,8 @@ class Draw(dict[str, Value]):
         if not tensor.dtypes:
             raise LookupError("a nested input has no pattern to draw from")
         dtype, arrays = self.chosen[dtype_choice(tensor)], []
+        if dtype in dtypes.HALF and self.chosen.get(float32_choice(tensor)):
+            dtype = "float32"
         for number in range(self._count(tensor) if tensor.is_list else 1):
             shape: list[int] = []
             for dim in self.dims(tensor):

@@ -30,7 +30,7 @@ from opspec.conformance.cases.shapes.conditions import (
 )
 from opspec.conformance.cases.shapes.draws import Draw, even_parts
 from opspec.conformance.cases.shapes.forms import is_converted, spelled_like
-from opspec.conformance.cases.shapes.recipes import OMITTED, dtype_choice, options
+from opspec.conformance.cases.shapes.recipes import OMITTED, dtype_choice, float32_choice, options
 from opspec.conformance.expected.attributes import has_type
 from opspec.conformance.expected.interpreter import UNEVALUABLE
 
@@ -97,6 +97,7 @@ def redrawn(draw: Draw, expr: Expr) -> Moves:
         if isinstance(tensor := op.arguments.get(name), Input):
             found = [n for dims in tensor.shape.branches for d in dims for n in d.size.expr.names()]
             found += [dtype_choice(tensor), f"count {name}", f"given {name}"]
+            found += [float32_choice(tensor)] if tensor.may_be_float32 else []
         else:
             found = op.lets[name].expr.names() if name in op.lets else [f"dtype {name}"]
         pending += [n for n in found if n not in pending and (n in op.symbols or n in listed)]
@@ -290,7 +291,12 @@ def _argument(draw: Draw, function: str, args: tuple[Expr, ...], target: Value) 
     first, rng = args[0], draw.rng
     match function:
         case "dtype" if target in (tensor := _input(draw, first)).dtypes:
-            yield draw.changed({dtype_choice(tensor): target})
+            changes: dict[str, object] = {dtype_choice(tensor): target}
+            if tensor.may_be_float32:
+                changes[float32_choice(tensor)] = False
+                if target == "float32":
+                    yield draw.changed({float32_choice(tensor): True})
+            yield draw.changed(changes)
         case "result_type" if items := unrolled(draw, first):
             yield from (move for item in items for move in with_value(draw, item, target))
             yield from _all_of(draw, items, [target] * len(items))

@@ -19,7 +19,14 @@ from collections.abc import Callable, Iterator, Mapping
 
 from opspec.codegen.model import Attr, Op
 from opspec.conformance.case import ArgumentDict, Arguments
-from opspec.conformance.cases.shapes.recipes import OMITTED, Choices, Recipe, Scale, dtype_choice
+from opspec.conformance.cases.shapes.recipes import (
+    OMITTED,
+    Choices,
+    Recipe,
+    Scale,
+    dtype_choice,
+    float32_choice,
+)
 from opspec.conformance.expected.interpreter import CallAnalysis
 from opspec.conformance.tensors import arrays_in, dtype_of
 
@@ -48,7 +55,11 @@ def settings_of(op: Op, arguments: Arguments) -> dict[Setting, object]:
     for tensor in (tensor for tensor in op.inputs if tensor.dtypes):
         given = arguments.get(tensor.name)
         for array in arrays_in(given)[:1]:
-            found[dtype_choice(tensor), dtype_of(array)] = dtype_of(array)
+            setting = dtype_choice(tensor), dtype_of(array)
+            if tensor.may_be_float32:  # An earlier input has given its type variable's setting.
+                found[float32_choice(tensor), setting not in found] = setting not in found
+            else:
+                found[setting] = dtype_of(array)
         if tensor.optional:
             found[f"given {tensor.name}", given is not None] = given is not None
     for attr in op.attrs:

@@ -98,12 +98,19 @@ def dtype_choice(tensor: Input) -> str:
     return f"dtype {tensor.type_variable or tensor.name}"
 
 
+def float32_choice(tensor: Input) -> str:
+    """Return the name of the choice that makes an input float32 beside half precision."""
+    return f"float32 {tensor.name}"
+
+
 def options(op: Op) -> dict[str, Sequence[object]]:
     """Return each choice that a call makes from a short list, such as a dtype, with that list."""
     found: dict[str, Sequence[object]] = {dtype_choice(t): t.dtypes for t in op.inputs if t.dtypes}
     for tensor in op.inputs:
         if tensor.optional:
             found[f"given {tensor.name}"] = (True, False, True) if tensor.dtypes else (False,)
+        if tensor.may_be_float32:
+            found[float32_choice(tensor)] = (False, True)
         if tensor.is_list:
             counts = (0, 1, 2, 2, 3, 3, 4, 7)
             found[f"count {tensor.name}"] = [max(n, tensor.min_count) for n in counts]

@@ -45,6 +45,7 @@ def _left_out(suite: Suite[Any]) -> dict[str, list[str]]:
         for case in suite.cases
         for call in suite.valid_calls_in(case)
         for each in suite.op.inputs
+        if not each.may_be_float32
         for array in arrays_in(call.arguments.get(each.name))
     }
     found = {name: [d for d in dtypes if (name, d) not in used] for name, dtypes in left.items()}

@@ -59,6 +59,7 @@ def _of_kind(*kinds: str) -> tuple[str, ...]:
 ALL = tuple(TABLE)
 INTEGER = _of_kind("signed", "unsigned")
 FLOATING = _of_kind("floating")
+HALF = ("float16", "bfloat16")
 COMPLEX = _of_kind("complex")
 NARROWED = {name: dtype.narrowed for name, dtype in TABLE.items() if dtype.narrowed}
 #: The floating dtypes that are too narrow to hold their own sums.

@@ -93,6 +93,19 @@ class Hints:
     distinct: bool = False
     #: One of `MATRICES`, for the last two axes.
     matrix: str | None = None
+    #: A condition on values, for the elements that reach no result and so may be anything.
+    padding: Formula | None = None
+
+
+@dataclass(frozen=True)
+class OptIn:
+    """A name that varies for a user's function only if that shows a sign of supporting it."""
+
+    name: str
+    #: What the calls of any other function meet.
+    otherwise: Formula
+    #: The arguments of which a parameter for any is such a sign.
+    implied_by: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -102,6 +115,7 @@ class CallHints:
     where: tuple[Formula, ...] = ()
     #: The function beside the reference that makes the inputs' values.
     inputs: str | None = None
+    opt_in: tuple[OptIn, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +135,8 @@ class Input:
     each: tuple[str, ...]
     hints: Hints
     ragged: bool = False
+    #: A Python int reaches the kernel as it is, and not as a tensor.
+    takes_int: bool = False
 
     @property
     def required(self) -> bool:

@@ -104,6 +104,7 @@ def _forms(tensor: Input) -> set[str]:
         "a variable": tensor.kind == "variable",
         "sharded": tensor.sharded,
         "ragged": tensor.ragged,
+        "an int of any size": tensor.takes_int,
     }
     return {form for form, allowed in forms.items() if allowed}
 

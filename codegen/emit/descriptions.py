@@ -20,6 +20,8 @@ def input_form(tensor: Input) -> str:
     noun = "tensor or variable" if tensor.kind == "variable" else "tensor"
     if tensor.is_list:
         noun = f"{noun}, or a list of them" if tensor.accepts_single else "list of tensors"
+    if tensor.takes_int:
+        noun = f"int or {noun}"
     if tensor.ragged:
         noun += "; may be ragged, where the framework has such tensors"
     if tensor.sharded:

@@ -115,7 +115,11 @@ class Writer:
         lines = self._run() if self._target.computes else self._shapes()
         if self._op.data_dependent and self._target.computes and not self._op.effects:
             lines.insert(0, f"_call.data_decides({string(', '.join(self._op.data_dependent))})")
-        return Statement(self._differentiable_inputs() + lines, self._expr)
+        return Statement(self._differentiable_inputs() + self._ints() + lines, self._expr)
+
+    def _ints(self) -> list[str]:
+        names = [each.name for each in self._op.inputs if each.takes_int and self._target.computes]
+        return [f"{name} = {name} if _{name}_int is None else _{name}_int" for name in names]
 
     def _differentiable_inputs(self) -> list[str]:
         if not (self._op.gradient and self._target.differentiates):
@@ -146,7 +150,10 @@ class Writer:
         call = wrapped_call(
             f"{name} = _call.{method}", [string(name), name, *extra], _BODY_DEPTH + optional
         )
-        return _block(f"if {name} is not None:", call) if optional else call
+        lines = _block(f"if {name} is not None:", call) if optional else call
+        if argument.takes_int:  # Rules read only its dtype and shape, so any scalar stands for it.
+            lines.insert(0, f"{name}, _{name}_int = _call.set_int_aside({name})")
+        return lines
 
     def _convert_attr(self, attr: Attr) -> list[str]:
         name, source = attr.name, self._expr.source

@@ -107,7 +107,12 @@ class Declarations:
             each=tuple(word.text for word in reader.scalars(fields.get("each"))),
             hints=Hints(),
             ragged=reader.flag(fields.get("ragged")),
+            takes_int=reader.flag(fields.get("takes_int")),
         )
+        is_integer = kind == "tensor" and not variable and set(allowed) <= set(dtypes.INTEGER)
+        if declared.takes_int and (declared.is_list or not is_integer):
+            problem = "'takes_int' is for one tensor of integers, without a type variable"
+            reader.note(fields["takes_int"], problem)
         element = (
             BOOL if allowed == ("bool",) else INT if set(allowed) <= set(dtypes.INTEGER) else FLOAT
         )

@@ -178,6 +178,11 @@ class _Checker:
         for problem in foreign_problems(op) if op.kernel_is_foreign else ():
             read.note(kernel["foreign"], problem)
         steps = self._steps(op, scope, attr_rules, rules)
+        valued = _read_by_value(replace(op, steps=tuple(steps or ())))
+        for declared, found in declared_inputs:
+            if declared.takes_int and declared.name in valued:
+                problem = "no expression can read the values of an input with 'takes_int'"
+                read.note(found["takes_int"], f"{problem}; remove it, or that expression")
         examples = read_examples(
             read, fields.get("examples"), op, None if steps is None else rule_errors(steps)
         )
@@ -349,3 +354,9 @@ class _Checker:
             )
             return None
         return steps.steps
+
+
+def _read_by_value(op: Op) -> set[str]:
+    """Return the inputs whose elements a binding's expressions read."""
+    nodes = (node for expr in op.expressions for node in expr.walk() if node.form == Form.VALUES)
+    return {name for node in nodes for name in node.names()}

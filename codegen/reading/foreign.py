@@ -14,6 +14,8 @@ def foreign_problems(op: Op) -> Iterator[str]:
     for tensor in op.inputs:
         if tensor.kind == "nested":
             yield f"{cannot} the nested input {tensor.name!r}; make it a list of tensors"
+        if tensor.takes_int:
+            yield f"{cannot} 'takes_int' on {tensor.name!r}, since the kernel gets tensors; remove it"
         if tensor.sharded:
             yield f"{cannot} the sharded input {tensor.name!r}, since the kernel gets whole tensors"
     for attr in op.attrs:

@@ -10,7 +10,7 @@ from opspec.codegen.language.functions import Mistyped
 from opspec.codegen.language.parser import INVALID
 from opspec.codegen.language.printing import printed
 from opspec.codegen.language.scopes import Scope
-from opspec.codegen.model import MATRICES, CallHints, Formula, Hints, Input
+from opspec.codegen.model import MATRICES, CallHints, Formula, Hints, Input, OptIn
 from opspec.codegen.reading import spec_keys
 from opspec.codegen.reading.formulas import FormulaReader, name_problem, of_type, without_values
 from opspec.codegen.reading.yaml_nodes import Node, Scalar, Sequence
@@ -22,6 +22,8 @@ def input_hints(read: FormulaReader, tensor: Input, node: Node | None, scope: Sc
         read.note(found["matrix"], "'matrix' is for an input that is floating or complex")
     elif "matrix" in found and (other := found.keys() - {"matrix", "finite"}):
         read.note(found["matrix"], f"'matrix' decides every value; remove {min(other)!r}")
+    if "padding" in found and (tensor.is_list or not set(tensor.dtypes) <= set(dtypes.FLOATING)):
+        read.note(found["padding"], "'padding' is for one floating tensor")
     return Hints(
         sorted=read.flag(found.get("sorted")),
         splits_of=read.formula(found.get("splits_of"), scope, of_type(INT)),
@@ -30,6 +32,7 @@ def input_hints(read: FormulaReader, tensor: Input, node: Node | None, scope: Sc
         finite=read.flag(found.get("finite")),
         distinct=read.flag(found.get("distinct")),
         matrix=read.choice(found.get("matrix"), "matrix", MATRICES) or None,
+        padding=read.formula(found.get("padding"), scope, functions.condition),
     )
 
 
@@ -39,7 +42,20 @@ def call_hints(read: FormulaReader, node: Node | None, scope: Scope) -> CallHint
     function = read.text(found.get("inputs"))
     if function and name_problem(function.lstrip("_")):
         read.note(found["inputs"], "expected the name of a function in the reference's module")
-    return CallHints(tuple(filter(None, where)), function or None)
+    opt_in = [_opt_in(read, key, value, scope) for key, value in read.entries(found.get("opt_in"))]
+    return CallHints(tuple(filter(None, where)), function or None, tuple(filter(None, opt_in)))
+
+
+def _opt_in(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> OptIn | None:
+    found = read.record(node, spec_keys.OPT_IN)
+    if key.text not in scope.symbols:
+        read.note(key, f"the op has no name {key.text!r}{suggestion(key.text, scope.symbols)}")
+    arguments = [name for name, s in scope.symbols.items() if s.role in ("input", "attribute")]
+    words = read.scalars(found.get("implied_by"))
+    for word in (word for word in words if word.text not in arguments):
+        read.note(word, f"{word.text!r} is no argument{suggestion(word.text, arguments)}")
+    otherwise = read.formula(found.get("otherwise"), scope, functions.condition)
+    return OptIn(key.text, otherwise, tuple(word.text for word in words)) if otherwise else None
 
 
 def model_sizes(

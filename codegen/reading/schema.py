@@ -67,6 +67,7 @@ def _spec(whole: bool) -> Schema:
         kind={"enum": spec_keys.INPUT_KINDS},
         sharded=_FLAG,
         ragged=_FLAG,
+        takes_int=_FLAG,
         optional=_FLAG,
         list={"enum": [True, False, "or-single"]},
         min_count={"type": "integer", "minimum": 0},
@@ -124,7 +125,11 @@ def _spec(whole: bool) -> Schema:
         kernel=record(
             spec_keys.KERNEL, takes=_list(_TEXT), paths=_named(_TEXT), on_host=_FLAG, foreign=_FLAG
         ),
-        hints=record(spec_keys.CALL_HINTS, where=words),
+        hints=record(
+            spec_keys.CALL_HINTS,
+            where=words,
+            opt_in=_named(record(spec_keys.OPT_IN, implied_by=words)),
+        ),
         sizes=_named(_named(_one_or_more(words))),
         examples=_list(_either(record(spec_keys.EXAMPLE, **values), sequence)),
     )

@@ -68,6 +68,7 @@ INPUT = Keys(
         "kind": "tensor (the default), variable, or nested for tuples of tensors",
         "sharded": "true if the tensor may be spread by rows over a mesh of devices",
         "ragged": "true if the op maps each element apart, so that a ragged tensor gives a ragged result",
+        "takes_int": "true if a Python int reaches the kernel as it is, and not as a scalar tensor",
         "optional": "true if the input may be None, which is then its default",
         "list": "true for a list of tensors; or-single if one tensor may stand for a list of one",
         "min_count": "the fewest tensors in the list; 1 by default",
@@ -85,6 +86,7 @@ HINTS = Keys(
         "min": "the least value",
         "max": "the greatest value",
         "finite": "true if the op is defined only without NaN and infinities",
+        "padding": "a condition on values, for the elements that reach no result and may be NaN",
         "distinct": "true if no value repeats along the last axis",
         "matrix": f"what the last two axes hold: {', '.join(MATRICES)}",
     },
@@ -95,7 +97,13 @@ CALL_HINTS = Keys(
     {
         "where": "conditions that every generated call meets",
         "inputs": "the name of a function beside the reference that makes the inputs' values",
+        "opt_in": "by name, what varies for a user's function only if that shows support for it",
     },
+)
+OPT_IN = Keys(
+    "an opt-in",
+    {"otherwise": "the condition that the calls of any other function meet"},
+    {"implied_by": "the arguments of which a parameter for any shows support"},
 )
 CONDITIONAL_SHAPE = Keys(
     "a conditional shape",

@@ -14,6 +14,7 @@ from opspec.conformance.audit.findings import Finding, NativeCall
 from opspec.conformance.cases.steering import Steering, parse_where
 from opspec.conformance.columns import Column
 from opspec.conformance.implementation import Implementation
+from opspec.conformance.parameters import narrowed
 from opspec.conformance.running.execution.call_suite import CallSuite
 from opspec.conformance.running.execution.checker import Checker
 from opspec.conformance.running.processes.jobs import Job
@@ -60,6 +61,7 @@ def differences(
     suite = checker.suite(op, keep=False)
     assert isinstance(suite, CallSuite)
     natives, calls = [], []
+    declarations = [narrowed(each, suite.op) for each in declarations]
     for each in declarations:
         column = Column(each.backend)
         process, backend = checker.process(column), checker.session.backends[column]

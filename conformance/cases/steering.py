@@ -17,7 +17,7 @@ from opspec._base.diagnostics import UsageError
 from opspec.codegen.language import functions, parser
 from opspec.codegen.language.expressions import UNKNOWN
 from opspec.codegen.language.scopes import Scope
-from opspec.codegen.model import Formula, Message, Op, Rule
+from opspec.codegen.model import Formula, Input, Message, Op, Rule
 from opspec.conformance.case import Arguments, Value
 from opspec.conformance.cases.values import themes as values
 from opspec.conformance.expected.interpreter import UNEVALUABLE, CallAnalysis
@@ -94,6 +94,23 @@ def _repeats(array: Array) -> bool:
     return bool(array.ndim and (ordered[..., 1:] == ordered[..., :-1]).any())
 
 
+def padding_of(tensor: Input, analysis: CallAnalysis) -> Array:
+    """Return where a given input holds padding, by its hint."""
+    assert tensor.hints.padding
+    found = np.asarray(analysis.value(tensor.hints.padding.expr), bool)
+    return np.broadcast_to(found, analysis.names[tensor.name].shape)
+
+
+def hides_padding(op: Op, analysis: CallAnalysis) -> bool:
+    """Say whether each input that is finite but for its padding is so in this call."""
+    for tensor in (each for each in op.inputs if each.hints.padding and each.hints.finite):
+        array = analysis.names.get(tensor.name)
+        is_finite = array is None or np.isfinite(exact(array))
+        if not (np.all(is_finite) or np.all(is_finite | padding_of(tensor, analysis))):
+            return False
+    return True
+
+
 @np.errstate(invalid="ignore")  # Comparing a NaN in bfloat16 warns.
 def keeps_hints(op: Op, analysis: CallAnalysis) -> bool:
     """Say whether a call is one that the hints allow. Row splits have rules of their own."""
@@ -104,10 +121,10 @@ def keeps_hints(op: Op, analysis: CallAnalysis) -> bool:
         for array in arrays_in(analysis.names.get(tensor.name)) if tensor.dtypes else ():
             if dtype_of(array) in dtypes.ALL and (
                 (hints.sorted and values.ascending(array).tobytes() != array.tobytes())
-                or (hints.min and (array < analysis.value(hints.min.expr)).any())
-                or (hints.max and (array > analysis.value(hints.max.expr)).any())
+                or (hints.min and not (array >= analysis.value(hints.min.expr)).all())
+                or (hints.max and not (array <= analysis.value(hints.max.expr)).all())
                 or (hints.distinct and _repeats(array))
                 or (hints.matrix and not values.is_matrix(hints.matrix, array))
             ):
                 return False
-    return _meets(op.hints.where, analysis)
+    return hides_padding(op, analysis) and _meets(op.hints.where, analysis)

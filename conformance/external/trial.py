@@ -19,6 +19,7 @@ from opspec.conformance.external.excuses import NOT_MAPPED
 from opspec.conformance.external.suite import RuntimeSuite, Subject
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation
+from opspec.conformance.parameters import narrowed
 from opspec.conformance.profiles import Budget
 from opspec.conformance.reports.report import Part, Report, Row
 from opspec.conformance.running.execution.checker import Checker
@@ -90,22 +91,6 @@ def _mappings(process: BackendProcess, runtime: Runtime) -> dict[str, Declaratio
     return _mapped[name]
 
 
-def _at_defaults(declaration: Declaration, op: Op) -> Declaration:
-    """Draw only calls that leave at its default each argument that the mapping lacks."""
-    where = list(declaration.where)
-    for each in op.positional if declaration.parameters is not None else ():
-        default = getattr(each, "default", None)
-        if each.required or each.name in (declaration.parameters or ()):
-            continue
-        if default is None:
-            where.append(f"{each.name} is None")
-        elif isinstance(default, bool):
-            where.append(each.name if default else f"not {each.name}")
-        elif isinstance(default, int) and getattr(each, "type", "") == "int":
-            where.append(f"{each.name} == {default}")
-    return replace(declaration, where=tuple(where))
-
-
 def _settled(part: Part, subject: Subject, command: str) -> Part:
     """Return the part as a runtime's: it is no fault to support none of an op, and no pass either."""
     if any(failure.check == "nothing-judged" for failure in part.failures):
@@ -143,7 +128,7 @@ def check_op(
                 )
             )
             continue
-        declaration = _at_defaults(declaration, session.contracts[op].op)
+        declaration = narrowed(declaration, session.contracts[op].op, session.selection.where)
         allowances = session.selection.allowances
         function = Implementation(
             runtime.backend,

@@ -96,6 +96,8 @@ class Scope:
     #: If it narrows the calls: the quick profile's valid calls without it, and how many it admits.
     calls: int = 0
     admitted: int = 0
+    #: The optional arguments that it has no parameter for, and that `where` so holds at their defaults.
+    lacks: list[str] = field(default_factory=list)
 
 
 @dataclass

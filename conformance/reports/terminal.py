@@ -162,6 +162,8 @@ def _scope_line(scope: Scope) -> str:
     rest = f"in {', '.join(scope.modes)}; {scope.intermediates} intermediates"
     if scope.arithmetic:
         rest += f"; {' and '.join(scope.arithmetic)} arithmetic"
+    if scope.lacks:
+        rest += f"; it has no parameter for {', '.join(scope.lacks)}"
     return f"declared: {scope.function} is {scope.op}: {calls}; {rest}"
 
 

@@ -60,6 +60,10 @@ class ArgumentConversion(RuleChecks):
             value = value.astype(value.dtype.newbyteorder("="))
         return self.from_host(name, value)
 
+    def set_int_aside(self, value: Tensor) -> tuple[Tensor, RuleValue]:
+        """For an input with `takes_int`, return what rules see, and the int if it is one."""
+        return (0, value) if self.is_int(value) else (value, None)
+
     def _with_items_unwrapped(
         self, name: str, value: object, found: list[Tensor], depth: int = 0
     ) -> Tensor:

@@ -86,6 +86,10 @@ class CallHooks:
     def is_tracing(self) -> bool:
         return False
 
+    def is_int(self, value: object) -> bool:
+        """Say whether a value is a Python int, or the symbol that stands for one while tracing."""
+        return type(value) is int
+
     def defer(
         self,
         ok: RuleValue,

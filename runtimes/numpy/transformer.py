@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
+import itertools
 from types import ModuleType
 
 import numpy as np
 
 from opspec._base.dtypes import accumulator
 from opspec.runtimes.common import transformer as common
+from opspec.runtimes.numpy._algorithms.attention import Scoring, attend, in_blocks
 from opspec.runtimes.numpy._algorithms.rows import widened
 from opspec.runtimes.numpy.support import Tensor
 
@@ -103,25 +104,6 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     return y
 
 
-def _attend(
-    query: Tensor, key: Tensor, value: Tensor, seen: Tensor | None, scale: float | None
-) -> Tensor:
-    """Take and give `[batch, length, heads, dim]`. `seen` is `[batch or 1, q_len, kv_len]`, or None."""
-    (batch, length, heads, dim), kv_heads = query.shape, key.shape[2]
-    grouped = query.reshape(batch, length, kv_heads, heads // kv_heads, dim).transpose(
-        0, 2, 3, 1, 4
-    )
-    factor = 1 / math.sqrt(dim) if scale is None else scale
-    scores = (grouped * factor) @ key.transpose(0, 2, 3, 1)[:, :, None]
-    if seen is not None:
-        np.copyto(scores, -np.inf, where=~seen[:, None, None])
-    scores -= scores.max(-1, keepdims=True, initial=np.finfo(scores.dtype).min)
-    # The greatest weight is 1, unless no key is seen.
-    total = np.maximum(np.exp(scores, out=scores).sum(-1, keepdims=True), 1)
-    output = scores @ value.transpose(0, 2, 1, 3)[:, :, None] / total
-    return output.transpose(0, 3, 1, 2, 4).reshape(query.shape)
-
-
 @_quietly
 def attention(
     query: Tensor,
@@ -131,17 +113,27 @@ def attention(
     causal: bool,
     window: int | None,
     scale: float | None,
+    offset: Tensor | int | None,
+    bias: Tensor | None,
+    softcap: float | None,
+    sinks: Tensor | None,
+    lengths: Tensor | None,
+    **_: None,
 ) -> Tensor:
-    output, key, value = np.empty(query.shape, query.dtype), widened(key), widened(value)
-    for start in range(0, query.shape[1], common.QUERY_BLOCK):
-        stop = min(start + common.QUERY_BLOCK, query.shape[1])
-        rows, near = slice(start, stop), common.keys_in_reach(start, stop, causal, window)
-        distances = np.arange(start, stop)[None, :, None] - np.arange(key.shape[1])[near]
-        seen = common.within_reach(distances, causal, window)
-        if mask is not None:
-            seen = mask[:, rows, near] if seen is None else mask[:, rows, near] & seen
-        block = widened(query[:, rows])
-        output[:, rows] = _attend(block, key[:, near], value[:, near], seen, scale)
+    batch, scoring = len(query), Scoring(scale, softcap, sinks)
+    output = np.empty((*query.shape[:3], value.shape[3]), query.dtype)
+    offsets = offset.ravel().tolist() if isinstance(offset, np.ndarray) else [offset or 0]
+    if bias is not None:
+        bias = bias.reshape((1,) * (4 - bias.ndim) + bias.shape)
+        bias = np.broadcast_to(bias, (batch, *bias.shape[1:]))
+    ends = [key.shape[1]] * batch if lengths is None else lengths.tolist()
+    # Neighbours with one offset and one length go together, so no key past a length is read.
+    start, pairs = 0, zip(offsets * batch if len(offsets) == 1 else offsets, ends, strict=True)
+    for (position, end), alike in itertools.groupby(pairs):
+        own = slice(start, start := start + len(list(alike)))
+        given = (None if x is None else x[own] for x in (mask, bias))
+        band = common.Band.of(causal, window, position)
+        in_blocks(output[own], query[own], key[own, :end], value[own, :end], band, scoring, *given)
     return output
 
 
@@ -153,14 +145,19 @@ def paged_attention(
     page_table: Tensor,
     lengths: Tensor,
     scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Tensor | None,
     **_: None,
 ) -> Tensor:
-    output = np.empty(query.shape, query.dtype)
+    output = np.empty((*query.shape[:2], value_pages.shape[3]), query.dtype)
+    scoring = Scoring(scale, softcap, sinks)
     for number, length in enumerate(lengths.tolist()):
-        slots, rows = np.divmod(np.arange(length), key_pages.shape[1])
+        first = 0 if window is None else max(length - 1 - window, 0)
+        slots, rows = np.divmod(np.arange(first, length), key_pages.shape[1])
         places = page_table[number, slots], rows
         key, value = (widened(pages[places])[None] for pages in (key_pages, value_pages))
-        output[number] = _attend(widened(query[number])[None, None], key, value, None, scale)[0, 0]
+        output[number] = attend(widened(query[number])[None, None], key, value, scoring)[0, 0]
     return output
 
 

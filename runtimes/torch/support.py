@@ -18,6 +18,7 @@ from opspec.runtimes.common.deferred import Deferred
 from opspec.runtimes.common.literals import Array, dtype_name
 from opspec.runtimes.torch._algorithms import (  # noqa: F401  For saved programs.
     alignments,
+    attention_blocks,
     linear_loss,
 )
 from opspec.runtimes.torch._arrays import from_numpy, name_of, to_numpy
@@ -203,6 +204,9 @@ class Call(BaseCall):
         at: str = "",
     ) -> errors.OpError:
         return super().error(error, rule, template, *_guarded(fields), at=at)
+
+    def is_int(self, value: object) -> bool:
+        return type(value) in (int, torch.SymInt)
 
     def is_tracing(self) -> bool:
         return is_recording()

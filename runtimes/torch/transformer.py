@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from opspec.runtimes.common import transformer as common
-from opspec.runtimes.torch._algorithms.attention import Sight, attend, probabilities
+from opspec.runtimes.torch._algorithms.attention import attend
+from opspec.runtimes.torch._algorithms.attention_blocks import Inputs, Settings, weights
 from opspec.runtimes.torch._algorithms.dtypes import accumulator, widened
 from opspec.runtimes.torch._algorithms.linear_loss import linear_loss
 from opspec.runtimes.torch._algorithms.products import precise, rounded_if_cut
@@ -73,6 +74,19 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     return (functional.silu(widened(gate)) * widened(up)).to(gate.dtype)
 
 
+def _band(
+    causal: bool, window: int | None, offset: Tensor | int | None, like: Tensor
+) -> common.Band:
+    """An offset that can be read at no cost becomes an int, with which blocks are skipped."""
+    if isinstance(offset, torch.SymInt):
+        offset = like.new_full((), offset, dtype=torch.int64)
+    if not isinstance(offset, Tensor):
+        return common.Band.of(causal, window, offset)
+    if is_eager(offset) and len(known := set(offset.flatten().tolist())) == 1:
+        return common.Band.of(causal, window, known.pop())
+    return common.Band.of(causal, window, offset.long().reshape(-1, 1, 1, 1), "int64", torch.clamp)
+
+
 def attention(
     query: Tensor,
     key: Tensor,
@@ -81,8 +95,26 @@ def attention(
     causal: bool,
     window: int | None,
     scale: float | None,
+    offset: Tensor | int | None,
+    bias: Tensor | None,
+    softcap: float | None,
+    sinks: Tensor | None,
+    lengths: Tensor | None,
+    length_in_range: Tensor | None,
 ) -> Tensor:
-    return attend(query, key, value, mask, Sight(causal, window), scale)
+    present = None
+    if lengths is not None:
+        present = torch.arange(key.shape[1], device=key.device) < lengths[:, None, None, None]
+    given = Inputs(
+        *(x.transpose(1, 2) for x in (query, key, value)),
+        bias=None if bias is None else bias[(None,) * (4 - bias.ndim)],
+        sinks=None if sinks is None else sinks[:, None, None],
+        mask=None if mask is None else mask[:, None],
+        present=present,
+    )
+    settings = Settings(_band(causal, window, offset, query), scale, softcap)
+    output = attend(given, settings, common.band_width(causal, window))
+    return _or_nan(output.transpose(1, 2), length_in_range).contiguous()
 
 
 def paged_attention(
@@ -92,19 +124,32 @@ def paged_attention(
     page_table: Tensor,
     lengths: Tensor,
     scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Tensor | None,
     length_in_range: Tensor | None,
     page_in_range: Tensor | None,
 ) -> Tensor:
-    pages, page_size, kv_heads, _ = key_pages.shape
-    seen = torch.arange(page_table.shape[1] * page_size, device=query.device) < lengths[:, None]
+    (pages, page_size, kv_heads, _), slots = key_pages.shape, page_table.shape[1]
+    ends, count, start = lengths.long()[:, None], slots, 0
+    if window is not None:  # Only the slots that the window can touch are read.
+        first = ends - (min(window, common.FAR) + 1)
+        count = torch.sym_min(min(window, common.FAR) // page_size + 2, slots)
+        start = (first // page_size).clamp(min=0).clamp(max=slots - count)
+        page_table = page_table.gather(1, start + torch.arange(count, device=query.device))
+    tokens = start * page_size + torch.arange(count * page_size, device=query.device)
+    seen = tokens < ends if window is None else (tokens < ends) & (tokens >= first)
     key, value = (
         or_zero(precise(x.detach()[page_table.clamp(0, pages - 1)].flatten(1, 2)), seen).transpose(
             1, 2
         )
         for x in (key_pages, value_pages)
     )
-    rows = precise(query.detach()).unflatten(1, (kv_heads, query.shape[1] // kv_heads))
-    found = probabilities(rows, key, seen[:, None, None], scale)
+    groups = kv_heads, query.shape[1] // kv_heads
+    rows = precise(query.detach()).unflatten(1, groups)
+    sinks = None if sinks is None else sinks.detach().to(rows.dtype).reshape(*groups, 1)
+    settings = Settings(common.Band(None, None), scale, softcap)
+    found = weights(Inputs(rows, key, value, sinks=sinks), settings, seen[:, None, None]).keys
     output = _or_nan((rounded_if_cut(found) @ value).flatten(1, 2), length_in_range)
     return _or_nan(output, None if page_in_range is None else page_in_range.all(1)).to(query.dtype)
 

@@ -8,6 +8,12 @@ attrs:
     require: scale is None or isfinite(scale)
     message: "scale must be finite, not {scale}"
     doc: The factor of the scores. By default it is `dim ** -0.5`.
+  softcap:
+    type: float
+    default: null
+    require: softcap is None or (softcap > 0 and isfinite(softcap))
+    message: "softcap must be positive and finite, not {softcap}"
+    doc: Each scaled score s becomes `softcap * tanh(s / softcap)`.
 errors:
   has-features:
     require: dim >= 1
@@ -17,3 +23,8 @@ errors:
     require: kv_heads >= 1 and heads % kv_heads == 0
     raise: ShapeError
     message: "the {heads} heads of query are not a multiple of the {kv_heads} heads of the keys"
+  sinks-precision:
+    when: sinks is not None
+    require: dtype(sinks) == T or (dtype(sinks) == float32 and T in [float16, bfloat16])
+    raise: DTypeError
+    message: "sinks has dtype {dtype(sinks)}, but query has {T}; it must have the same, or float32 beside half precision"

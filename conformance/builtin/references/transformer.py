@@ -56,6 +56,19 @@ def rope(x: Array, cos: Array, sin: Array, interleaved: bool, pairs: int) -> Arr
     return y
 
 
+def _scaled(scores: Array, dim: int, scale: float | None, softcap: float | None) -> Array:
+    scores = scores * (dim**-0.5 if scale is None else scale)
+    return scores if softcap is None else softcap * np.tanh(scores / softcap)
+
+
+def _probabilities(scores: Array, sinks: Array | None) -> Array:
+    """`sinks` broadcasts to one more score for each row, whose share is left out."""
+    if sinks is None:
+        return softmax(scores, -1)
+    last = np.broadcast_to(sinks, (*scores.shape[:-1], 1))
+    return softmax(np.concatenate([scores, last], -1), -1)[..., :-1]
+
+
 def attention(
     query: Array,
     key: Array,
@@ -64,17 +77,42 @@ def attention(
     causal: bool,
     window: int | None,
     scale: float | None,
+    offset: Array | None,
+    bias: Array | None,
+    softcap: float | None,
+    sinks: Array | None,
+    lengths: Array | None,
+    length_in_range: Array | None,
 ) -> Array:
-    i, j = np.indices((1, query.shape[1], key.shape[1]))[1:]
-    seen = ((j <= i) | (not causal)) & (window is None or abs(i - j) <= window)
+    (_, q_len, heads, dim), j = query.shape, np.arange(key.shape[1])
+    starts = [0] if offset is None else offset.reshape(-1).tolist()
+
+    def positions(shift: int) -> Array:
+        """Python's integers do not overflow, and it makes no difference how far past the keys one is."""
+        held = [min(max(start + shift, -q_len), len(j)) for start in starts]
+        return np.array(held, int)[:, None, None] + np.arange(q_len)[:, None]
+
+    seen = (j <= positions(0)) | (not causal)
+    if window is not None:
+        seen = seen & (positions(-window) <= j) & (j <= positions(window))
+    if lengths is not None:
+        exists = j < lengths[:, None]
+        key, value = (np.where(exists[:, :, None, None], x, 0) for x in (key, value))
+        seen = seen & exists[:, None]
     seen = (seen if mask is None else seen & mask)[:, None]
-    heads, dim = query.shape[2:]
     key, value = (np.repeat(x, heads // x.shape[2], 2) for x in (key, value))
-    scores = np.einsum("bqhd,bkhd->bhqk", query, key, optimize=True)
-    scores = np.where(seen, scores * (dim**-0.5 if scale is None else scale), -np.inf)
+    scores = _scaled(np.einsum("bqhd,bkhd->bhqk", query, key, optimize=True), dim, scale, softcap)
+    if bias is not None:
+        seen = seen & (bias > -np.inf)
+        scores = scores + np.where(bias > -np.inf, bias, 0)
     sees_any = seen.any(-1, keepdims=True)
-    probabilities = np.where(sees_any, softmax(np.where(sees_any, scores, 0), -1), 0)
-    return np.einsum("bhqk,bkhd->bqhd", may_round(probabilities), value, optimize=True)
+    scores = np.where(sees_any, np.where(seen, scores, -np.inf), 0)
+    probabilities = _probabilities(scores, None if sinks is None else sinks[:, None, None])
+    probabilities = may_round(np.where(sees_any, probabilities, 0))
+    output = np.einsum("bhqk,bkhd->bqhd", probabilities, value, optimize=True)
+    if lengths is None or length_in_range is None:
+        return output
+    return np.where(length_in_range[:, None, None, None], output, np.nan)
 
 
 def paged_attention(
@@ -84,21 +122,27 @@ def paged_attention(
     page_table: Array,
     lengths: Array,
     scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Array | None,
     length_in_range: Array,
     page_in_range: Array,
 ) -> Array:
     heads, (page_size, kv_heads, dim) = query.shape[1], key_pages.shape[1:]
-    valid = length_in_range & page_in_range.all(1)
-    output = np.zeros(query.shape)
+    valid, group = length_in_range & page_in_range.all(1), heads // kv_heads
+    sinks = None if sinks is None else sinks.reshape(kv_heads, group, 1)
+    output = np.zeros((len(query), heads, value_pages.shape[3]))
     output[~valid] = np.nan
-    # Sequences of one length go together, so nothing past a length is read.
-    for length in np.unique(lengths[valid & (lengths > 0)]):
-        alike, tokens = valid & (lengths == length), np.arange(length)
+    # Sequences of one length go together, so nothing past a length or before a window is read.
+    for length in np.unique(lengths[valid & (lengths > 0)]).tolist():
+        alike = valid & (lengths == length)
+        tokens = np.arange(0 if window is None else max(length - 1 - window, 0), length)
         places = page_table[alike][:, tokens // page_size], tokens % page_size
         key, value = key_pages[places].swapaxes(1, 2), value_pages[places].swapaxes(1, 2)
-        groups = query[alike].reshape(len(key), kv_heads, heads // kv_heads, dim)
-        scores = groups @ key.swapaxes(2, 3) * (dim**-0.5 if scale is None else scale)
-        output[alike] = (may_round(softmax(scores, -1)) @ value).reshape(len(key), heads, dim)
+        groups = query[alike].reshape(len(key), kv_heads, group, dim)
+        scores = _scaled(groups @ key.swapaxes(2, 3), dim, scale, softcap)
+        averages = may_round(_probabilities(scores, sinks)) @ value
+        output[alike] = averages.reshape(len(key), *output.shape[1:])
     return output
 
 
@@ -107,13 +151,15 @@ def finite_where_seen(
     value_pages: Array,
     page_table: Array,
     lengths: Array,
+    reach: int,
     rng: np.random.Generator,
 ) -> dict[str, Array]:
     """Make the seen tokens finite. If any token was not, fill all the rest with such numbers."""
     pages, page_size = key_pages.shape[:2]
     tokens = np.arange(page_table.shape[1] * page_size)
     owners = page_table.clip(0, pages - 1).astype(int)[:, tokens // page_size]
-    rows, seen = owners * page_size + tokens % page_size, tokens < lengths[:, None]
+    rows = owners * page_size + tokens % page_size
+    seen = (tokens < lengths[:, None]) & (tokens + reach + 1 >= lengths[:, None])
     is_seen = np.isin(np.arange(pages * page_size), rows[seen]).reshape(pages, page_size, 1, 1)
     return {
         name: np.where(is_seen, np.where(np.isfinite(cache), cache, 1), rng.choice(odd))

@@ -8,7 +8,8 @@ Inputs are broadcast zeros, so a draw of any size takes no memory. A move makes 
 Beside the op's dimensions and attributes, `chosen` has the keys "dtype T" for a type variable or an
 input, "given x" for an optional input, and "count x" for the length of a list. A recipe may ask for
 the form of an attribute under "form a". `chosen` has attributes as a caller gives them, and the
-mapping has them converted, as rules see them.
+mapping has them converted, as rules see them. A run that must broadcast to a list of sizes follows
+those as they change: "spread r" says which of the last ones it has, and in which it has 1 instead.
 """
 
 from __future__ import annotations
@@ -26,7 +27,14 @@ from opspec.codegen.language.expressions import MAX_TENSORS, RUN, Expr
 from opspec.codegen.model import Attr, Dimension, Formula, Input, Op
 from opspec.conformance.case import ArgumentDict, Value, as_tuples
 from opspec.conformance.cases.shapes import forms
-from opspec.conformance.cases.shapes.recipes import OMITTED, Recipe, Scale, dtype_choice, size_names
+from opspec.conformance.cases.shapes.recipes import (
+    OMITTED,
+    Recipe,
+    Scale,
+    broadcast_targets,
+    dtype_choice,
+    size_names,
+)
 from opspec.conformance.expected.attributes import converted
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator
 from opspec.conformance.tensors import Array
@@ -151,6 +159,8 @@ class Draw(dict[str, Value]):
             count = self._count(owner)
             if name not in self.chosen or len(self.chosen[name]) != count:
                 self.chosen[name] = self._each(name, count, symbol.type.item == RUN)
+        elif name not in self.chosen and name in broadcast_targets(op):
+            return self._spread(name, self.value(broadcast_targets(op)[name]))
         elif name not in self.chosen:
             draw = self._run if symbol.type.required() == RUN else self.size
             self.chosen[name] = self._attr(argument) if argument else draw(name)
@@ -195,6 +205,14 @@ class Draw(dict[str, Value]):
             run = [self.size() for _ in range(rng.choice(_RUN_LENGTHS.get(recipe.scale, usual)))]
         self._runs.append(tuple(run))
         return tuple(run)
+
+    def _spread(self, name: str, target: tuple[int, ...]) -> tuple[int, ...]:
+        """Return a run that broadcasts to `target`. Half of them have its rank."""
+        if (key := f"spread {name}") not in self.chosen:
+            rank = self.rng.choice([*range(len(target)), *[len(target)] * len(target)])
+            self.chosen[key] = tuple(self.rng.random() < 0.75 for _ in range(rank))
+        kept = self.chosen[key]
+        return tuple(n if has else 1 for n, has in zip(target[::-1], kept, strict=False))[::-1]
 
     def _each(self, name: str, count: int, is_run: bool) -> tuple[int | tuple[int, ...], ...]:
         """Draw a dimension's value for each of the `count` tensors of a list."""

@@ -15,7 +15,14 @@ from typing import NamedTuple
 from opspec.codegen.language.expressions import RUN, Expr, Form, free_names
 from opspec.codegen.model import Attr, Formula, Input, Op
 from opspec.conformance.cases.shapes.forms import is_converted
-from opspec.conformance.cases.shapes.recipes import OMITTED, Choices, Recipe, Scale, size_names
+from opspec.conformance.cases.shapes.recipes import (
+    OMITTED,
+    Choices,
+    Recipe,
+    Scale,
+    has_many_optional_inputs,
+    size_names,
+)
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator
 from opspec.conformance.kinds import Purpose
 
@@ -60,8 +67,10 @@ _ROLE_WORDS = {
 
 
 def defaults(op: Op) -> Choices:
-    """Return the choices that leave out every attribute that may be left out."""
-    return {attr.name: OMITTED for attr in op.attrs if not attr.required}
+    """Return the choices that leave out every attribute that may be left out, and inputs if they are many."""
+    absent = [t for t in op.inputs if t.optional and has_many_optional_inputs(op)]
+    omitted: Choices = {attr.name: OMITTED for attr in op.attrs if not attr.required}
+    return omitted | {f"given {tensor.name}": False for tensor in absent}
 
 
 def model_recipe(op: Op, sizes: Iterable[Formula], choices: Choices, purpose: Purpose) -> Recipe:

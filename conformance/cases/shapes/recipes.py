@@ -10,6 +10,7 @@ optional input is given. A *run* is a name for any number of dimensions, such as
 
 from __future__ import annotations
 
+import functools
 import itertools
 import random
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 from opspec._base import dtypes
+from opspec.codegen.language.expressions import Expr, Form
 from opspec.codegen.model import Formula, Input, Op
 from opspec.conformance.kinds import ORDINARY_ELEMENTS, Purpose
 
@@ -98,12 +100,30 @@ def dtype_choice(tensor: Input) -> str:
     return f"dtype {tensor.type_variable or tensor.name}"
 
 
+def has_many_optional_inputs(op: Op) -> bool:
+    """Say whether each is given in only some calls, so that others have none, as most real ones do."""
+    return sum(tensor.optional for tensor in op.inputs) > 2
+
+
+@functools.lru_cache(maxsize=64)
+def broadcast_targets(op: Op) -> dict[str, Expr]:
+    """Return the list of sizes that a run must broadcast to, by a rule `broadcast(run, sizes) == sizes`."""
+    found = {}
+    for node in (node for rule in op.rules for node in rule.require.expr.walk()):
+        if (node.form, node.value) == (Form.COMPARE, "==") and node.args[0].value == "broadcast":
+            (run, *others), target = node.args[0].args, node.args[1]
+            if others == [target] and target.form == Form.LIST and run.value in size_names(op):
+                found[run.value] = target
+    return found
+
+
 def options(op: Op) -> dict[str, Sequence[object]]:
     """Return each choice that a call makes from a short list, such as a dtype, with that list."""
     found: dict[str, Sequence[object]] = {dtype_choice(t): t.dtypes for t in op.inputs if t.dtypes}
     for tensor in op.inputs:
         if tensor.optional:
-            found[f"given {tensor.name}"] = (True, False, True) if tensor.dtypes else (False,)
+            shares = (True, False, not has_many_optional_inputs(op))
+            found[f"given {tensor.name}"] = shares if tensor.dtypes else (False,)
         if tensor.is_list:
             counts = (0, 1, 2, 2, 3, 3, 4, 7)
             found[f"count {tensor.name}"] = [max(n, tensor.min_count) for n in counts]
@@ -125,7 +145,8 @@ class Recipes:
     """Makes an op's recipes. Choices are sampled without replacement, so a few cover them all."""
 
     def __init__(self, op: Op, rng: random.Random) -> None:
-        self._op, self._rng, self._options, self._names = op, rng, options(op), size_names(op)
+        self._op, self._rng, self._options = op, rng, options(op)
+        self._names = [name for name in size_names(op) if name not in broadcast_targets(op)]
         self._decks: dict[tuple[str, str], list[object]] = {}
         dims = [dim for tensor in op.inputs for branch in tensor.shape.branches for dim in branch]
         self._runs = {dim.name for dim in dims if dim.is_run} - set(op.lets)
@@ -177,13 +198,13 @@ class Recipes:
         pinned: dict[str, tuple[int, ...]] = {}
         for name, size in zip(slots, sizes, strict=False):
             pinned[name] = (*pinned.get(name, ()), size)
-        choices = self.deal(Purpose.TILES)
+        choices, favours_given = self.deal(Purpose.TILES), not has_many_optional_inputs(self._op)
         for name, listed in self._options.items():
             common = [d for d in _COMMON_DTYPES if name.startswith("dtype ") and d in listed]
             if common and (max(sizes) > _LONG[-1] or self._rng.random() < 0.6):
                 is_index = common[0] != "float32" and choices[name] in common
                 choices[name] = choices[name] if is_index else common[0]
-            elif name.startswith("given ") and self._rng.random() < 0.5:
+            elif name.startswith("given ") and favours_given and self._rng.random() < 0.5:
                 choices[name] = listed[0]
         return Recipe(Scale.BESIDE_LARGE, choices, pinned, elements, Purpose.TILES)
 

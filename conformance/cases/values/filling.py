@@ -9,7 +9,8 @@ values are sampled and then corrected, in three stages:
    the sample onto them (see `value_constraints`). If the spec names a function that makes inputs,
    its results then replace the tensors.
 3. Evaluate the rules, and repair by local search: resample only the elements that violate a rule,
-   up to `_REPAIRS` times. If rules are still broken, the caller is told which.
+   up to `_REPAIRS` times. If rules are still broken, the caller is told which. Otherwise some
+   themes then put NaN or -inf where a hint says that an input has padding.
 
 For invalid calls, `violating` does the reverse. It sets an element or two of a valid call to
 boundary values, and keeps the result if exactly the chosen rule is broken.
@@ -29,7 +30,7 @@ from opspec._base import dtypes
 from opspec.codegen.language.expressions import Expr, Form, Stage
 from opspec.codegen.model import AccuracyKind, Formula, Input, Op, Rule
 from opspec.conformance.case import ArgumentDict, Value
-from opspec.conformance.cases.steering import Steering
+from opspec.conformance.cases.steering import Steering, hides_padding, padding_of
 from opspec.conformance.cases.values import themes as values
 from opspec.conformance.cases.values.themes import Random
 from opspec.conformance.cases.values.value_constraints import ValueConstraints
@@ -53,6 +54,8 @@ from opspec.conformance.tensors import (
 
 _REPAIRS = 14
 _MIXED = (*values.THEMES, "masked")
+# What padding holds, by theme. Gradients are not checked beside a NaN, but they are beside -inf.
+_PADDING = {"special": math.nan, "masked": -math.inf, "sparse-special": -math.inf}
 
 
 def _like(made: Any, drawn: Array | tuple[Array, ...], action: str) -> object:
@@ -209,19 +212,36 @@ class ValueGenerator:
                 arguments[tensor.name] = map_arrays(constrain, arguments[tensor.name])
         if self._steering.make_inputs:
             arguments |= self._made(arguments)
+        broken = self._repair_all(arguments)
+        return arguments if broken else arguments | self._padded(arguments, theme), broken
+
+    def _padded(self, arguments: ArgumentDict, theme: str) -> ArgumentDict:
+        """Return the inputs that have padding, with what the theme puts there."""
+        padded = [t for t in self._op.inputs if t.hints.padding and t.name in arguments]
+        if not padded or theme not in _PADDING or self._steering.finite:
+            return {}
+        analysis, found = with_values(self._op, arguments, self._analysis), {}
+        for tensor in padded:
+            odd = cast(np.array(_PADDING[theme]), dtype_of(array := arguments[tensor.name]))
+            found[tensor.name] = np.where(padding_of(tensor, analysis), odd, array)
+        # A condition of the user's may read these values.
+        return {} if with_values(self._op, arguments | found, self._analysis).broken else found
+
+    def _repair_all(self, arguments: ArgumentDict) -> list[str]:
+        """Repair the arguments in place, and return the rules that they still break."""
         for attempt in range(_REPAIRS + 1 if self._rules else 0):
             analysis = with_values(self._op, arguments, self._analysis)
             is_hopeless = attempt >= _REPAIRS // 4 and self._has_failed
             if not analysis.broken or is_hopeless or attempt == _REPAIRS or self._op.hints.inputs:
                 self._has_failed |= bool(analysis.broken)
-                return arguments, [broken.rule for broken in analysis.broken]
+                return [broken.rule for broken in analysis.broken]
             for rule in (self._rules[broken.rule] for broken in analysis.broken):
                 for _, names in self._evaluator.rounds(rule.loop, analysis.names):
                     with contextlib.suppress(*UNEVALUABLE):
                         ok = np.asarray(self._evaluator.holds(rule, names), bool)
                         if not ok.all():
                             self._repair(arguments, rule, ok, attempt)
-        return arguments, []
+        return []
 
     def _constrained(
         self, tensor: Input, arguments: ArgumentDict, later: list[Array], theme: str, array: Array
@@ -304,9 +324,10 @@ class ValueGenerator:
                     np.array(pool[rng.randint(len(pool))], object), dtype_of(array)
                 )
             changed = arguments | {tensor.name: tuple(arrays) if tensor.is_list else array}
-            if [
-                broken.rule for broken in with_values(self._op, changed, self._analysis).broken
-            ] == [rule.id]:
+            analysis = with_values(self._op, changed, self._analysis)
+            if [each.rule for each in analysis.broken] == [rule.id] and hides_padding(
+                self._op, analysis
+            ):
                 return changed
         return None
 

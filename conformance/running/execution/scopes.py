@@ -30,6 +30,7 @@ def scope_of(
         modes=[row.mode for row in rows],
         intermediates=implementation.allowances.intermediates,
         arithmetic=list(implementation.allowances.arithmetic.names),
+        lacks=list(declaration.lacks),
     )
     if own is not whole:
         calls = whole.valid_calls

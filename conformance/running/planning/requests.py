@@ -273,6 +273,19 @@ def _layout_of(
     return "native"
 
 
+def _goes_as_int(
+    argument: Input | Attr, case: Case, mode: Mode, implementation: Implementation
+) -> bool:
+    """Say whether a binding gets a scalar as a Python int. Where each value would be compiled, few do."""
+    if not (isinstance(argument, Input) and argument.takes_int and implementation.is_binding):
+        return False
+    value = case.arguments[argument.name]
+    is_scalar = (
+        isinstance(value, np.ndarray) and not value.ndim and dtype_of(value) in argument.dtypes
+    )
+    return is_scalar and case.layout == "native" and bool(case.recorded or not mode.traces)
+
+
 def call_request(
     case: Case,
     mode: Mode,
@@ -317,6 +330,8 @@ def call_request(
         value = case.arguments[name]
         if name in earlier:
             value = None
+        elif _goes_as_int(argument, case, mode, implementation) and not unfit:
+            value = int(value)
         elif isinstance(argument, Input):
             value = map_arrays(lambda array: slot(array, argument), value)  # noqa: B023
             if argument.is_list and value is not None:

@@ -7,18 +7,25 @@ import pkgutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from opspec._base.declarations import (
     Declaration,
     declarations_in,
     declarations_of,
+    parameters_of,
     refuse_nameless,
     with_submodules,
 )
 from opspec._base.diagnostics import FileErrors, UsageError
 from opspec.conformance.running.processes.process import START_SECONDS, Died, Process
 from opspec.conformance.tracebacks import place_of
+
+
+class Found(NamedTuple):
+    declarations: list[Declaration]
+    #: Those of the function, if the target names one, as in `Declaration`.
+    parameters: dict[str, bool] | None = None
 
 
 class Finder:
@@ -28,16 +35,17 @@ class Finder:
         self._target, paths, self._with_submodules = start
         sys.path[:0] = paths
 
-    def ready(self) -> list[Declaration] | FileErrors | str:
+    def ready(self) -> Found | FileErrors | str:
         module, _, function = self._target.partition(":")
         try:
             if function:
-                return declarations_of(pkgutil.resolve_name(self._target), self._target)
+                named = pkgutil.resolve_name(self._target)
+                return Found(declarations_of(named, self._target), parameters_of(named))
             imported = importlib.import_module(module)
             modules = with_submodules(imported) if self._with_submodules else [imported]
             for each in modules:
                 refuse_nameless(each)
-            return declarations_in(*modules)
+            return Found(declarations_in(*modules))
         except FileErrors as errors:
             return errors
         except (Exception, SystemExit) as error:
@@ -47,16 +55,14 @@ class Finder:
 
 def discover(
     target: str, import_paths: Sequence[str], environment: Mapping[str, str], submodules: bool
-) -> list[Declaration]:
+) -> Found:
     """Return the declarations of "module" or "module:function". Raises UsageError and FileErrors."""
     with tempfile.TemporaryFile() as log:
         process = Process(
             f"{__name__}:Finder", (target, import_paths, submodules), environment, log
         )
         try:
-            found: list[Declaration] | FileErrors | str = process.receive(
-                process.after(START_SECONDS)
-            )
+            found: Found | FileErrors | str = process.receive(process.after(START_SECONDS))
         except Died as death:
             found = f"the process {death}"
         finally:

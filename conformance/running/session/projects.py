@@ -31,7 +31,7 @@ from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation, read_limitations
 from opspec.conformance.running.session import declared
 from opspec.conformance.running.session.covering import with_shared_modes
-from opspec.conformance.running.session.discovery import discover
+from opspec.conformance.running.session.discovery import Found, discover
 from opspec.conformance.running.session.hardware import (
     arithmetic_on_tpu,
     missing_hardware,
@@ -51,7 +51,10 @@ def open_session(project: Project, selection: Selection) -> Session:
         )
     import_paths = (*([str(Path.cwd())] if own else []), *project.import_paths)
     ops = project.select(list(selection.ops))
-    declarations = _chosen_declarations(project, selection, backends, import_paths) if own else []
+    found = _discovered(project, selection, backends, import_paths) if own else Found([])
+    declarations = (
+        _chosen_declarations(project, selection, backends, found.declarations) if own else []
+    )
     ops = [op for op in ops if not declarations or any(d.op == op.name for d in declarations)]
     ops, golden = _steerable(project, ops, selection), _golden_files(project, selection)
     implementations = {
@@ -66,6 +69,10 @@ def open_session(project: Project, selection: Selection) -> Session:
         )
     elif own:
         limitations = ()
+        implementations = {
+            (op, column): declared.as_undeclared(each, project.ops[op], found.parameters, selection)
+            for (op, column), each in implementations.items()
+        }
     pairs = {(op, each.backend.name) for (op, _), each in implementations.items() if own}
     return Session(
         selection,
@@ -110,15 +117,21 @@ def sources_of(
     )
 
 
-def _chosen_declarations(
+def _discovered(
     project: Project, selection: Selection, backends: list[Backend], import_paths: tuple[str, ...]
-) -> list[Declaration]:
-    """Return those declarations of `--impl` that are selected. Only a function may have none."""
-    target, names = selection.implementation or "", [backend.name for backend in backends]
+) -> Found:
+    target = selection.implementation or ""
     environment = {k: v for b in backends for k, v in b.environment[selection.device].items()}
     # A package that is named after a backend has its native ops, in a module for each family.
     has_families = any(target.rpartition(".")[2] == each.name for each in project.all_backends)
-    found = discover(target, import_paths, environment, has_families)
+    return discover(target, import_paths, environment, has_families)
+
+
+def _chosen_declarations(
+    project: Project, selection: Selection, backends: list[Backend], found: list[Declaration]
+) -> list[Declaration]:
+    """Return those declarations of `--impl` that are selected. Only a function may have none."""
+    target, names = selection.implementation or "", [backend.name for backend in backends]
     found = _with_backends(project, selection, found)
     if not found and ":" not in target:
         advice = "mark functions with opspec.testing.implements, or name one as MODULE:FUNCTION"

@@ -1,14 +1,15 @@
-"""Attention by PyTorch's fused kernels, and by blocks of queries for the derivatives that they lack.
+"""Attention by PyTorch's fused kernels where they can serve, and otherwise by `attention_blocks`.
 
-They have no second derivative, no forward mode and no rule for `vmap`. Tensors here are
-`[batch, heads, length, dim]`, with a head of keys for each head of queries. A scale of None is `dim ** -0.5`.
+The fused kernels have no cap, no sinks, no second derivative, no forward mode and no rule for `vmap`.
+They also keep their masks for the backward pass, which is quadratic unless a window bounds them.
 """
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,133 +18,23 @@ from torch.autograd.function import FunctionCtx
 from torch.backends import cuda
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from opspec.runtimes.common.transformer import QUERY_BLOCK, keys_in_reach, within_reach
-from opspec.runtimes.torch._algorithms.products import (
-    cuts_operands,
-    precise,
-    rounded_if_cut,
-    rounds_operands,
+from opspec.runtimes.common.transformer import QUERY_BLOCK, Band, both, part
+from opspec.runtimes.torch._algorithms.attention_blocks import (
+    SOURCES,
+    InBlocks,
+    Inputs,
+    Settings,
+    as_operator,
+    backward,
+    blocks,
+    chunk_length,
 )
-from opspec.runtimes.torch._binding.tracing import is_plain, is_recording
+from opspec.runtimes.torch._algorithms.products import cuts_operands, precise, rounds_operands
+from opspec.runtimes.torch._binding.tracing import is_plain, is_recording, may_be_differentiated
 
-
-@dataclass(frozen=True)
-class Sight:
-    """What limits the keys that a query sees, beside a mask."""
-
-    causal: bool
-    window: int | None
-
-    def blocks(self, q_len: int, kv_len: int) -> Iterator[tuple[slice, slice]]:
-        """Yield each block of queries, with the keys in its reach. A symbolic length is one block."""
-        if not (isinstance(q_len, int) and isinstance(kv_len, int)):
-            yield slice(0, q_len), slice(0, kv_len)
-            return
-        for start in range(0, max(q_len, 1), QUERY_BLOCK):
-            stop = min(start + QUERY_BLOCK, q_len)
-            near = keys_in_reach(start, stop, self.causal, self.window)
-            yield slice(start, stop), slice(*near.indices(kv_len)[:2])
-
-    def seen(
-        self, rows: slice, near: slice, mask: Tensor | None, device: torch.device | None
-    ) -> Tensor | None:
-        i, j = (torch.arange(each.start, each.stop, device=device) for each in (rows, near))
-        seen = within_reach(i[:, None] - j, self.causal, self.window)
-        if mask is None:
-            return seen
-        return mask[:, None, rows, near] if seen is None else mask[:, None, rows, near] & seen
-
-
-def _factor(query: Tensor, scale: float | None) -> Any:
-    return query.shape[-1] ** -0.5 if scale is None else scale
-
-
-def probabilities(query: Tensor, key: Tensor, seen: Tensor | None, scale: float | None) -> Tensor:
-    scores = query @ key.mT * _factor(query, scale)
-    if seen is None:
-        return scores.softmax(-1)
-    is_blind = ~seen.any(-1, keepdim=True)
-    return torch.where(is_blind, 0, torch.where(seen | is_blind, scores, -math.inf).softmax(-1))
-
-
-def _by_block(
-    query: Tensor, key: Tensor, mask: Tensor | None, sight: Sight, scale: float | None
-) -> Iterator[tuple[Any, Any, Tensor]]:
-    """Yield the index of each block's queries and of its keys, and its probabilities."""
-    for rows, near in sight.blocks(query.shape[2], key.shape[2]):
-        seen = sight.seen(rows, near, mask, query.device)
-        found = probabilities(query[:, :, rows], key[:, :, near], seen, scale)
-        yield (..., rows, slice(None)), (..., near, slice(None)), found
-
-
-def _through_softmax(found: Tensor, change: Tensor) -> Tensor:
-    """The Jacobian of a softmax is its own transpose."""
-    return found * (change - (found * change).sum(-1, keepdim=True))
-
-
-def _gradients(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    sight: Sight,
-    scale: float | None,
-    cotangent: Tensor,
-) -> tuple[Tensor, Tensor, Tensor]:
-    by_query, by_key, by_value = [], torch.zeros_like(key), torch.zeros_like(value)
-    for rows, near, found in _by_block(query, key, mask, sight, scale):
-        by_scores = _through_softmax(found, cotangent[rows] @ value[near].mT)
-        around = (0, 0, near[1].start, key.shape[2] - near[1].stop)
-        by_query.append(by_scores @ key[near])
-        by_key = by_key + pad(by_scores.mT @ query[rows], around)
-        by_value = by_value + pad(found.mT @ cotangent[rows], around)
-    factor = _factor(query, scale)
-    return torch.cat(by_query, 2) * factor, by_key * factor, by_value
-
-
-class _InBlocks(torch.autograd.Function):
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        mask: Tensor | None,
-        sight: Sight,
-        scale: float | None,
-    ) -> Tensor:
-        blocks = _by_block(query, key, mask, sight, scale)
-        return torch.cat([rounded_if_cut(found) @ value[near] for _, near, found in blocks], 2)
-
-    @staticmethod
-    def setup_context(ctx: FunctionCtx, inputs: tuple[Any, ...], output: Tensor) -> None:
-        *tensors, ctx.sight, ctx.scale = inputs
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-
-    @staticmethod
-    def backward(ctx: FunctionCtx, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        query, key, value, mask = ctx.saved_tensors
-        return (
-            *_gradients(query, key, value, mask, ctx.sight, ctx.scale, cotangent),
-            None,
-            None,
-            None,
-        )
-
-    @staticmethod
-    def jvp(
-        ctx: FunctionCtx, of_query: Tensor, of_key: Tensor, of_value: Tensor, *_: object
-    ) -> Tensor:
-        query, key, value, mask = ctx.saved_tensors
-        tangents, factor = [], _factor(query, ctx.scale)
-        for rows, near, found in _by_block(query, key, mask, ctx.sight, ctx.scale):
-            of_scores = (of_query[rows] @ key[near].mT + query[rows] @ of_key[near].mT) * factor
-            tangents.append(
-                _through_softmax(found, of_scores) @ value[near] + found @ of_value[near]
-            )
-        return torch.cat(tangents, 2)
+_OPEN, _CAUSAL = Band(None, None), Band(None, 0)
+# Where the number of keys is symbolic, a window is taken to be narrow up to here.
+_WIDEST_NARROW = 2**16
 
 
 class _WithSecondDerivative(torch.autograd.Function):
@@ -151,43 +42,81 @@ class _WithSecondDerivative(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: FunctionCtx, output: Tensor, *inputs: Any) -> Tensor:
-        *tensors, ctx.sight, ctx.scale = inputs
+        *tensors, ctx.settings = inputs
         ctx.save_for_backward(*tensors)
         return output.clone()
 
     @staticmethod
     def backward(ctx: FunctionCtx, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         if not torch.is_grad_enabled():
-            return cotangent, None, None, None, None, None, None
-        query, key, value, mask = ctx.saved_tensors
-        return (
-            None,
-            *_gradients(query, key, value, mask, ctx.sight, ctx.scale, cotangent),
-            None,
-            None,
-            None,
-        )
+            return cotangent, *[None] * (len(Inputs._fields) + 1)
+        return None, *backward(ctx, cotangent, by_bias=False), None
 
 
-def _fused(
+def _runs_of(x: Tensor, band: Band) -> Callable[[slice], Tensor]:
+    """Return what cuts runs from the keys or values. A run's gradient is as long as what it is cut from."""
+    if not ((length := chunk_length(band, x.shape[2])) and may_be_differentiated(x)):
+        return lambda near: x[:, :, near]
+    chunks = x.split(length, 2)
+    pair = functools.cache(lambda number: torch.cat(chunks[number : number + 2], 2))
+
+    def cut(near: slice) -> Tensor:
+        number = min(near.start // length, len(chunks) - 1)
+        return pair(number)[:, :, near.start - number * length : near.stop - number * length]
+
+    return cut
+
+
+def _has_no_rows(given: Inputs, band: Band) -> bool:
+    """Say whether every query of a sequence sees the same keys."""
+    return band == _OPEN and given.last is None and given.mask is None and given.bias is None
+
+
+def _is_plainly_causal(given: Inputs, band: Band) -> bool:
+    return band == _CAUSAL and all(x is None for x in given[3:])
+
+
+def _masked(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: Tensor | None,
-    sight: Sight,
+    seen: Tensor | None,
+    bias: Tensor | None,
     scale: float | None,
 ) -> Tensor:
-    if mask is None and sight.window is None:
-        return scaled_dot_product_attention(query, key, value, is_causal=sight.causal, scale=scale)
-    outputs = []
-    for rows, near in sight.blocks(query.shape[2], key.shape[2]):
-        seen = sight.seen(rows, near, mask, query.device)
-        assert seen is not None
-        # Not every device's kernel gives zeros for a query that sees no key.
-        is_blind = ~seen.any(-1, keepdim=True)
-        parts = query[:, :, rows], key[:, :, near], value[:, :, near]
-        found = scaled_dot_product_attention(*parts, seen | is_blind, scale=scale)
-        outputs.append(torch.where(is_blind, 0, found))
+    if bias is not None:
+        seen = both(seen, bias != -math.inf)
+    if seen is None:
+        return scaled_dot_product_attention(query, key, value, scale=scale)
+    # Not every device's kernel gives zeros for a query that sees no key.
+    is_blind = ~seen.any(-1, keepdim=True)
+    mask = seen | is_blind
+    if bias is not None:
+        mask = torch.where(seen, bias, torch.where(is_blind, 0, bias.new_full((), -math.inf)))
+    if mask.shape[-1] == 1:  # A GPU's kernel reads a mask along the keys.
+        mask = mask.expand(*mask.shape[:-1], key.shape[2]).contiguous()
+    return torch.where(
+        is_blind, 0, scaled_dot_product_attention(query, key, value, mask, scale=scale)
+    )
+
+
+def _fused(given: Inputs, settings: Settings) -> Tensor:
+    query, key, value = given[:3]
+    band, scale = settings.band, settings.scale
+    if (lacking := query.shape[3] - value.shape[3]) > 0:  # Or a CPU would hold all the scores.
+        return _fused(given._replace(value=pad(value, (0, lacking))), settings)[..., :-lacking]
+    if _is_plainly_causal(given, band):
+        return scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale)
+    if _has_no_rows(given, band):
+        return _masked(query, key, value, given.present, None, scale)
+    outputs, keys, values = [], _runs_of(key, band), _runs_of(value, band)
+    queries = query.split(QUERY_BLOCK, 2) if isinstance(query.shape[2], int) else [query]
+    for own, (rows, near, seen) in zip(queries, blocks(given, band), strict=True):
+        if isinstance(near.stop, int) and near.start == near.stop:  # No kernel takes no keys.
+            outputs.append(own @ keys(near).mT @ values(near))
+        else:
+            bias = None if given.bias is None else part(given.bias, rows, near)
+            outputs.append(_masked(own, keys(near), values(near), seen, bias, scale))
     return torch.cat(outputs, 2)
 
 
@@ -203,12 +132,37 @@ def _has_accurate_kernel(*tensors: Tensor) -> bool:
     return is_fused and not cuts_operands(tensors[0])
 
 
-def _needs_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
-    return (
-        not all(is_plain(x) for x in (query, key, value, mask) if x is not None)
-        or 0 in (*query.shape, *key.shape)
-        or (rounds_operands(query) and not _has_accurate_kernel(query, key, value))
-    )
+def _suits_fused(given: Inputs, settings: Settings) -> bool:
+    """Say whether the fused kernels can do what a call asks, in linear memory."""
+    query, key, value = given[:3]
+    band, q_len = settings.band, query.shape[2]
+    if settings.softcap is not None or given.sinks is not None or value.shape[3] > query.shape[3]:
+        return False
+    if _is_plainly_causal(given, band) or _has_no_rows(given, band):
+        return True
+    is_trained = any(x is not None and may_be_differentiated(x) for x in given[:SOURCES])
+    if given.bias is not None and is_trained:
+        return False
+    if band.first is not None and not (isinstance(q_len, int) and isinstance(key.shape[2], int)):
+        # No block can be skipped. But an exported program of PyTorch's own ops runs without opspec.
+        return torch.compiler.is_exporting()
+    if band.first is not None or given.mask is not None:
+        return True
+    return isinstance(q_len, int) and (q_len <= QUERY_BLOCK or not is_trained)
+
+
+def _attend(given: Inputs, settings: Settings) -> Tensor:
+    query, key, value = given[:3]
+    if not all(is_plain(x) for x in given if x is not None):
+        return InBlocks.apply(*given, settings)
+    if not _suits_fused(given, settings):
+        return as_operator(given, settings) if is_recording() else InBlocks.apply(*given, settings)
+    is_empty = 0 in (*query.shape, *key.shape, value.shape[3])
+    if is_empty or (rounds_operands(query) and not _has_accurate_kernel(query, key, value)):
+        return InBlocks.apply(*given, settings)
+    if (output := _fused(given, settings)).requires_grad and not is_recording():
+        return _WithSecondDerivative.apply(output, *given, settings)
+    return output
 
 
 def _split(scale: float) -> tuple[float, float]:
@@ -222,27 +176,79 @@ def _split(scale: float) -> tuple[float, float]:
     return scale / rest, rest
 
 
-def attend(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    sight: Sight,
-    scale: float | None,
-) -> Tensor:
-    """Take and give `[batch, length, heads, dim]`."""
-    dtype, group = query.dtype, query.shape[2] // key.shape[2]
-    query = precise(query).transpose(1, 2)
+def _with_keys(given: Inputs, take: Callable[[Tensor, int], Tensor]) -> Inputs:
+    """Apply `take` to each tensor that has an axis for the keys, with that axis."""
+    bias, mask, present = (
+        x if x is None or x.shape[3] == 1 else take(x, 3)
+        for x in (given.bias, given.mask, given.present)
+    )
+    key, value = take(given.key, 2), take(given.value, 2)
+    return given._replace(key=key, value=value, bias=bias, mask=mask, present=present)
+
+
+def _cut_to_reach(given: Inputs, band: Band) -> tuple[Inputs, Band]:
+    """Leave out the keys that no query sees, and each end of the band that then hides nothing."""
+    q_len, kv_len = given.query.shape[2], given.key.shape[2]
+    if not (isinstance(q_len, int) and isinstance(kv_len, int)):
+        return given, band
+    near = band.keys(0, q_len, kv_len)
+    if near != slice(0, kv_len):
+        given = _with_keys(
+            given, lambda x, axis: x.narrow(axis, near.start, near.stop - near.start)
+        )
+    return given, band.within(slice(0, q_len), near)
+
+
+def _aligned(given: Inputs, first: Tensor, width: int) -> Inputs:
+    """Gather each sequence's keys from the start of its first window, so that its band is `(0, width)`."""
+    batch, kv_len = given.key.shape[0], given.key.shape[2]
+    places = first + torch.arange(given.query.shape[2] + width, device=first.device)
+    inside = places.clamp(min=0).clamp(max=kv_len - 1)
+
+    def take(x: Tensor, axis: int) -> Tensor:
+        sizes = [x.shape[0] if first.shape[0] == 1 else batch, *x.shape[1:]]
+        index = (inside if axis == 3 else inside.mT).expand(*sizes[:axis], -1, *sizes[axis + 1 :])
+        return x.expand(sizes).gather(axis, index)
+
+    given = _with_keys(given, take)
+    return given._replace(present=both(given.present, places == inside))
+
+
+def _gains_by_aligning(given: Inputs, first: Tensor, width: int) -> bool:
+    """A bias with rows that the sequences share would be copied for each."""
+    bias, kv_len = given.bias, given.key.shape[2]
+    if bias is not None and bias.shape[2] != 1 and bias.shape[0] == 1 and first.shape[0] != 1:
+        return False
+    return width < (kv_len if isinstance(kv_len, int) else _WIDEST_NARROW)
+
+
+def attend(given: Inputs, settings: Settings, width: int | None) -> Tensor:
+    """Take the tensors in their own dtypes, with grouped heads, and the band's ends as ints or tensors.
+
+    `width` is as `band_width` gives it.
+    """
+    band, dtype = settings.band, given.query.dtype
+    if not isinstance(band.last, Tensor):
+        given, band = _cut_to_reach(given, band)
+    query = precise(given.query)
+    # A bias is widened first, so that the gradients of its copies are summed before they are rounded.
+    bias, sinks = (None if x is None else x.to(query.dtype) for x in (given.bias, given.sinks))
+    given = given._replace(query=query, bias=bias, sinks=sinks)
+    if isinstance(band.last, Tensor):
+        if width is not None and _gains_by_aligning(given, band.first, width):
+            given, band = _aligned(given, band.first, width), Band(0, width)
+        else:
+            given, band = given._replace(first=band.first, last=band.last), _OPEN
+    group, scale = query.shape[1] // given.key.shape[1], settings.scale
     if scale is not None:
         factor, scale = _split(scale)
         query = query * factor
-    key, value = (
-        precise(x).transpose(1, 2)[:, :, None].expand(-1, -1, group, -1, -1).flatten(1, 2)
-        for x in (key, value)
+
+    def for_each_head(x: Tensor) -> Tensor:
+        x = precise(x) if given.present is None else torch.where(given.present.mT, precise(x), 0)
+        return x[:, :, None].expand(-1, -1, group, -1, -1).flatten(1, 2)
+
+    given = given._replace(
+        query=query, key=for_each_head(given.key), value=for_each_head(given.value)
     )
-    inputs = query, key, value, mask, sight, scale
-    if _needs_blocks(query, key, value, mask):
-        output = _InBlocks.apply(*inputs)
-    elif (output := _fused(*inputs)).requires_grad and not is_recording():
-        output = _WithSecondDerivative.apply(output, *inputs)
-    return output.transpose(1, 2).to(dtype).contiguous()
+    return _attend(given, replace(settings, band=band, scale=scale)).to(dtype)

@@ -48,6 +48,8 @@ class Declaration:
     target: str = ""
     #: Whether each parameter has a default. None if the function takes any keyword.
     parameters: dict[str, bool] | None = None
+    #: The optional arguments that `where` has come to hold at their defaults, for want of a parameter.
+    lacks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def declaring(declaration: Declaration) -> Callable[[_Function], _Function]:
     return declare
 
 
-def _parameters(function: object) -> dict[str, bool] | None:
+def parameters_of(function: object) -> dict[str, bool] | None:
     if not callable(function):
         return None
     try:
@@ -122,7 +124,7 @@ def declarations_of(function: object, target: str) -> list[Declaration]:
             each,
             title=each.title or titles.get(each.op, ""),
             target=target,
-            parameters=_parameters(function),
+            parameters=parameters_of(function),
         )
         for each in found
         if each.backend or each.op not in declared_in_full

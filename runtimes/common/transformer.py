@@ -93,8 +93,12 @@ class Band:
             None if ahead is None else _shifted(start, ahead, dtype, clip),
         )
 
+    @property
+    def ends(self) -> tuple[Tensor | None, Tensor | None]:
+        return self.first, self.last
+
     def map(self, function: Callable[[Tensor], Tensor]) -> Band:
-        return Band(*(None if end is None else function(end) for end in (self.first, self.last)))
+        return Band(*(None if end is None else function(end) for end in self.ends))
 
     def holds(self, ahead: Tensor) -> Tensor | None:
         """Return which keys are seen, from each one's index less each query's. None stands for all."""
@@ -111,8 +115,7 @@ class Band:
 
     def within(self, rows: slice, near: slice) -> Band:
         """Return the band of a block, counted from its corner, and without an int that hides none of it."""
-        moved = self.map(lambda end: end + (rows.start - near.start))
-        first, last = moved.first, moved.last
+        first, last = self.map(lambda end: end + (rows.start - near.start)).ends
         return Band(
             None if isinstance(first, int) and first <= rows.start + 1 - rows.stop else first,
             None if isinstance(last, int) and last >= near.stop - near.start - 1 else last,

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from opspec.runtimes.common import transformer as common
+from opspec.runtimes.jax._algorithms import attention as attending
 from opspec.runtimes.jax._algorithms.blocks import in_blocks
 from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator
@@ -100,19 +101,46 @@ def _grouped(query: Array, kv_heads: int, scale: float | None) -> Array:
     return (wide * factor).reshape(*outer, kv_heads, heads // kv_heads, dim)
 
 
-def _attend(query: Array, key: Array, value: Array, seen: Array | None) -> Array:
-    """Take and give `[q_len, batch, kv_heads, group, dim]`. `seen` is `[batch or 1, q_len, kv_len]`."""
-    scores = _einsum("qbhgd,bkhd->bhgqk", query, key)
-    if seen is not None:
-        scores = jnp.where(seen[:, None, None], scores, -np.inf)
-    least = np.finfo(scores.dtype).min
-    weights = jnp.exp(scores - lax.stop_gradient(scores).max(-1, keepdims=True, initial=least))
-    total = weights.sum(-1, keepdims=True)
-    output = _einsum("bhgqk,bkhd->bhgqd", weights, value) / jnp.where(total == 0, 1, total)
-    return jnp.moveaxis(output, 3, 0)
+@jitted("causal", "window")
+def _ends(offset: Array, causal: bool, window: int | None) -> tuple[Array | None, Array | None]:
+    band = common.Band.of(causal, window, offset.reshape(-1), offset.dtype.name, jnp.clip)
+    return band.map(lambda end: end.astype(np.int32)).ends
 
 
-@jitted("causal", "window", "scale")
+@jitted("causal", "window", "scale", "softcap")
+def _attention(
+    heads: tuple[Array, Array, Array],
+    mask: Array | None,
+    ends: tuple[Array | None, Array | None] | None,
+    bias: Array | None,
+    sinks: Array | None,
+    lengths: Array | None,
+    length_in_range: Array | None,
+    causal: bool,
+    window: int | None,
+    scale: float | None,
+    softcap: float | None,
+) -> Array:
+    query, key, value = heads
+    sight = attending.Sight(
+        common.Band.of(causal, window, None) if ends is None else common.Band(*ends),
+        None if mask is None else mask[:, None],
+        None if lengths is None else lengths.astype(np.int32),
+    )
+    scoring = attending.Scoring(
+        softcap,
+        None if sinks is None else _widened(sinks),
+        None if bias is None else lax.expand_dims(_widened(bias), range(4 - bias.ndim)),
+    )
+    rows, width = (
+        _grouped(query, key.shape[2], scale).swapaxes(0, 1),
+        common.band_width(causal, window),
+    )
+    output = attending.attention(rows, _widened(key), _widened(value), sight, scoring, width)
+    output = output.swapaxes(0, 1).reshape(*query.shape[:3], value.shape[3])
+    return _or_nan(length_in_range, output).astype(query.dtype)
+
+
 def attention(
     query: Array,
     key: Array,
@@ -121,23 +149,24 @@ def attention(
     causal: bool,
     window: int | None,
     scale: float | None,
+    offset: Array | int | None,
+    bias: Array | None,
+    softcap: float | None,
+    sinks: Array | None,
+    lengths: Array | None,
+    length_in_range: Array | None,
 ) -> Array:
-    key, value = _widened(key), _widened(value)
-
-    def attend(rows: Array, positions: Array, *masks: Array) -> Array:
-        distances = positions[None, :, None] - _positions(key.shape[1])[None, None]
-        seen = common.within_reach(distances, causal, window)
-        for given in masks:
-            seen = given.swapaxes(0, 1) if seen is None else given.swapaxes(0, 1) & seen
-        return _attend(rows, key, value, seen)
-
-    rows = _grouped(query, key.shape[2], scale).swapaxes(0, 1)
-    masks = [] if mask is None else [mask.swapaxes(0, 1)]
-    output = in_blocks(attend, common.QUERY_BLOCK, rows, _positions(query.shape[1]), *masks)
-    return output.swapaxes(0, 1).reshape(query.shape).astype(query.dtype)
+    ends = None
+    if isinstance(offset, int):  # It is not static, or each step of decoding would be compiled.
+        band = common.Band.of(causal, window, offset)
+        ends = band.map(lambda end: jax.device_put(np.array([end], np.int32))).ends
+    elif offset is not None:
+        ends = _ends(jnp.asarray(offset), causal, window)
+    tensors = (query, key, value), mask, ends, bias, sinks, lengths, length_in_range
+    return _attention(*tensors, causal, window, scale, softcap)
 
 
-@jitted("scale")
+@jitted("scale", "window", "softcap")
 def paged_attention(
     query: Array,
     key_pages: Array,
@@ -145,20 +174,35 @@ def paged_attention(
     page_table: Array,
     lengths: Array,
     scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Array | None,
     length_in_range: Array | None,
     page_in_range: Array | None,
 ) -> Array:
-    (batch, slots), (_, page_size, kv_heads, dim) = page_table.shape, key_pages.shape
-    seen = lax.iota(lengths.dtype, slots * page_size)[None] < lengths[:, None]
+    (batch, slots), (_, page_size, kv_heads, _) = page_table.shape, key_pages.shape
+    ends = lengths.astype(np.int32)[:, None]
+    if window is None:
+        seen = _positions(slots * page_size)[None] < ends
+    else:  # Only the slots that the window can touch are read.
+        first = ends - (min(window, common.FAR) + 1)
+        count = jax.core.min_dim(min(window, common.FAR) // page_size + 2, slots)
+        start = jnp.clip(first // page_size, 0, slots - count).astype(np.int32)
+        page_table = jnp.take_along_axis(
+            page_table, start + _positions(count)[None], 1, mode="clip"
+        )
+        tokens = start * page_size + _positions(count * page_size)[None]
+        seen = (tokens >= first) & (tokens < ends)
 
     def cached(pages: Array) -> Array:
         own = jnp.take(pages, page_table, 0, mode="clip")
-        tokens = own.reshape(batch, slots * page_size, kv_heads, dim)
+        tokens = own.reshape(batch, seen.shape[1], *pages.shape[2:])
         return jnp.where(seen[:, :, None, None], _widened(tokens), 0)
 
     rows = _grouped(query, kv_heads, scale)[None]
-    output = _attend(rows, cached(key_pages), cached(value_pages), seen[:, None])
-    output = _or_nan(length_in_range, output.reshape(query.shape))
+    scoring = attending.Scoring(softcap, None if sinks is None else _widened(sinks))
+    output = attending.attend(rows, cached(key_pages), cached(value_pages), seen[:, None], scoring)
+    output = _or_nan(length_in_range, output.reshape(*query.shape[:2], value_pages.shape[3]))
     output = _or_nan(None if page_in_range is None else page_in_range.all(1), output)
     return lax.stop_gradient(output.astype(query.dtype))
 

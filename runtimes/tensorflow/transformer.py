@@ -9,6 +9,7 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from opspec.runtimes.common import transformer as common
+from opspec.runtimes.tensorflow._algorithms import attention as attending
 from opspec.runtimes.tensorflow._algorithms.blocks import in_blocks
 from opspec.runtimes.tensorflow._algorithms.gradients import linear
 from opspec.runtimes.tensorflow._algorithms.tensors import accumulator, or_else, product, sizes
@@ -105,18 +106,17 @@ def _scaled(query: Tensor, scale: float | None) -> Tensor:
     return wide / tf.sqrt(tf.cast(sizes(query)[-1], wide.dtype)) if scale is None else wide * scale
 
 
-def _by_head(x: Tensor) -> Tensor:
-    return tf.transpose(x, [0, 2, 1, 3])
+def _band(
+    causal: bool, window: int | None, offset: Tensor | int | None, query: Tensor
+) -> common.Band:
+    if offset is None or isinstance(offset, int):
+        return common.Band.of(causal, window, offset)
 
+    def clip(x: Tensor, low: int, high: int) -> Tensor:
+        return tf.minimum(tf.maximum(x, tf.constant(low, x.dtype)), tf.constant(high, x.dtype))
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, seen: Tensor | None) -> Tensor:
-    """Take and give `[batch, kv_heads, length, dim]`. `seen` is `[batch or 1, queries, kv_len]`."""
-    scores = product(query, key, transpose_b=True)
-    if seen is not None:
-        scores = or_else(seen[:, None], scores, -math.inf)
-    weights = tf.exp(scores - tf.maximum(_peak(scores, 3), scores.dtype.min))
-    total = tf.reduce_sum(weights, 3, keepdims=True)
-    return product(weights, value) / or_else(tf.not_equal(total, 0), total, 1)
+    band = common.Band.of(causal, window, offset, offset.dtype.name, clip)
+    return band.map(lambda end: tf.cast(end, tf.int32) + tf.zeros(sizes(query)[:1], tf.int32))
 
 
 def attention(
@@ -127,36 +127,25 @@ def attention(
     causal: bool,
     window: int | None,
     scale: float | None,
+    offset: Tensor | int | None,
+    bias: Tensor | None,
+    softcap: float | None,
+    sinks: Tensor | None,
+    lengths: Tensor | None,
+    length_in_range: Tensor | None,
 ) -> Tensor:
-    batch, _, heads, dim = sizes(query)
-    kv_heads = sizes(key)[2]
-    group = heads // kv_heads
-
-    def attend(positions: Tensor, rows: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        # The heads that share keys are more queries of one head.
-        count, positions = (
-            sizes(rows)[0],
-            tf.reshape(positions[:, None] + tf.zeros([group], tf.int32), [-1]),
-        )
-        split = tf.reshape(rows, [count, batch, kv_heads, group, dim])
-        queries = tf.reshape(
-            tf.transpose(split, [1, 2, 0, 3, 4]), [batch, kv_heads, count * group, dim]
-        )
-        seen = common.within_reach(
-            positions[None, :, None] - tf.range(sizes(key)[2]), causal, window
-        )
-        if mask is not None:
-            given = tf.gather(mask, positions, axis=1)
-            seen = given if seen is None else given & seen
-        output = tf.reshape(
-            _attend(queries, key, value, seen), [batch, kv_heads, count, group, dim]
-        )
-        return tf.reshape(tf.transpose(output, [2, 0, 1, 3, 4]), sizes(rows))
-
-    rows = tf.transpose(_scaled(query, scale), [1, 0, 2, 3])
-    shared = (_by_head(_widened(x)) for x in (key, value))
-    output = in_blocks(attend, common.QUERY_BLOCK, tf.range(sizes(rows)[0]), rows, *shared)
-    return _like(tf.transpose(output, [1, 0, 2, 3]), query)
+    sight = attending.Sight(
+        _band(causal, window, offset, query),
+        None if mask is None else mask[:, None],
+        None if lengths is None else tf.cast(lengths, tf.int32),
+    )
+    if bias is not None:
+        bias = tf.reshape(_widened(bias), [*[1] * (4 - bias.shape.rank), *sizes(bias)])
+    scoring = attending.Scoring(softcap, None if sinks is None else _widened(sinks), bias)
+    heads = _scaled(query, scale), _widened(key), _widened(value)
+    output = attending.attention(*heads, sight, scoring, common.band_width(causal, window))
+    valid = None if length_in_range is None else length_in_range[:, None, None, None]
+    return tf.cast(or_else(valid, output, math.nan), query.dtype)
 
 
 def paged_attention(
@@ -166,19 +155,38 @@ def paged_attention(
     page_table: Tensor,
     lengths: Tensor,
     scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Tensor | None,
     length_in_range: Tensor | None,
     page_in_range: Tensor | None,
 ) -> Tensor:
     (batch, slots), (pages, page_size, kv_heads, dim) = sizes(page_table), sizes(key_pages)
-    seen = tf.cast(tf.range(slots * page_size), lengths.dtype) < lengths[:, None]
+    heads, ends = sizes(query)[1], tf.cast(lengths, tf.int32)[:, None]
     table = tf.clip_by_value(tf.cast(page_table, tf.int32), 0, pages - 1)
+    if window is None:
+        count, seen = slots, tf.range(slots * page_size) < ends
+    else:  # Only the slots that the window can touch are read.
+        first = ends - (min(window, common.FAR) + 1)
+        count = attending.lesser(min(window, common.FAR) // page_size + 2, slots)
+        start = tf.clip_by_value(first // page_size, 0, slots - count)
+        table = tf.gather(
+            tf.reshape(table, [-1]), tf.range(batch)[:, None] * slots + start + tf.range(count)
+        )
+        tokens = start * page_size + tf.range(count * page_size)
+        seen = (tokens >= first) & (tokens < ends)
 
     def cached(all_pages: Tensor) -> Tensor:
-        tokens = tf.reshape(tf.gather(all_pages, table), [batch, slots * page_size, kv_heads, dim])
-        return _by_head(or_else(seen[:, :, None, None], _widened(tokens), 0))
+        shape = [batch, count * page_size, *sizes(all_pages)[2:]]
+        tokens = tf.reshape(tf.gather(all_pages, table), shape)
+        return attending.by_head(or_else(seen[:, :, None, None], _widened(tokens), 0))
 
-    rows = tf.reshape(_scaled(query, scale), [batch, kv_heads, sizes(query)[1] // kv_heads, dim])
-    output = _like(_attend(rows, cached(key_pages), cached(value_pages), seen[:, None]), query)
+    groups = kv_heads, heads // kv_heads
+    rows = tf.reshape(_scaled(query, scale), [batch, *groups, dim])
+    sinks = None if sinks is None else tf.reshape(_widened(sinks), [*groups, 1])
+    scoring = attending.Scoring(softcap, sinks)
+    output = attending.attend(rows, cached(key_pages), cached(value_pages), seen[:, None], scoring)
+    output = tf.cast(tf.reshape(output, [batch, heads, sizes(value_pages)[3]]), query.dtype)
     for valid in (
         length_in_range,
         None if page_in_range is None else tf.reduce_all(page_in_range, 1),

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 
-def _resized(rows: jax.Array, length: int) -> jax.Array:
+def resized(rows: jax.Array, length: int) -> jax.Array:
     """Cut rows off, or add zeros. Unlike a slice, this needs no comparison of symbolic sizes."""
     widths = [(0, length - rows.shape[0], 0), *[(0, 0, 0)] * (rows.ndim - 1)]
     return jax.lax.pad(rows, jnp.zeros((), rows.dtype), widths)
@@ -25,7 +25,7 @@ def in_blocks(function: Callable[..., jax.Array], most: int, *arrays: jax.Array)
         return function(*arrays)
     count = (length + most - 1) // most
     size = most if is_symbolic else -(-length // count)
-    blocks = [_resized(x, count * size).reshape(count, size, *x.shape[1:]) for x in arrays]
+    blocks = [resized(x, count * size).reshape(count, size, *x.shape[1:]) for x in arrays]
     again = jax.checkpoint(lambda block: function(*block), prevent_cse=False)
     results = jax.lax.map(again, blocks)
-    return _resized(results.reshape(count * size, *results.shape[2:]), length)
+    return resized(results.reshape(count * size, *results.shape[2:]), length)

@@ -110,6 +110,7 @@ class Declarations:
             hints=Hints(),
             ragged=reader.flag(fields.get("ragged")),
             may_be_float32=reader.flag(fields.get("may_be_float32")),
+            takes_int=reader.flag(fields.get("takes_int")),
         )
         has_half = bool(set(allowed) & set(dtypes.HALF))
         if declared.may_be_float32 and not (has_half and variable in self._settled_types):
@@ -120,6 +121,10 @@ class Declarations:
             )
         if variable and not declared.may_be_absent:
             self._settled_types.add(variable)
+        is_integer = kind == "tensor" and not variable and set(allowed) <= set(dtypes.INTEGER)
+        if declared.takes_int and (declared.is_list or not is_integer):
+            problem = "'takes_int' is for one tensor of integers, without a type variable"
+            reader.note(fields["takes_int"], problem)
         element = (
             BOOL if allowed == ("bool",) else INT if set(allowed) <= set(dtypes.INTEGER) else FLOAT
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.special
 
-from benchmarks.faults.planting import Array, Backward, kernel, wide
+from benchmarks.faults.planting import Array, Backward, kernel, rounded, wide
 from opspec.runtimes.common.transformer import GELU_CUBIC, GELU_LINEAR, largest
 
 
@@ -31,24 +31,31 @@ def swiglu(fault: str, gate: Array, up: Array) -> tuple[Array, Backward]:
     return y, lambda cotangent: [cotangent * wide(up) * slope, cotangent * z * share]
 
 
-@kernel(forward=["first_table_for_all", "products_in_half"], backward=["turned_forward_again"])
+@kernel(
+    forward=["first_table_for_all", "products_in_half", "tables_in_half", "pairs_span_the_head"],
+    backward=["turned_forward_again", "rest_gets_no_gradient"],
+)
 def rope(
     fault: str, x: Array, cos: Array, sin: Array, interleaved: bool = False
 ) -> tuple[Array, Backward]:
     pairs = cos.shape[2]
-    first, second = np.s_[::2, 1::2] if interleaved else np.s_[:pairs, pairs:]
+    end, gap = 2 * pairs, x.shape[3] // 2 if fault == "pairs_span_the_head" else pairs
+    first, second = np.s_[:end:2, 1:end:2] if interleaved else np.s_[:pairs, gap : gap + pairs]
+    cos, sin = (rounded(t, x) if fault == "tables_in_half" else t for t in (cos, sin))
     c, s = (wide(t)[: 1 if fault == "first_table_for_all" else None, :, None] for t in (cos, sin))
 
     def turned(z: Array, c: Array, s: Array) -> Array:
-        a, b, y = z[..., first], z[..., second], np.empty_like(z)
+        a, b, y = z[..., first], z[..., second], z.copy()
         y[..., first], y[..., second] = a * c - b * s, b * c + a * s
         return y
 
     def backward(cotangent: Array) -> list[Array]:
         a, b, by_a, by_b = (z[..., part] for z in (wide(x), cotangent) for part in (first, second))
         by_tables = [(by_a * a + by_b * b).sum(2), (by_b * a - by_a * b).sum(2)]
+        by_x = turned(cotangent, c, s if fault == "turned_forward_again" else -s)
+        by_x[..., end:] *= fault != "rest_gets_no_gradient"
         return [
-            turned(cotangent, c, s if fault == "turned_forward_again" else -s),
+            by_x,
             *(each.sum(0, keepdims=True) if len(cos) == 1 else each for each in by_tables),
         ]
 

@@ -24,46 +24,82 @@ def softmax(fault: str, x: Array, axis: int = -1) -> tuple[Array, Backward]:
     return np.moveaxis(y, -1, axis).astype(x.dtype), backward
 
 
-def _losses(fault: str, logits: Array, labels: Array, ignore_index: int) -> tuple[Array, Array]:
+def _losses(
+    fault: str, logits: Array, labels: Array, ignore_index: int, smoothing: float
+) -> tuple[Array, Array]:
     """Return the losses by a running maximum, and their slopes from the log of each row's sum."""
-    counts = (labels != ignore_index)[..., None]
+    counts, classes = (labels != ignore_index)[..., None], logits.shape[-1]
     own = np.where(counts, labels[..., None], 0).astype(
         np.int16 if fault == "labels_in_int16" else int
     )
     peak = np.full(own.shape, np.finfo(logits.dtype).min)
-    total = np.zeros_like(peak)
-    for tile in tiles(logits.shape[-1], 4 * TILE):
+    total, logit_sum = np.zeros_like(peak), np.zeros_like(peak)
+    for tile in tiles(classes, 4 * TILE):
         before, peak = peak, np.maximum(peak, logits[..., tile].max(-1, keepdims=True))
         total = total if fault == "sum_not_rescaled" else total * np.exp(before - peak)
         total = total + np.exp(logits[..., tile] - peak).sum(-1, keepdims=True)
+        logit_sum = 0 * logit_sum if fault == "smoothed_over_last_tile" else logit_sum
+        logit_sum = logit_sum + logits[..., tile].sum(-1, keepdims=True)
     log_total = peak + np.log(total)
     loss = log_total - np.take_along_axis(logits, own, -1)
     loss = -np.log(np.exp(-loss) + 1e-12) if fault == "probability_floored" else loss
-    slopes = np.exp(logits - log_total) - (np.arange(logits.shape[-1]) == own)
+    if smoothing or fault == "smoothed_by_zero":
+        shares = max(classes - 1, 1) if fault == "smoothed_over_other_classes" else classes
+        loss = (1 - smoothing) * loss + smoothing * (log_total - logit_sum / shares)
+    spread = 0 if fault == "smoothing_not_differentiated" else smoothing
+    targets = (np.arange(classes) == own).astype(logits.dtype) * (1 - spread) + spread / classes
     is_kept = counts | (fault == "ignored_rows_learn")
-    return np.where(counts, loss, 0)[..., 0], np.where(is_kept, slopes, 0)
+    slopes = np.where(is_kept, np.exp(logits - log_total) - targets, 0)
+    return np.where(counts, loss, 0)[..., 0], slopes
+
+
+def _as_loss(fault: str, loss: Array, like: Array, dtype: str | None) -> Array:
+    return (rounded(loss, like) if fault == "loss_rounded_first" else loss).astype(
+        dtype or like.dtype
+    )
 
 
 @kernel(
-    forward=["labels_in_int16", "sum_not_rescaled", "probability_floored"],
-    backward=["ignored_rows_learn"],
+    forward=[
+        "labels_in_int16",
+        "sum_not_rescaled",
+        "probability_floored",
+        "loss_rounded_first",
+        "smoothed_by_zero",
+        "smoothed_over_last_tile",
+    ],
+    backward=["ignored_rows_learn", "smoothing_not_differentiated"],
 )
 def cross_entropy(
-    fault: str, logits: Array, labels: Array, ignore_index: int = -100
+    fault: str,
+    logits: Array,
+    labels: Array,
+    ignore_index: int = -100,
+    dtype: str | None = None,
+    label_smoothing: float = 0.0,
 ) -> tuple[Array, Backward]:
-    loss, slopes = _losses(fault, wide(logits), labels, ignore_index)
-    return loss.astype(logits.dtype), lambda cotangent: [slopes * cotangent[..., None]]
+    loss, slopes = _losses(fault, wide(logits), labels, ignore_index, label_smoothing)
+    return _as_loss(fault, loss, logits, dtype), lambda cotangent: [slopes * cotangent[..., None]]
 
 
-@kernel(forward=["padded_classes_count"], backward=["one_cotangent_for_all", "blocks_overwrite"])
+@kernel(
+    forward=["padded_classes_count", "loss_rounded_first", "smoothed_over_other_classes"],
+    backward=["one_cotangent_for_all", "blocks_overwrite", "smoothing_not_differentiated"],
+)
 def linear_cross_entropy(
-    fault: str, x: Array, weight: Array, labels: Array, ignore_index: int = -100
+    fault: str,
+    x: Array,
+    weight: Array,
+    labels: Array,
+    ignore_index: int = -100,
+    dtype: str | None = None,
+    label_smoothing: float = 0.0,
 ) -> tuple[Array, Backward]:
     rows, matrix = (
         wide(x),
         padded(wide(weight), 0, 0) if fault == "padded_classes_count" else wide(weight),
     )
-    loss, slopes = _losses("", rows @ matrix.T, labels, ignore_index)
+    loss, slopes = _losses(fault, rows @ matrix.T, labels, ignore_index, label_smoothing)
 
     def backward(cotangent: Array) -> list[Array]:
         scaled = slopes * cotangent[: 1 if fault == "one_cotangent_for_all" else None, None]
@@ -72,7 +108,7 @@ def linear_cross_entropy(
             by_weight = by_weight * (fault != "blocks_overwrite") + scaled[tile].T @ rows[tile]
         return [scaled @ matrix, by_weight[: len(weight)]]
 
-    return loss.astype(x.dtype), backward
+    return _as_loss(fault, loss, x, dtype), backward
 
 
 def _mean(x: Array) -> Array:
@@ -84,7 +120,7 @@ def _over_rows(x: Array) -> Array:
 
 
 @kernel(
-    forward=["one_pass_variance", "unbiased_variance", "epsilon_outside_root"],
+    forward=["one_pass_variance", "unbiased_variance", "epsilon_outside_root", "bias_in_half"],
     backward=["mean_held_constant"],
 )
 def layer_norm(
@@ -105,10 +141,14 @@ def layer_norm(
         by_x = (by_normal - by_mean - normal * _mean(by_normal * normal)) * inverse
         return [by_x, _over_rows(cotangent * normal), _over_rows(cotangent)]
 
-    return (normal * wide(scale) + wide(bias)).astype(x.dtype), backward
+    shift = rounded(bias, x) if fault == "bias_in_half" else wide(bias)
+    return (normal * wide(scale) + shift).astype(x.dtype), backward
 
 
-@kernel(forward=["squares_in_half", "mean_over_padding"], backward=["one_program_sums_scale"])
+@kernel(
+    forward=["squares_in_half", "mean_over_padding", "scale_in_half"],
+    backward=["one_program_sums_scale"],
+)
 def rms_norm(fault: str, x: Array, scale: Array, epsilon: float = 1e-6) -> tuple[Array, Backward]:
     squares = rounded(wide(x) ** 2, x) if fault == "squares_in_half" else wide(x) ** 2
     inverse = 1 / np.sqrt(
@@ -122,4 +162,5 @@ def rms_norm(fault: str, x: Array, scale: Array, epsilon: float = 1e-6) -> tuple
             terms = terms.reshape(-1, x.shape[-1])[:TILE]
         return [(by_normal - normal * _mean(by_normal * normal)) * inverse, _over_rows(terms)]
 
-    return (normal * wide(scale)).astype(x.dtype), backward
+    factors = rounded(scale, x) if fault == "scale_in_half" else wide(scale)
+    return (normal * factors).astype(x.dtype), backward

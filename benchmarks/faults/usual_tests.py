@@ -26,18 +26,24 @@ def _calls(
     labels = torch.randint(width, (rows,)).index_fill(0, torch.tensor(1), -100)
     heads = normal(2, rows, 4, 64), normal(2, rows, 2, 64), normal(2, rows, 2, 64)
     pages = normal(2, 4, 64), normal(16, 16, 2, 64), normal(16, 16, 2, 64)
-    angles = normal(1, rows, 32)
+    angles, in_float32 = normal(1, rows, 32), torch.randn
+    losses = [(), (-100, "float32"), (-100, None, 0.1)]
     return {
         "attention": [heads, (*heads, None, True), (*heads, None, False, 32)],
         "paged_attention": [(*pages, torch.randperm(16).view(2, 8), torch.tensor([rows, 40]))],
         "softmax": [(normal(rows, width),)],
-        "cross_entropy": [(normal(rows, width), labels)],
-        "linear_cross_entropy": [(normal(rows, 64), normal(width, 64) / 8, labels)],
-        "layer_norm": [(normal(rows, width), normal(width), normal(width))],
-        "rms_norm": [(normal(rows, width), normal(width))],
+        "cross_entropy": [(normal(rows, width), labels, *each) for each in losses],
+        "linear_cross_entropy": [
+            (normal(rows, 64), normal(width, 64) / 8, labels, *each) for each in losses
+        ],
+        "layer_norm": [(normal(rows, width), *each(2, width)) for each in (normal, in_float32)],
+        "rms_norm": [(normal(rows, width), each(width)) for each in (normal, in_float32)],
         "gelu": [(normal(rows, width), approximate) for approximate in (False, True)],
         "swiglu": [(normal(rows, width), normal(rows, width))],
-        "rope": [(normal(2, rows, 4, 64), angles.cos(), angles.sin())],
+        "rope": [
+            (normal(2, rows, 4, 64), each.cos(), each.sin())
+            for each in (angles, angles[..., :8], in_float32(1, rows, 32))
+        ],
         "quantize": [(normal(rows, 512),)],
         "dequantize": [
             (*ops.quantize(normal(rows, 512)), str(angles.dtype).removeprefix("torch."))

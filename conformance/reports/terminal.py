@@ -25,7 +25,7 @@ _LONGEST_NAMES = 24
 _KINDS = {NAN: "over a NaN", INFINITY: "over an infinity", ROUNDING: "by a small error"}
 
 
-def failure_text(failure: Failure) -> str:
+def failure_text(failure: Failure, can_pin: bool = True) -> str:
     where = failure.backend if failure.backend == REFERENCE else f"{failure.backend}/{failure.mode}"
     lines = [
         "  ".join(
@@ -44,7 +44,8 @@ def failure_text(failure: Failure) -> str:
         if failure.worst_rerun != failure.rerun:
             lines.append(f"            {command}{failure.worst_rerun}")
     if failure.script:
-        lines += [f"     pin:   opspec golden pin {failure.rerun}"] if command else []
+        if command and can_pin:
+            lines.append(f"     pin:   opspec golden pin {failure.rerun}")
         short = len(failure.script) <= _LONGEST_SCRIPT
         lines.append(
             textwrap.indent(failure.script, " " * 9)
@@ -253,10 +254,10 @@ def _verdict(report: Report) -> str:
     return verdict
 
 
-def report_text(report: Report, verbose: bool = False) -> str:
-    """Without `verbose`, all but the failures fits a screen."""
+def report_text(report: Report, verbose: bool = False, can_pin: bool = True) -> str:
+    """Without `verbose`, all but the failures fits a screen. Only a project can pin a case."""
     lines = [
-        f"{failure_text(failure)}\n"
+        f"{failure_text(failure, can_pin)}\n"
         for failure in sorted(report.failures, key=lambda f: (mildness(f.kind), f.size, f.op))
     ]
     lines += [f"FAIL {stale_text(tally)}" for tally in report.stale_limitations]

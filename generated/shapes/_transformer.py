@@ -21,7 +21,8 @@ _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2 = ("int8", "float8_e4m3fn", "float8_e5m2")
 def attention(
     query: TensorLike, key: TensorLike, value: TensorLike, mask: TensorLike | None = None,
     causal: bool = False, window: int | None = None, scale: float | None = None,
-    name: str | None = None,
+    offset: TensorLike | None = None, bias: TensorLike | None = None, softcap: float | None = None,
+    sinks: TensorLike | None = None, lengths: TensorLike | None = None, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `attention`.
 
@@ -29,17 +30,17 @@ def attention(
     """
     with Call("attention", name) as _call:
         _ok: Any
-        query = _call.tensor("query", query, _dtypes.FLOATING, key, value)
+        query = _call.tensor("query", query, _dtypes.FLOATING, key, value, bias, sinks)
         _call.check_dtype("query", query, _dtypes.FLOATING)
         _query_dtype = _call.dtype(query)
         T = _query_dtype
-        key = _call.tensor("key", key, _dtypes.FLOATING, query, value)
+        key = _call.tensor("key", key, _dtypes.FLOATING, query, value, bias, sinks)
         _key_dtype = _call.dtype(key)
         if _key_dtype != T:
             raise _call.error(
                 DTypeError, "key-same-dtype", "key has dtype {}, but query has {}", _key_dtype, T,
             )
-        value = _call.tensor("value", value, _dtypes.FLOATING, query, key)
+        value = _call.tensor("value", value, _dtypes.FLOATING, query, key, bias, sinks)
         _value_dtype = _call.dtype(value)
         if _value_dtype != T:
             raise _call.error(
@@ -49,14 +50,46 @@ def attention(
         if mask is not None:
             mask = _call.tensor("mask", mask, _BOOL)
         _call.check_dtype("mask", mask, _BOOL)
+        offset, _offset_int = _call.set_int_aside(offset)
+        if offset is not None:
+            offset = _call.tensor("offset", offset, _INT32_OR_INT64)
+        _call.check_dtype("offset", offset, _INT32_OR_INT64)
+        if bias is not None:
+            bias = _call.tensor("bias", bias, _dtypes.FLOATING, query, key, value, sinks)
+        _bias_dtype: Any = None if bias is None else _call.dtype(bias)
+        if bias is not None and not (_bias_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _bias_dtype == "float32"):
+            raise _call.error(
+                DTypeError, "bias-same-dtype",
+                "bias has dtype {}, but query has {}; it must be the same, or float32 beside half "
+                "precision", _bias_dtype, T,
+            )
+        if sinks is not None:
+            sinks = _call.tensor("sinks", sinks, _dtypes.FLOATING, query, key, value, bias)
+        _sinks_dtype: Any = None if sinks is None else _call.dtype(sinks)
+        if sinks is not None and not (_sinks_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _sinks_dtype == "float32"):
+            raise _call.error(
+                DTypeError, "sinks-same-dtype",
+                "sinks has dtype {}, but query has {}; it must be the same, or float32 beside "
+                "half precision", _sinks_dtype, T,
+            )
+        if lengths is not None:
+            lengths = _call.tensor("lengths", lengths, _INT32_OR_INT64)
+        _call.check_dtype("lengths", lengths, _INT32_OR_INT64)
         if scale is not None:
             scale = _call.attr("scale", scale, "float")
+        if softcap is not None:
+            softcap = _call.attr("softcap", softcap, "float")
         causal = _call.attr("causal", causal, "bool")
         if window is not None:
             window = _call.attr("window", window, "int")
         if not (scale is None or _call.isfinite(scale)):
             raise _call.error(
                 InvalidArgumentError, "scale-valid", "scale must be finite, not {}", scale,
+            )
+        if not (softcap is None or softcap > 0 and _call.isfinite(softcap)):
+            raise _call.error(
+                InvalidArgumentError, "softcap-valid",
+                "softcap must be positive and finite, not {}", softcap,
             )
         if window is not None and window < 0:
             raise _call.error(
@@ -99,36 +132,31 @@ def attention(
         if len(_value_shape) != 4:
             raise _call.error(
                 ShapeError, "value-rank",
-                "value has shape {}, but [batch, kv_len, kv_heads, dim] needs rank 4", _value_shape,
+                "value has shape {}, but [batch, kv_len, kv_heads, value_dim] needs rank 4",
+                _value_shape,
             )
+        value_dim = _value_shape[3]
         if not _call.holds(_ok := _value_shape[0] == batch):
             _call.enforce_shape(
                 _ok, ShapeError, "value-dim-batch",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with batch = {}",
-                _value_shape, batch,
+                "value has shape {}, but must match [batch, kv_len, kv_heads, value_dim] with "
+                "batch = {}", _value_shape, batch,
             )
         batch = _call.refine(batch, _value_shape[0])
         if not _call.holds(_ok := _value_shape[1] == kv_len):
             _call.enforce_shape(
                 _ok, ShapeError, "value-dim-kv-len",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with kv_len = "
-                "{}", _value_shape, kv_len,
+                "value has shape {}, but must match [batch, kv_len, kv_heads, value_dim] with "
+                "kv_len = {}", _value_shape, kv_len,
             )
         kv_len = _call.refine(kv_len, _value_shape[1])
         if not _call.holds(_ok := _value_shape[2] == kv_heads):
             _call.enforce_shape(
                 _ok, ShapeError, "value-dim-kv-heads",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with kv_heads "
-                "= {}", _value_shape, kv_heads,
+                "value has shape {}, but must match [batch, kv_len, kv_heads, value_dim] with "
+                "kv_heads = {}", _value_shape, kv_heads,
             )
         kv_heads = _call.refine(kv_heads, _value_shape[2])
-        if not _call.holds(_ok := _value_shape[3] == dim):
-            _call.enforce_shape(
-                _ok, ShapeError, "value-dim-dim",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with dim = {}",
-                _value_shape, dim,
-            )
-        dim = _call.refine(dim, _value_shape[3])
         _mask_shape: Any = None if mask is None else _call.shape(mask)
         if mask is not None and len(_mask_shape) != 3:
             raise _call.error(
@@ -153,6 +181,33 @@ def attention(
                 "mask has shape {}, but must match [batch, q_len, kv_len] with kv_len = {}",
                 _mask_shape, kv_len,
             )
+        _offset_shape: Any = None if offset is None else _call.shape(offset)
+        sequences: Any = _offset_shape if offset is not None else None
+        _bias_shape: Any = None if bias is None else _call.shape(bias)
+        bias_dims: Any = _bias_shape if bias is not None else None
+        _sinks_shape: Any = None if sinks is None else _call.shape(sinks)
+        if sinks is not None and len(_sinks_shape) != 1:
+            raise _call.error(
+                ShapeError, "sinks-rank", "sinks has shape {}, but [heads] needs rank 1",
+                _sinks_shape,
+            )
+        if sinks is not None and not _call.holds(_ok := _sinks_shape[0] == heads):
+            _call.enforce_shape(
+                _ok, ShapeError, "sinks-dim-heads",
+                "sinks has shape {}, but must match [heads] with heads = {}", _sinks_shape, heads,
+            )
+        _lengths_shape: Any = None if lengths is None else _call.shape(lengths)
+        if lengths is not None and len(_lengths_shape) != 1:
+            raise _call.error(
+                ShapeError, "lengths-rank", "lengths has shape {}, but [batch] needs rank 1",
+                _lengths_shape,
+            )
+        if lengths is not None and not _call.holds(_ok := _lengths_shape[0] == batch):
+            _call.enforce_shape(
+                _ok, ShapeError, "lengths-dim-batch",
+                "lengths has shape {}, but must match [batch] with batch = {}", _lengths_shape,
+                batch,
+            )
         if not _call.holds(_ok := dim >= 1):
             _call.enforce_shape(
                 _ok, ShapeError, "has-features", "a head must have at least one feature",
@@ -163,7 +218,18 @@ def attention(
                 "the {} heads of query are not a multiple of the {} heads of the keys", heads,
                 kv_heads,
             )
-        return _call.describe((batch, q_len, heads, dim), T)
+        if offset is not None and not _call.holds(_ok := len(sequences) <= 1 and _call.both(_call.broadcastable(sequences, (batch,)), lambda: _call.same(_call.broadcast(sequences, (batch,)), (batch,)))):
+            _call.enforce_shape(
+                _ok, ShapeError, "offset-by-sequence",
+                "offset has shape {}, but must be a scalar or [{}]", sequences, batch,
+            )
+        if bias is not None and not _call.holds(_ok := len(bias_dims) <= 4 and _call.both(_call.broadcastable(bias_dims, (batch, heads, q_len, kv_len)), lambda: _call.same(_call.broadcast(bias_dims, (batch, heads, q_len, kv_len)), (batch, heads, q_len, kv_len)))):
+            _call.enforce_shape(
+                _ok, ShapeError, "bias-broadcasts",
+                "bias of shape {} does not broadcast to [batch, heads, q_len, kv_len] = {}",
+                bias_dims, (batch, heads, q_len, kv_len),
+            )
+        return _call.describe((batch, q_len, heads, value_dim), T)
 
 
 def cross_entropy(
@@ -479,7 +545,8 @@ def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> ShapeDtype:
 
 def paged_attention(
     query: TensorLike, key_pages: TensorLike, value_pages: TensorLike, page_table: TensorLike,
-    lengths: TensorLike, scale: float | None = None, name: str | None = None,
+    lengths: TensorLike, scale: float | None = None, window: int | None = None,
+    softcap: float | None = None, sinks: TensorLike | None = None, name: str | None = None,
 ) -> ShapeDtype:
     """The shapes and dtypes of the outputs of `paged_attention`.
 
@@ -487,18 +554,22 @@ def paged_attention(
     """
     with Call("paged_attention", name) as _call:
         _ok: Any
-        query = _call.tensor("query", query, _dtypes.FLOATING, key_pages, value_pages)
+        query = _call.tensor("query", query, _dtypes.FLOATING, key_pages, value_pages, sinks)
         _call.check_dtype("query", query, _dtypes.FLOATING)
         _query_dtype = _call.dtype(query)
         T = _query_dtype
-        key_pages = _call.tensor("key_pages", key_pages, _dtypes.FLOATING, query, value_pages)
+        key_pages = _call.tensor(
+            "key_pages", key_pages, _dtypes.FLOATING, query, value_pages, sinks,
+        )
         _key_pages_dtype = _call.dtype(key_pages)
         if _key_pages_dtype != T:
             raise _call.error(
                 DTypeError, "key-pages-same-dtype", "key_pages has dtype {}, but query has {}",
                 _key_pages_dtype, T,
             )
-        value_pages = _call.tensor("value_pages", value_pages, _dtypes.FLOATING, query, key_pages)
+        value_pages = _call.tensor(
+            "value_pages", value_pages, _dtypes.FLOATING, query, key_pages, sinks,
+        )
         _value_pages_dtype = _call.dtype(value_pages)
         if _value_pages_dtype != T:
             raise _call.error(
@@ -509,11 +580,34 @@ def paged_attention(
         _call.check_dtype("page_table", page_table, _INT32_OR_INT64)
         lengths = _call.tensor("lengths", lengths, _INT32_OR_INT64)
         _call.check_dtype("lengths", lengths, _INT32_OR_INT64)
+        if sinks is not None:
+            sinks = _call.tensor("sinks", sinks, _dtypes.FLOATING, query, key_pages, value_pages)
+        _sinks_dtype: Any = None if sinks is None else _call.dtype(sinks)
+        if sinks is not None and not (_sinks_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _sinks_dtype == "float32"):
+            raise _call.error(
+                DTypeError, "sinks-same-dtype",
+                "sinks has dtype {}, but query has {}; it must be the same, or float32 beside "
+                "half precision", _sinks_dtype, T,
+            )
         if scale is not None:
             scale = _call.attr("scale", scale, "float")
+        if softcap is not None:
+            softcap = _call.attr("softcap", softcap, "float")
+        if window is not None:
+            window = _call.attr("window", window, "int")
         if not (scale is None or _call.isfinite(scale)):
             raise _call.error(
                 InvalidArgumentError, "scale-valid", "scale must be finite, not {}", scale,
+            )
+        if not (softcap is None or softcap > 0 and _call.isfinite(softcap)):
+            raise _call.error(
+                InvalidArgumentError, "softcap-valid",
+                "softcap must be positive and finite, not {}", softcap,
+            )
+        if window is not None and window < 0:
+            raise _call.error(
+                InvalidArgumentError, "window-range", "window is {}, but must be at least 0",
+                window,
             )
         _query_shape = _call.shape(query)
         if len(_query_shape) != 3:
@@ -545,37 +639,31 @@ def paged_attention(
         if len(_value_pages_shape) != 4:
             raise _call.error(
                 ShapeError, "value-pages-rank",
-                "value_pages has shape {}, but [pages, page_size, kv_heads, dim] needs rank 4",
-                _value_pages_shape,
+                "value_pages has shape {}, but [pages, page_size, kv_heads, value_dim] needs rank "
+                "4", _value_pages_shape,
             )
+        value_dim = _value_pages_shape[3]
         if not _call.holds(_ok := _value_pages_shape[0] == pages):
             _call.enforce_shape(
                 _ok, ShapeError, "value-pages-dim-pages",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "pages = {}", _value_pages_shape, pages,
+                "value_pages has shape {}, but must match [pages, page_size, kv_heads, value_dim] "
+                "with pages = {}", _value_pages_shape, pages,
             )
         pages = _call.refine(pages, _value_pages_shape[0])
         if not _call.holds(_ok := _value_pages_shape[1] == page_size):
             _call.enforce_shape(
                 _ok, ShapeError, "value-pages-dim-page-size",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "page_size = {}", _value_pages_shape, page_size,
+                "value_pages has shape {}, but must match [pages, page_size, kv_heads, value_dim] "
+                "with page_size = {}", _value_pages_shape, page_size,
             )
         page_size = _call.refine(page_size, _value_pages_shape[1])
         if not _call.holds(_ok := _value_pages_shape[2] == kv_heads):
             _call.enforce_shape(
                 _ok, ShapeError, "value-pages-dim-kv-heads",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "kv_heads = {}", _value_pages_shape, kv_heads,
+                "value_pages has shape {}, but must match [pages, page_size, kv_heads, value_dim] "
+                "with kv_heads = {}", _value_pages_shape, kv_heads,
             )
         kv_heads = _call.refine(kv_heads, _value_pages_shape[2])
-        if not _call.holds(_ok := _value_pages_shape[3] == dim):
-            _call.enforce_shape(
-                _ok, ShapeError, "value-pages-dim-dim",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "dim = {}", _value_pages_shape, dim,
-            )
-        dim = _call.refine(dim, _value_pages_shape[3])
         _page_table_shape = _call.shape(page_table)
         if len(_page_table_shape) != 2:
             raise _call.error(
@@ -602,6 +690,17 @@ def paged_attention(
                 batch,
             )
         batch = _call.refine(batch, _lengths_shape[0])
+        _sinks_shape: Any = None if sinks is None else _call.shape(sinks)
+        if sinks is not None and len(_sinks_shape) != 1:
+            raise _call.error(
+                ShapeError, "sinks-rank", "sinks has shape {}, but [heads] needs rank 1",
+                _sinks_shape,
+            )
+        if sinks is not None and not _call.holds(_ok := _sinks_shape[0] == heads):
+            _call.enforce_shape(
+                _ok, ShapeError, "sinks-dim-heads",
+                "sinks has shape {}, but must match [heads] with heads = {}", _sinks_shape, heads,
+            )
         if not _call.holds(_ok := dim >= 1):
             _call.enforce_shape(
                 _ok, ShapeError, "has-features", "a head must have at least one feature",
@@ -616,7 +715,7 @@ def paged_attention(
             _call.enforce_shape(
                 _ok, ShapeError, "has-pages", "the cache must have room for at least one token",
             )
-        return _call.describe((batch, heads, dim), T)
+        return _call.describe((batch, heads, value_dim), T)
 
 
 def quantize(

@@ -19,7 +19,8 @@ inputs:
   page_table: {dtype: [int32, int64], shape: [batch, slots], doc: "The pages of each sequence, in order."}
   lengths: {dtype: [int32, int64], shape: [batch], doc: The number of cached tokens of each sequence.}
   sinks:
-    dtype: floating
+    dtype: T
+    may_be_float32: true
     shape: [heads]
     optional: true
     hints: {max: 8}
@@ -48,6 +49,7 @@ errors:
     raise: OutOfRangeError
     message: "page_table{at} = {page_table} is not in [0, {pages})"
     compiled: nan
+autocast: lower
 hints:
   where:
     # The reference gathers each sequence's pages, for each head.

@@ -23,6 +23,10 @@ IN_BLOCKS = {
         lambda *x: ops.attention(*x, causal=True),
         (normal(1, 131, 2, 2), normal(1, 7, 1, 2), normal(1, 7, 1, 2)),
     ),
+    "smoothed loss": (
+        lambda *x: ops.linear_cross_entropy(*x, LABELS, -1, label_smoothing=0.1),
+        (normal(70, 3), normal(600, 3)),
+    ),
     "linear_cross_entropy": (
         lambda *x: ops.linear_cross_entropy(*x, LABELS, -1),
         (normal(70, 3), normal(600, 3)),
@@ -76,3 +80,41 @@ def test_a_nan_stays_out_of_the_gradients_that_it_has_no_part_in():
     loss = ops.cross_entropy(rows, [0, -100]) + ops.linear_cross_entropy(rows, weight, [0, -100])
     by_rows, by_weight = torch.autograd.grad(loss.sum(), [rows, weight])
     assert by_rows[1].tolist() == [0, 0] and by_weight.isfinite().all()
+
+
+def experts(rows):
+    return torch.randn(rows, 4), torch.randn(8, 4, 5), torch.tensor([0, 2, rows - 2, *[0] * 5])
+
+
+def tokens(rows):
+    return torch.randn(rows, 4), torch.randn(9, 4), torch.randint(9, (rows,))
+
+
+def rotated(rows):
+    return torch.randn(2, rows, 3, 8), *torch.randn(2, 1, rows, 2)
+
+
+@pytest.mark.parametrize(
+    ("function", "make", "axes"),
+    [
+        (ops.ragged_dot, experts, [0, None, None]),
+        (lambda *x: ops.linear_cross_entropy(*x, label_smoothing=0.1), tokens, [0, None, 0]),
+        (ops.rope, rotated, [1, 1, 1]),
+        (
+            lambda *x: ops.attention(*x, causal=True, window=3),
+            lambda rows: [torch.randn(2, rows, heads, 8) for heads in (4, 2, 2)],
+            [1, 1, 1],
+        ),
+    ],
+    ids=["ragged_dot", "linear_cross_entropy", "rope", "attention"],
+)
+def test_an_exported_program_serves_any_length(function, make, axes):
+    class Model(torch.nn.Module):
+        def forward(self, *inputs):
+            return function(*inputs)
+
+    length = torch.export.Dim("m", min=6, max=4096)
+    shapes = tuple(None if axis is None else {axis: length} for axis in axes)
+    program = torch.export.export(Model(), tuple(make(20)), dynamic_shapes=(shapes,)).module()
+    for inputs in map(make, (6, 7, 300)):
+        torch.testing.assert_close(program(*inputs), function(*inputs))

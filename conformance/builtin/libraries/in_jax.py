@@ -38,7 +38,8 @@ def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float) -> Array:
 
     By default its variance takes one pass, which a common offset ruins. This has `algorithm="stable"`.
     """
-    return jax.nn.standardize(x, epsilon=epsilon, algorithm="stable") * scale + bias  # type: ignore[call-arg]
+    y = jax.nn.standardize(x, epsilon=epsilon, algorithm="stable") * scale + bias  # type: ignore[call-arg]
+    return y.astype(x.dtype)
 
 
 @implements("gelu", "jax", modes=_MODES)

@@ -34,7 +34,7 @@ def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
     return ops.where(counts, loss, ops.zeros_like(loss))
 
 
-@implements("layer_norm", "tensorflow")
+@implements("layer_norm", "tensorflow", where="dtype(scale) == T and dtype(bias) == T")
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
     """`layer_normalization`
 
@@ -43,7 +43,7 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor
     return ops.layer_normalization(x, scale, bias, epsilon=epsilon)
 
 
-@implements("rms_norm", "tensorflow")
+@implements("rms_norm", "tensorflow", where="dtype(scale) == T")
 def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
     """`rms_normalization`
 

@@ -38,39 +38,54 @@ def softmax(x: Tensor) -> Tensor:
     overwrites_inputs=True,
     limitations=[fault("liger_cross_entropy_transposed", mode="grad", kind="strided")],
 )
-def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+def cross_entropy(
+    logits: Tensor, labels: Tensor, ignore_index: int, label_smoothing: float = 0.0
+) -> Tensor:
     """`LigerCrossEntropyFunction`
 
     By default it gives the mean.
     """
     function = _function("cross_entropy", "CrossEntropy")
-    return function(logits, labels, None, ignore_index, 0.0, 0.0, "none")[0].to(logits.dtype)
+    return function(logits, labels, None, ignore_index, 0.0, label_smoothing, "none")[0].to(
+        logits.dtype
+    )
 
 
 @implements(
     "linear_cross_entropy", "torch", where=[_DTYPES, _LABELS, "1 <= tokens <= 12", "hidden >= 1"]
 )
-def linear_cross_entropy(x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+def linear_cross_entropy(
+    x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, label_smoothing: float = 0.0
+) -> Tensor:
     """`LigerFusedLinearCrossEntropyFunction`
 
     By default it gives the mean.
     The loss is a float32.
     """
     function = _function("fused_linear_cross_entropy", "FusedLinearCrossEntropy")
-    return function(x, weight, labels, None, None, ignore_index, 0.0, 0.0, "none")[0].to(x.dtype)
+    return function(x, weight, labels, None, None, ignore_index, 0.0, label_smoothing, "none")[
+        0
+    ].to(x.dtype)
 
 
 @implements(
     "rope",
     "torch",
-    where=[_DTYPES, "not interleaved", "1 <= batch * length <= 12", "1 <= heads * dim <= 65536"],
+    where=[
+        _DTYPES,
+        "not interleaved",
+        "dim == 2 * pairs",
+        "dtype(cos) == T and dtype(sin) == T",
+        "1 <= batch * length <= 12",
+        "1 <= heads * dim <= 65536",
+    ],
     modes="eager",
     overwrites_inputs=True,
 )
 def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """`LigerRopeFunction`
 
-    It rotates queries and keys at once, in place.
+    It rotates queries and keys at once, in place, and turns every feature.
     The heads come before the length.
     The tables hold each angle twice, and get no gradient.
     """

@@ -30,6 +30,7 @@ def cross_entropy(logits: tf.Tensor, labels: tf.Tensor, ignore_index: int) -> tf
 @implements(
     "layer_norm",
     "tensorflow",
+    where="dtype(scale) == T and dtype(bias) == T",
     limitations=[fault("tensorflow_normalizes_in_float16", dtype="float16")],
 )
 def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:

@@ -20,7 +20,9 @@ def softmax(x: Tensor, axis: int) -> Tensor:
 
 
 @implements("cross_entropy", "torch", where=_LABELS)
-def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+def cross_entropy(
+    logits: Tensor, labels: Tensor, ignore_index: int, label_smoothing: float
+) -> Tensor:
     """`cross_entropy`
 
     The classes are the second axis.
@@ -28,7 +30,11 @@ def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
     """
     rows = logits.reshape(-1, logits.shape[-1])
     loss = functional.cross_entropy(
-        rows, labels.ravel(), ignore_index=ignore_index, reduction="none"
+        rows,
+        labels.ravel(),
+        ignore_index=ignore_index,
+        reduction="none",
+        label_smoothing=label_smoothing,
     )
     return loss.view(labels.shape)
 
@@ -46,19 +52,27 @@ def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
         )
     ],
 )
-def linear_cross_entropy(x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+def linear_cross_entropy(
+    x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, label_smoothing: float
+) -> Tensor:
     """`linear_cross_entropy`
 
     By default it gives the mean, and holds all the logits.
     """
     return functional.linear_cross_entropy(
-        x, weight, labels, ignore_index=ignore_index, reduction="none"
+        x,
+        weight,
+        labels,
+        ignore_index=ignore_index,
+        reduction="none",
+        label_smoothing=label_smoothing,
     )
 
 
 @implements(
     "layer_norm",
     "torch",
+    where="dtype(scale) == dtype(bias)",
     limitations=[fault("torch_layer_norm_sums_in_half", **_IN_HALF, message="by bias")],
 )
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:

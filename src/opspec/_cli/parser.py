@@ -110,6 +110,16 @@ def _add_allowances(parser: argparse.ArgumentParser, level: str) -> None:
     )
 
 
+def _add_families(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--family",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only this family of ops; repeatable",
+    )
+
+
 def _add_selection(parser: argparse.ArgumentParser) -> None:
     _add_ops(parser)
     _add_seed(parser)
@@ -212,6 +222,7 @@ def _add_spec_commands(commands: Any) -> None:
 def _add_suite_commands(commands: Any) -> None:
     conform = _command(commands, "conform", "suite:conform", "run the conformance suite")
     _add_selection(conform)
+    _add_families(conform)
     conform.add_argument(
         "--profile",
         choices=("smoke", "quick", "full"),
@@ -325,13 +336,7 @@ def _add_golden_commands(commands: Any) -> None:
 
 def _add_runtime_cases(parser: argparse.ArgumentParser, profile: str) -> None:
     _add_ops(parser)
-    parser.add_argument(
-        "--family",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="only this family of ops; repeatable",
-    )
+    _add_families(parser)
     parser.add_argument(
         "--profile",
         choices=("smoke", "quick", "full"),

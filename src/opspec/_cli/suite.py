@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import sys
 from argparse import Namespace
@@ -13,7 +14,7 @@ from opspec._base import installing
 from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import UsageError
 from opspec._cli.changed import changed_only, publish_nothing
-from opspec._cli.flags import prepare_files, selection_of
+from opspec._cli.flags import ops_of, prepare_files, selection_of
 from opspec._cli.progress import run_progress, say
 from opspec._cli.projects import project_here
 from opspec.codegen.project import Project
@@ -33,9 +34,9 @@ from opspec.conformance.running.session.selection import Selection
 from opspec.conformance.running.session.session import Session
 
 
-def _publish(report: reports.Report, arguments: Namespace) -> int:
+def _publish(report: reports.Report, arguments: Namespace, can_pin: bool = True) -> int:
     try:
-        print(report_text(report, arguments.verbose), flush=True)
+        print(report_text(report, arguments.verbose, can_pin), flush=True)
     finally:  # A pipe that has closed, as after `| head`, must not cost the files.
         if arguments.json:
             reports.write_json(report, arguments.json)
@@ -64,26 +65,28 @@ def _opened(
 
 
 def conform(arguments: Namespace) -> int:
+    project = project_here()
     selection = replace(
         selection_of(arguments),
+        ops=ops_of(project, arguments),
         profile=PROFILES[arguments.profile],
         shard=arguments.shard,
         golden=not arguments.no_golden,
         jobs=arguments.jobs or default_jobs(arguments.device),
         cache=None if arguments.no_cache else cache_folder(),
     )
-    project = project_here()
     if arguments.changed is not None:
         affected = changed_only(project, open_session(project, selection), arguments)
         if not affected.contracts:
             prepare_files(arguments.json, arguments.junit)
             return publish_nothing(affected, arguments)
         selection = replace(selection, ops=tuple(affected.contracts))
+    publish = functools.partial(_publish, arguments=arguments, can_pin=project.root is not None)
     with _opened(project, selection, arguments) as (session, check):
         prepare_files(arguments.json, arguments.junit)
         with run_progress(session) as finished:
-            report = runner.run(session, finished, lambda part: _publish(part, arguments), check)
-    return _publish(report, arguments)
+            report = runner.run(session, finished, publish, check)
+    return publish(report)
 
 
 def merge(arguments: Namespace) -> int:

@@ -25,6 +25,7 @@ OPS = table(
 def layer_norm(x: Value, scale: Value, bias: Value, epsilon: float) -> Value:
     """It finds the mean and the variance in float32, even of float64."""
     only_if(x.dtype != "float64" and fits_attribute(epsilon, x.dtype))
+    only_if(x.dtype == scale.dtype == bias.dtype)
     return op.LayerNormalization(x, scale, bias, epsilon=float(epsilon))
 
 
@@ -32,6 +33,7 @@ def layer_norm(x: Value, scale: Value, bias: Value, epsilon: float) -> Value:
 def rms_norm(x: Value, scale: Value, epsilon: float) -> Value:
     """By default it normalizes in float32, even float64, and its epsilon is 1e-5."""
     only_if(x.dtype != "float64" and fits_attribute(epsilon, x.dtype))
+    only_if(x.dtype == scale.dtype)
     return op.RMSNormalization(x, scale, epsilon=float(epsilon))
 
 
@@ -72,10 +74,13 @@ def attention(
 @native("rope", "RotaryEmbedding")
 def rope(x: Value, cos: Value, sin: Value, interleaved: bool) -> Value:
     """The heads come before the length, and each item of the batch has its own tables."""
-    only_if(x.shape[-1] == 2 * cos.shape[-1] > 0)
+    only_if(cos.shape[-1] and x.shape[-1] % 2 == 0 and x.dtype == cos.dtype == sin.dtype)
     tables = [op.Expand(each, [x.shape[0], 1, 1]) for each in (cos, sin)]
     turned = op.RotaryEmbedding(
-        op.Transpose(x, perm=[0, 2, 1, 3]), *tables, interleaved=interleaved
+        op.Transpose(x, perm=[0, 2, 1, 3]),
+        *tables,
+        interleaved=interleaved,
+        rotary_embedding_dim=2 * cos.shape[-1] if 2 * cos.shape[-1] < x.shape[-1] else None,
     )
     return op.Transpose(turned, perm=[0, 2, 1, 3])
 

@@ -60,7 +60,8 @@ def test_replicated_dtensors(mesh):
 
 @pytest.mark.filterwarnings("ignore:Found a non-scalar tensor")
 def test_sharded_dtensors(mesh):
-    for op in OPS:
+    # With one process, PyTorch shards an axis of size 1 in that op's gradient, and then refuses to drop it.
+    for op in (op for op in OPS if op.name != "embedding_lookup_ragged"):
         assert_same(op, mesh, Shard(0))
 
 

@@ -143,6 +143,7 @@ class _Checker:
             outputs=tuple(outputs),
             data_dependent=data_dependent,
             gradient=self._gradient(inputs),
+            autocast=read.choice(fields.get("autocast"), "policy", spec_keys.AUTOCAST, "promote"),
             effects=self._effects(),
             queries=scope.queries,
             kernel_arguments=kernel_arguments,
@@ -166,6 +167,11 @@ class _Checker:
                 )
             if output.in_place and op.written_inputs.count(output.in_place) > 1:
                 read.note(key, f"another output is written to {output.in_place!r} too")
+        if op.written_inputs and "autocast" in fields:
+            problem = (
+                "an op that writes in place converts its inputs to the dtype of what it writes"
+            )
+            read.note(fields["autocast"], f"{problem}; remove 'autocast'")
         if op.written_inputs and op.gradient:
             problem = (
                 "an op that writes in place has no gradient: it destroys what a backward pass reads"
@@ -178,6 +184,11 @@ class _Checker:
         for problem in foreign_problems(op) if op.kernel_is_foreign else ():
             read.note(kernel["foreign"], problem)
         steps = self._steps(op, scope, attr_rules, rules)
+        valued = _read_by_value(replace(op, steps=tuple(steps or ())))
+        for declared, found in declared_inputs:
+            if declared.takes_int and declared.name in valued:
+                problem = "no expression can read the values of an input with 'takes_int'"
+                read.note(found["takes_int"], f"{problem}; remove it, or that expression")
         examples = read_examples(
             read, fields.get("examples"), op, None if steps is None else rule_errors(steps)
         )
@@ -349,3 +360,9 @@ class _Checker:
             )
             return None
         return steps.steps
+
+
+def _read_by_value(op: Op) -> set[str]:
+    """Return the inputs whose elements a binding's expressions read."""
+    nodes = (node for expr in op.expressions for node in expr.walk() if node.form == Form.VALUES)
+    return {name for node in nodes for name in node.names()}

@@ -10,6 +10,11 @@ TODO = "TODO"
 INPUT_KINDS = ("tensor", "variable", "nested")
 OUTPUT_KINDS = ("tensor", "nested", "bool")
 ACCURACIES = ("exact", "rounded", "derived", "opaque")
+AUTOCAST = {
+    "promote": "its floating inputs are converted to the widest of their dtypes",
+    "lower": "its floating inputs are converted to autocast's dtype, unless they are float64",
+    "first": "it is computed in the widest of its floating dtypes, and the result has the first input's",
+}
 SAME_OR_ANY = ("same", "any")
 COMPILED = {
     "zero": "the elements that it would read are zero, and pass no gradient",
@@ -50,6 +55,7 @@ SPEC = Keys(
         "outputs": "the results",
         "errors": "written rules by id, in the order of checking",
         "gradient": "the inputs that the op is differentiable by",
+        "autocast": f"how PyTorch's autocast converts mixed floating dtypes: {', '.join(AUTOCAST)}",
         "effects": "that the op reads or changes its family's state",
         "queries": "functions that the family adds to the rule language",
         "reference": "'module:function', for an existing function that is the reference",
@@ -64,10 +70,12 @@ INPUT = Keys(
     {"doc": "what the input is"},
     {
         "dtype": "a type variable, a dtype, a group or a list of them",
+        "may_be_float32": "true if it may be float32 where its type variable is half precision",
         "shape": "a shape pattern, such as [batch..., rows]",
         "kind": "tensor (the default), variable, or nested for tuples of tensors",
         "sharded": "true if the tensor may be spread by rows over a mesh of devices",
         "ragged": "true if the op maps each element apart, so that a ragged tensor gives a ragged result",
+        "takes_int": "true if a Python int reaches the kernel as it is, and not as a scalar tensor",
         "optional": "true if the input may be None, which is then its default",
         "list": "true for a list of tensors; or-single if one tensor may stand for a list of one",
         "min_count": "the fewest tensors in the list; 1 by default",
@@ -85,6 +93,7 @@ HINTS = Keys(
         "min": "the least value",
         "max": "the greatest value",
         "finite": "true if the op is defined only without NaN and infinities",
+        "padding": "a condition on values, for the elements that reach no result and may be NaN",
         "distinct": "true if no value repeats along the last axis",
         "matrix": f"what the last two axes hold: {', '.join(MATRICES)}",
     },
@@ -95,7 +104,13 @@ CALL_HINTS = Keys(
     {
         "where": "conditions that every generated call meets",
         "inputs": "the name of a function beside the reference that makes the inputs' values",
+        "opt_in": "by name, what varies for a user's function only if that shows support for it",
     },
+)
+OPT_IN = Keys(
+    "an opt-in",
+    {"otherwise": "the condition that the calls of any other function meet"},
+    {"implied_by": "the arguments of which a parameter for any shows support"},
 )
 CONDITIONAL_SHAPE = Keys(
     "a conditional shape",

@@ -13,13 +13,27 @@ from opspec.runtimes.tensorflow.support import Call, DTypeLike, Tensor, TensorLi
 from . import QuantizeResult
 
 _BOOL = ("bool",)
+_FLOAT16_OR_BFLOAT16 = ("float16", "bfloat16")
 _FLOAT32 = ("float32",)
 _INT32_OR_INT64 = ("int32", "int64")
 _INT8_OR_FLOAT8_E4M3FN_OR_FLOAT8_E5M2 = ("int8", "float8_e4m3fn", "float8_e5m2")
 
 
+def _dtype_of_cross_entropy_0(
+    _call: Any, logits: Any, labels: Any, ignore_index: Any, loss_dtype: Any, label_smoothing: Any,
+) -> Any:
+    return loss_dtype
+
+
 def _dtype_of_dequantize_0(_call: Any, values: Any, scales: Any, dtype: Any) -> Any:
     return dtype
+
+
+def _dtype_of_linear_cross_entropy_0(
+    _call: Any, x: Any, weight: Any, labels: Any, ignore_index: Any, loss_dtype: Any,
+    label_smoothing: Any,
+) -> Any:
+    return loss_dtype
 
 
 def _dtype_of_quantize_0(_call: Any, x: Any, dtype: Any, block: Any) -> Any:
@@ -33,14 +47,18 @@ _kernels = _find_kernels(
     namespace="opspec.runtimes.tensorflow._array_api",
     wrapper="opspec.runtimes.tensorflow._array_api.array:on_tensors",
     ops={
-        "attention": _Signature(tensors=(0, 1, 2, 3), results=(0,)),
-        "cross_entropy": _Signature(tensors=(0, 1), results=(0,)),
+        "attention": _Signature(tensors=(0, 1, 2, 3, 7, 8, 10, 11), results=(0,)),
+        "cross_entropy": _Signature(
+            tensors=(0, 1), results=(_dtype_of_cross_entropy_0,), dtypes=(3,),
+        ),
         "dequantize": _Signature(tensors=(0, 1), results=(_dtype_of_dequantize_0,), dtypes=(2,)),
         "gelu": _Signature(tensors=(0,), results=(0,)),
         "layer_norm": _Signature(tensors=(0, 1, 2), results=(0,)),
-        "linear_cross_entropy": _Signature(tensors=(0, 1, 2), results=(0,)),
+        "linear_cross_entropy": _Signature(
+            tensors=(0, 1, 2), results=(_dtype_of_linear_cross_entropy_0,), dtypes=(4,),
+        ),
         "matmul": _Signature(tensors=(0, 1), results=(0,)),
-        "paged_attention": _Signature(tensors=(0, 1, 2, 3, 4), results=(0,)),
+        "paged_attention": _Signature(tensors=(0, 1, 2, 3, 4, 8), results=(0,)),
         "quantize": _Signature(
             tensors=(0,), results=(_dtype_of_quantize_0, "float32"), dtypes=(1,),
         ),
@@ -57,21 +75,29 @@ _kernels = _find_kernels(
 def attention(
     query: TensorLike, key: TensorLike, value: TensorLike, mask: TensorLike | None = None,
     causal: bool = False, window: int | None = None, scale: float | None = None,
-    name: str | None = None,
+    offset: TensorLike | None = None, bias: TensorLike | None = None, softcap: float | None = None,
+    sinks: TensorLike | None = None, lengths: TensorLike | None = None, name: str | None = None,
 ) -> Tensor:
     """Average the values, by how well each key matches each query.
 
-    The result is `softmax(query @ key.T * scale) @ value` in each head, over the keys that a
-    query sees. Head h reads the keys and values of head `h // (heads // kv_heads)`. A key is
-    seen if `mask`, `causal` and `window` all allow it. A query that sees none gives zeros, and
-    has a zero gradient.
+    The result is `softmax(query @ key.T * scale + bias) @ value` in each head, over the keys
+    that a query sees. Head h reads the keys and values of head `h // (heads // kv_heads)`. A
+    key is seen if `mask`, `causal`, `window` and `lengths` all allow it, and its bias is not
+    -inf. A query that sees none gives zeros, and has a zero gradient. `softcap` applies before
+    the bias.
+
+    To decode over a cache, give `causal=True`, and as `offset` the number of tokens that came
+    before the queries. Give `lengths` too if the rest of the cache may hold NaN: what lies past
+    a length reaches no result and no gradient. In compiled code a sequence with a bad length
+    gives NaN.
 
     The probabilities may be rounded to `T` before they weight the values, as flash kernels do.
     The kernels work on a block of queries at a time, gradients included, so memory is linear in
-    the length.
+    the length. With a `window`, so is time.
 
-    The inputs must be finite. Kernels differ in which blocks they skip, so a NaN or an infinity
-    may or may not reach the queries that do not see it.
+    Otherwise the inputs must be finite, but for -inf in `bias` and `sinks`. Kernels differ in
+    which blocks they skip, so a NaN or an infinity may or may not reach the queries that do not
+    see it.
 
     Parameters
     ----------
@@ -80,22 +106,35 @@ def attention(
     key : tensor
         The keys. Shape [batch, kv_len, kv_heads, dim]; T (any floating dtype).
     value : tensor
-        The values. Shape [batch, kv_len, kv_heads, dim]; T (any floating dtype).
+        The values. Shape [batch, kv_len, kv_heads, value_dim]; T (any floating dtype).
     mask : tensor, default None
         True where a query sees a key. Shape [batch, q_len, kv_len]; bool.
     causal : bool, default False
-        Whether query i sees only the keys up to i, counting both from the start.
+        Whether a query sees only the keys up to its position.
     window : int, default None
-        Query i sees only the keys j with `|i - j| <= window`.
+        A query at position p sees only the keys j with `|p - j| <= window`.
     scale : float, default None
         The factor of the scores. By default it is `dim ** -0.5`.
+    offset : int or tensor, default None
+        Query i stands at position `offset + i` among the keys, for `causal` and `window`. It is one
+        number, 0 by default, or one for each sequence. Shape [sequences...]; int32 or int64.
+    bias : tensor, default None
+        What is added to the scores. It broadcasts to `[batch, heads, q_len, kv_len]`. Shape
+        [bias_dims...]; T, or float32 if T is half precision.
+    softcap : float, default None
+        Each scaled score s becomes `softcap * tanh(s / softcap)`.
+    sinks : tensor, default None
+        A logit for each head, which has no value and takes its share of each softmax. It is neither
+        scaled nor capped, and -inf is none. Shape [heads]; T, or float32 if T is half precision.
+    lengths : tensor, default None
+        The number of keys that each sequence has. Shape [batch]; int32 or int64.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     output : tensor
-        The averages. Shape [batch, q_len, heads, dim]; dtype T.
+        The averages. Shape [batch, q_len, heads, value_dim]; dtype T.
 
     Raises
     ------
@@ -104,11 +143,19 @@ def attention(
         key-same-dtype: `dtype(key) == T`.
         value-same-dtype: `dtype(value) == T`.
         mask-dtype: `dtype(mask) in [bool]`, if `mask is not None`.
+        offset-dtype: `dtype(offset) in [int32, int64]`, if `offset is not None`.
+        bias-same-dtype: `dtype(bias) == T or T in [float16, bfloat16] and dtype(bias) == float32`,
+        if `bias is not None`.
+        sinks-same-dtype: `dtype(sinks) == T or T in [float16, bfloat16] and dtype(sinks) ==
+        float32`, if `sinks is not None`.
+        lengths-dtype: `dtype(lengths) in [int32, int64]`, if `lengths is not None`.
     InvalidArgumentError
         scale-type: `scale` is a static `float`.
+        softcap-type: `softcap` is a static `float`.
         causal-type: `causal` is a static `bool`.
         window-type: `window` is a static `int`.
         scale-valid: `scale is None or isfinite(scale)`.
+        softcap-valid: `softcap is None or (softcap > 0 and isfinite(softcap))`.
         window-range: `window >= 0`, if `window is not None`.
     ShapeError
         query-rank: `rank(query) == 4`.
@@ -119,13 +166,23 @@ def attention(
         value-dim-batch: `shape(value)[0] == batch`.
         value-dim-kv-len: `shape(value)[1] == kv_len`.
         value-dim-kv-heads: `shape(value)[2] == kv_heads`.
-        value-dim-dim: `shape(value)[3] == dim`.
         mask-rank: `rank(mask) == 3`, if `mask is not None`.
         mask-dim-batch: `shape(mask)[0] == batch`, if `mask is not None`.
         mask-dim-q-len: `shape(mask)[1] == q_len`, if `mask is not None`.
         mask-dim-kv-len: `shape(mask)[2] == kv_len`, if `mask is not None`.
+        sinks-rank: `rank(sinks) == 1`, if `sinks is not None`.
+        sinks-dim-heads: `shape(sinks)[0] == heads`, if `sinks is not None`.
+        lengths-rank: `rank(lengths) == 1`, if `lengths is not None`.
+        lengths-dim-batch: `shape(lengths)[0] == batch`, if `lengths is not None`.
         has-features: `dim >= 1`.
         heads-form-groups: `kv_heads >= 1 and heads % kv_heads == 0`.
+        offset-by-sequence: `len(sequences) <= 1 and broadcastable(sequences, [batch]) and
+        broadcast(sequences, [batch]) == [batch]`, if `offset is not None`.
+        bias-broadcasts: `len(bias_dims) <= 4 and broadcastable(bias_dims, [batch, heads, q_len,
+        kv_len]) and broadcast(bias_dims, [batch, heads, q_len, kv_len]) == [batch, heads, q_len,
+        kv_len]`, if `bias is not None`.
+    OutOfRangeError
+        length-in-range: `0 <= lengths <= kv_len`, if `lengths is not None`.
 
     Departures
     ----------
@@ -136,17 +193,17 @@ def attention(
     """
     with Call("attention", name) as _call:
         _ok: Any
-        query = _call.tensor("query", query, _dtypes.FLOATING, key, value)
+        query = _call.tensor("query", query, _dtypes.FLOATING, key, value, bias, sinks)
         _call.check_dtype("query", query, _dtypes.FLOATING)
         _query_dtype = _call.dtype(query)
         T = _query_dtype
-        key = _call.tensor("key", key, _dtypes.FLOATING, query, value)
+        key = _call.tensor("key", key, _dtypes.FLOATING, query, value, bias, sinks)
         _key_dtype = _call.dtype(key)
         if _key_dtype != T:
             raise _call.error(
                 DTypeError, "key-same-dtype", "key has dtype {}, but query has {}", _key_dtype, T,
             )
-        value = _call.tensor("value", value, _dtypes.FLOATING, query, key)
+        value = _call.tensor("value", value, _dtypes.FLOATING, query, key, bias, sinks)
         _value_dtype = _call.dtype(value)
         if _value_dtype != T:
             raise _call.error(
@@ -156,14 +213,46 @@ def attention(
         if mask is not None:
             mask = _call.tensor("mask", mask, _BOOL)
         _call.check_dtype("mask", mask, _BOOL)
+        offset, _offset_int = _call.set_int_aside(offset)
+        if offset is not None:
+            offset = _call.tensor("offset", offset, _INT32_OR_INT64)
+        _call.check_dtype("offset", offset, _INT32_OR_INT64)
+        if bias is not None:
+            bias = _call.tensor("bias", bias, _dtypes.FLOATING, query, key, value, sinks)
+        _bias_dtype: Any = None if bias is None else _call.dtype(bias)
+        if bias is not None and not (_bias_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _bias_dtype == "float32"):
+            raise _call.error(
+                DTypeError, "bias-same-dtype",
+                "bias has dtype {}, but query has {}; it must be the same, or float32 beside half "
+                "precision", _bias_dtype, T,
+            )
+        if sinks is not None:
+            sinks = _call.tensor("sinks", sinks, _dtypes.FLOATING, query, key, value, bias)
+        _sinks_dtype: Any = None if sinks is None else _call.dtype(sinks)
+        if sinks is not None and not (_sinks_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _sinks_dtype == "float32"):
+            raise _call.error(
+                DTypeError, "sinks-same-dtype",
+                "sinks has dtype {}, but query has {}; it must be the same, or float32 beside "
+                "half precision", _sinks_dtype, T,
+            )
+        if lengths is not None:
+            lengths = _call.tensor("lengths", lengths, _INT32_OR_INT64)
+        _call.check_dtype("lengths", lengths, _INT32_OR_INT64)
         if scale is not None:
             scale = _call.attr("scale", scale, "float")
+        if softcap is not None:
+            softcap = _call.attr("softcap", softcap, "float")
         causal = _call.attr("causal", causal, "bool")
         if window is not None:
             window = _call.attr("window", window, "int")
         if not (scale is None or _call.isfinite(scale)):
             raise _call.error(
                 InvalidArgumentError, "scale-valid", "scale must be finite, not {}", scale,
+            )
+        if not (softcap is None or softcap > 0 and _call.isfinite(softcap)):
+            raise _call.error(
+                InvalidArgumentError, "softcap-valid",
+                "softcap must be positive and finite, not {}", softcap,
             )
         if window is not None and window < 0:
             raise _call.error(
@@ -206,36 +295,31 @@ def attention(
         if len(_value_shape) != 4:
             raise _call.error(
                 ShapeError, "value-rank",
-                "value has shape {}, but [batch, kv_len, kv_heads, dim] needs rank 4", _value_shape,
+                "value has shape {}, but [batch, kv_len, kv_heads, value_dim] needs rank 4",
+                _value_shape,
             )
+        value_dim = _value_shape[3]
         if not _call.holds(_ok := _value_shape[0] == batch):
             _call.enforce_shape(
                 _ok, ShapeError, "value-dim-batch",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with batch = {}",
-                _value_shape, batch,
+                "value has shape {}, but must match [batch, kv_len, kv_heads, value_dim] with "
+                "batch = {}", _value_shape, batch,
             )
         batch = _call.refine(batch, _value_shape[0])
         if not _call.holds(_ok := _value_shape[1] == kv_len):
             _call.enforce_shape(
                 _ok, ShapeError, "value-dim-kv-len",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with kv_len = "
-                "{}", _value_shape, kv_len,
+                "value has shape {}, but must match [batch, kv_len, kv_heads, value_dim] with "
+                "kv_len = {}", _value_shape, kv_len,
             )
         kv_len = _call.refine(kv_len, _value_shape[1])
         if not _call.holds(_ok := _value_shape[2] == kv_heads):
             _call.enforce_shape(
                 _ok, ShapeError, "value-dim-kv-heads",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with kv_heads "
-                "= {}", _value_shape, kv_heads,
+                "value has shape {}, but must match [batch, kv_len, kv_heads, value_dim] with "
+                "kv_heads = {}", _value_shape, kv_heads,
             )
         kv_heads = _call.refine(kv_heads, _value_shape[2])
-        if not _call.holds(_ok := _value_shape[3] == dim):
-            _call.enforce_shape(
-                _ok, ShapeError, "value-dim-dim",
-                "value has shape {}, but must match [batch, kv_len, kv_heads, dim] with dim = {}",
-                _value_shape, dim,
-            )
-        dim = _call.refine(dim, _value_shape[3])
         _mask_shape: Any = None if mask is None else _call.shape(mask)
         if mask is not None and len(_mask_shape) != 3:
             raise _call.error(
@@ -260,6 +344,33 @@ def attention(
                 "mask has shape {}, but must match [batch, q_len, kv_len] with kv_len = {}",
                 _mask_shape, kv_len,
             )
+        _offset_shape: Any = None if offset is None else _call.shape(offset)
+        sequences: Any = _offset_shape if offset is not None else None
+        _bias_shape: Any = None if bias is None else _call.shape(bias)
+        bias_dims: Any = _bias_shape if bias is not None else None
+        _sinks_shape: Any = None if sinks is None else _call.shape(sinks)
+        if sinks is not None and len(_sinks_shape) != 1:
+            raise _call.error(
+                ShapeError, "sinks-rank", "sinks has shape {}, but [heads] needs rank 1",
+                _sinks_shape,
+            )
+        if sinks is not None and not _call.holds(_ok := _sinks_shape[0] == heads):
+            _call.enforce_shape(
+                _ok, ShapeError, "sinks-dim-heads",
+                "sinks has shape {}, but must match [heads] with heads = {}", _sinks_shape, heads,
+            )
+        _lengths_shape: Any = None if lengths is None else _call.shape(lengths)
+        if lengths is not None and len(_lengths_shape) != 1:
+            raise _call.error(
+                ShapeError, "lengths-rank", "lengths has shape {}, but [batch] needs rank 1",
+                _lengths_shape,
+            )
+        if lengths is not None and not _call.holds(_ok := _lengths_shape[0] == batch):
+            _call.enforce_shape(
+                _ok, ShapeError, "lengths-dim-batch",
+                "lengths has shape {}, but must match [batch] with batch = {}", _lengths_shape,
+                batch,
+            )
         if not _call.holds(_ok := dim >= 1):
             _call.enforce_shape(
                 _ok, ShapeError, "has-features", "a head must have at least one feature",
@@ -270,19 +381,45 @@ def attention(
                 "the {} heads of query are not a multiple of the {} heads of the keys", heads,
                 kv_heads,
             )
-        _call.differentiable_by(query=query, key=key, value=value)
-        _result = _call.run(_kernels.attention, query, key, value, mask, causal, window, scale)
-        return _call.shaped(_result, (batch, q_len, heads, dim))
+        if offset is not None and not _call.holds(_ok := len(sequences) <= 1 and _call.both(_call.broadcastable(sequences, (batch,)), lambda: _call.same(_call.broadcast(sequences, (batch,)), (batch,)))):
+            _call.enforce_shape(
+                _ok, ShapeError, "offset-by-sequence",
+                "offset has shape {}, but must be a scalar or [{}]", sequences, batch,
+            )
+        if bias is not None and not _call.holds(_ok := len(bias_dims) <= 4 and _call.both(_call.broadcastable(bias_dims, (batch, heads, q_len, kv_len)), lambda: _call.same(_call.broadcast(bias_dims, (batch, heads, q_len, kv_len)), (batch, heads, q_len, kv_len)))):
+            _call.enforce_shape(
+                _ok, ShapeError, "bias-broadcasts",
+                "bias of shape {} does not broadcast to [batch, heads, q_len, kv_len] = {}",
+                bias_dims, (batch, heads, q_len, kv_len),
+            )
+        _lengths_values: Any = None if lengths is None else _call.values(lengths)
+        length_in_range = None
+        if lengths is not None and not _call.holds(_ok := (0 <= _lengths_values) & (_lengths_values <= kv_len)):
+            length_in_range = _call.enforce(
+                _ok, OutOfRangeError, "length-in-range", "lengths{at} = {} is not in [0, {}]",
+                _lengths_values, kv_len,
+            )
+        _call.differentiable_by(query=query, key=key, value=value, bias=bias, sinks=sinks)
+        offset = offset if _offset_int is None else _offset_int
+        _result = _call.run(
+            _kernels.attention, query, key, value, mask, causal, window, scale, offset, bias,
+            softcap, sinks, lengths, length_in_range=length_in_range,
+        )
+        return _call.shaped(_result, (batch, q_len, heads, value_dim))
 
 
 @Call.binding
 def cross_entropy(
-    logits: TensorLike, labels: TensorLike, ignore_index: int = -100, name: str | None = None,
+    logits: TensorLike, labels: TensorLike, ignore_index: int = -100,
+    dtype: DTypeLike | None = None, label_smoothing: float = 0.0, name: str | None = None,
 ) -> Tensor:
     """The negative log-probability of each label, under the softmax of its logits.
 
     A logit of -inf masks its class, and a label of that class has the loss +inf. An ignored
     label has the loss 0 and a zero gradient, whatever its logits hold.
+
+    With `label_smoothing` e, the loss is `1 - e` times the label's, plus e times the mean loss
+    of all the classes, as in PyTorch. Then any logit of -inf makes it +inf.
 
     In compiled code any other label outside the classes has the loss NaN and a zero gradient.
 
@@ -294,21 +431,30 @@ def cross_entropy(
         The right class of each row. Shape [batch...]; any integer dtype.
     ignore_index : int, default -100
         A label that has the loss 0 and no gradient. It may be one of the classes.
+    dtype : dtype, default None
+        The dtype of the loss; by default, the inputs'. With float32, a loss of half precision keeps
+        its digits.
+    label_smoothing : float, default 0.0
+        The share of each target that is spread evenly over all the classes, its label included.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     loss : tensor
-        The loss of each label. Shape [batch...]; dtype T.
+        The loss of each label. Shape [batch...]; dtype loss_dtype.
 
     Raises
     ------
     DTypeError
         logits-dtype: `dtype(logits) in [float16, bfloat16, float32, float64]`.
         labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [float16, bfloat16, float32, float64]`, if `dtype is not None`.
     InvalidArgumentError
         ignore-index-type: `ignore_index` is a static `int`.
+        label-smoothing-type: `label_smoothing` is a static `float`.
+        label-smoothing-range: `0 <= label_smoothing <= 1`.
     ShapeError
         logits-rank: `rank(logits) >= 1`.
         labels-rank: `rank(labels) == len(batch)`.
@@ -327,9 +473,20 @@ def cross_entropy(
         _ok: Any
         logits = _call.tensor("logits", logits, _dtypes.FLOATING)
         _call.check_dtype("logits", logits, _dtypes.FLOATING)
+        _logits_dtype = _call.dtype(logits)
+        T = _logits_dtype
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
         _call.check_dtype("labels", labels, _dtypes.INTEGER)
         ignore_index = _call.attr("ignore_index", ignore_index, "int")
+        if dtype is not None:
+            dtype = _call.attr("dtype", dtype, "dtype")
+        label_smoothing = _call.attr("label_smoothing", label_smoothing, "float")
+        _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+        if not 0 <= label_smoothing <= 1:
+            raise _call.error(
+                InvalidArgumentError, "label-smoothing-range",
+                "label_smoothing is {}, but must be in [0, 1]", label_smoothing,
+            )
         _logits_shape = _call.shape(logits)
         if len(_logits_shape) < 1:
             raise _call.error(
@@ -361,9 +518,11 @@ def cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        loss_dtype = T if dtype is None else dtype
         _call.differentiable_by(logits=logits)
         _result = _call.run(
-            _kernels.cross_entropy, logits, labels, ignore_index, label_in_range=label_in_range,
+            _kernels.cross_entropy, logits, labels, ignore_index, loss_dtype, label_smoothing,
+            label_in_range=label_in_range,
         )
         return _call.shaped(_result, batch)
 
@@ -508,9 +667,9 @@ def layer_norm(
     x : tensor
         The rows. Shape [batch..., features]; T (any floating dtype).
     scale : tensor
-        A factor for each feature. Shape [features]; T (any floating dtype).
+        A factor for each feature. Shape [features]; T, or float32 if T is half precision.
     bias : tensor
-        A shift for each feature. Shape [features]; T (any floating dtype).
+        A shift for each feature. Shape [features]; T, or float32 if T is half precision.
     epsilon : float, default 1e-05
         Added to the variance.
     name : str, default None
@@ -525,8 +684,9 @@ def layer_norm(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        scale-same-dtype: `dtype(scale) == T`.
-        bias-same-dtype: `dtype(bias) == T`.
+        scale-same-dtype: `dtype(scale) == T or T in [float16, bfloat16] and dtype(scale) ==
+        float32`.
+        bias-same-dtype: `dtype(bias) == T or T in [float16, bfloat16] and dtype(bias) == float32`.
     InvalidArgumentError
         epsilon-type: `epsilon` is a static `float`.
         epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
@@ -545,15 +705,19 @@ def layer_norm(
         T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x, bias)
         _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
+        if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
             raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                DTypeError, "scale-same-dtype",
+                "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _scale_dtype, T,
             )
         bias = _call.tensor("bias", bias, _dtypes.FLOATING, x, scale)
         _bias_dtype = _call.dtype(bias)
-        if _bias_dtype != T:
+        if not (_bias_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _bias_dtype == "float32"):
             raise _call.error(
-                DTypeError, "bias-same-dtype", "bias has dtype {}, but x has {}", _bias_dtype, T,
+                DTypeError, "bias-same-dtype",
+                "bias has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _bias_dtype, T,
             )
         epsilon = _call.attr("epsilon", epsilon, "float")
         if not (epsilon >= 0 and _call.isfinite(epsilon)):
@@ -603,13 +767,13 @@ def layer_norm(
 @Call.binding
 def linear_cross_entropy(
     x: TensorLike, weight: TensorLike, labels: TensorLike, ignore_index: int = -100,
-    name: str | None = None,
+    dtype: DTypeLike | None = None, label_smoothing: float = 0.0, name: str | None = None,
 ) -> Tensor:
     """The cross-entropy of `x @ weight.T`, without holding all those logits.
 
-    The result is that of `cross_entropy(x @ weight.T, labels, ignore_index)`, but the logits
-    are not rounded to the inputs' dtype. They are made for a block of tokens at a time, and
-    made again for the gradient, so memory does not grow with the product of tokens and classes.
+    The result is that of `cross_entropy(x @ weight.T, labels, ...)`, but the logits are not
+    rounded to the inputs' dtype. They are made for a block of tokens at a time, and made again
+    for the gradient, so memory does not grow with the product of tokens and classes.
 
     An ignored label has the loss 0 and adds nothing to a gradient, whatever its row of `x`
     holds. In compiled code any other label outside the classes has the loss NaN.
@@ -624,13 +788,18 @@ def linear_cross_entropy(
         The right class of each token. Shape [tokens]; any integer dtype.
     ignore_index : int, default -100
         A label that has the loss 0 and no gradient. It may be one of the classes.
+    dtype : dtype, default None
+        The dtype of the loss; by default, the inputs'. With float32, a loss of half precision keeps
+        its digits.
+    label_smoothing : float, default 0.0
+        The share of each target that is spread evenly over all the classes, its label included.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     loss : tensor
-        The loss of each token. Shape [tokens]; dtype T.
+        The loss of each token. Shape [tokens]; dtype loss_dtype.
 
     Raises
     ------
@@ -638,8 +807,12 @@ def linear_cross_entropy(
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
         weight-same-dtype: `dtype(weight) == T`.
         labels-dtype: `dtype(labels) in [int8, int16, int32, int64, uint8, uint16, uint32, uint64]`.
+        dtype-type: `dtype` is a static `dtype`.
+        dtype-choice: `dtype in [float16, bfloat16, float32, float64]`, if `dtype is not None`.
     InvalidArgumentError
         ignore-index-type: `ignore_index` is a static `int`.
+        label-smoothing-type: `label_smoothing` is a static `float`.
+        label-smoothing-range: `0 <= label_smoothing <= 1`.
     ShapeError
         x-rank: `rank(x) == 2`.
         weight-rank: `rank(weight) == 2`.
@@ -666,6 +839,15 @@ def linear_cross_entropy(
         labels = _call.tensor("labels", labels, _dtypes.INTEGER)
         _call.check_dtype("labels", labels, _dtypes.INTEGER)
         ignore_index = _call.attr("ignore_index", ignore_index, "int")
+        if dtype is not None:
+            dtype = _call.attr("dtype", dtype, "dtype")
+        label_smoothing = _call.attr("label_smoothing", label_smoothing, "float")
+        _call.check_dtype("dtype", dtype, _dtypes.FLOATING)
+        if not 0 <= label_smoothing <= 1:
+            raise _call.error(
+                InvalidArgumentError, "label-smoothing-range",
+                "label_smoothing is {}, but must be in [0, 1]", label_smoothing,
+            )
         _x_shape = _call.shape(x)
         if len(_x_shape) != 2:
             raise _call.error(
@@ -709,10 +891,11 @@ def linear_cross_entropy(
                 "labels{at} = {} is not in [0, {}), and is not ignore_index = {}", _labels_values,
                 classes, ignore_index,
             )
+        loss_dtype = T if dtype is None else dtype
         _call.differentiable_by(x=x, weight=weight)
         _result = _call.run(
-            _kernels.linear_cross_entropy, x, weight, labels, ignore_index,
-            label_in_range=label_in_range,
+            _kernels.linear_cross_entropy, x, weight, labels, ignore_index, loss_dtype,
+            label_smoothing, label_in_range=label_in_range,
         )
         return _call.shaped(_result, (tokens,))
 
@@ -805,16 +988,18 @@ def matmul(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
 @Call.binding
 def paged_attention(
     query: TensorLike, key_pages: TensorLike, value_pages: TensorLike, page_table: TensorLike,
-    lengths: TensorLike, scale: float | None = None, name: str | None = None,
+    lengths: TensorLike, scale: float | None = None, window: int | None = None,
+    softcap: float | None = None, sinks: TensorLike | None = None, name: str | None = None,
 ) -> Tensor:
     """Attention of one query token for each sequence, over a cache of keys and values in pages.
 
     Token t of sequence b is in row `t % page_size` of the page `page_table[b, t // page_size]`.
-    The query sees the first `lengths[b]` tokens, with heads and rounding as in `attention`.
-    Sequences may share pages.
+    The query sees the first `lengths[b]` tokens, with heads, `softcap`, `sinks` and rounding as
+    in `attention`. Sequences may share pages.
 
     What lies past a length never reaches the result: neither a NaN in a page, nor an entry of
-    `page_table` that names no page. What is seen must be finite. A length of 0 gives zeros.
+    `page_table` that names no page. Nor does what lies before the window, so those pages may be
+    freed. What is seen must be finite. A length of 0 gives zeros.
 
     In compiled code a sequence with a bad length or a bad page gives NaN. There is no gradient.
 
@@ -825,20 +1010,27 @@ def paged_attention(
     key_pages : tensor
         The cache of keys. Shape [pages, page_size, kv_heads, dim]; T (any floating dtype).
     value_pages : tensor
-        The cache of values. Shape [pages, page_size, kv_heads, dim]; T (any floating dtype).
+        The cache of values. Shape [pages, page_size, kv_heads, value_dim]; T (any floating dtype).
     page_table : tensor
         The pages of each sequence, in order. Shape [batch, slots]; int32 or int64.
     lengths : tensor
         The number of cached tokens of each sequence. Shape [batch]; int32 or int64.
     scale : float, default None
         The factor of the scores. By default it is `dim ** -0.5`.
+    window : int, default None
+        The query stands at `lengths - 1`, and sees only itself and so many tokens before it.
+    softcap : float, default None
+        Each scaled score s becomes `softcap * tanh(s / softcap)`.
+    sinks : tensor, default None
+        A logit for each head, as in `attention`. Shape [heads]; T, or float32 if T is half
+        precision.
     name : str, default None
         A name scope, on backends that have them.
 
     Returns
     -------
     output : tensor
-        The averages. Shape [batch, heads, dim]; dtype T.
+        The averages. Shape [batch, heads, value_dim]; dtype T.
 
     Raises
     ------
@@ -848,9 +1040,15 @@ def paged_attention(
         value-pages-same-dtype: `dtype(value_pages) == T`.
         page-table-dtype: `dtype(page_table) in [int32, int64]`.
         lengths-dtype: `dtype(lengths) in [int32, int64]`.
+        sinks-same-dtype: `dtype(sinks) == T or T in [float16, bfloat16] and dtype(sinks) ==
+        float32`, if `sinks is not None`.
     InvalidArgumentError
         scale-type: `scale` is a static `float`.
+        softcap-type: `softcap` is a static `float`.
+        window-type: `window` is a static `int`.
         scale-valid: `scale is None or isfinite(scale)`.
+        softcap-valid: `softcap is None or (softcap > 0 and isfinite(softcap))`.
+        window-range: `window >= 0`, if `window is not None`.
     ShapeError
         query-rank: `rank(query) == 3`.
         key-pages-rank: `rank(key_pages) == 4`.
@@ -859,33 +1057,38 @@ def paged_attention(
         value-pages-dim-pages: `shape(value_pages)[0] == pages`.
         value-pages-dim-page-size: `shape(value_pages)[1] == page_size`.
         value-pages-dim-kv-heads: `shape(value_pages)[2] == kv_heads`.
-        value-pages-dim-dim: `shape(value_pages)[3] == dim`.
         page-table-rank: `rank(page_table) == 2`.
         page-table-dim-batch: `shape(page_table)[0] == batch`.
         lengths-rank: `rank(lengths) == 1`.
         lengths-dim-batch: `shape(lengths)[0] == batch`.
+        sinks-rank: `rank(sinks) == 1`, if `sinks is not None`.
+        sinks-dim-heads: `shape(sinks)[0] == heads`, if `sinks is not None`.
         has-features: `dim >= 1`.
         heads-form-groups: `kv_heads >= 1 and heads % kv_heads == 0`.
         has-pages: `pages >= 1 and page_size >= 1`.
     OutOfRangeError
         length-in-range: `0 <= lengths <= slots * page_size`.
-        page-in-range: `0 <= page_table < pages or position(page_table, 1) * page_size >= lengths[:,
-        None]`.
+        page-in-range: `0 <= page_table < pages or (position(page_table, 1) * page_size >=
+        lengths[:, None] or (position(page_table, 1) + 1) * page_size + reach < lengths[:, None])`.
     """
     with Call("paged_attention", name) as _call:
         _ok: Any
-        query = _call.tensor("query", query, _dtypes.FLOATING, key_pages, value_pages)
+        query = _call.tensor("query", query, _dtypes.FLOATING, key_pages, value_pages, sinks)
         _call.check_dtype("query", query, _dtypes.FLOATING)
         _query_dtype = _call.dtype(query)
         T = _query_dtype
-        key_pages = _call.tensor("key_pages", key_pages, _dtypes.FLOATING, query, value_pages)
+        key_pages = _call.tensor(
+            "key_pages", key_pages, _dtypes.FLOATING, query, value_pages, sinks,
+        )
         _key_pages_dtype = _call.dtype(key_pages)
         if _key_pages_dtype != T:
             raise _call.error(
                 DTypeError, "key-pages-same-dtype", "key_pages has dtype {}, but query has {}",
                 _key_pages_dtype, T,
             )
-        value_pages = _call.tensor("value_pages", value_pages, _dtypes.FLOATING, query, key_pages)
+        value_pages = _call.tensor(
+            "value_pages", value_pages, _dtypes.FLOATING, query, key_pages, sinks,
+        )
         _value_pages_dtype = _call.dtype(value_pages)
         if _value_pages_dtype != T:
             raise _call.error(
@@ -896,11 +1099,34 @@ def paged_attention(
         _call.check_dtype("page_table", page_table, _INT32_OR_INT64)
         lengths = _call.tensor("lengths", lengths, _INT32_OR_INT64)
         _call.check_dtype("lengths", lengths, _INT32_OR_INT64)
+        if sinks is not None:
+            sinks = _call.tensor("sinks", sinks, _dtypes.FLOATING, query, key_pages, value_pages)
+        _sinks_dtype: Any = None if sinks is None else _call.dtype(sinks)
+        if sinks is not None and not (_sinks_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _sinks_dtype == "float32"):
+            raise _call.error(
+                DTypeError, "sinks-same-dtype",
+                "sinks has dtype {}, but query has {}; it must be the same, or float32 beside "
+                "half precision", _sinks_dtype, T,
+            )
         if scale is not None:
             scale = _call.attr("scale", scale, "float")
+        if softcap is not None:
+            softcap = _call.attr("softcap", softcap, "float")
+        if window is not None:
+            window = _call.attr("window", window, "int")
         if not (scale is None or _call.isfinite(scale)):
             raise _call.error(
                 InvalidArgumentError, "scale-valid", "scale must be finite, not {}", scale,
+            )
+        if not (softcap is None or softcap > 0 and _call.isfinite(softcap)):
+            raise _call.error(
+                InvalidArgumentError, "softcap-valid",
+                "softcap must be positive and finite, not {}", softcap,
+            )
+        if window is not None and window < 0:
+            raise _call.error(
+                InvalidArgumentError, "window-range", "window is {}, but must be at least 0",
+                window,
             )
         _query_shape = _call.shape(query)
         if len(_query_shape) != 3:
@@ -932,37 +1158,31 @@ def paged_attention(
         if len(_value_pages_shape) != 4:
             raise _call.error(
                 ShapeError, "value-pages-rank",
-                "value_pages has shape {}, but [pages, page_size, kv_heads, dim] needs rank 4",
-                _value_pages_shape,
+                "value_pages has shape {}, but [pages, page_size, kv_heads, value_dim] needs rank "
+                "4", _value_pages_shape,
             )
+        value_dim = _value_pages_shape[3]
         if not _call.holds(_ok := _value_pages_shape[0] == pages):
             _call.enforce_shape(
                 _ok, ShapeError, "value-pages-dim-pages",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "pages = {}", _value_pages_shape, pages,
+                "value_pages has shape {}, but must match [pages, page_size, kv_heads, value_dim] "
+                "with pages = {}", _value_pages_shape, pages,
             )
         pages = _call.refine(pages, _value_pages_shape[0])
         if not _call.holds(_ok := _value_pages_shape[1] == page_size):
             _call.enforce_shape(
                 _ok, ShapeError, "value-pages-dim-page-size",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "page_size = {}", _value_pages_shape, page_size,
+                "value_pages has shape {}, but must match [pages, page_size, kv_heads, value_dim] "
+                "with page_size = {}", _value_pages_shape, page_size,
             )
         page_size = _call.refine(page_size, _value_pages_shape[1])
         if not _call.holds(_ok := _value_pages_shape[2] == kv_heads):
             _call.enforce_shape(
                 _ok, ShapeError, "value-pages-dim-kv-heads",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "kv_heads = {}", _value_pages_shape, kv_heads,
+                "value_pages has shape {}, but must match [pages, page_size, kv_heads, value_dim] "
+                "with kv_heads = {}", _value_pages_shape, kv_heads,
             )
         kv_heads = _call.refine(kv_heads, _value_pages_shape[2])
-        if not _call.holds(_ok := _value_pages_shape[3] == dim):
-            _call.enforce_shape(
-                _ok, ShapeError, "value-pages-dim-dim",
-                "value_pages has shape {}, but must match [pages, page_size, kv_heads, dim] with "
-                "dim = {}", _value_pages_shape, dim,
-            )
-        dim = _call.refine(dim, _value_pages_shape[3])
         _page_table_shape = _call.shape(page_table)
         if len(_page_table_shape) != 2:
             raise _call.error(
@@ -990,6 +1210,17 @@ def paged_attention(
                 batch,
             )
         batch = _call.refine(batch, _lengths_shape[0])
+        _sinks_shape: Any = None if sinks is None else _call.shape(sinks)
+        if sinks is not None and len(_sinks_shape) != 1:
+            raise _call.error(
+                ShapeError, "sinks-rank", "sinks has shape {}, but [heads] needs rank 1",
+                _sinks_shape,
+            )
+        if sinks is not None and not _call.holds(_ok := _sinks_shape[0] == heads):
+            _call.enforce_shape(
+                _ok, ShapeError, "sinks-dim-heads",
+                "sinks has shape {}, but must match [heads] with heads = {}", _sinks_shape, heads,
+            )
         if not _call.holds(_ok := dim >= 1):
             _call.enforce_shape(
                 _ok, ShapeError, "has-features", "a head must have at least one feature",
@@ -1011,18 +1242,19 @@ def paged_attention(
                 _ok, OutOfRangeError, "length-in-range", "lengths{at} = {} is not in [0, {}]",
                 _lengths_values, slots * page_size,
             )
+        reach = slots * page_size if window is None else _call.minimum(window, slots * page_size)
         _page_table_values = _call.values(page_table)
         page_in_range = None
-        if not _call.holds(_ok := (0 <= _page_table_values) & (_page_table_values < pages) | (_call.widen(_call.position(_page_table_values, 1)) * page_size >= _lengths_values[:, None])):
+        if not _call.holds(_ok := (0 <= _page_table_values) & (_page_table_values < pages) | ((_call.widen(_call.position(_page_table_values, 1)) * page_size >= _lengths_values[:, None]) | ((_call.widen(_call.position(_page_table_values, 1)) + 1) * page_size + reach < _lengths_values[:, None]))):
             page_in_range = _call.enforce(
                 _ok, OutOfRangeError, "page-in-range", "page_table{at} = {} is not in [0, {})",
                 _page_table_values, pages,
             )
         _result = _call.run(
             _kernels.paged_attention, query, key_pages, value_pages, page_table, lengths, scale,
-            length_in_range=length_in_range, page_in_range=page_in_range,
+            window, softcap, sinks, length_in_range=length_in_range, page_in_range=page_in_range,
         )
-        return _call.shaped(_result, (batch, heads, dim))
+        return _call.shaped(_result, (batch, heads, value_dim))
 
 
 @Call.binding
@@ -1236,7 +1468,7 @@ def rms_norm(
     x : tensor
         The rows. Shape [batch..., features]; T (any floating dtype).
     scale : tensor
-        A factor for each feature. Shape [features]; T (any floating dtype).
+        A factor for each feature. Shape [features]; T, or float32 if T is half precision.
     epsilon : float, default 1e-06
         Added to the mean square, so that a row of zeros stays zero.
     name : str, default None
@@ -1251,7 +1483,8 @@ def rms_norm(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        scale-same-dtype: `dtype(scale) == T`.
+        scale-same-dtype: `dtype(scale) == T or T in [float16, bfloat16] and dtype(scale) ==
+        float32`.
     InvalidArgumentError
         epsilon-type: `epsilon` is a static `float`.
         epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
@@ -1273,9 +1506,11 @@ def rms_norm(
         T = _x_dtype
         scale = _call.tensor("scale", scale, _dtypes.FLOATING, x)
         _scale_dtype = _call.dtype(scale)
-        if _scale_dtype != T:
+        if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
             raise _call.error(
-                DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                DTypeError, "scale-same-dtype",
+                "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _scale_dtype, T,
             )
         epsilon = _call.attr("epsilon", epsilon, "float")
         if not (epsilon >= 0 and _call.isfinite(epsilon)):
@@ -1317,8 +1552,11 @@ def rope(
     """Rotate pairs of features by an angle for each position.
 
     Pair i, `(a, b)`, becomes `(a * cos[i] - b * sin[i], b * cos[i] + a * sin[i])`, in every
-    head. It is the features `i` and `i + dim / 2`, as in Llama's and GPT-NeoX's checkpoints for
+    head. It is the features `i` and `i + pairs`, as in Llama's and GPT-NeoX's checkpoints for
     `transformers`. With `interleaved` it is `2 * i` and `2 * i + 1`, as in GPT-J.
+
+    Only the first `2 * pairs` features of a head turn. Any others pass unchanged, which is
+    partial RoPE.
 
     Parameters
     ----------
@@ -1326,9 +1564,9 @@ def rope(
         Queries or keys. Shape [batch, length, heads, dim]; T (any floating dtype).
     cos : tensor
         The cosine of each pair's angle, for each sequence or once for all. Shape [tables, length,
-        pairs]; T (any floating dtype).
+        pairs]; T, or float32 if T is half precision.
     sin : tensor
-        The sines. Shape [tables, length, pairs]; T (any floating dtype).
+        The sines. Shape [tables, length, pairs]; T, or float32 if T is half precision.
     interleaved : bool, default False
         Whether a pair is two neighbours.
     name : str, default None
@@ -1343,8 +1581,8 @@ def rope(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        cos-same-dtype: `dtype(cos) == T`.
-        sin-same-dtype: `dtype(sin) == T`.
+        cos-same-dtype: `dtype(cos) == T or T in [float16, bfloat16] and dtype(cos) == float32`.
+        sin-same-dtype: `dtype(sin) == T or T in [float16, bfloat16] and dtype(sin) == float32`.
     InvalidArgumentError
         interleaved-type: `interleaved` is a static `bool`.
     ShapeError
@@ -1355,7 +1593,7 @@ def rope(
         sin-dim-tables: `shape(sin)[0] == tables`.
         sin-dim-length: `shape(sin)[1] == length`.
         sin-dim-pairs: `shape(sin)[2] == pairs`.
-        angle-per-pair: `dim == 2 * pairs`.
+        angle-per-pair: `2 * pairs <= dim`.
         tables-fit-batch: `tables == 1 or tables == batch`.
     """
     with Call("rope", name) as _call:
@@ -1366,15 +1604,19 @@ def rope(
         T = _x_dtype
         cos = _call.tensor("cos", cos, _dtypes.FLOATING, x, sin)
         _cos_dtype = _call.dtype(cos)
-        if _cos_dtype != T:
+        if not (_cos_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _cos_dtype == "float32"):
             raise _call.error(
-                DTypeError, "cos-same-dtype", "cos has dtype {}, but x has {}", _cos_dtype, T,
+                DTypeError, "cos-same-dtype",
+                "cos has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _cos_dtype, T,
             )
         sin = _call.tensor("sin", sin, _dtypes.FLOATING, x, cos)
         _sin_dtype = _call.dtype(sin)
-        if _sin_dtype != T:
+        if not (_sin_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _sin_dtype == "float32"):
             raise _call.error(
-                DTypeError, "sin-same-dtype", "sin has dtype {}, but x has {}", _sin_dtype, T,
+                DTypeError, "sin-same-dtype",
+                "sin has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                "precision", _sin_dtype, T,
             )
         interleaved = _call.attr("interleaved", interleaved, "bool")
         _x_shape = _call.shape(x)
@@ -1429,7 +1671,7 @@ def rope(
                 _sin_shape, pairs,
             )
         pairs = _call.refine(pairs, _sin_shape[2])
-        if not _call.holds(_ok := dim == 2 * pairs):
+        if not _call.holds(_ok := 2 * pairs <= dim):
             _call.enforce_shape(
                 _ok, ShapeError, "angle-per-pair",
                 "x has {} features, but cos and sin have angles for {} pairs", dim, pairs,

@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from opspec.runtimes.common import transformer as common
-from opspec.runtimes.torch._algorithms.attention import Sight, attend, probabilities
+from opspec.runtimes.torch._algorithms.attention import attend
+from opspec.runtimes.torch._algorithms.attention_blocks import Inputs, Settings, weights
 from opspec.runtimes.torch._algorithms.dtypes import accumulator, widened
-from opspec.runtimes.torch._algorithms.linear_loss import linear_loss
+from opspec.runtimes.torch._algorithms.linear_loss import linear_loss, losses_from
 from opspec.runtimes.torch._algorithms.products import precise, rounded_if_cut
 from opspec.runtimes.torch._algorithms.rows import along_rows, or_zero
 from opspec.runtimes.torch._arrays import name_of
@@ -35,29 +36,49 @@ def _targets(labels: Tensor, ignore_index: int, valid: Tensor | None) -> Tensor:
     return targets if valid is None else torch.where(valid, targets, -1)
 
 
-def cross_entropy(
-    logits: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
-) -> Tensor:
-    targets = _targets(labels, ignore_index, label_in_range)
-    logs = widened(logits).log_softmax(-1) if is_eager(logits, labels) else None
+def _losses(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    logs = logits.log_softmax(-1) if is_eager(logits, targets) else None
     # From a row that does not count, the gradient could carry a NaN. Such a row is NaN throughout.
     if logs is None or logs[..., 0].isnan().any():
-        logs = or_zero(widened(logits), targets >= 0).log_softmax(-1)
-    own = logs.gather(-1, targets.clamp(min=0)[..., None])[..., 0]
-    return _or_nan(or_zero(-own, targets >= 0), label_in_range).to(logits.dtype)
+        logs = or_zero(logits, targets >= 0).log_softmax(-1)
+    return losses_from(logs, targets, smoothing)
+
+
+def _for_loss(x: Tensor, loss_dtype: str) -> Tensor:
+    return x.double() if loss_dtype == "float64" else x
+
+
+def cross_entropy(
+    logits: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    label_in_range: Tensor | None,
+) -> Tensor:
+    targets = _targets(labels, ignore_index, label_in_range)
+    loss = _losses(widened(_for_loss(logits, loss_dtype)), targets, label_smoothing)
+    return _or_nan(loss, label_in_range).to(getattr(torch, loss_dtype))
 
 
 def linear_cross_entropy(
-    x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, label_in_range: Tensor | None
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    loss_dtype: str,
+    label_smoothing: float,
+    label_in_range: Tensor | None,
 ) -> Tensor:
     targets = _targets(labels, ignore_index, label_in_range)
-    rows, matrix = or_zero(precise(x), targets >= 0), precise(weight)
+    rows, matrix = (precise(_for_loss(each, loss_dtype)) for each in (x, weight))
+    rows = or_zero(rows, targets >= 0)
     if is_eager(x, weight, labels) and len(x) <= common.token_block(*weight.shape):
         # One block need not be made twice.
-        loss = cross_entropy(rows @ matrix.T, targets, -1, None)
+        loss = _losses(rows @ matrix.T, targets, label_smoothing)
     else:
-        loss = linear_loss(rows, matrix, targets)
-    return _or_nan(loss, label_in_range).to(x.dtype)
+        loss = linear_loss(rows, matrix, targets, label_smoothing)
+    return _or_nan(loss, label_in_range).to(getattr(torch, loss_dtype))
 
 
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
@@ -73,6 +94,19 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     return (functional.silu(widened(gate)) * widened(up)).to(gate.dtype)
 
 
+def _band(
+    causal: bool, window: int | None, offset: Tensor | int | None, like: Tensor
+) -> common.Band:
+    """An offset that can be read at no cost becomes an int, with which blocks are skipped."""
+    if isinstance(offset, torch.SymInt):
+        offset = like.new_full((), offset, dtype=torch.int64)
+    if not isinstance(offset, Tensor):
+        return common.Band.of(causal, window, offset)
+    if is_eager(offset) and len(known := set(offset.flatten().tolist())) == 1:
+        return common.Band.of(causal, window, known.pop())
+    return common.Band.of(causal, window, offset.long().reshape(-1, 1, 1, 1), "int64", torch.clamp)
+
+
 def attention(
     query: Tensor,
     key: Tensor,
@@ -81,8 +115,26 @@ def attention(
     causal: bool,
     window: int | None,
     scale: float | None,
+    offset: Tensor | int | None,
+    bias: Tensor | None,
+    softcap: float | None,
+    sinks: Tensor | None,
+    lengths: Tensor | None,
+    length_in_range: Tensor | None,
 ) -> Tensor:
-    return attend(query, key, value, mask, Sight(causal, window), scale)
+    present = None
+    if lengths is not None:
+        present = torch.arange(key.shape[1], device=key.device) < lengths[:, None, None, None]
+    given = Inputs(
+        *(x.transpose(1, 2) for x in (query, key, value)),
+        bias=None if bias is None else bias[(None,) * (4 - bias.ndim)],
+        sinks=None if sinks is None else sinks[:, None, None],
+        mask=None if mask is None else mask[:, None],
+        present=present,
+    )
+    settings = Settings(_band(causal, window, offset, query), scale, softcap)
+    output = attend(given, settings, common.band_width(causal, window))
+    return _or_nan(output.transpose(1, 2), length_in_range).contiguous()
 
 
 def paged_attention(
@@ -92,19 +144,32 @@ def paged_attention(
     page_table: Tensor,
     lengths: Tensor,
     scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Tensor | None,
     length_in_range: Tensor | None,
     page_in_range: Tensor | None,
 ) -> Tensor:
-    pages, page_size, kv_heads, _ = key_pages.shape
-    seen = torch.arange(page_table.shape[1] * page_size, device=query.device) < lengths[:, None]
+    (pages, page_size, kv_heads, _), slots = key_pages.shape, page_table.shape[1]
+    ends, count, start = lengths.long()[:, None], slots, 0
+    if window is not None:  # Only the slots that the window can touch are read.
+        first = ends - (min(window, common.FAR) + 1)
+        count = torch.sym_min(min(window, common.FAR) // page_size + 2, slots)
+        start = (first // page_size).clamp(min=0).clamp(max=slots - count)
+        page_table = page_table.gather(1, start + torch.arange(count, device=query.device))
+    tokens = start * page_size + torch.arange(count * page_size, device=query.device)
+    seen = tokens < ends if window is None else (tokens < ends) & (tokens >= first)
     key, value = (
         or_zero(precise(x.detach()[page_table.clamp(0, pages - 1)].flatten(1, 2)), seen).transpose(
             1, 2
         )
         for x in (key_pages, value_pages)
     )
-    rows = precise(query.detach()).unflatten(1, (kv_heads, query.shape[1] // kv_heads))
-    found = probabilities(rows, key, seen[:, None, None], scale)
+    groups = kv_heads, query.shape[1] // kv_heads
+    rows = precise(query.detach()).unflatten(1, groups)
+    sinks = None if sinks is None else sinks.detach().to(rows.dtype).reshape(*groups, 1)
+    settings = Settings(common.Band(None, None), scale, softcap)
+    found = weights(Inputs(rows, key, value, sinks=sinks), settings, seen[:, None, None]).keys
     output = _or_nan((rounded_if_cut(found) @ value).flatten(1, 2), length_in_range)
     return _or_nan(output, None if page_in_range is None else page_in_range.all(1)).to(query.dtype)
 
@@ -116,7 +181,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 def _in_tiles(lhs: Tensor, rhs: Tensor, sizes: Tensor) -> Tensor:
     """Fill each group up to whole tiles of the mean group's size, of which there are under two a group."""
     m, groups = lhs.shape[0], rhs.shape[0]
-    tile = m // groups + 1
+    tile = m // groups + 2  # For a size that may be 1, `torch.export` would ask whether it is.
     ends, tile_ends = sizes.cumsum(0), ((sizes + tile - 1) // tile).cumsum(0)
 
     def positions(length: int) -> Tensor:

@@ -8,6 +8,12 @@ attrs:
     require: scale is None or isfinite(scale)
     message: "scale must be finite, not {scale}"
     doc: The factor of the scores. By default it is `dim ** -0.5`.
+  softcap:
+    type: float
+    default: null
+    require: softcap is None or (softcap > 0 and isfinite(softcap))
+    message: "softcap must be positive and finite, not {softcap}"
+    doc: Each scaled score s becomes `softcap * tanh(s / softcap)`.
 errors:
   has-features:
     require: dim >= 1

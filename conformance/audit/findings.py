@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,10 @@ class NativeResult:
     def title(self) -> str:
         return f"{self.framework}: {self.name}" if self.framework else self.name
 
+    @property
+    def is_loud(self) -> bool:
+        return self.result.startswith(("raises", "the process "))
+
 
 @dataclass(frozen=True)
 class NativeCall:
@@ -51,8 +56,8 @@ class Finding:
 
     @property
     def is_loud(self) -> bool:
-        """Whether every op that differs raises, so that no user could miss it."""
-        return all(n.result.startswith("raises") for n in self.natives if n.differs)
+        """Whether every op that differs raises or crashes, so that no user could miss it."""
+        return all(n.is_loud for n in self.natives if n.differs)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,11 @@ class Fault:
     def code(self) -> str:
         """The script without its docstring, which is the summary."""
         return self.script.split('"""', 2)[-1].strip()
+
+    @property
+    def is_loud(self) -> bool:
+        """Whether the library raises. A script for a wrong result ends in an assertion."""
+        return not re.search("^assert ", self.script, re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ _SETTINGS = {
     "html_theme": "furo",
     "html_static_path": ["_static"],
     "html_css_files": ["site.css"],
+    "html_js_files": ["ops.js", "site.js", "search.js"],
     "html_show_copyright": False,
     "html_copy_source": False,
     "smartquotes": False,
@@ -59,15 +60,15 @@ def build(project: Project, generated: dict[str, str], out: Path) -> bool:
                     n for n in names if Path(at, n).resolve() == out.resolve()
                 ],
             )
-        for name in ("_static", "ops", "porting", "runtimes"):
+        for name in ("_static", "modes", "ops", "porting", "runtimes"):
             (source / name).mkdir(parents=True, exist_ok=True)
-        for name in ("site.css", "icon.svg"):
+        for name in ("site.css", "site.js", "search.js", "icon.svg"):
             shutil.copy(TEMPLATES / name, source / "_static")
         settings = {
             **_SETTINGS,
             "project": project.name,
             "html_title": project.name,
-            "include_patterns": [*manual, *generated],
+            "include_patterns": [*manual, *(path for path in generated if path.endswith(".md"))],
         }
         (source / "conf.py").write_text(
             "".join(f"{key} = {value!r}\n" for key, value in settings.items()), encoding="utf-8"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import re
 
 
@@ -19,9 +20,9 @@ def breakable(name: str) -> str:
     return re.sub("[_.]", r"\g<0><wbr>", text(name))
 
 
-def unbroken(counts: str) -> str:
-    """Return counts that wrap only before a mark, such as the check mark."""
-    return re.sub(r" (?=\w)", "&nbsp;", counts)
+def anchor(heading: str) -> str:
+    """Return the id that a section with this heading gets."""
+    return re.sub("[^a-z0-9]+", "-", heading.lower()).strip("-")
 
 
 def _fence(value: str, least: int) -> str:
@@ -47,3 +48,13 @@ def prose(value: str) -> str:
 def block(source: str, info: str = "python") -> str:
     fence = _fence(source, 3)
     return f"{fence}{info}\n{_printable(source).strip()}\n{fence}"
+
+
+def breakable_html(name: str) -> str:
+    return re.sub("[_.]", r"\g<0><wbr>", html.escape(name))
+
+
+def prose_html(value: str) -> str:
+    """As `prose`, for the parts of a page that are written in HTML."""
+    line = html.escape(" ".join(_printable(value).split()))
+    return re.sub("`([^`]+)`", r'<code class="literal">\1</code>', line)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections import Counter
 from collections.abc import Mapping
 
+from opspec._site.markdown import breakable_html
 from opspec.conformance.reports.report import LEAST_NEARNESS
 
 _TICKS = {LEAST_NEARNESS: "≤0.1%", 0.01: "1%", 0.1: "10%", 1: "100%"}
@@ -31,8 +31,8 @@ def picture(nearness: Mapping[str, Counter[str]]) -> str:
     """Return a strip for each op, with a dot for each share whose area is its number of cases."""
     ticks = "".join(f'<b style="{_left(share)}">{text}</b>' for share, text in _TICKS.items())
     rows = [
-        f'<span>{html.escape(op).replace("_", "_<wbr>")}</span><div class="strip">{_strip(shares)}</div>'
+        f'<p data-op="{op}"><span>{breakable_html(op)}</span><span class="strip">{_strip(shares)}</span></p>'
         for op, shares in sorted(nearness.items(), key=lambda pair: -max(map(float, pair[1])))
     ]
-    axis = f'<span></span><div class="axis">{ticks}</div>'
+    axis = f'<p><span></span><span class="axis">{ticks}</span></p>'
     return f'<div class="nearness">{axis}{"".join(rows)}{axis}</div>' if rows else ""

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import ast
 import importlib.util
-import re
 import textwrap
 from dataclasses import dataclass
 from typing import assert_never
 
 from opspec._site import markdown
-from opspec.codegen.derive.steps import rule_id
 from opspec.codegen.emit import descriptions
 from opspec.codegen.emit.python_text import literal
-from opspec.codegen.model import AccuracyKind, Attr, Convert, Input, Op, Output, Rule
+from opspec.codegen.model import AccuracyKind, Attr, Input, Op, Output
 from opspec.codegen.project import Project
-from opspec.codegen.reading import spec_keys
 
 
 @dataclass(frozen=True)
@@ -25,16 +22,6 @@ class Entry:
     name: str
     facts: str
     doc: str
-
-
-@dataclass(frozen=True)
-class RuleEntry:
-    id: str
-    doc: str
-    condition: str
-    error: str
-    message: str
-    compiled: str | None
 
 
 def signature(op: Op) -> str:
@@ -114,44 +101,6 @@ def _promise(output: Output) -> str:
             assert_never(accuracy.kind)
 
 
-def rule_entries(op: Op) -> list[RuleEntry]:
-    entries = []
-    if op.effects and op.effects.eager_only:
-        entries.append(
-            RuleEntry(
-                "not-traced",
-                "The op is not being traced, except as a graph that can call Python."
-                if op.effects.in_graphs
-                else "The op is not being traced.",
-                "",
-                "FailedPreconditionError",
-                op.effects.eager_only,
-                None,
-            )
-        )
-    for step in op.steps:
-        if isinstance(step, Convert) and isinstance(step.argument, Attr) and step.rule:
-            entries.append(RuleEntry(step.rule, step.doc, "", op.rule_errors[step.rule], "", None))
-        elif isinstance(step, Rule):
-            heads = [f"for {step.loop}:"] if step.loop else []
-            heads += [f"if {step.when.source}:"] if step.when else []
-            lines = [
-                "    " * depth + line for depth, line in enumerate([*heads, step.require.source])
-            ]
-            message = "" if step.derived else step.message.source
-            entries.append(
-                RuleEntry(
-                    step.id,
-                    step.doc,
-                    "\n".join(lines),
-                    step.error,
-                    message,
-                    spec_keys.COMPILED.get(step.compiled or ""),
-                )
-            )
-    return entries
-
-
 def _name_in(node: ast.AST) -> str | None:
     """Return the name that a node reads, alone or on `self`."""
     match node:
@@ -192,20 +141,3 @@ def definition(project: Project, op: Op) -> str:
         for name in reversed(needed)
     )
     return "\n\n\n".join(map(textwrap.dedent, texts))
-
-
-def conversion_rules(op: Op) -> list[str]:
-    """Return the ids of the errors for an input that cannot be made a tensor."""
-    return [
-        rule_id(tensor.name, suffix)
-        for tensor in op.inputs
-        for suffix in (("array", "fits", "list") if tensor.is_list else ("array", "fits"))
-    ]
-
-
-def search_names(op: Op, natives: list[str]) -> list[str]:
-    """Return the other names by which a reader may look for the op."""
-    names = [op.name, *op.mirrors.values(), *op.aliases, *natives]
-    names += [f"tf.raw_ops.{name}" for name in names if re.fullmatch(r"[A-Z][a-z]\w+", name)]
-    names += [*op.rule_errors, *conversion_rules(op)]
-    return [name for name in dict.fromkeys(names) if re.fullmatch(r"[\w.-]+", name)]

@@ -1,7 +1,8 @@
-"""The Markdown of the site's pages."""
+"""The Markdown of the site's pages, and the names that its search finds."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import jinja2
 
 from opspec._base.backends import BUILT_IN
 from opspec._base.diagnostics import UsageError, read_text
-from opspec._site import examples, markdown, nearness, op_page, porting
+from opspec._site import examples, markdown, names, nearness, op_page, porting, rules, tables
 from opspec._site.runtimes import Runtimes
 from opspec._site.scoreboard import Scoreboard
 from opspec.codegen.emit.rendering import templates_in
@@ -32,14 +33,15 @@ def _environment() -> jinja2.Environment:
         prose=markdown.prose,
         block=markdown.block,
         breakable=markdown.breakable,
-        unbroken=markdown.unbroken,
+        count_text="{:,}".format,
+        anchor=markdown.anchor,
+        breakable_html=markdown.breakable_html,
+        prose_html=markdown.prose_html,
     )
     return environment
 
 
-def _op_context(
-    project: Project, op: Op, board: Scoreboard, guide: porting.Section | None
-) -> dict[str, object]:
+def _op_context(project: Project, op: Op, board: Scoreboard) -> dict[str, object]:
     asked = {
         node.value for expr in op.expressions for node in expr.walk() if node.form is Form.QUERY
     }
@@ -54,17 +56,13 @@ def _op_context(
         "arguments": [op_page.argument_entry(argument) for argument in op.arguments.values()],
         "outputs": [op_page.output_entry(output) for output in op.outputs],
         "examples": examples.example_entries(project, op),
-        "rules": op_page.rule_entries(op),
+        "rules": rules.rule_entries(op),
+        "common_errors": rules.common_errors(op),
         "queries": [query for query in op.queries.values() if query.name in asked],
         "accuracy": op_page.accuracy,
         "definition": op_page.definition(project, op),
         "titles": {name: backend.title for name, backend in BUILT_IN.items()},
         "support": board.support(op),
-        "is_in_guide": guide is not None,
-        "conversion_rules": op_page.conversion_rules(op),
-        "search_names": op_page.search_names(
-            op, [call.name for call in guide.calls] if guide else []
-        ),
     }
 
 
@@ -74,24 +72,27 @@ def manual_of(project: Project) -> tuple[Path | None, str, list[str]]:
     front = f"# {markdown.text(project.name)}\n\n- [Ops](ops/all-ops.md)\n- [Scoreboard](scoreboard.md)\n- [Porting guide](porting.md)"
     if folder and (folder / "index.md").is_file():
         front = read_text(folder / "index.md", 1 << 20)
-    names = (
+    found = (
         {path.relative_to(folder).as_posix() for path in folder.rglob("*.md")} - {"index.md"}
         if folder
         else set()
     )
-    names = {name for name in names if not any(part[0] in "._" for part in name.split("/"))}
-    linked = [name for name in re.findall(r"\]\(([^)#]+)", front) if name in names]
-    return folder, front, list(dict.fromkeys([*linked, *sorted(names)]))
+    found = {name for name in found if not any(part[0] in "._" for part in name.split("/"))}
+    linked = [name for name in re.findall(r"\]\(([^)#]+)", front) if name in found]
+    return folder, front, list(dict.fromkeys([*linked, *sorted(found)]))
 
 
 def pages(
     project: Project, board: Scoreboard, audit: Audit | None, results: Sequence[Result] = ()
 ) -> dict[str, str]:
-    """Return the Markdown of every generated page, by its path."""
+    """Return the text of every generated file, by its path."""
     environment = _environment()
+    environment.globals.update(
+        project=project, op_table=functools.partial(tables.op_table, project)
+    )
 
     def render(template: str, **context: object) -> str:
-        return environment.get_template(f"{template}.md.jinja").render(project=project, **context)
+        return environment.get_template(f"{template}.md.jinja").render(**context)
 
     _, front, manual = manual_of(project)
     families = {
@@ -99,8 +100,11 @@ def pages(
         for family, ops in itertools.groupby(project.ops.values(), lambda op: op.family)
     }
     runtimes = Runtimes(project, list(results))
+    audit = audit or Audit(seed=0)
     guide = porting.sections(project, audit, runtimes)
+    with_modes = [backend for backend in project.all_backends if len(backend.modes) > 1]
     generated = {
+        "_static/ops.js": names.script(project, guide, runtimes),
         "index.md": render("index", front=front, manual=manual),
         "ops/all-ops.md": render("ops", families=families),
         "scoreboard.md": render(
@@ -108,9 +112,17 @@ def pages(
             runtimes=runtimes,
             board=board,
             audit=audit,
+            libraries=porting.library_table(guide, audit),
             picture=nearness.picture(board.nearness),
+            with_modes=with_modes,
         ),
-        "porting.md": render("porting", audit=audit, sections=guide),
+        **{
+            f"modes/{backend.name}.md": render(
+                "modes", backend=backend, grid=board.by_mode(backend)
+            )
+            for backend in with_modes
+        },
+        "porting.md": render("porting", audit=audit, rows={op: s.cells for op, s in guide.items()}),
         **{
             f"porting/{op}.md": render("porting_op", op=op, section=section)
             for op, section in guide.items()
@@ -120,7 +132,12 @@ def pages(
             for op, own in runtimes.results.items()
         },
         **{
-            f"ops/{name}.md": render("op", **_op_context(project, op, board, guide.get(name)))
+            f"ops/{name}.md": render(
+                "op",
+                is_in_guide=name in guide,
+                is_scored=name in runtimes.results,
+                **_op_context(project, op, board),
+            )
             for name, op in project.ops.items()
         },
     }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
+from opspec._site.markdown import anchor
+from opspec._site.tables import NO_SUCH, Cell
 from opspec.codegen.project import Project
 from opspec.conformance.builtin.runtimes import SCOREBOARD
 from opspec.conformance.external.results import Result
@@ -17,7 +19,7 @@ def _cell(counts: dict[str, int]) -> str:
         for name, mark in _MARKS.items()
         if counts.get(name)
     ]
-    return " ".join(marks) or "\N{EN DASH}"
+    return " ".join(marks) or NO_SUCH
 
 
 class Runtimes:
@@ -29,7 +31,6 @@ class Runtimes:
         own = {op: {n: found[op, n] for n in names if (op, n) in found} for op in project.ops}
         #: By op and runtime.
         self.results = {op: results for op, results in own.items() if results}
-        self._families = {op: project.ops[op].family for op in self.results}
 
     def _of(self, runtime: str) -> list[Result]:
         return [results[runtime] for results in self.results.values() if runtime in results]
@@ -48,11 +49,19 @@ class Runtimes:
             for name, title in self.titles.items()
         ]
 
+    def link(self, result: Result) -> str:
+        """Return the path from the site's top to what one runtime did with one op."""
+        return f"runtimes/{result.op}.html#{anchor(self.titles[result.runtime])}"
+
     @property
-    def grids(self) -> dict[str, dict[str, list[str]]]:
-        """By family and op, a cell for each runtime."""
-        grids: dict[str, dict[str, list[str]]] = {}
-        for op, results in self.results.items():
-            cells = [_cell(results[name].counts if name in results else {}) for name in self.titles]
-            grids.setdefault(self._families[op], {})[op] = cells
-        return grids
+    def cells(self) -> dict[str, list[Cell]]:
+        """By op, a cell for each runtime, which links to whatever did not pass."""
+
+        def cell(result: Result | None) -> Cell:
+            if result is None:
+                return Cell(NO_SUCH)
+            has_more = result.faults or result.differences or result.unsupported
+            link = self.link(result) if has_more else ""
+            return Cell(_cell(result.counts), link, is_bad=bool(result.faults))
+
+        return {op: [cell(own.get(n)) for n in self.titles] for op, own in self.results.items()}

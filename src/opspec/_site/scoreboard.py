@@ -7,15 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from opspec._site.tables import NO_SUCH, NOT_RUN, Cell
 from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.codegen.project import Project
 from opspec.conformance.reports.report import REFERENCE, Failure, Report, Row, declared
 from opspec.conformance.reports.terminal import counts
 from opspec.conformance.tpu.results import Compiled, TpuReport, program_name
-
-_NOT_RUN = "not run"
-_NO_SUCH = "\N{EN DASH}"
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,16 @@ class Grid:
     rows: dict[str, list[str]]
     #: What each column that is a mode does.
     summaries: tuple[str, ...] = ()
+
+    def cells(self, page: str = "") -> dict[str, list[Cell]]:
+        """Return the rows, in which a failure or a limitation links to its reason on `page`."""
+
+        def cell(op: str, text: str) -> Cell:
+            if "✗" in text:
+                return Cell(text, f"{page}#failures-{op}", is_bad=True)
+            return Cell(text, f"{page}#limitations-{op}" if "△" in text else "")
+
+        return {op: [cell(op, text) for text in row] for op, row in self.rows.items()}
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ def _counts(passed: int, failed: int, known: int, unchecked: int = 0) -> str:
     if failed:
         return f"✗ {failed:,} failed"
     marks = {"✓": passed, "△": known, "?": unchecked}
-    return " ".join(f"{mark} {count:,}" for mark, count in marks.items() if count) or _NOT_RUN
+    return " ".join(f"{mark} {count:,}" for mark, count in marks.items() if count) or NOT_RUN
 
 
 def _state(row: Row) -> str:
@@ -176,7 +184,7 @@ class Scoreboard:
 
     def compiles_for_tpu(self, op: Op) -> str:
         programs = self._programs(op)
-        return _NO_SUCH if programs is None else _tpu_cell(programs)
+        return NO_SUCH if programs is None else _tpu_cell(programs)
 
     def _found(self, op: Op, backend: Backend, modes: tuple[Mode, ...]) -> list[Row]:
         return [
@@ -190,40 +198,46 @@ class Scoreboard:
         return [mode for mode in backend.modes if mode in usual or mode.name in reported]
 
     @property
-    def grids(self) -> dict[str, Grid]:
+    def totals(self) -> tuple[int, int, int, int]:
+        """How many cases passed, failed, are known limitations, and are unchecked."""
+        return counts([row for row in self._rows.values() if row.backend != REFERENCE])
+
+    def _result(self, op: Op, backend: Backend, modes: tuple[Mode, ...]) -> str:
+        has_op = self._project.implements(backend, op)
+        return _cell(self._found(op, backend, modes)) if has_op else NO_SUCH
+
+    @property
+    def overview(self) -> Grid:
         ops, backends = self._project.ops, self._project.all_backends
-        overview = {
-            name: [_cell(self._found(op, b, b.modes)) for b in backends] for name, op in ops.items()
-        }
+        rows = {name: [self._result(op, b, b.modes) for b in backends] for name, op in ops.items()}
         titles = [backend.title for backend in backends]
         if self.has_tpu:
             titles.append("Compiles for TPU")
             for name, op in ops.items():
-                overview[name].append(self.compiles_for_tpu(op))
-        grids = {"All backends": Grid(titles, overview)}
-        for backend in (backend for backend in backends if len(backend.modes) > 1):
-            modes = self._modes(backend)
-            rows = {
-                name: [
-                    _cell(self._found(op, backend, (m,)))
-                    if self._project.has_mode(op, m)
-                    else _NO_SUCH
-                    for m in modes
-                ]
-                for name, op in ops.items()
-            }
-            grids[f"{backend.title} by mode"] = Grid(
-                [m.name for m in modes], rows, tuple(m.summary for m in modes)
-            )
-        return grids
+                rows[name].append(self.compiles_for_tpu(op))
+        return Grid(titles, rows)
+
+    def by_mode(self, backend: Backend) -> Grid:
+        modes = self._modes(backend)
+        rows = {
+            name: [
+                self._result(op, backend, (m,)) if self._project.has_mode(op, m) else NO_SUCH
+                for m in modes
+            ]
+            for name, op in self._project.ops.items()
+        }
+        return Grid([m.name for m in modes], rows, tuple(m.summary for m in modes))
 
     def support(self, op: Op) -> dict[str, dict[str, list[str]]]:
         """For each backend's title, its modes by how they did."""
         support: dict[str, dict[str, list[str]]] = {}
         for backend in self._project.all_backends:
+            if not self._project.implements(backend, op):
+                support[backend.title] = {f"{NO_SUCH} does not have this op": []}
+                continue
             for mode in (mode for mode in self._modes(backend) if self._project.has_mode(op, mode)):
                 row = self._rows.get((op.name, backend.name, mode.name))
-                state = _state(row) if row else _NOT_RUN
+                state = _state(row) if row else NOT_RUN
                 if row and not row.failed and op.effects and op.effects.refuses(mode):
                     state = "refuses to be traced"
                 support.setdefault(backend.title, {}).setdefault(state, []).append(mode.name)

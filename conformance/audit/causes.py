@@ -22,7 +22,7 @@ from opspec.conformance.audit import in_worker
 from opspec.conformance.audit.brief_text import call_text, value_text
 from opspec.conformance.audit.findings import Finding, NativeResult
 from opspec.conformance.audit.plain_cases import has_room, with_distinctive_values
-from opspec.conformance.audit.scripts import script
+from opspec.conformance.audit.scripts import script, under_settings
 from opspec.conformance.audit.situations import OF_ROUNDING, ORDINARY, situations, symptom
 from opspec.conformance.case import Case
 from opspec.conformance.cases.steering import Steering, keeps_hints
@@ -347,6 +347,8 @@ class OpAudit:
         code = script(
             replace(case, arguments=taken), expectation, native.mapping, backend, mode, raises
         )
+        if behaviour.check:
+            code = under_settings(code, backend, native.process.ready)
         try:
             printed = native.process.ask(Job(in_worker.printed_by, code))
         except Died:

@@ -10,14 +10,31 @@ import numpy as np
 from opspec.backend import Backend, Mode
 from opspec.codegen.emit.python_text import literal
 from opspec.codegen.model import Input
+from opspec.conformance.builtin.runtimes import environment_source
 from opspec.conformance.case import Case, Value
 from opspec.conformance.expected.expectation import Expectation
 from opspec.conformance.expected.finite_differences import FiniteDifferences
 from opspec.conformance.mapping_source import Mapping
+from opspec.conformance.protocol import Ready
 from opspec.conformance.running.execution.scripts import array_source, numbers_source, short_values
 from opspec.conformance.tensors import Array, dtype_of, is_inexact, narrow_dtype
 
 _MOST_WRITTEN_OUT = 24
+_CHOOSE_THE_DEVICE = ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS")
+
+
+def under_settings(code: str, backend: Backend, ready: Ready) -> str:
+    """Return a script that first sets the variables that a worker's results depended on.
+
+    It leaves out those that only serve the runner, and paths, which belong to one machine.
+    """
+    of_runner = {name for variables in backend.environment.values() for name in variables}
+    needed = {
+        name: value
+        for name, value in sorted(ready.settings.items())
+        if (name in _CHOOSE_THE_DEVICE or name not in of_runner) and "/" not in value
+    }
+    return f"{environment_source(needed)}\n{code}".lstrip()
 
 
 def _values(array: Array) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 from opspec._base import dtypes
 from opspec.backend import Mode
 from opspec.conformance import layouts
+from opspec.conformance.audit.scripts import under_settings
 from opspec.conformance.builtin.runtimes import Runtime
 from opspec.conformance.case import Case, Value
 from opspec.conformance.expected.expectation import Expectation
@@ -190,6 +191,5 @@ class RuntimeSuite(CallSuite):
         else:
             call = scripts.native_call(request, subject.mapping, runtime)
         found = subject.wrong.get(case.id)
-        return scripts.whole(
-            runtime, call, scripts.checks(expectation, found, implementation, runtime)
-        )
+        checks = scripts.checks(expectation, found, implementation, runtime)
+        return under_settings(scripts.whole(runtime, call, checks), runtime.backend, ready)

@@ -7,6 +7,7 @@ that does the same without opspec: its last line runs `model` on `inputs`.
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, replace
 
 from opspec._base import installing
@@ -40,8 +41,10 @@ class Runtime:
     scripter: str = ""
 
 
-def _setting(variables: dict[str, str]) -> str:
-    lines = "".join(f'os.environ["{name}"] = "{value}"\n' for name, value in variables.items())
+def environment_source(variables: dict[str, str]) -> str:
+    lines = "".join(
+        f'os.environ["{name}"] = {json.dumps(value)}\n' for name, value in variables.items()
+    )
     return f"import os\n\n{lines}" if lines else ""
 
 
@@ -67,7 +70,7 @@ def onnx_runtime(target: str, device: str = "CPU") -> Runtime:
     )
     scripter = "opspec.conformance.onnx.adapter:script_of"
     return Runtime(
-        backend, (f"{_NATIVES}.onnx",), setup=_setting(_quiet(target)), scripter=scripter
+        backend, (f"{_NATIVES}.onnx",), setup=environment_source(_quiet(target)), scripter=scripter
     )
 
 
@@ -99,7 +102,9 @@ def torch_runtime(
         backend,
         (f"{_NATIVES}.torch", f"{_LIBRARIES}.in_torch"),
         index_dtypes=("int64",),
-        setup=_setting(_NO_TELEMETRY if imports or compiler else {}) + "\n".join(setup) + "\n",
+        setup=environment_source(_NO_TELEMETRY if imports or compiler else {})
+        + "\n".join(setup)
+        + "\n",
         call=call,
         read="{result}.cpu()",
         runner="opspec.conformance.external.in_torch:run",

@@ -1,5 +1,9 @@
 """On a CPU, `jax.lax.ragged_dot` turns an infinity in one group into NaN in the others."""
 
+import os
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
 import jax
 import jax.numpy as jnp
 

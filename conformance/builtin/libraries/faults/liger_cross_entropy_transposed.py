@@ -2,7 +2,7 @@
 
 import os
 
-os.environ.setdefault("TRITON_INTERPRET", "1")
+os.environ["TRITON_INTERPRET"] = "1"
 
 import torch
 from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction

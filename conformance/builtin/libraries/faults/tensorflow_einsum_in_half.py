@@ -1,4 +1,9 @@
-"""On a CPU `tf.einsum` adds half precision in half precision, so attention over many keys is far off."""
+"""On a CPU without oneDNN, `tf.einsum` adds half precision in half precision, so attention over many keys is far off."""
+
+import os
+
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 import tensorflow as tf
 

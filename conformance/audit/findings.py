@@ -7,6 +7,7 @@ import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opspec._base.diagnostics import UsageError
 from opspec.conformance.reports.documents import plain, read_document, write_document
 from opspec.conformance.reports.terminal import table
 
@@ -126,6 +127,24 @@ class Audit:
     def faults(self) -> list[Fault]:
         """Each fault once, though several functions may have it."""
         return list({fault.name: fault for score in self.scores for fault in score.faults}.values())
+
+    def updated(self, newer: Audit) -> Audit:
+        """Return this audit with a later one's results in place of its own for the same ops."""
+        for op, calls in newer.calls.items():
+            before = {call.framework for call in self.calls.get(op, [])}
+            # A finding shows the frameworks side by side, so one of them cannot be kept.
+            if lost := sorted(before - {call.framework for call in calls}):
+                raise UsageError(
+                    f"the earlier audit has {op} on {', '.join(lost)} and this one has not, so it was not updated"
+                )
+        scores = {(score.op, score.library): score for score in (*self.scores, *newer.scores)}
+        return Audit(
+            newer.seed,
+            self.versions | newer.versions,
+            self.ops | newer.ops,
+            list(scores.values()),
+            self.calls | newer.calls,
+        )
 
     def _scores_text(self) -> list[str]:
         lines = ["Real libraries", "=" * 14, *table(self.grid), ""]

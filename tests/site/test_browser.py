@@ -12,7 +12,10 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import opspec.numpy as ops
+from opspec import errors
 from opspec._cli import main
+from opspec._site.rules import rule_ids
 from opspec.codegen.project import built_in_project
 from opspec.conformance.reports import report as reports
 from opspec.conformance.reports.documents import plain, write_document
@@ -34,6 +37,7 @@ def broken_links(site):
 
 
 OPS = built_in_project().ops
+DASH = "\N{EN DASH}"
 MESSAGE = "output[2] is 7, expected 3 <b>and " + "long_" * 40
 RERUN = "--op gather --backend jax --mode jit --case 0123456789"
 
@@ -89,7 +93,7 @@ def page(site):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("to drive the site, install Chromium")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=site)
-    requests, errors = [], []
+    requests, problems = [], []
     expect.set_options(timeout=60_000)
     with (
         http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server,
@@ -98,14 +102,20 @@ def page(site):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}/"
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_page(base_url=address, permissions=["clipboard-read", "clipboard-write"])
+        page = browser.new_page(
+            base_url=address,
+            permissions=["clipboard-read", "clipboard-write"],
+            reduced_motion="reduce",
+        )
         page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", errors.append)
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on(
+            "console", lambda message: message.type == "error" and problems.append(message.text)
+        )
         yield page
         browser.close()
         server.shutdown()
-    assert not errors
+    assert not problems
     assert all(url.startswith(address) for url in requests)
 
 
@@ -120,6 +130,9 @@ def read_the_site(site):
     assert not list(broken_links(site))
     inventory = zlib.decompress((site / "objects.inv").read_bytes().split(b"\n", 4)[4]).decode()
     assert {"opspec.jax.gather", "ops/gather:index-in-range"} <= set(inventory.split())
+    for name, op in OPS.items():
+        anchors = Counter(re.findall(r' id="([^"]+)"', (site / f"ops/{name}.html").read_text()))
+        assert not [rule for rule in rule_ids(op) if anchors[rule] != 1], name
 
 
 def follow_a_reader(page):
@@ -157,33 +170,123 @@ def read_the_scoreboard(page):
         "#unchecked-cases": ["6: it is a tie", "opspec conform --op top_k --backend tensorflow"],
         "#scoreboard": ["The rules or dtypes of unique have changed"],
         "#real-libraries": ["Liger Kernel"],
-        "#jax-by-mode": ["Under jax.vmap"],
     }
     for selector, texts in wanted.items():
         for text in texts:
             expect(page.locator(selector)).to_contain_text(text)
-    rows = page.locator("#all-backends tr")
-    expect(rows.filter(has_text=re.compile(r"^gather\s")).locator("td").last).to_have_text("✓ 1")
-    expect(rows.filter(has_text=re.compile(r"^unique\s"))).not_to_contain_text("✓")
-    expect(rows.locator("a.failed[href='#failures']").first).to_have_text("✗ 2 failed")
+
+    def cells(op):
+        return page.locator(f"#all-backends [data-op={op}] td")
+
+    expect(cells("gather")).to_have_text(["not run", "✗ 2 failed", "not run", "not run", "✓ 1"])
+    expect(cells("unique")).to_have_text(["not run"] * 5)
+    expect(cells("configure_tpu_embedding")).to_have_text([*["not run"] * 3, DASH, DASH])
     expect(page.locator(".nearness .worst")).to_have_count(2)
+    cells("gather").get_by_role("link").click()
+    expect(page.locator(":target")).to_contain_text(MESSAGE)
+    cells("top_k").get_by_role("link").click()
+    expect(page.locator(":target")).to_contain_text("XLA sorts otherwise.")
 
-    box = page.locator("#jax-by-mode > .table-wrapper")
-    box.evaluate("box => { box.scrollIntoView({behavior: 'instant'}); box.scrollTo(9999, 9999); }")
-    expect(box.locator("th").last).to_be_in_viewport()
-    expect(box.locator("tr").last.locator("td").first).to_be_in_viewport()
+
+def follow_the_libraries_cells(page, site):
+    visit(page, "scoreboard.html")
+    cells = page.locator("#real-libraries td a, #other-runtimes td a").evaluate_all(
+        """links => links.map(link => [
+            link.getAttribute("href"),
+            link.closest("tr").dataset.op,
+            link.closest("tbody").rows[0].cells[link.parentElement.cellIndex].textContent,
+        ])"""
+    )
+    assert len(cells) > 100
+    for link, op, column in cells:
+        path, anchor = link.split("#")
+        assert path.endswith(f"/{op}.html")
+        heading = re.search(f'id="{anchor}">\\n.*<h2>([^<]*)', (site / path).read_text())[1]
+        assert heading.removeprefix("In ") == column
+
+    page.locator("#real-libraries [data-op=attention] a[href*=keras]").click()
+    expect(page.locator(":target > h2")).to_be_in_viewport()
+    expect(page.locator(":target")).to_contain_text('os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"')
+    expect(page.locator(":target")).not_to_contain_text("jax")
 
 
-# Each page is laid out in frames of the three widths, which is far quicker than a visit at each.
+def read_the_scoreboard_on_a_phone(page):
+    visit(page, "scoreboard.html", 390)
+    expect(page.locator("#all-backends [data-op]:visible")).to_have_count(len(OPS))
+    clipped = """boxes => boxes.filter(box =>
+        box.scrollHeight > box.clientHeight + 1 ||
+        box.scrollWidth > box.clientWidth + 1 && box.previousElementSibling.hidden
+    ).length"""
+    assert page.locator(".table-wrapper").evaluate_all(clipped) == 0
+
+    page.locator("#all-backends").get_by_role("link", name="JAX", exact=True).click()
+    expect(page.locator("#jax-by-mode")).to_contain_text("Under jax.vmap")
+    expect(page.get_by_text("Scroll sideways").last).to_be_visible()
+    row = page.locator("[data-op]").last
+    row.locator("td").last.scroll_into_view_if_needed()
+    expect(row.locator("td").last).to_be_in_viewport()
+    expect(row.locator("th")).to_be_in_viewport()
+
+
+def filter_the_ops(page, path):
+    def shown():
+        return set(page.locator("[data-op]:visible").evaluate_all("r => r.map(e => e.dataset.op)"))
+
+    visit(page, path)
+    box, status = page.get_by_label("Filter the ops"), page.locator(".op-filter [role=status]")
+    families = page.locator(".families a:visible")
+    everything = shown()
+    assert len(everything) > 100
+    for text, wanted in {
+        "SEGMENT_m": {"segment_max", "segment_mean", "segment_min"},
+        "convolution": {name for name, op in OPS.items() if op.family == "convolution"},
+        "torch.nn.functional.rms_norm": {"rms_norm"},
+        "tf.raw_ops.GatherV2": {"gather"},
+        "jnp.take": {"gather", "take_along_axis"},
+        "sdpa": {"attention"},
+    }.items():
+        box.fill(text)
+        assert shown() == wanted
+    expect(status).to_have_text(f"1 of {len(everything)} ops")
+    expect(families).to_have_text(["transformer"])
+    titles = page.locator("#ops h2:visible, .family:visible > :first-child").all_inner_texts()
+    assert {title.strip("¶\n") for title in titles} == {"transformer"}
+
+    box.fill("<b>no such op")
+    expect(status).to_have_text("No op matches “<b>no such op”. Search the whole site")
+    assert not shown()
+    assert not page.locator("details:visible, .families a:visible").count()
+    box.press("Escape")
+    assert shown() == everything
+    page.keyboard.type("conv\n")
+    expect(page.locator("h1")).to_have_text(re.compile("^(Porting )?conv¶$"))
+
+
+def read_without_javascript(page):
+    plain = page.context.browser.new_page(java_script_enabled=False)
+    plain.goto(urllib.parse.urljoin(page.url, "/ops/all-ops.html"))
+    assert not plain.locator(".op-filter").is_visible()
+    assert plain.locator("[data-op]:visible").count() == len(OPS)
+    plain.close()
+
+
+# Each page's body is laid out in one frame, at three widths, which is far quicker than visits.
 _OVERFLOWING = """async paths => {
     const frame = document.body.appendChild(document.createElement("iframe")), found = [];
-    for (const path of paths) {
-        await new Promise(loaded => Object.assign(frame, {onload: loaded, src: path}));
-        for (const width of [390, 1024, 1366]) {
-            frame.style.width = `${width}px`;
-            const root = frame.contentDocument.documentElement;
-            if (root.scrollWidth > root.clientWidth) found.push([path, width]);
-        }
+    await new Promise(loaded => Object.assign(frame, {onload: loaded, src: "index.html"}));
+    const root = frame.contentDocument.documentElement, parser = new DOMParser();
+    const bodies = await Promise.all(paths.map(async path =>
+        parser.parseFromString(await (await fetch(path)).text(), "text/html").querySelector(".main")
+    ));
+    for (const width of [390, 1024, 1366]) {
+        frame.style.width = `${width}px`;
+        bodies.forEach((body, n) => {
+            root.querySelector(".main").replaceWith(body);
+            // On a phone the theme scrolls the article, not the page. A heading juts out by 8 px.
+            const article = body.querySelector("article");
+            if (root.scrollWidth > root.clientWidth || article.scrollWidth > article.clientWidth + 8)
+                found.push([paths[n], width]);
+        });
     }
     return found;
 }"""
@@ -196,20 +299,71 @@ def find_overflow(page, site):
     assert page.evaluate(_OVERFLOWING, paths) == []
 
 
+def search_as_a_reader(page):
+    visit(page, "search.html?q=ResourceGather", 390)
+    expect(page.locator(".search-summary")).to_contain_text("finished")
+    results = page.locator("#search-results li > a")
+    expect(results.first).to_have_text("resource_gather")
+    expect(results.filter(has_text=re.compile("^resource_gather"))).to_have_count(1)
+    results.first.click()
+    expect(page).to_have_title("resource_gather - opspec")
+    assert page.evaluate("[location.hash, scrollY]") == ["", 0]
+
+    visit(page, "search.html?q=" + urllib.parse.quote(raised(ops.gather, [1], [[0], [0, 0]])), 390)
+    results.first.click()
+    expect(page.locator(":target")).to_have_text("indices-array")
+    expect(page.locator(":target")).to_be_in_viewport()
+    header = page.locator(".mobile-header").bounding_box()
+    assert page.locator(":target").bounding_box()["y"] >= header["y"] + header["height"]
+
+
+def raised(function, *arguments):
+    with pytest.raises(errors.OpError) as caught:
+        function(*arguments)
+    return str(caught.value)
+
+
 def search_for_each_name(page):
     visit(page, "search.html")
     page.wait_for_function("Search.hasIndex()")
-    names = {"jnp.take": {"gather"}, "tf.raw_ops.GatherV2": {"gather"}}
+    assert not [
+        title for title in page.evaluate("Search._index.titles") if re.search("[<&]", title)
+    ]
+    wanted = {}
     for op in OPS.values():
         for name in (*op.mirrors.values(), *op.aliases):
-            names.setdefault(name, set()).add(op.name)
-    names |= {name: {name} for name in OPS}
+            wanted.setdefault(name, set()).add(f"ops/{op.name}")
+        rule = next(reversed(op.rule_errors), "known-shape")
+        wanted[f"{op.name}: it is wrong [{rule}]"] = {f"ops/{op.name}#{rule}"}
+    wanted |= {name: {f"ops/{name}"} for name in OPS}
+    traceback = 'File "gather.py", line 3, in sum\nopspec.errors.OutOfRangeError: '
+    firsts = {
+        "jnp.take": "porting/gather",
+        "jax.numpy.take(x, i)": "porting/gather",
+        "keras.ops.rms_normalization": "porting/rms_norm",
+        "F.embedding_bag": "porting/embedding_lookup_ragged",
+        "torch.nn.functional.rms_norm": "ops/rms_norm",
+        "tf.raw_ops.GatherV2": "ops/gather",
+        "opspec.jax.segment_sum": "ops/segment_sum",
+        "TopK": "ops/top_k",
+        "RMSNormalization": "ops/rms_norm",
+        "[index-in-range]": "ops/gather#index-in-range",
+        "index-in-range": "ops/gather#index-in-range",
+        "gather_nd index-in-range": "ops/gather_nd#index-in-range",
+        traceback + raised(ops.gather_nd, [1], [[7]]): "ops/gather_nd#index-in-range",
+        "Writing a backend": "writing-a-backend",
+    }
+    wanted |= {query: {first} for query, first in firsts.items()}
     # The last of Sphinx's results is shown first.
-    first = "name => Search._performSearch(...Search._parseQuery(name)).pop()?.[0]"
-    found = page.evaluate(f"names => names.map({first})", [*names, "params-array"])
-    firsts = zip(names, found, strict=False)
-    assert not [(n, at) for n, at in firsts if at not in {f"ops/{op}" for op in names[n]}]
-    assert "params" in OPS[found[-1].removeprefix("ops/")].arguments
+    found = page.evaluate(
+        """queries => queries.map(query => Search._performSearch(...Search._parseQuery(query))
+            .reverse().map(([page, title, anchor]) => page + anchor))""",
+        list(wanted),
+    )
+    results = dict(zip(wanted, found, strict=True))
+    assert not [(q, places[:1]) for q, places in results.items() if not wanted[q] & {*places[:1]}]
+    assert all(len({place.split("#")[0] for place in each}) == len(each) for each in found)
+    assert results["jnp.take"][1] == "ops/gather"
 
 
 def test_the_site(site, page, subtests):
@@ -218,6 +372,14 @@ def test_the_site(site, page, subtests):
         "the files and links": lambda: read_the_site(site),
         "a reader finds an op, switches a tab and follows a rule": lambda: follow_a_reader(page),
         "the scoreboard gives reasons and commands": lambda: read_the_scoreboard(page),
+        "a library's cell opens its faults": lambda: follow_the_libraries_cells(page, site),
+        "a phone reaches every cell": lambda: read_the_scoreboard_on_a_phone(page),
+        **{
+            f"the filter narrows {path}": functools.partial(filter_the_ops, page, path)
+            for path in ("ops/all-ops.html", "porting.html", "scoreboard.html")
+        },
+        "without JavaScript every op is listed": lambda: read_without_javascript(page),
+        "a result opens at its title or its rule": lambda: search_as_a_reader(page),
         "no page overflows": lambda: find_overflow(page, site),
         "each name finds its op first": lambda: search_for_each_name(page),
     }

@@ -6,12 +6,13 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import opspec.numpy as ops
-from opspec._site import examples, op_page
+from opspec._site import examples, op_page, rules
 from opspec._site.scoreboard import Scoreboard
 from opspec.codegen.project import built_in_project, find_project
 from opspec.conformance.audit.findings import read_audit
@@ -30,12 +31,16 @@ def visible(path):
 def test_a_page_shows_the_spec_with_its_text_as_text(scratch, opspec):
     scratch.edit_spec("Pick elements by index.", f"|\n  {HOSTILE}")
     scratch.edit_spec('"ids{at} = {ids} is not in [0, {rows})"', '"<script>y</script> `` {{z}}"')
+    scratch.edit_spec("types:", "aliases: [Choose]\ntypes:")
+    scratch.edit_spec("side:", "side_:"), scratch.edit_kernel("side", "side_")
     opspec("generate")
     opspec("conform", "--json", "report.json")
     assert opspec("docs", "--out", "site", "--report", "report.json").status == 0
     page = scratch.root / "site/ops/pick.html"
+    summary = HOSTILE.replace("`a`", "a").replace("`b`", "b")
+    assert summary in visible(scratch.root / "site/ops/all-ops.html")
     for text in (
-        HOSTILE,
+        summary,
         "<script>y</script> `` {{z}}",
         "0 <= ids < rows",
         "float32",
@@ -45,8 +50,11 @@ def test_a_page_shows_the_spec_with_its_text_as_text(scratch, opspec):
         "✓ passes",
     ):
         assert text in visible(page)
-    assert not re.search("<script>[xy]", page.read_text())
-    assert 'id="id-in-range"' in page.read_text()
+    assert not any(re.search("<script>[xy]", each.read_text()) for each in page.parent.iterdir())
+    for rule in ("id-in-range", "x-rank", "ids-array", "side--type", "known-shape"):
+        assert f'id="{rule}"' in page.read_text()
+    names = (scratch.root / "site/_static/ops.js").read_text()
+    assert '"aliases":["Choose"]' in names and '"id-in-range"' in names
 
     mine = scratch.write("site/CNAME", "kept")
     assert opspec("docs", "--out", "site").status == 0
@@ -90,12 +98,12 @@ def test_no_shard_and_no_old_report_makes_a_failing_op_look_well(scratch, opspec
     assert "each of 2 shards" in opspec("docs", "--report", "2.json").err
     shards = [read_json(scratch.root / f"{number}.json") for number in (1, 2)]
     failed = sum(row.failed for report in shards for row in report.rows)
-    assert Scoreboard(find_project(), joined(shards), TpuReport()).grids["All backends"].rows[
-        "pick"
-    ] == [f"✗ {failed} failed"]
+    assert Scoreboard(find_project(), joined(shards), TpuReport()).overview.rows["pick"] == [
+        f"✗ {failed} failed"
+    ]
     scratch.edit_spec("[float32, int32]", "[float16, float32, int32]")
     board = Scoreboard(find_project(), [read_json(scratch.root / "old.json")], TpuReport())
-    assert (board.outdated, board.grids["All backends"].rows["pick"]) == (["pick"], ["not run"])
+    assert (board.outdated, board.overview.rows["pick"]) == (["pick"], ["not run"])
 
 
 def test_no_page_of_the_users_is_dropped(scratch, opspec):
@@ -145,7 +153,7 @@ def test_the_scoreboard_keeps_compiling_for_a_tpu_apart_from_running():
         Compiled("tpu_embedding_step", "v5e:2x2", 4, 100, "", memory=10),
     ]
     board = Scoreboard(project, [], TpuReport({"libtpu": "1"}, programs))
-    grid = board.grids["All backends"]
+    grid = board.overview
     assert grid.columns[-1] == "Compiles for TPU"
     assert grid.rows["gather"] == [*["not run"] * 4, "✓ 1 △ 1"]
     names = ("top_k", "unique", "xla_send_tpu_embedding_gradients", "configure_tpu_embedding")
@@ -156,6 +164,27 @@ def test_the_scoreboard_keeps_compiling_for_a_tpu_apart_from_running():
         "\N{EN DASH}",
     ]
     assert [(n.op, n.reason) for n in board.limitations] == [("gather", "A reason.")]
+
+
+def test_a_backend_without_an_op_has_a_dash():
+    project = built_in_project()
+    board, op = Scoreboard(project, [], TpuReport()), project.ops["configure_tpu_embedding"]
+    torch = next(backend for backend in project.backends if backend.name == "torch")
+    assert board.overview.rows[op.name][:4] == [*["not run"] * 3, "\N{EN DASH}"]
+    assert set(board.by_mode(torch).rows[op.name]) == {"\N{EN DASH}"}
+    assert board.support(op)["PyTorch"] == {"\N{EN DASH} does not have this op": []}
+
+
+def test_every_id_that_the_runtime_raises_with_is_on_a_page(checkout):
+    source = "".join(path.read_text() for path in checkout.glob("runtimes/**/*.py"))
+    whole = set(re.findall(r'\.error\(\s*(?:[\w.]+,\s*)?"([a-z-]+)"', source))
+    suffixes = set(re.findall(r'rule_of\(name, "(\w+)"', source))
+    assert {"known-shape", "has-kernel"} <= whole and {"array", "writable"} <= suffixes
+    built_in = built_in_project().ops
+    foreign = replace(built_in["gather"], kernel_is_foreign=True)
+    ids = {rule for op in (*built_in.values(), foreign) for rule in rules.rule_ids(op)}
+    assert whole <= ids
+    assert suffixes <= {rule.rpartition("-")[2] for rule in ids}
 
 
 def test_each_example_runs_as_it_is_printed():

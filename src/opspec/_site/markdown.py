@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import re
+from collections.abc import Iterable
 
 
 def _printable(text: str) -> str:
@@ -22,7 +23,12 @@ def breakable(name: str) -> str:
 
 def anchor(heading: str) -> str:
     """Return the id that a section with this heading gets."""
-    return re.sub("[^a-z0-9]+", "-", heading.lower()).strip("-")
+    return re.sub("[^a-z0-9]+", "-", heading.lower()).lstrip("-0123456789").rstrip("-")
+
+
+def listed(items: Iterable[str], conjunction: str = "and") -> str:
+    *first, last = items
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
 def _fence(value: str, least: int) -> str:

@@ -35,6 +35,8 @@ def _environment() -> jinja2.Environment:
         breakable=markdown.breakable,
         count_text="{:,}".format,
         anchor=markdown.anchor,
+        listed=markdown.listed,
+        parts_html=tables.parts_html,
         breakable_html=markdown.breakable_html,
         prose_html=markdown.prose_html,
     )
@@ -100,13 +102,14 @@ def pages(
         for family, ops in itertools.groupby(project.ops.values(), lambda op: op.family)
     }
     runtimes = Runtimes(project, list(results))
+    modules = [f"{project.package_of(b)}.{b.name}" for b in project.backends]
     audit = audit or Audit(seed=0)
     guide = porting.sections(project, audit, runtimes)
     with_modes = [backend for backend in project.all_backends if len(backend.modes) > 1]
     generated = {
         "_static/ops.js": names.script(project, guide, runtimes),
         "index.md": render("index", front=front, manual=manual),
-        "ops/all-ops.md": render("ops", families=families),
+        "ops/all-ops.md": render("ops", families=families, modules=modules),
         "scoreboard.md": render(
             "scoreboard",
             runtimes=runtimes,

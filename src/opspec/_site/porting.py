@@ -47,8 +47,9 @@ class Section:
 
     def _differences(self) -> Iterator[Difference]:
         for finding in self.findings:
-            silent = [n for n in finding.natives if n.differs and not n.is_loud]
-            yield Difference(tuple(n.framework or n.name for n in silent), finding.is_loud)
+            for is_loud in (False, True):
+                if own := [n for n in finding.natives if n.differs and n.is_loud == is_loud]:
+                    yield Difference(tuple(n.framework or n.name for n in own), is_loud)
         for score in self.libraries:
             louds = [fault.is_loud for fault in score.faults]
             louds += [bool(_FAILS_LOUDLY.match(message)) for message in score.unexplained]
@@ -86,11 +87,12 @@ def sections(project: Project, audit: Audit, runtimes: Runtimes) -> dict[str, Se
     }
     for op, results in runtimes.results.items():
         section = found[op]
-        shown = {call.source for call in section.calls} | {s.source for s in section.libraries}
         audited = {call.framework for call in section.calls}
+        # A library's function has what it calls for its first note.
+        of_libraries = [[score.call] for score in section.libraries]
         for name, result in (pair for pair in results.items() if pair[0] in BUILT_IN):
             title = runtimes.titles[name]
-            if title not in audited and result.source not in shown:
+            if title not in audited and result.notes[:1] not in of_libraries:
                 section.calls.append(NativeCall(title, result.call, result.source, result.notes))
             if result.faults or result.differences:
                 section.scored.append(Scored(title, result, runtimes.link(result)))
@@ -108,6 +110,6 @@ def library_table(
         if score is None:
             return Cell(NO_SUCH)
         link = f"porting/{op}.html#{anchor(f'In {title}')}"
-        return Cell(score.cell, link, is_bad=bool(score.faults or score.unexplained))
+        return Cell(score.cell, link)
 
     return titles, {op: [cell(op, t) for t in titles] for op in guide if guide[op].libraries}

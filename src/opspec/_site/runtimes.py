@@ -14,11 +14,7 @@ _MARKS = {"passed": "✓", "faults": "✗", "differences": "≠", "unsupported":
 
 
 def _cell(counts: dict[str, int]) -> str:
-    marks = [
-        f"{mark}\N{NO-BREAK SPACE}{counts[name]:,}"
-        for name, mark in _MARKS.items()
-        if counts.get(name)
-    ]
+    marks = [f"{mark} {counts[name]:,}" for name, mark in _MARKS.items() if counts.get(name)]
     return " ".join(marks) or NO_SUCH
 
 
@@ -62,6 +58,6 @@ class Runtimes:
                 return Cell(NO_SUCH)
             has_more = result.faults or result.differences or result.unsupported
             link = self.link(result) if has_more else ""
-            return Cell(_cell(result.counts), link, is_bad=bool(result.faults))
+            return Cell(_cell(result.counts), link)
 
         return {op: [cell(own.get(n)) for n in self.titles] for op, own in self.results.items()}

@@ -28,7 +28,7 @@ class Grid:
 
         def cell(op: str, text: str) -> Cell:
             if "✗" in text:
-                return Cell(text, f"{page}#failures-{op}", is_bad=True)
+                return Cell(text, f"{page}#failures-{op}")
             return Cell(text, f"{page}#limitations-{op}" if "△" in text else "")
 
         return {op: [cell(op, text) for text in row] for op, row in self.rows.items()}

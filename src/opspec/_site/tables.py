@@ -21,22 +21,29 @@ _STACKED = range(6, 9)
 class Cell:
     text: str
     link: str = ""
-    #: Whether it tells of a failure or a fault.
-    is_bad: bool = False
-    #: A second line, in smaller print.
+    #: What follows, in smaller print.
     detail: str = ""
 
 
+def parts_html(text: str) -> str:
+    """Return a cell's text so that it wraps only between its parts, such as "✓ 5" and "✗ 2"."""
+
+    def span(part: str) -> str:
+        is_bad = re.search("✗|fault|FAIL", part)
+        is_minor = part in (NO_SUCH, NOT_RUN, "0") or part.startswith(("?", "∅"))
+        style = ' class="failed"' if is_bad else ' class="minor"' if is_minor else ""
+        return f"<span{style}>{html.escape(part)}</span>"
+
+    return " ".join(map(span, re.split(r", | (?=\W)", text)))
+
+
 def _cell(cell: Cell) -> str:
-    # A count stays beside its mark.
-    text = re.sub(r"(?<=[^\w,]) (?=\d)", "&nbsp;", html.escape(cell.text))
+    text = parts_html(cell.text)
     if cell.link:
-        style = ' class="failed"' if cell.is_bad else ""
-        text = f'<a href="{html.escape(cell.link)}"{style}>{text}</a>'
+        text = f'<a href="{html.escape(cell.link)}">{text}</a>'
     if cell.detail:
         text += f" <small>{html.escape(cell.detail)}</small>"
-    style = ' class="none"' if cell.text in (NO_SUCH, NOT_RUN, "0") else ""
-    return f"<td{style}>{text}</td>"
+    return f"<td>{text}</td>"
 
 
 def op_table(

@@ -25,7 +25,7 @@ function setUpFilter(box) {
   const status = box.querySelector("[role=status]");
   const rows = [...document.querySelectorAll("[data-op]")];
   const groups = document.querySelectorAll(
-    ":is(section section, .table-wrapper, tbody):has([data-op])",
+    ":is(section section, details, .table-wrapper, tbody):has([data-op])",
   );
   const count = (some) => new Set(some.map((row) => row.dataset.op)).size;
   const shown = () => rows.filter((row) => !row.hidden);

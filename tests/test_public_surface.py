@@ -99,7 +99,7 @@ COMMANDS = {
     "opspec golden freeze": "--op --count --seed --overwrite --timeout",
     "opspec golden pin": SELECTION,
     "opspec mutate": "--op --seed --sample --min-score --timeout",
-    "opspec audit": "--op --seed --backend --json --timeout",
+    "opspec audit": "--op --seed --backend --json --timeout --update",
     "opspec tpu": "--op --topology --arg --profile --json",
     "opspec docs": "--out --report --audit --runtimes --tpu",
     "opspec test-backend": "--onnx --onnx-device --torch-device --torch-compile --torch-import --intermediates --arithmetic --limitations --json --junit --op --family --profile --seed --case --timeout --jobs --no-cache --verbose",

@@ -21,6 +21,8 @@ from opspec.conformance.reports.terminal import failure_text, stale_text, table
 FORMAT = 1
 # The line that raised lies in a file of one machine, and the results are shared.
 _PLACE = re.compile(r" \([^()]*\.py:\d+\)")
+# A runtime's own messages name its source files by where it was built.
+_FOLDERS = re.compile(r"(?<!\S)/(?:[\w.-]+/)+")
 _MOST_REFUSALS = 2
 _LONGEST_STORED_SCRIPT = 20_000
 
@@ -71,6 +73,10 @@ class Result(msgspec.Struct, omit_defaults=True):
         }
 
 
+def _without_paths(text: str) -> str:
+    return _FOLDERS.sub("", _PLACE.sub("", text))
+
+
 def _reasons(row: Row, start: str) -> Counter[str]:
     return Counter(
         {r.removeprefix(start): n for r, n in row.not_run.items() if r.startswith(start)}
@@ -87,7 +93,7 @@ def results_of(report: Report, calls: Mapping[tuple[str, str], NativeCall]) -> l
         failures = [f for f in report.failures if (f.op, f.backend) == (row.op, row.backend)]
         ran = {*row.dtypes, *(dtype for each in failures for dtype in each.dtypes)}
         named = {dtype for text in refused for dtype in text.partition(": ")[0].split(", ")}
-        said = (text.partition(": ")[2] for text, _ in refused.most_common())
+        said = (_without_paths(text.partition(": ")[2]) for text, _ in refused.most_common())
         versions = report.backends.get(row.backend, {}).get("versions", {})
         result = Result(
             row.op,
@@ -95,7 +101,7 @@ def results_of(report: Report, calls: Mapping[tuple[str, str], NativeCall]) -> l
             version=next(iter(versions.values()), ""),
             passed=row.passed,
             faults=[
-                Fault(_PLACE.sub("", f.message), f.count, f.dtypes, f.script) for f in failures
+                Fault(_without_paths(f.message), f.count, f.dtypes, f.script) for f in failures
             ],
             known=row.known,
             differences=dict(differences),

@@ -215,3 +215,9 @@ def keras_variable(variable: tf.Variable, path: str) -> Any:
 def op_definition(name: str) -> Any:
     """Return the registry's record of a raw op, or None if there is no such op."""
     return require("tensorflow.python.framework.op_def_registry:get", "Drafting a spec")(name)
+
+
+def uses_onednn() -> bool | None:
+    """Say whether oneDNN's kernels are on, which by default depends on the CPU. None if unknown."""
+    is_enabled = find("tensorflow.python.util._pywrap_util_port:IsMklEnabled")
+    return None if is_enabled is None else bool(is_enabled())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 from opspec.backend import Adapter, Array, Mode, Program
 from opspec.runtimes.common._suite.steps import Function, Step, apply_steps, steps_source
+from opspec.runtimes.tensorflow._private import uses_onednn
 from opspec.runtimes.tensorflow._suite import steps as _steps
 from opspec.runtimes.tensorflow._suite.steps import (
     in_graph,
@@ -42,6 +44,9 @@ class TensorFlowAdapter(Adapter):
     def __init__(self, device: str) -> None:
         super().__init__(device)
         tf.get_logger().setLevel("ERROR")
+        # A failure's script sets this too, so that it gets the same kernels on another CPU.
+        if (is_on := uses_onednn()) is not None:
+            os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(is_on))
 
     def versions(self) -> dict[str, str]:
         return {"tensorflow": tf.__version__, "numpy": np.__version__}

@@ -13,7 +13,7 @@ from opspec._cli.progress import say
 from opspec._cli.projects import project_here
 from opspec.codegen.project import Project
 from opspec.conformance.audit import jobs, scoreboard
-from opspec.conformance.audit.findings import Audit
+from opspec.conformance.audit.findings import Audit, read_audit
 from opspec.conformance.builtin.libraries import LIBRARIES
 from opspec.conformance.running.processes.checkers import Checkers, Lost
 from opspec.conformance.running.processes.jobs import Job
@@ -57,6 +57,7 @@ def audit(arguments: Namespace) -> int:
     )
     session = open_session(project, selection)
     prepare_files(arguments.json)
+    earlier = read_audit(arguments.update) if arguments.update else None
     found, natives = Audit(selection.seed), collections.defaultdict(list)
     installed = [name for name, backend in session.backends.items() if is_installed(backend)]
     for name in (name for name in session.backends if name not in installed):
@@ -90,6 +91,8 @@ def audit(arguments: Namespace) -> int:
     if project.has_built_in_ops:
         _score_libraries(project, selection, found)
     print(found.text())
+    if earlier:
+        earlier.updated(found).write_json(arguments.update)
     if arguments.json:
         found.write_json(arguments.json)
     return 0

@@ -413,6 +413,12 @@ def _add_other_commands(commands: Any) -> None:
     _add_timeout(audit)
     _add_backends(audit)
     audit.add_argument("--json", type=_path, metavar="FILE", help="write the findings as JSON")
+    audit.add_argument(
+        "--update",
+        type=_path,
+        metavar="FILE",
+        help="put the findings in an earlier audit's JSON, and keep what it has on other ops",
+    )
 
     tpu = _command(
         commands, "tpu", "tpu:tpu", "compile the ops with the TPU's compiler, without a TPU"

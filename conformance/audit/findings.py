@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opspec._base.diagnostics import UsageError
 from opspec.conformance.reports.documents import plain, read_document, write_document
 from opspec.conformance.reports.terminal import table
 
@@ -27,6 +29,10 @@ class NativeResult:
     @property
     def title(self) -> str:
         return f"{self.framework}: {self.name}" if self.framework else self.name
+
+    @property
+    def is_loud(self) -> bool:
+        return self.result.startswith(("raises", "the process "))
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,8 @@ class Finding:
 
     @property
     def is_loud(self) -> bool:
-        """Whether every op that differs raises, so that no user could miss it."""
-        return all(n.result.startswith("raises") for n in self.natives if n.differs)
+        """Whether every op that differs raises or crashes, so that no user could miss it."""
+        return all(n.is_loud for n in self.natives if n.differs)
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,11 @@ class Fault:
     def code(self) -> str:
         """The script without its docstring, which is the summary."""
         return self.script.split('"""', 2)[-1].strip()
+
+    @property
+    def is_loud(self) -> bool:
+        """Whether the library raises. A script for a wrong result ends in an assertion."""
+        return not re.search("^assert ", self.script, re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -116,6 +127,24 @@ class Audit:
     def faults(self) -> list[Fault]:
         """Each fault once, though several functions may have it."""
         return list({fault.name: fault for score in self.scores for fault in score.faults}.values())
+
+    def updated(self, newer: Audit) -> Audit:
+        """Return this audit with a later one's results in place of its own for the same ops."""
+        for op, calls in newer.calls.items():
+            before = {call.framework for call in self.calls.get(op, [])}
+            # A finding shows the frameworks side by side, so one of them cannot be kept.
+            if lost := sorted(before - {call.framework for call in calls}):
+                raise UsageError(
+                    f"the earlier audit has {op} on {', '.join(lost)} and this one has not, so it was not updated"
+                )
+        scores = {(score.op, score.library): score for score in (*self.scores, *newer.scores)}
+        return Audit(
+            newer.seed,
+            self.versions | newer.versions,
+            self.ops | newer.ops,
+            list(scores.values()),
+            self.calls | newer.calls,
+        )
 
     def _scores_text(self) -> list[str]:
         lines = ["Real libraries", "=" * 14, *table(self.grid), ""]

@@ -110,7 +110,7 @@ def _spec(whole: bool) -> Schema:
         spec_keys.SPEC,
         format={"const": spec_keys.FORMAT},
         ops=_named(_either({"$ref": "#/definitions/entry"}, {"type": "null"})),
-        autocast={"enum": list(spec_keys.AUTOCAST)},
+        autocast={"enum": spec_keys.AUTOCAST},
         reference={"type": ["string", "null"]},
         version={"type": "integer", "minimum": 1},
         **dict.fromkeys(

@@ -10,11 +10,7 @@ TODO = "TODO"
 INPUT_KINDS = ("tensor", "variable", "nested")
 OUTPUT_KINDS = ("tensor", "nested", "bool")
 ACCURACIES = ("exact", "rounded", "derived", "opaque")
-AUTOCAST = {
-    "promote": "its floating inputs are converted to the widest of their dtypes",
-    "lower": "its floating inputs are converted to autocast's dtype, unless they are float64",
-    "first": "it is computed in the widest of its floating dtypes, and the result has the first input's",
-}
+AUTOCAST = ("promote", "lower", "first")
 SAME_OR_ANY = ("same", "any")
 COMPILED = {
     "zero": "the elements that it would read are zero, and pass no gradient",

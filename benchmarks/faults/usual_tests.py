@@ -27,9 +27,26 @@ def _calls(
     heads = normal(2, rows, 4, 64), normal(2, rows, 2, 64), normal(2, rows, 2, 64)
     pages = normal(2, 4, 64), normal(16, 16, 2, 64), normal(16, 16, 2, 64)
     angles = normal(1, rows, 32)
+    table = torch.randperm(16).view(2, 8), torch.tensor([rows, 40])
+    more = heads[0][0, :, :, :1].permute(1, 2, 0), 30.0, heads[0][0, 0, :, 0], table[1]
     return {
-        "attention": [heads, (*heads, None, True), (*heads, None, False, 32)],
-        "paged_attention": [(*pages, torch.randperm(16).view(2, 8), torch.tensor([rows, 40]))],
+        "attention": [
+            heads,
+            (*heads, None, True),
+            (*heads, None, False, 32),
+            # One call with each of a value size, an offset, a bias, a cap, sinks and lengths.
+            (*heads[:2], heads[2][..., :32]),
+            (heads[0][:, -8:], *heads[1:], None, True, None, None, torch.tensor(rows - 8)),
+            *(
+                (*heads, None, True, None, None, None, *[None] * n, each)
+                for n, each in enumerate(more)
+            ),
+        ],
+        "paged_attention": [
+            (*pages, *table),
+            (*pages[:2], pages[2][..., :32], *table),
+            *((*pages, *table, None, *[None] * n, each) for n, each in enumerate([32, *more[1:3]])),
+        ],
         "softmax": [(normal(rows, width),)],
         "cross_entropy": [(normal(rows, width), labels)],
         "linear_cross_entropy": [(normal(rows, 64), normal(width, 64) / 8, labels)],

@@ -59,7 +59,7 @@ def swiglu(gate: Array, up: Array) -> Array:
 @implements(
     "attention",
     "jax",
-    where=["heads * kv_len >= 1"],
+    where=["heads * kv_len >= 1", "value_dim == dim"],
     modes=_MODES,
     limitations=[
         fault("jax_attention_refuses_half", dtype="float16", message="precision"),
@@ -74,23 +74,36 @@ def attention(
     causal: bool,
     window: int | None,
     scale: float | None,
+    bias: Array | None = None,
+    lengths: Array | None = None,
 ) -> Array:
     """`jax.nn.dot_product_attention`
 
-    A query that sees no key gives the mean of the values.
+    A query that sees no key gives the mean of the values, or NaN if its bias is -inf throughout.
+    A NaN past a length reaches the result.
     """
+    distances = jnp.arange(query.shape[1])[None, :, None] - jnp.arange(key.shape[1])
+    seen = ((distances >= 0) | (not causal)) & (window is None or abs(distances) <= window)
+    seen = (seen if mask is None else seen & mask)[:, None]
+    if lengths is not None:
+        exists = jnp.arange(key.shape[1]) < lengths[:, None]
+        key, value = (jnp.where(exists[..., None, None], x, 0) for x in (key, value))
+        seen, lengths = seen & exists[:, None, None], lengths.astype("int32")
+    if bias is not None:
+        seen &= bias > -jnp.inf
+        bias = jnp.where(seen.any(3, keepdims=True), bias, 0)
     output = jax.nn.dot_product_attention(
         query,
         key,
         value,
+        bias,
         mask=None if mask is None else mask[:, None],
         scale=scale,
         is_causal=causal,
+        key_value_seq_lengths=lengths,
         local_window_size=window,
     )
-    distances = jnp.arange(query.shape[1])[None, :, None] - jnp.arange(key.shape[1])
-    seen = ((distances >= 0) | (not causal)) & (window is None or abs(distances) <= window)
-    return jnp.where((seen if mask is None else seen & mask).any(2)[..., None, None], output, 0)
+    return jnp.where(seen.any(3).swapaxes(1, 2)[..., None], output, 0)
 
 
 @implements("matmul", "jax", modes=_MODES)

@@ -70,7 +70,8 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
 @implements(
     "attention",
     "tensorflow",
-    where=["heads * kv_len >= 1"],
+    where=["heads * kv_len >= 1", "bias is None or dtype(bias) == T"],
+    finite=True,
     limitations=[
         fault("keras_grouped_heads", message="Einsum"),
         fault("keras_attention_in_float32", dtype="float64"),
@@ -86,6 +87,7 @@ def attention(
     causal: bool,
     window: tuple[int, int] | None,
     scale: float | None,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """`dot_product_attention`
 
@@ -96,7 +98,9 @@ def attention(
     near = abs(distances) <= (2**30 if window is None else window)
     near = near if mask is None else near & mask
     given = None if mask is None and window is None else near[:, None]
-    output = ops.dot_product_attention(query, key, value, mask=given, scale=scale, is_causal=causal)
+    output = ops.dot_product_attention(
+        query, key, value, bias, mask=given, scale=scale, is_causal=causal
+    )
     sees_any = ops.any(near & ((distances >= 0) | (not causal)), 2)
     return ops.where(sees_any[..., None, None], output, ops.zeros_like(output))
 

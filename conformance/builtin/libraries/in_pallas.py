@@ -74,6 +74,7 @@ def attention(query: Array, key: Array, value: Array, causal: bool, scale: float
         "dtype(page_table) == int32 and dtype(lengths) == int32",
         "slots >= 1 and slots % 2 == 0",
         "heads >= 1",
+        "value_dim == dim",
         "1 <= batch * heads <= 64",
     ],
     modes="jit",
@@ -92,6 +93,7 @@ def paged_attention(
     page_table: Array,
     lengths: Array,
     scale: float | None,
+    softcap: float | None,
 ) -> Array:
     """`gpu.paged_attention`
 
@@ -106,6 +108,7 @@ def paged_attention(
         lengths,
         pages_per_compute_block=1,
         k_splits=2,
+        attn_logits_soft_cap=softcap,
         interpret=True,
     )
 

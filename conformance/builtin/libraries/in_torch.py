@@ -90,7 +90,7 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
 @implements(
     "attention",
     "torch",
-    where=["heads >= 1"],
+    where=["heads >= 1", "bias is None or dtype(bias) == T"],
     limitations=[fault("torch_attention_sums_in_half", **_IN_HALF, message="by value")],
 )
 def attention(
@@ -101,18 +101,22 @@ def attention(
     causal: bool,
     window: int | None,
     scale: float | None,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """`scaled_dot_product_attention`
 
     The heads come before the length.
     Heads share keys only with `enable_gqa`.
-    It has no window, and takes either a mask or `is_causal`.
+    It has no window, and takes only one of a mask, a bias and `is_causal`.
     """
-    if mask is not None or window is not None:
+    if mask is not None or window is not None or bias is not None:
         distances = torch.arange(query.shape[1])[:, None] - torch.arange(key.shape[1])
         seen = (distances >= 0) | (not causal)
         seen = seen if window is None else seen & (distances.abs() <= window)
         mask, causal = seen if mask is None else seen & mask[:, None], False
+        mask = (
+            mask if bias is None else torch.where(mask, bias[(None,) * (4 - bias.ndim)], -torch.inf)
+        )
     query, key, value = (x.transpose(1, 2) for x in (query, key, value))
     output = functional.scaled_dot_product_attention(
         query, key, value, mask, is_causal=causal, scale=scale, enable_gqa=True

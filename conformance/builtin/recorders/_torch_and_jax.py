@@ -23,9 +23,10 @@ def of_torch(title: str, function: Callable[..., Any], differentiate: tuple[str,
 
     def gradients(**arguments: object) -> dict[str, object]:
         tensors = map_arrays(from_numpy, arguments)
-        sources = [tensors[name].requires_grad_() for name in differentiate]
+        given = [name for name in differentiate if name in tensors]
+        sources = [tensors[name].requires_grad_() for name in given]
         found = torch.autograd.grad(function(**tensors).sum(), sources)
-        return dict(zip(differentiate, map(to_numpy, found), strict=True))
+        return dict(zip(given, map(to_numpy, found), strict=True))
 
     version = f"torch {torch.__version__.partition('+')[0]}"
     return Source(title, lambda: version, call, gradients if differentiate else None)
@@ -41,7 +42,7 @@ def of_jax(title: str, function: Callable[..., Any], differentiate: tuple[str, .
     def gradients(**arguments: object) -> dict[str, object]:
         with jax.enable_x64():
             tensors = map_arrays(jax.device_put, arguments)
-            sources = {name: tensors[name] for name in differentiate}
+            sources = {name: tensors[name] for name in differentiate if name in tensors}
             found = jax.grad(lambda given: function(**tensors | given).sum())(sources)
         return {name: np.asarray(gradient) for name, gradient in found.items()}
 

@@ -117,27 +117,85 @@ def _rope_in(xp: ModuleType, make_complex: Function) -> Function:
     return rope
 
 
+def _as_it_is(attention: Function) -> Function:
+    """Leave out the arguments that are None, since the library's function does not have them all."""
+    always = ("mask", "window", "scale")
+    return lambda **given: attention(
+        **{n: x for n, x in given.items() if x is not None or n in always}
+    )
+
+
+def _by_bias(attention: Function, xp: ModuleType) -> Function:
+    """Work out the scores, and hand them to an attention as the bias of queries and keys that are zero."""
+
+    def attend(query: Any, key: Any, value: Any, **given: Any) -> Any:
+        (batch, q_len, heads, dim), (_, kv_len, kv_heads, _) = query.shape, key.shape
+        key, value = (x[:, :, xp.arange(heads) // (heads // kv_heads)] for x in (key, value))
+        scores = xp.einsum("bqhd,bkhd->bhqk", query, key)
+        scores = scores * (dim**-0.5 if given.get("scale") is None else given["scale"])
+        if softcap := given.get("softcap"):
+            scores = softcap * xp.tanh(scores / softcap)
+        offset, bias, sinks, lengths = map(given.get, ("offset", "bias", "sinks", "lengths"))
+        behind = xp.arange(q_len)[:, None] - xp.arange(kv_len)
+        behind = behind if offset is None else behind + offset.reshape(-1, 1, 1, 1)
+        seen = (behind >= 0) | (not given.get("causal"))
+        seen = seen if given.get("window") is None else seen & (abs(behind) <= given["window"])
+        seen = (
+            seen if lengths is None else seen & (xp.arange(kv_len) < lengths.reshape(-1, 1, 1, 1))
+        )
+        scores = xp.where(seen, scores if bias is None else scores + bias, -xp.inf)
+        if sinks is not None:  # One more key, whose value is zero.
+            last = xp.broadcast_to(sinks[:, None, None], (batch, heads, q_len, 1))
+            scores = xp.concatenate([scores, last], 3)
+            value = xp.concatenate([value, xp.zeros_like(value[:, :1])], 1)
+        zeros = xp.zeros_like(value)
+        rows = xp.broadcast_to(zeros[:, :1], (batch, q_len, *zeros.shape[2:]))
+        return attention(rows, zeros, value, None, False, None, None, scores)
+
+    return attend
+
+
 def _paged_by(attention: Function, xp: ModuleType) -> Function:
     def paged(
-        query: Any,
-        key_pages: Any,
-        value_pages: Any,
-        page_table: Any,
-        lengths: Any,
-        scale: float | None,
+        query: Any, key_pages: Any, value_pages: Any, page_table: Any, lengths: Any, **given: Any
     ) -> Any:
-        outputs = []
+        outputs, window = [], given.pop("window", None)
         for number, length in enumerate(lengths.tolist()):
             own = page_table[number, : -(-length // key_pages.shape[1])]
+            seen = slice(0 if window is None else max(length - 1 - window, 0), length)
             key, value = (
-                p[own].reshape(1, -1, *p.shape[2:])[:, :length] for p in (key_pages, value_pages)
+                p[own].reshape(1, -1, *p.shape[2:])[:, seen] for p in (key_pages, value_pages)
             )
-            outputs.append(
-                attention(query[None, number : number + 1], key, value, None, False, None, scale)
-            )
+            heads = {"query": query[None, number : number + 1], "key": key, "value": value}
+            outputs.append(attention(**heads, mask=None, causal=False, window=None, **given))
         return xp.concatenate(outputs)[:, 0]
 
     return paged
+
+
+def _and_by_bias(
+    op: str,
+    recorder: Recorder,
+    wrap: Callable[[Function, ModuleType], Function],
+    *calls: dict[str, Any],
+) -> Recorder:
+    """Add calls with the arguments that the frameworks' own attention lacks."""
+
+    def record(bench: Bench) -> Iterator[Recording]:
+        yield from recorder(bench)
+        for name, make, title, attention, xp in (
+            ("torch", of_torch, _SDPA, in_torch.attention, torch),
+            ("jax", of_jax, _DPA, in_jax.attention, jnp),
+        ):
+            function, gradient = (
+                wrap(_by_bias(attention, xp), xp),
+                built_in_project().ops[op].gradient,
+            )
+            source = make(f"{title} with the scores as its bias", function, tuple(gradient))
+            for number, arguments in enumerate(calls, 1):
+                yield Recording(f"{name}, by bias {number}", source, arguments)
+
+    return record
 
 
 def _torch_ragged_dot(
@@ -216,23 +274,70 @@ rope = _recorder(
     _ROPE,
     _ROPE | {"interleaved": True},
 )
-attention = _recorder(
+_BIAS, _SINKS = _normal(bias=(4, 1, 4)), _normal(sinks=(4,))
+_CACHE = _normal(query=(2, 2, 4, 2), key=(2, 4, 2, 2), value=(2, 4, 2, 3))
+_PAGES = _normal(query=(2, 4, 2), key_pages=(3, 2, 2, 2), value_pages=(3, 2, 2, 2))
+_PAGES |= {"page_table": np.array([[2, 0], [1, -1]]), "lengths": np.array([3, 2])}
+
+
+def _has_one_head_size(case: Case, *lacking: str) -> bool:
+    """Say whether both frameworks' attention takes a call, if they lack these arguments."""
+    is_lacking = any(case.arguments.get(name) is not None for name in lacking)
+    return not is_lacking and len({array.shape[-1] for array in case.arrays[:3]}) == 1
+
+
+attention = _and_by_bias(
     "attention",
-    (_SDPA, in_torch.attention),
-    (_DPA, in_jax.attention),
-    _HEADS,
-    _HEADS | {"causal": True},
-    _HEADS | {"window": 1, "scale": 0.25},
-    _HEADS | {"causal": True, "mask": np.array([[[0, 1, 1, 1], [1, 1, 0, 1], [1, 0, 1, 0]]], bool)},
-    where=_is_float32,
+    _recorder(
+        "attention",
+        (_SDPA, _as_it_is(in_torch.attention)),
+        (_DPA, _as_it_is(in_jax.attention)),
+        _HEADS,
+        _HEADS | {"causal": True},
+        _HEADS | {"window": 1, "scale": 0.25},
+        _HEADS
+        | {"causal": True, "mask": np.array([[[0, 1, 1, 1], [1, 1, 0, 1], [1, 0, 1, 0]]], bool)},
+        _HEADS | _BIAS | {"causal": True},
+        _HEADS | _normal(bias=(3, 4)),
+        where=lambda case: (
+            _is_float32(case) and _has_one_head_size(case, "offset", "softcap", "sinks", "lengths")
+        ),
+    ),
+    lambda function, _: function,
+    _CACHE | {"causal": True, "offset": np.array(2)},
+    _CACHE | {"window": 1, "offset": np.array([0, 2])},
+    _CACHE | {"lengths": np.array([3, 1])},
+    _CACHE | _BIAS | {"softcap": 0.5},
+    _CACHE | _SINKS | {"scale": 2.0},
+    _CACHE
+    | _BIAS
+    | _SINKS
+    | {
+        "causal": True,
+        "window": 2,
+        "softcap": 1.5,
+        "offset": np.array([2, -1]),
+        "lengths": np.array([4, 2]),
+    },
 )
-paged_attention = _recorder(
+paged_attention = _and_by_bias(
     "paged_attention",
-    (f"{_SDPA} of the gathered pages", _paged_by(in_torch.attention, torch)),
-    (f"{_DPA} of the gathered pages", _paged_by(in_jax.attention, jnp)),
-    _normal(query=(2, 4, 2), key_pages=(3, 2, 2, 2), value_pages=(3, 2, 2, 2))
-    | {"page_table": np.array([[2, 0], [1, -1]]), "lengths": np.array([3, 2])},
-    where=lambda case: _is_float32(case) and np.all(case.arguments["lengths"]).item(),
+    _recorder(
+        "paged_attention",
+        (f"{_SDPA} of the gathered pages", _paged_by(_as_it_is(in_torch.attention), torch)),
+        (f"{_DPA} of the gathered pages", _paged_by(_as_it_is(in_jax.attention), jnp)),
+        _PAGES,
+        _PAGES | {"window": 1},
+        where=lambda case: (
+            _is_float32(case)
+            and _has_one_head_size(case, "softcap", "sinks")
+            and np.all(case.arguments["lengths"]).item()
+        ),
+    ),
+    _paged_by,
+    _PAGES | {"softcap": 0.5},
+    _PAGES | _SINKS | _normal(value_pages=(3, 2, 2, 3)),
+    _PAGES | _SINKS | {"window": 0, "softcap": 1.5, "page_table": np.array([[-1, 0], [1, -1]])},
 )
 matmul = _recorder("matmul", ("torch.matmul", in_torch.matmul), ("jax.numpy.matmul", in_jax.matmul))
 ragged_dot = _recorder(

@@ -56,16 +56,28 @@ def cross_entropy(logits: Value, labels: Value, ignore_index: int) -> Value:
     lambda query, key, value: not all(np.isfinite(x).all() for x in (query, key, value)),
 )
 def attention(
-    query: Value, key: Value, value: Value, mask: Value | None, causal: bool, scale: float | None
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    causal: bool,
+    scale: float | None,
+    bias: Value | None,
+    softcap: float | None,
 ) -> Value:
     """The heads come before the length.
     It takes the square root of `scale`, in float32, so that must be positive.
+    It takes either a mask or a bias, with an entry for each query and key.
     """
     only_if(query.shape[2] and key.shape[1] and query.dtype != "float64")
     only_if(scale is None or (scale > 0 and fits_attribute(scale, query.dtype)))
+    only_if(softcap is None or fits_attribute(softcap, query.dtype))
+    only_if(bias is None or (mask is None and bias.dtype == query.dtype))
     by_head = [op.Transpose(x, perm=[0, 2, 1, 3]) for x in (query, key, value)]
     seen = mask and op.Unsqueeze(mask, [1])
-    output = op.Attention(*by_head, seen, is_causal=causal, scale=scale and float(scale))
+    added = bias and op.Expand(bias, [1, 1, query.shape[1], key.shape[1]])
+    numbers = {"scale": scale and float(scale), "softcap": softcap and float(softcap)}
+    output = op.Attention(*by_head, seen or added, is_causal=causal, **numbers)
     return op.Transpose(output, perm=[0, 2, 1, 3])
 
 

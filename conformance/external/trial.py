@@ -10,7 +10,6 @@ from dataclasses import replace
 from opspec._base import dtypes
 from opspec._base.declarations import Declaration
 from opspec._base.diagnostics import UsageError
-from opspec.codegen.model import Op
 from opspec.conformance.audit import in_worker
 from opspec.conformance.audit.findings import NativeCall
 from opspec.conformance.builtin.runtimes import Runtime

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from opspec.runtimes.portable import image as portable
 from opspec.runtimes.torch._algorithms.dtypes import signed, widened
+from opspec.runtimes.torch._binding.distributed import needs_whole
 from opspec.runtimes.torch._binding.tracing import may_be_differentiated
 
 _LINEAR = ("linear", "bilinear", "trilinear")
@@ -48,6 +49,7 @@ def batch_norm(
 
 
 def group_norm(x: Tensor, scale: Tensor, bias: Tensor, groups: int, epsilon: float) -> Tensor:
+    needs_whole(x, scale, bias)  # PyTorch's rule for the backward pass mixes up the shards' sizes.
     wide, scale, bias = map(widened, (x, scale, bias))
     if x.numel() == 0:
         return portable.group_norm(torch, wide, scale, bias, groups, epsilon).to(x.dtype)

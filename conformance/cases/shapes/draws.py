@@ -33,6 +33,7 @@ from opspec.conformance.cases.shapes.recipes import (
     Scale,
     broadcast_targets,
     dtype_choice,
+    float32_choice,
     size_names,
 )
 from opspec.conformance.expected.attributes import converted
@@ -236,6 +237,8 @@ class Draw(dict[str, Value]):
         if not tensor.dtypes:
             raise LookupError("a nested input has no pattern to draw from")
         dtype, arrays = self.chosen[dtype_choice(tensor)], []
+        if dtype in dtypes.HALF and self.chosen.get(float32_choice(tensor)):
+            dtype = "float32"
         for number in range(self._count(tensor) if tensor.is_list else 1):
             shape: list[int] = []
             for dim in self.dims(tensor):

@@ -100,6 +100,11 @@ def dtype_choice(tensor: Input) -> str:
     return f"dtype {tensor.type_variable or tensor.name}"
 
 
+def float32_choice(tensor: Input) -> str:
+    """Return the name of the choice that makes an input float32 beside half precision."""
+    return f"float32 {tensor.name}"
+
+
 def has_many_optional_inputs(op: Op) -> bool:
     """Say whether each is given in only some calls, so that others have none, as most real ones do."""
     return sum(tensor.optional for tensor in op.inputs) > 2
@@ -124,6 +129,8 @@ def options(op: Op) -> dict[str, Sequence[object]]:
         if tensor.optional:
             shares = (True, False, not has_many_optional_inputs(op))
             found[f"given {tensor.name}"] = shares if tensor.dtypes else (False,)
+        if tensor.may_be_float32:
+            found[float32_choice(tensor)] = (False, True)
         if tensor.is_list:
             counts = (0, 1, 2, 2, 3, 3, 4, 7)
             found[f"count {tensor.name}"] = [max(n, tensor.min_count) for n in counts]

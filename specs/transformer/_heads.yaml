@@ -23,8 +23,3 @@ errors:
     require: kv_heads >= 1 and heads % kv_heads == 0
     raise: ShapeError
     message: "the {heads} heads of query are not a multiple of the {kv_heads} heads of the keys"
-  sinks-precision:
-    when: sinks is not None
-    require: dtype(sinks) == T or (dtype(sinks) == float32 and T in [float16, bfloat16])
-    raise: DTypeError
-    message: "sinks has dtype {dtype(sinks)}, but query has {T}; it must have the same, or float32 beside half precision"

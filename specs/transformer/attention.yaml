@@ -44,13 +44,15 @@ inputs:
     takes_int: true
     doc: Query i stands at position `offset + i` among the keys, for `causal` and `window`. It is one number, 0 by default, or one for each sequence.
   bias:
-    dtype: floating
+    dtype: T
+    may_be_float32: true
     shape: [bias_dims...]
     optional: true
     hints: {max: 8}
     doc: What is added to the scores. It broadcasts to `[batch, heads, q_len, kv_len]`.
   sinks:
-    dtype: floating
+    dtype: T
+    may_be_float32: true
     shape: [heads]
     optional: true
     hints: {max: 8}
@@ -63,11 +65,6 @@ signature: [query, key, value, mask, causal, window, scale, offset, bias, softca
 outputs:
   output: {dtype: T, shape: [batch, q_len, heads, value_dim], accuracy: derived, doc: The averages.}
 errors:
-  bias-precision:
-    when: bias is not None
-    require: dtype(bias) == T or (dtype(bias) == float32 and T in [float16, bfloat16])
-    raise: DTypeError
-    message: "bias has dtype {dtype(bias)}, but query has {T}; it must have the same, or float32 beside half precision"
   offset-by-sequence:
     when: offset is not None
     require: len(sequences) <= 1 and broadcastable(sequences, [batch]) and broadcast(sequences, [batch]) == [batch]

@@ -19,7 +19,8 @@ inputs:
   page_table: {dtype: [int32, int64], shape: [batch, slots], doc: "The pages of each sequence, in order."}
   lengths: {dtype: [int32, int64], shape: [batch], doc: The number of cached tokens of each sequence.}
   sinks:
-    dtype: floating
+    dtype: T
+    may_be_float32: true
     shape: [heads]
     optional: true
     hints: {max: 8}

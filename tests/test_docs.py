@@ -121,6 +121,7 @@ def test_the_readmes_kernel_fails_as_shown_and_passes_once_fixed(no_project, ops
     result = opspec(*command.split()[2:])
     printed = without_numbers(result.out).splitlines()
     assert result.status == 1
+    assert "golden pin" not in result.out  # That command needs a project.
     assert not [line for line in shown if line != "..." and without_numbers(line) not in printed]
 
     (no_project / "fixed.py").write_text(kernel.replace("initial=0", "initial=-np.inf"))

@@ -28,9 +28,26 @@ def _calls(
     pages = normal(2, 4, 64), normal(16, 16, 2, 64), normal(16, 16, 2, 64)
     angles, in_float32 = normal(1, rows, 32), torch.randn
     losses = [(), (-100, "float32"), (-100, None, 0.1)]
+    table = torch.randperm(16).view(2, 8), torch.tensor([rows, 40])
+    more = heads[0][0, :, :, :1].permute(1, 2, 0), 30.0, heads[0][0, 0, :, 0], table[1]
     return {
-        "attention": [heads, (*heads, None, True), (*heads, None, False, 32)],
-        "paged_attention": [(*pages, torch.randperm(16).view(2, 8), torch.tensor([rows, 40]))],
+        "attention": [
+            heads,
+            (*heads, None, True),
+            (*heads, None, False, 32),
+            # One call with each of a value size, an offset, a bias, a cap, sinks and lengths.
+            (*heads[:2], heads[2][..., :32]),
+            (heads[0][:, -8:], *heads[1:], None, True, None, None, torch.tensor(rows - 8)),
+            *(
+                (*heads, None, True, None, None, None, *[None] * n, each)
+                for n, each in enumerate(more)
+            ),
+        ],
+        "paged_attention": [
+            (*pages, *table),
+            (*pages[:2], pages[2][..., :32], *table),
+            *((*pages, *table, None, *[None] * n, each) for n, each in enumerate([32, *more[1:3]])),
+        ],
         "softmax": [(normal(rows, width),)],
         "cross_entropy": [(normal(rows, width), labels, *each) for each in losses],
         "linear_cross_entropy": [

@@ -17,8 +17,13 @@ _TOO_WIDE = "the derived bound is too wide to show a wrong gradient"
 
 
 def _may_be_infinite(slopes: FiniteDifferences, derived: DerivedBounds) -> bool:
+    """A tangent has the dtype of its output, which may be narrower than the source's."""
     pairs = zip(derived.bounds, slopes.sources, strict=True)
-    return any(bound.may_overflow(dtype_of(array)).any() for bound, (*_, array) in pairs)
+    return any(
+        bound.may_overflow(dtype).any()
+        for bound, (*_, array) in pairs
+        for dtype in set(map(dtype_of, (array, *slopes.cotangents)))
+    )
 
 
 def judge_derived(

@@ -50,10 +50,11 @@ def take_along_axis(
     def take(source: jax.Array, places: jax.Array) -> jax.Array:
         if source.shape[axis] == 0:
             source = jnp.zeros((*source.shape[:axis], 1, *source.shape[axis + 1 :]), source.dtype)
-        return jnp.take_along_axis(source, places, axis, "fill", 0, wrap_negative_indices=False)
+        return jnp.take_along_axis(source, places, axis, "fill", 0)
 
-    # JAX may narrow the indices, and so wrap a bad one into the range.
-    places = indices if index_in_range is None else jnp.where(index_in_range, indices, -1)
+    # JAX counts a negative index from the end, and may narrow a large one into the range.
+    end = jnp.asarray(x.shape[axis], indices.dtype)
+    places = indices if index_in_range is None else jnp.where(index_in_range, indices, end)
     return _repeating(take, x, places)
 
 

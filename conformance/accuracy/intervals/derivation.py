@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from opspec._base import dtypes
 from opspec.conformance.accuracy.intervals import dispatch, intervals
 from opspec.conformance.accuracy.intervals.array import (
     Bounded,
@@ -18,8 +19,8 @@ from opspec.conformance.accuracy.intervals.array import (
 )
 from opspec.conformance.accuracy.intervals.run import Run, running, untaped
 from opspec.conformance.accuracy.intervals.tape import passed_on, taping
-from opspec.conformance.accuracy.precision import Precision
-from opspec.conformance.tensors import Array
+from opspec.conformance.accuracy.precision import Format, Precision, format_of
+from opspec.conformance.tensors import Array, dtype_of, exact
 
 #: From a bounded array for each input, a value for each output.
 Function = Callable[[list[Bounded]], Sequence[ArrayLike]]
@@ -113,6 +114,20 @@ def derive(function: Function, inputs: Sequence[Array], precision: Precision) ->
     return derived
 
 
+def _format_of_tangent(cotangent: Array, precision: Precision) -> Format:
+    """An output may be narrower than the inputs, as a loss in half precision of float32 logits is."""
+    own = format_of(dtypes.real_part(dtype_of(cotangent)))
+    return own if own.unit > precision.storage.unit else precision.storage
+
+
+def _seed(cotangent: Array, precision: Precision, by_tangents: bool) -> Bounded:
+    """To round an output's tangent changes the gradient as it would to round its cotangent."""
+    seed, format = passed_on(from_input(cotangent)), _format_of_tangent(cotangent, precision)
+    if not by_tangents or format == precision.storage:
+        return seed
+    return Bounded(seed.value, *intervals.widened(*seed.ends, format.unit))
+
+
 def derive_gradients(
     function: Function,
     inputs: Sequence[Array],
@@ -124,7 +139,8 @@ def derive_gradients(
     """Return an interval for the gradient by each of the inputs that `sources` numbers.
 
     There is a cotangent for each output, or None. `by_tangents` allows for a gradient that is put
-    together from forward-mode derivatives, each of which is stored in the dtype of the inputs.
+    together from forward-mode derivatives, each of which is stored in its output's dtype.
+    A cotangent has that dtype too.
     """
     run, storage = Run(precision, dispatch, by_tangents=by_tangents), precision.storage
     with running(run), taping() as tape, np.errstate(all="ignore"):
@@ -135,11 +151,13 @@ def derive_gradients(
         pairs = zip(function(arrays), cotangents, strict=True)
         given = [(as_float(output), each) for output, each in pairs if each is not None]
         with untaped():
-            seeds = [(output, passed_on(from_input(each))) for output, each in given]
+            seeds = [(output, _seed(each, precision, by_tangents)) for output, each in given]
         found = tape.backward(seeds)
         gradients = list(map(found.of, with_ids))
     # A cotangent may underflow on its way, and in forward mode so may each output's tangent.
-    floor = storage.floor * (4 + by_tangents * sum(np.abs(s.value).sum() for _, s in seeds))
+    floor = 4 * storage.floor
+    for _, cotangent in given if by_tangents else ():
+        floor += _format_of_tangent(cotangent, precision).floor * np.abs(exact(cotangent)).sum()
     results = []
     for gradient in gradients:
         ends = gradient.low - floor, gradient.high + floor

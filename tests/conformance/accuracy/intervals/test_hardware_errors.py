@@ -199,3 +199,11 @@ def test_a_cast_to_16_bits_may_round_and_one_to_8_bits_must(dtype, unrounded):
 
     assert status(reference(USUAL), reference, [USUAL]) is PASS
     assert status(USUAL * 3, reference, [USUAL]) is unrounded
+
+
+def test_a_tangent_may_be_rounded_to_a_narrow_output_but_a_backward_pass_may_not():
+    x, cotangent = normal(200), np.ones(200, np.float16)
+    rounded = np.exp(x).astype(np.float16).astype(np.float32)
+    assert gradient_status(rounded, np.exp, [x], cotangent, by_tangents=True) is PASS
+    assert gradient_status(rounded * 1.002, np.exp, [x], cotangent, by_tangents=True) is FAIL
+    assert gradient_status(rounded, np.exp, [x], cotangent) is FAIL

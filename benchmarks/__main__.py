@@ -97,6 +97,7 @@ def main() -> None:
     scaled |= {f"Core, `{op}`": partial(core.with_gradients, op=op) for op in core.WORKLOADS}
     fixed: dict[str, Callable[[Variant], Contest]] = {
         "Engine step, 500,000 rows": partial(engine.training_step, rows=500_000),
+        "Transformer, `attention` in a window": transformer.in_a_window,
         "Tiny eager `gather`": calls.tiny_gather,
         "Core, tiny eager `add`": calls.tiny_add,
         "Core, ResNet-18": core.resnet,

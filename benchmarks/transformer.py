@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -186,4 +187,29 @@ def with_gradients(variant: Variant, op: str) -> Contest:
         lambda result: [np.asarray(result[0])[:2]],
         tolerance=1e-3,
         is_heavy=True,
+    )
+
+
+def in_a_window(variant: Variant) -> Contest:
+    """Causal attention with a window of 64 and gradients. Four times the length should take four times as long."""
+    forms: dict[str, tuple[ModuleType, Function, Function]] = {
+        "PyTorch": (opspec.torch, on_torch, with_autograd),
+        "JAX": (opspec.jax, on_jax, with_vjp),
+        "TF": (opspec.tensorflow, on_tensorflow, with_tape),
+    }
+    short, long = 2560, 10_240
+    whole = [variant.floats(1, long, 2, _DIM) * 2 - 1 for _ in range(3)]
+    candidates: Candidates = {}
+    for length, (title, (module, form, differentiated)) in itertools.product(
+        (short, long), forms.items()
+    ):
+        function = differentiated(functools.partial(module.attention, causal=True, window=64), 3)
+        inputs = [[x[:, :length].copy() for x in whole]] * ROTATION
+        candidates |= form(inputs, {f"{title}, {length:,} tokens": function})
+    targets = [
+        Target(f"{title}, {long:,}", f"{title}, {short:,}", WITHIN_A_FIFTH * short / long)
+        for title in forms
+    ]
+    return Contest(
+        candidates, targets, lambda result: [np.asarray(result[0])[:, :short]], tolerance=1e-3
     )

@@ -1,7 +1,7 @@
 """Narrows what a function declares to the calls that its parameters can take.
 
 An op may gain arguments, and a kernel need not support them all. One that has no parameter for an
-optional argument gets only the calls that leave it at its default.
+optional argument gets only the calls that leave it at its default, unless it cannot change a result.
 """
 
 from __future__ import annotations
@@ -11,9 +11,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from opspec._base.declarations import Declaration
+from opspec._base.diagnostics import Location
 from opspec.codegen.language.expressions import free_names
 from opspec.codegen.model import Attr, Input, Op
 from opspec.conformance.cases.steering import parse_where
+from opspec.conformance.expected.reference import BrokenReference, Reference
+from opspec.conformance.implementation import Implementation
 
 
 def _at_default(argument: Input | Attr) -> str | None:
@@ -37,18 +40,29 @@ def _names_in(op: Op, conditions: Iterable[str]) -> set[str]:
     return set(free_names(parse_where(op, text).expr for text in conditions))
 
 
-def narrowed(declaration: Declaration, op: Op, asked: Iterable[str] = ()) -> Declaration:
+def _reads(reference: Reference) -> set[str]:
+    try:
+        return reference.reads
+    except BrokenReference:  # The run reports it.
+        return set()
+
+
+def narrowed(
+    declaration: Declaration, reference: Reference, asked: Iterable[str] = ()
+) -> Declaration:
     """Add the conditions that a function's parameters imply. `asked` has those of the command line.
 
     What its own conditions name is left to them. Raises UsageError if one does not fit the op.
     """
-    if (parameters := declaration.parameters) is None:
+    op, parameters = reference.op, declaration.parameters
+    if parameters is None or reference.contract.has_state:  # No condition steers a scenario.
         return declaration
     named = _names_in(op, declaration.where)
     lacking = {
         each.name: condition
-        for each in op.positional
+        for each in op.arguments.values()
         if not (each.required or each.name in parameters or each.name in named)
+        and each.name in _reads(reference)
         and (condition := _at_default(each))
     }
     unshown = [
@@ -59,3 +73,15 @@ def narrowed(declaration: Declaration, op: Op, asked: Iterable[str] = ()) -> Dec
     ]
     where = (*declaration.where, *lacking.values(), *unshown)
     return replace(declaration, where=where, lacks=tuple(lacking))
+
+
+def within_parameters(
+    own: Implementation, reference: Reference, asked: Iterable[str]
+) -> Implementation:
+    """Narrow an implementation. One that declares nothing gets a declaration if it needs one."""
+    op = reference.op
+    blank = Declaration(
+        op.name, own.backend.name, Location(op.path), target=own.target, parameters=own.parameters
+    )
+    declaration = narrowed(own.declaration or blank, reference, asked)
+    return replace(own, declaration=declaration) if declaration.where else own

@@ -66,7 +66,7 @@ CONSTRUCTORS = {
 
 HOOKS = """
     native defaults from_host stack dtype shape constant values attr from_native narrow untraced
-    __enter__ __exit__ binding result_class run is_tracing defer data_decides enforce_shape
+    __enter__ __exit__ binding result_class run is_tracing is_int defer data_decides enforce_shape
     over_ragged in_graphs leave_meshes_to_kernel on_host error
 """
 MEMBERS = {

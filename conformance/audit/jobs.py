@@ -61,7 +61,7 @@ def differences(
     suite = checker.suite(op, keep=False)
     assert isinstance(suite, CallSuite)
     natives, calls = [], []
-    declarations = [narrowed(each, suite.op) for each in declarations]
+    declarations = [narrowed(each, suite.reference) for each in declarations]
     for each in declarations:
         column = Column(each.backend)
         process, backend = checker.process(column), checker.session.backends[column]

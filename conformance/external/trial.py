@@ -14,6 +14,7 @@ from opspec.conformance.audit import in_worker
 from opspec.conformance.audit.findings import NativeCall
 from opspec.conformance.builtin.runtimes import Runtime
 from opspec.conformance.columns import Column
+from opspec.conformance.expected.reference import Reference
 from opspec.conformance.external.excuses import NOT_MAPPED
 from opspec.conformance.external.suite import RuntimeSuite, Subject
 from opspec.conformance.implementation import Implementation
@@ -127,7 +128,9 @@ def check_op(
                 )
             )
             continue
-        declaration = narrowed(declaration, session.contracts[op].op, session.selection.where)
+        declaration = narrowed(
+            declaration, Reference(session.contracts[op]), session.selection.where
+        )
         allowances = session.selection.allowances
         function = Implementation(
             runtime.backend,

@@ -42,31 +42,47 @@ class GPT2:
         scale, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return self.ops.layer_norm(x, scale, bias, self.config["layer_norm_epsilon"])
 
-    def _block(self, x: Any, name: str) -> Any:
+    def _block(self, x: Any, name: str, cache: dict[str, Any] | None, offset: int) -> Any:
         joined = self._linear(self._norm(x, f"{name}.ln_1"), f"{name}.attn.c_attn")
         split = self.reshape(joined, (*x.shape[:2], 3, self.config["n_head"], -1))
-        heads = self.ops.attention(split[:, :, 0], split[:, :, 1], split[:, :, 2], causal=True)
+        query, key, value = split[:, :, 0], split[:, :, 1], split[:, :, 2]
+        if cache is not None:
+            positions = offset + np.arange(x.shape[1])
+            key = self.ops.update_cache(cache[name][0], key, positions)
+            value = self.ops.update_cache(cache[name][1], value, positions)
+            cache[name] = key, value
+        heads = self.ops.attention(query, key, value, causal=True, offset=offset)
         x = x + self._linear(self.reshape(heads, x.shape), f"{name}.attn.c_proj")
         hidden = self._linear(self._norm(x, f"{name}.ln_2"), f"{name}.mlp.c_fc")
         return x + self._linear(self.ops.gelu(hidden, approximate=True), f"{name}.mlp.c_proj")
 
-    def logits(self, ids: Any) -> Any:
-        """Return `[batch, length, vocabulary]` logits of the next token, for `[batch, length]` ids."""
+    def logits(self, ids: Any, cache: dict[str, Any] | None = None, offset: int = 0) -> Any:
+        """Return `[batch, length, vocabulary]` logits of the next token, for `[batch, length]` ids.
+
+        They follow the `offset` tokens whose keys and values are in `cache`, to which theirs are added.
+        """
         x = self.ops.embedding_lookup(self.weights["wte.weight"], ids)
-        x = x + self.ops.embedding_lookup(self.weights["wpe.weight"], np.arange(x.shape[1]))
+        x = x + self.ops.embedding_lookup(
+            self.weights["wpe.weight"], offset + np.arange(x.shape[1])
+        )
         for layer in range(self.config["n_layer"]):
-            x = self._block(x, f"h.{layer}")
+            x = self._block(x, f"h.{layer}", cache, offset)
         return self.ops.matmul(self._norm(x, "ln_f"), self.weights["output.weight"])
 
     def continued(self, prompt: str, tokens: int) -> str:
         """Return the prompt, followed by the likeliest token at each of so many steps."""
-        given = self.tokenizer.encode(prompt).ids or [self.config["bos_token_id"]]
-        # No token sees a later one, so the length can stay the same, and JAX compiles only once.
-        ids = np.array([given + [0] * tokens])
-        for place in range(len(given), ids.shape[1]):
-            _, best = self.ops.top_k(self.logits(ids)[0, place - 1], 1)
-            ids[0, place] = int(best[0])
-        return self.tokenizer.decode(ids[0].tolist())
+        ids = self.tokenizer.encode(prompt).ids or [self.config["bos_token_id"]]
+        # The cache keeps its length, so JAX compiles once for the prompt and once for all the steps.
+        heads, offset = self.config["n_head"], 0
+        shape = 1, len(ids) + tokens, heads, self.config["n_embd"] // heads
+        cache = {
+            f"h.{layer}": [self.tensor(np.zeros(shape, np.float32)) for _ in range(2)]
+            for layer in range(self.config["n_layer"])
+        }
+        for _ in range(tokens):
+            _, best = self.ops.top_k(self.logits(np.array([ids[offset:]]), cache, offset)[0, -1], 1)
+            offset, ids = len(ids), [*ids, int(best[0])]
+        return self.tokenizer.decode(ids)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def interval_of(function, *inputs):
 def paged(query, keys, values, page_table, lengths):
     in_range = np.ones(len(lengths), bool), np.ones(page_table.shape, bool)
     return interval_of(
-        lambda *x: transformer.paged_attention(*x, page_table, lengths, None, *in_range),
+        lambda *x: transformer.paged_attention(*x, page_table, lengths, *[None] * 4, *in_range),
         query,
         keys,
         values,
@@ -47,7 +47,7 @@ def test_its_bounds_are_those_of_attention_over_the_same_tokens():
     page_table, lengths = np.array([[2, 0], [1, 1], [0, 2], [1, 0]]), np.array([7, 3, 7, 0])
     mask = np.arange(10) < lengths[:, None, None]
     wanted = interval_of(
-        lambda *x: transformer.attention(*x, mask, False, None, None)[:, 0],
+        lambda *x: transformer.attention(*x, mask, False, *[None] * 8)[:, 0],
         query[:, None],
         *(pages[page_table].reshape(4, 10, 2, 8) for pages in (keys, values)),
     )

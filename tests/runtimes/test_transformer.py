@@ -44,7 +44,8 @@ def derivatives(op):
     """Return a tangent, a gradient and a second derivative, from JAX's kernel in a single block."""
     function, inputs = IN_BLOCKS[op]
     with pytest.MonkeyPatch.context() as patch, jax.disable_jit():
-        patch.setattr("opspec.runtimes.jax.transformer.in_blocks", lambda f, _, *x: f(*x))
+        for module in ("transformer", "_algorithms.attention"):
+            patch.setattr(f"opspec.runtimes.jax.{module}.in_blocks", lambda f, _, *x: f(*x))
         return _on_jax(functools.partial(function, opspec.jax), inputs)
 
 

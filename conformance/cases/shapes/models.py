@@ -20,8 +20,8 @@ from opspec.conformance.cases.shapes.recipes import (
     Choices,
     Recipe,
     Scale,
-    has_many_optional_inputs,
     size_names,
+    without_optional_inputs,
 )
 from opspec.conformance.expected.interpreter import UNEVALUABLE, Evaluator
 from opspec.conformance.kinds import Purpose
@@ -68,9 +68,8 @@ _ROLE_WORDS = {
 
 def defaults(op: Op) -> Choices:
     """Return the choices that leave out every attribute that may be left out, and inputs if they are many."""
-    absent = [t for t in op.inputs if t.optional and has_many_optional_inputs(op)]
     omitted: Choices = {attr.name: OMITTED for attr in op.attrs if not attr.required}
-    return omitted | {f"given {tensor.name}": False for tensor in absent}
+    return omitted | without_optional_inputs(op)
 
 
 def model_recipe(op: Op, sizes: Iterable[Formula], choices: Choices, purpose: Purpose) -> Recipe:

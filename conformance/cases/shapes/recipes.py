@@ -110,6 +110,12 @@ def has_many_optional_inputs(op: Op) -> bool:
     return sum(tensor.optional for tensor in op.inputs) > 2
 
 
+def without_optional_inputs(op: Op) -> Choices:
+    """Return the choices that leave them all out, if they are many."""
+    absent = [t for t in op.inputs if t.optional and has_many_optional_inputs(op)]
+    return {f"given {tensor.name}": False for tensor in absent}
+
+
 @functools.lru_cache(maxsize=64)
 def broadcast_targets(op: Op) -> dict[str, Expr]:
     """Return the list of sizes that a run must broadcast to, by a rule `broadcast(run, sizes) == sizes`."""
@@ -262,9 +268,9 @@ class Recipes:
         if flags and pairs:
             for values in itertools.islice(itertools.product(*flags.values()), _MOST_SQUARES):
                 recipe = self._tiled(pairs[0], [_PART_TILES[0]] * 2, 200_000)
-                yield replace(
-                    recipe, choices=recipe.choices | dict(zip(flags, values, strict=True))
-                )
+                choices = recipe.choices | dict(zip(flags, values, strict=True))
+                # Of many optional inputs, some would always hide the tiles on the diagonal.
+                yield replace(recipe, choices=choices | without_optional_inputs(self._op))
 
     def tiles(self, millions: int) -> Iterator[Recipe]:
         """Yield sizes at the edges of tiles: alone, past 2**16, in pairs, in triples and in millions."""

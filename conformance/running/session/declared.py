@@ -9,7 +9,7 @@ from functools import partial
 
 from opspec._base import dtypes
 from opspec._base.declarations import Declaration
-from opspec._base.diagnostics import Diagnostic, FileErrors, Location, UsageError, display_path
+from opspec._base.diagnostics import Diagnostic, FileErrors, UsageError, display_path
 from opspec.backend import Backend, Mode
 from opspec.codegen.model import Op
 from opspec.conformance.accuracy.allowances import Allowances
@@ -17,7 +17,6 @@ from opspec.conformance.accuracy.arithmetic import Arithmetic
 from opspec.conformance.columns import Column
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation, declared_limitations
-from opspec.conformance.parameters import narrowed
 from opspec.conformance.reports.report import declared
 from opspec.conformance.running.session.selection import Selection
 
@@ -67,7 +66,7 @@ def in_place_of(
                 selection.intermediates or each.intermediates,
                 selection.arithmetic | Arithmetic.of(each.arithmetic),
             ),
-            declaration=_narrowed(each, ops[each.op], selection),
+            declaration=each,
         )
         if any(mode.name in (selection.modes or [mode.name]) for mode in own.modes):
             implementations[each.op, column] = own
@@ -75,23 +74,6 @@ def in_place_of(
     if not implementations:
         raise UsageError(f"{selection.implementation} declares none of the chosen modes")
     return implementations, tuple(limitations)
-
-
-def _narrowed(declaration: Declaration, op: Op, selection: Selection) -> Declaration:
-    """No condition can steer an op with state."""
-    return declaration if op.effects else narrowed(declaration, op, selection.where)
-
-
-def as_undeclared(
-    plain: Implementation, op: Op, parameters: dict[str, bool] | None, selection: Selection
-) -> Implementation:
-    """Return a function that declares nothing, held to the calls that its parameters can take."""
-    place = Location(op.path)
-    whole = Declaration(
-        op.name, plain.backend.name, place, target=plain.target, parameters=parameters
-    )
-    own = _narrowed(whole, op, selection)
-    return replace(plain, declaration=own) if own.where else plain
 
 
 def _modes(possible: tuple[Mode, ...], named: tuple[str, ...]) -> tuple[Mode, ...]:

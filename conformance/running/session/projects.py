@@ -70,8 +70,7 @@ def open_session(project: Project, selection: Selection) -> Session:
     elif own:
         limitations = ()
         implementations = {
-            (op, column): declared.as_undeclared(each, project.ops[op], found.parameters, selection)
-            for (op, column), each in implementations.items()
+            key: replace(each, parameters=found.parameters) for key, each in implementations.items()
         }
     pairs = {(op, each.backend.name) for (op, _), each in implementations.items() if own}
     return Session(

@@ -29,7 +29,8 @@ attrs:
   window: {type: int, default: null, min: 0, doc: "The query stands at `lengths - 1`, and sees only itself and so many tokens before it."}
 signature: [query, key_pages, value_pages, page_table, lengths, scale, window, softcap, sinks]
 let:
-  reach: slots * page_size if window is None else min(window, slots * page_size)
+  # No cache is longer, and a position plus this still fits an int32.
+  reach: 1000000000 if window is None else min(window, 1000000000)
 outputs:
   output: {dtype: T, shape: [batch, heads, value_dim], accuracy: derived, doc: The averages.}
 errors:

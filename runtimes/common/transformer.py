@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -64,21 +64,21 @@ def query_block(bias_size: int, scores_of_a_query: int) -> int:
     return max(QUERY_BLOCK, bias_size // max(8 * scores_of_a_query, 1))
 
 
+def _held(number: int, low: int, high: int) -> int:
+    return min(max(number, low), high)
+
+
 def _shifted(offset: Tensor, by: int, dtype: str, clip: Callable[..., Tensor]) -> Tensor:
     """Return `offset + by`, held within `FAR` of 0. No step overflows, however large either is."""
 
-    def held(number: int, low: int, high: int) -> int:
-        return min(max(number, low), high)
-
     if isinstance(offset, int):
-        return held(offset + by, -FAR, FAR)
+        return _held(offset + by, -FAR, FAR)
     limits = np.iinfo(dtype)
-    low, high = (held(end - by, limits.min, limits.max) for end in (-FAR, FAR))
-    return clip(offset, low, high) - low + held(low + by, -FAR, FAR)
+    low, high = (_held(end - by, limits.min, limits.max) for end in (-FAR, FAR))
+    return clip(offset, low, high) - low + _held(low + by, -FAR, FAR)
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(NamedTuple):
     """What `causal`, `window` and `offset` come to: query i sees the keys j with `first <= j - i <= last`.
 
     Each end is None if it is open, an int, or a tensor with one number or one for each sequence.
@@ -103,12 +103,8 @@ class Band:
             None if ahead is None else _shifted(start, ahead, dtype, clip),
         )
 
-    @property
-    def ends(self) -> tuple[Tensor | None, Tensor | None]:
-        return self.first, self.last
-
     def map(self, function: Callable[[Tensor], Tensor]) -> Band:
-        return Band(*(None if end is None else function(end) for end in self.ends))
+        return Band(*(None if end is None else function(end) for end in self))
 
     def holds(self, ahead: Tensor) -> Tensor | None:
         """Return which keys are seen, from each one's index less each query's. None stands for all."""
@@ -125,7 +121,8 @@ class Band:
 
     def within(self, rows: slice, near: slice) -> Band:
         """Return the band of a block, counted from its corner, and without an int that hides none of it."""
-        first, last = self.map(lambda end: end + (rows.start - near.start)).ends
+        shift = rows.start - near.start
+        first, last = self.map(lambda end: end + shift) if shift else self
         return Band(
             None if isinstance(first, int) and first <= rows.start + 1 - rows.stop else first,
             None if isinstance(last, int) and last >= near.stop - near.start - 1 else last,

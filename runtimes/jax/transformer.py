@@ -118,16 +118,16 @@ def _grouped(query: Array, kv_heads: int, scale: float | None) -> Array:
 
 
 @jitted("causal", "window")
-def _ends(offset: Array, causal: bool, window: int | None) -> tuple[Array | None, Array | None]:
+def _band(offset: Array, causal: bool, window: int | None) -> common.Band:
     band = common.Band.of(causal, window, offset.reshape(-1), offset.dtype.name, jnp.clip)
-    return band.map(lambda end: end.astype(np.int32)).ends
+    return band.map(lambda end: end.astype(np.int32))
 
 
 @jitted("causal", "window", "scale", "softcap")
 def _attention(
     heads: tuple[Array, Array, Array],
     mask: Array | None,
-    ends: tuple[Array | None, Array | None] | None,
+    band: common.Band | None,
     bias: Array | None,
     sinks: Array | None,
     lengths: Array | None,
@@ -139,7 +139,7 @@ def _attention(
 ) -> Array:
     query, key, value = heads
     sight = attending.Sight(
-        common.Band.of(causal, window, None) if ends is None else common.Band(*ends),
+        common.Band.of(causal, window, None) if band is None else band,
         None if mask is None else mask[:, None],
         None if lengths is None else lengths.astype(np.int32),
     )
@@ -172,13 +172,13 @@ def attention(
     lengths: Array | None,
     length_in_range: Array | None,
 ) -> Array:
-    ends = None
+    band = None
     if isinstance(offset, int):  # It is not static, or each step of decoding would be compiled.
         band = common.Band.of(causal, window, offset)
-        ends = band.map(lambda end: jax.device_put(np.array([end], np.int32))).ends
+        band = band.map(lambda end: jax.device_put(np.array([end], np.int32)))
     elif offset is not None:
-        ends = _ends(jnp.asarray(offset), causal, window)
-    tensors = (query, key, value), mask, ends, bias, sinks, lengths, length_in_range
+        band = _band(jnp.asarray(offset), causal, window)
+    tensors = (query, key, value), mask, band, bias, sinks, lengths, length_in_range
     return _attention(*tensors, causal, window, scale, softcap)
 
 

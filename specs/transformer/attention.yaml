@@ -95,6 +95,7 @@ hints:
     value_dim: {otherwise: value_dim == dim, implied_by: [offset, bias, softcap, sinks, lengths]}
 sizes:
   gpt2: {batch: 1, q_len: 192, kv_len: 192, heads: 12, kv_heads: 12, dim: 64, value_dim: 64}
+  falcon: {T: bfloat16, batch: 1, q_len: 4, kv_len: 4, heads: 71, kv_heads: 1, dim: 64, value_dim: 64}
   llama-decoding: {batch: 1, q_len: 1, kv_len: 512, heads: 32, kv_heads: 8, dim: 128, value_dim: 128}
 
 examples:

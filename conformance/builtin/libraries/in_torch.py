@@ -91,7 +91,15 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     "attention",
     "torch",
     where=["heads >= 1", "bias is None or dtype(bias) == T"],
-    limitations=[fault("torch_attention_sums_in_half", **_IN_HALF, message="by value")],
+    limitations=[
+        fault("torch_attention_sums_in_half", **_IN_HALF, message="by value"),
+        fault(
+            "torch_attention_gradient_overflows",
+            mode="grad",
+            dtype="float16",
+            message="inf, expected",
+        ),
+    ],
 )
 def attention(
     query: Tensor,

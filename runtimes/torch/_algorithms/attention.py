@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -251,4 +250,4 @@ def attend(given: Inputs, settings: Settings, width: int | None) -> Tensor:
     given = given._replace(
         query=query, key=for_each_head(given.key), value=for_each_head(given.value)
     )
-    return _attend(given, replace(settings, band=band, scale=scale)).to(dtype)
+    return _attend(given, Settings(band, scale, settings.softcap)).to(dtype)

@@ -254,7 +254,7 @@ def _unpacked(arguments: Sequence[Any]) -> tuple[Inputs, Settings]:
 
 
 def _packed(given: Inputs, settings: Settings) -> tuple[Any, ...]:
-    return *given, *settings.band.ends, settings.scale, settings.softcap
+    return *given, *settings.band, settings.scale, settings.softcap
 
 
 def _run(*arguments: Any) -> Tensor:

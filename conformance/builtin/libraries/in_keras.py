@@ -75,7 +75,8 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     limitations=[
         fault("keras_grouped_heads", message="Einsum"),
         fault("keras_attention_in_float32", dtype="float64"),
-        fault("tensorflow_einsum_in_half", dtype=["bfloat16", "float16"], kind="large"),
+        fault("tensorflow_einsum_in_half", dtype="bfloat16"),
+        fault("tensorflow_einsum_in_half", dtype="float16", kind="large"),
         fault("keras_scores_overflow", dtype="float16"),
     ],
 )

@@ -84,6 +84,7 @@ def attention(query: Array, key: Array, value: Array, causal: bool, scale: float
             for kind in ("nan", "infinity")
         ),
         fault("pallas_sums_overflow", dtype="float16", message="inf,"),
+        fault("pallas_empty_sequence_gives_nan", dtype="float16", message="is nan, expected 0.0"),
     ],
 )
 def paged_attention(

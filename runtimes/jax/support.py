@@ -207,7 +207,7 @@ class Call(BaseCall):
             tensor = laid_out(tensor, sharding.update(spec=jax.sharding.PartitionSpec()))
         return Traced(tensor.astype(np.float32) if tensor.dtype.name in LOW_PRECISION else tensor)
 
-    def is_int(self, value: object) -> bool:
+    def is_int(self, value: Any) -> bool:
         return type(value) is int or jax.export.is_symbolic_dim(value)
 
     def is_tracing(self) -> bool:

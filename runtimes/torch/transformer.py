@@ -126,7 +126,9 @@ def attention(
     if lengths is not None:
         present = torch.arange(key.shape[1], device=key.device) < lengths[:, None, None, None]
     given = Inputs(
-        *(x.transpose(1, 2) for x in (query, key, value)),
+        query.transpose(1, 2),
+        key.transpose(1, 2),
+        value.transpose(1, 2),
         bias=None if bias is None else bias[(None,) * (4 - bias.ndim)],
         sinks=None if sinks is None else sinks[:, None, None],
         mask=None if mask is None else mask[:, None],

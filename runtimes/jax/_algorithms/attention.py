@@ -115,7 +115,7 @@ def attention(
 ) -> Array:
     """`width` is as `band_width` gives it."""
     q_len, (batch, kv_len) = query.shape[0], key.shape[:2]
-    if width is None or 0 in (batch, q_len):
+    if width is None or (first := sight.band.first) is None or 0 in (batch, q_len):
         return _in_blocks(query, key, value, sight, scoring, _positions(q_len), None)
     size = jax.core.min_dim(common.tile_length(width), q_len)
     count = (q_len + size - 1) // size
@@ -124,7 +124,7 @@ def attention(
         return _in_blocks(query, key, value, sight, scoring, _positions(q_len), None)
 
     def tile(rows: Array, i: Array) -> Array:
-        starts = jnp.clip(jnp.reshape(i[0] + sight.band.first, (-1, 1)), 0, kv_len - span)
+        starts = jnp.clip(jnp.reshape(i[0] + first, (-1, 1)), 0, kv_len - span)
         j = starts.astype(np.int32) + _positions(span)[None]
         keys, values = (x.at[_positions(batch)[:, None], j].get(mode="clip") for x in (key, value))
         return _in_blocks(rows, keys, values, sight, scoring, i, j)

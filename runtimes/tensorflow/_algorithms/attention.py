@@ -10,7 +10,7 @@ Any size may be open, so no code here can tell whether an axis of the bias broad
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 from tensorflow import Tensor
@@ -20,7 +20,7 @@ from opspec.runtimes.common.transformer import Band, both
 from opspec.runtimes.tensorflow._algorithms.blocks import in_blocks
 from opspec.runtimes.tensorflow._algorithms.tensors import or_else, product, sizes
 
-Size = int | Tensor
+Size: TypeAlias = int | Tensor
 
 
 class Scoring(NamedTuple):

@@ -42,6 +42,9 @@ class Inputs(NamedTuple):
     last: Tensor | None = None
 
 
+_BIAS = Inputs._fields.index("bias")
+
+
 @dataclass(frozen=True)
 class Settings:
     #: The ends that are ints.
@@ -228,7 +231,7 @@ class InBlocks(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: FunctionCtx, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        return *backward(ctx, cotangent, Inputs(*ctx.needs_input_grad[:-1]).bias), None
+        return *backward(ctx, cotangent, ctx.needs_input_grad[_BIAS]), None
 
     @staticmethod
     def jvp(ctx: FunctionCtx, *tangents: Any) -> Tensor:
@@ -270,7 +273,7 @@ def _run_gradients(cotangent: Tensor, by_bias: bool, *arguments: Any) -> list[Te
 
 
 def _sources(given: Sequence[Any], by_bias: bool) -> list[Tensor | None]:
-    return [*given[:3], given[3] if by_bias else None, given[4]]
+    return [x if by_bias or n != _BIAS else None for n, x in enumerate(given[:SOURCES])]
 
 
 def _keep(ctx: FunctionCtx, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -279,7 +282,7 @@ def _keep(ctx: FunctionCtx, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _operator_backward(ctx: FunctionCtx, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-    given, by_bias = Inputs(*ctx.saved_tensors), ctx.needs_input_grad[3]
+    given, by_bias = Inputs(*ctx.saved_tensors), ctx.needs_input_grad[_BIAS]
     if is_recording():
         listed = iter(_gradients_operator(cotangent, by_bias, *_packed(given, ctx.settings)))
         found = [None if each is None else next(listed) for each in _sources(given, by_bias)]

@@ -14,9 +14,9 @@ from opspec.conformance.audit.findings import Finding, NativeCall
 from opspec.conformance.cases.steering import Steering, parse_where
 from opspec.conformance.columns import Column
 from opspec.conformance.implementation import Implementation
-from opspec.conformance.parameters import narrowed
 from opspec.conformance.running.execution.call_suite import CallSuite
 from opspec.conformance.running.execution.checker import Checker
+from opspec.conformance.running.planning.parameters import narrowed
 from opspec.conformance.running.processes.jobs import Job
 
 

@@ -19,12 +19,12 @@ from opspec.conformance.external.excuses import NOT_MAPPED
 from opspec.conformance.external.suite import RuntimeSuite, Subject
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation
-from opspec.conformance.parameters import narrowed
 from opspec.conformance.profiles import Budget
 from opspec.conformance.reports.report import Part, Report, Row
 from opspec.conformance.running.execution.checker import Checker
 from opspec.conformance.running.execution.jobs import Task
 from opspec.conformance.running.execution.op_run import OpRun
+from opspec.conformance.running.planning.parameters import narrowed
 from opspec.conformance.running.processes.backend_process import BackendProcess
 from opspec.conformance.running.processes.checkers import Checkers, Lost
 from opspec.conformance.running.processes.jobs import Job

@@ -96,6 +96,9 @@ hints:
 sizes:
   gpt2: {batch: 1, q_len: 192, kv_len: 192, heads: 12, kv_heads: 12, dim: 64, value_dim: 64}
   falcon: {T: bfloat16, batch: 1, q_len: 4, kv_len: 4, heads: 71, kv_heads: 1, dim: 64, value_dim: 64}
+  # These two are small enough for `quick` to run whole, with an offset that crosses tiles.
+  chunked-prefill: {batch: 2, q_len: 70, kv_len: 300, heads: 4, kv_heads: 2, dim: 16, value_dim: 16, causal: true, sequences: [2]}
+  sliding-alibi: {batch: 1, q_len: 70, kv_len: 300, heads: 4, kv_heads: 2, dim: 16, value_dim: 8, causal: true, window: 100, sequences: [], bias_dims: [4, 1, 300]}
   llama-decoding: {batch: 1, q_len: 1, kv_len: 512, heads: 32, kv_heads: 8, dim: 128, value_dim: 128}
 
 examples:

@@ -93,8 +93,9 @@ def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     where=["heads >= 1", "bias is None or dtype(bias) == T"],
     limitations=[
         fault("torch_attention_sums_in_half", **_IN_HALF, message="by value"),
+        # A query's gradient is summed so too, over blocks of 512 keys, and a partial sum may overflow.
         fault(
-            "torch_attention_gradient_overflows",
+            "torch_attention_sums_in_half",
             mode="grad",
             dtype="float16",
             message="inf, expected",

@@ -81,6 +81,8 @@ def model_recipe(op: Op, sizes: Iterable[Formula], choices: Choices, purpose: Pu
         name, value = equation.expr.args[0].value, equation.expr.args[1]
         with contextlib.suppress(*UNEVALUABLE):  # The value may read other names.
             given |= {name: Evaluator().evaluate(value, {})} if name in free else {}
+        if guard := op.symbols[name].guard:  # A size of an optional input asks for that input.
+            given[f"given {guard}"] = True
         attr = op.arguments.get(name)
         # An entry has what a caller gives, which a condition on the converted value would not equal.
         if name in given and isinstance(attr, Attr) and is_converted(attr):

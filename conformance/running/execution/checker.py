@@ -14,7 +14,6 @@ from opspec.conformance.columns import Column
 from opspec.conformance.contract import Contract
 from opspec.conformance.expected import reference, watch
 from opspec.conformance.expected.store import Store
-from opspec.conformance.parameters import within_parameters
 from opspec.conformance.protocol import Start
 from opspec.conformance.running.cache.dependencies import Dependencies
 from opspec.conformance.running.cache.disk_store import DiskStore
@@ -22,6 +21,7 @@ from opspec.conformance.running.cache.entries import private_folder, room_for_ea
 from opspec.conformance.running.execution.call_suite import CallSuite
 from opspec.conformance.running.execution.sequence_suite import SequenceSuite
 from opspec.conformance.running.execution.suite import Suite
+from opspec.conformance.running.planning.parameters import within_parameters
 from opspec.conformance.running.processes.backend_process import BackendProcess
 from opspec.conformance.running.processes.checkers import CheckerStart
 from opspec.conformance.running.session.selection import Selection

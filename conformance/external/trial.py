@@ -14,16 +14,17 @@ from opspec.conformance.audit import in_worker
 from opspec.conformance.audit.findings import NativeCall
 from opspec.conformance.builtin.runtimes import Runtime
 from opspec.conformance.columns import Column
+from opspec.conformance.expected.reference import Reference
 from opspec.conformance.external.excuses import NOT_MAPPED
 from opspec.conformance.external.suite import RuntimeSuite, Subject
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.judging.limitations import Limitation
-from opspec.conformance.parameters import narrowed
 from opspec.conformance.profiles import Budget
 from opspec.conformance.reports.report import Part, Report, Row
 from opspec.conformance.running.execution.checker import Checker
 from opspec.conformance.running.execution.jobs import Task
 from opspec.conformance.running.execution.op_run import OpRun
+from opspec.conformance.running.planning.parameters import narrowed
 from opspec.conformance.running.processes.backend_process import BackendProcess
 from opspec.conformance.running.processes.checkers import Checkers, Lost
 from opspec.conformance.running.processes.jobs import Job
@@ -127,7 +128,9 @@ def check_op(
                 )
             )
             continue
-        declaration = narrowed(declaration, session.contracts[op].op, session.selection.where)
+        declaration = narrowed(
+            declaration, Reference(session.contracts[op]), session.selection.where
+        )
         allowances = session.selection.allowances
         function = Implementation(
             runtime.backend,

@@ -1245,7 +1245,7 @@ def paged_attention(
                 _ok, OutOfRangeError, "length-in-range", "lengths{at} = {} is not in [0, {}]",
                 _lengths_values, slots * page_size,
             )
-        reach = slots * page_size if window is None else min(window, slots * page_size)
+        reach = 1000000000 if window is None else min(window, 1000000000)
         _page_table_values = _call.values(page_table)
         page_in_range = None
         if not _call.holds(_ok := (0 <= _page_table_values) & (_page_table_values < pages) | ((_call.widen(_call.position(_page_table_values, 1)) * page_size >= _lengths_values[:, None]) | ((_call.widen(_call.position(_page_table_values, 1)) + 1) * page_size + reach < _lengths_values[:, None]))):

@@ -99,13 +99,12 @@ class Hints:
 
 @dataclass(frozen=True)
 class OptIn:
-    """A name that varies for a user's function only if that shows a sign of supporting it."""
+    """What a user's function is tried with only if it shows that it supports it."""
 
-    name: str
-    #: What the calls of any other function meet.
-    otherwise: Formula
-    #: The arguments of which a parameter for any is such a sign.
-    implied_by: tuple[str, ...]
+    #: Optional arguments. A function shows one by having its parameter.
+    arguments: tuple[str, ...] = ()
+    #: By a dimension, what holds unless a function takes one of `arguments` or its `where` names it.
+    sizes: Mapping[str, Formula] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,7 @@ class CallHints:
     where: tuple[Formula, ...] = ()
     #: The function beside the reference that makes the inputs' values.
     inputs: str | None = None
-    opt_in: tuple[OptIn, ...] = ()
+    opt_in: OptIn = field(default_factory=OptIn)
 
 
 @dataclass(frozen=True)

@@ -42,20 +42,25 @@ def call_hints(read: FormulaReader, node: Node | None, scope: Scope) -> CallHint
     function = read.text(found.get("inputs"))
     if function and name_problem(function.lstrip("_")):
         read.note(found["inputs"], "expected the name of a function in the reference's module")
-    opt_in = [_opt_in(read, key, value, scope) for key, value in read.entries(found.get("opt_in"))]
-    return CallHints(tuple(filter(None, where)), function or None, tuple(filter(None, opt_in)))
+    opt_in = _opt_in(read, found["opt_in"], scope) if "opt_in" in found else OptIn()
+    return CallHints(tuple(filter(None, where)), function or None, opt_in)
 
 
-def _opt_in(read: FormulaReader, key: Scalar, node: Node, scope: Scope) -> OptIn | None:
+def _opt_in(read: FormulaReader, node: Node, scope: Scope) -> OptIn:
+    def named(word: Scalar, what: str, *roles: str) -> str:
+        known = [name for name, symbol in scope.symbols.items() if symbol.role in roles]
+        if word.text not in known:
+            read.note(word, f"{word.text!r} is no {what}{suggestion(word.text, known)}")
+        return word.text
+
     found = read.record(node, spec_keys.OPT_IN)
-    if key.text not in scope.symbols:
-        read.note(key, f"the op has no name {key.text!r}{suggestion(key.text, scope.symbols)}")
-    arguments = [name for name, s in scope.symbols.items() if s.role in ("input", "attribute")]
-    words = read.scalars(found.get("implied_by"))
-    for word in (word for word in words if word.text not in arguments):
-        read.note(word, f"{word.text!r} is no argument{suggestion(word.text, arguments)}")
-    otherwise = read.formula(found.get("otherwise"), scope, functions.condition)
-    return OptIn(key.text, otherwise, tuple(word.text for word in words)) if otherwise else None
+    words = read.scalars(found.get("arguments"))
+    sizes = {
+        named(key, "dimension", "dimension"): formula
+        for key, value in read.entries(found.get("sizes"))
+        if (formula := read.formula(value, scope, functions.condition))
+    }
+    return OptIn(tuple(named(word, "argument", "input", "attribute") for word in words), sizes)
 
 
 def model_sizes(

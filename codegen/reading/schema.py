@@ -130,7 +130,7 @@ def _spec(whole: bool) -> Schema:
         hints=record(
             spec_keys.CALL_HINTS,
             where=words,
-            opt_in=_named(record(spec_keys.OPT_IN, implied_by=words)),
+            opt_in=record(spec_keys.OPT_IN, arguments=words, sizes=_named(_TEXT)),
         ),
         sizes=_named(_named(_one_or_more(words))),
         examples=_list(_either(record(spec_keys.EXAMPLE, **values), sequence)),

@@ -100,13 +100,16 @@ CALL_HINTS = Keys(
     {
         "where": "conditions that every generated call meets",
         "inputs": "the name of a function beside the reference that makes the inputs' values",
-        "opt_in": "by name, what varies for a user's function only if that shows support for it",
+        "opt_in": "what a user's function is tried with only if it shows support for it",
     },
 )
 OPT_IN = Keys(
     "an opt-in",
-    {"otherwise": "the condition that the calls of any other function meet"},
-    {"implied_by": "the arguments of which a parameter for any shows support"},
+    {},
+    {
+        "arguments": "optional arguments that a function need not take",
+        "sizes": "by a dimension, the condition that holds for a function which takes none of them",
+    },
 )
 CONDITIONAL_SHAPE = Keys(
     "a conditional shape",

@@ -132,6 +132,13 @@ class CallHooks:
         return named_tuple
 
     @staticmethod
+    def autocast(
+        policy: str, *inputs: str, **roles: Sequence[str]
+    ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+        """Let a binding convert these inputs under autocast. Only a backend that `autocasts` is asked."""
+        return lambda function: function
+
+    @staticmethod
     def over_ragged(argument: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
         """Let a binding take one of the framework's ragged tensors for this argument."""
         return lambda function: function

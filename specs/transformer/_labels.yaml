@@ -26,3 +26,5 @@ errors:
     raise: OutOfRangeError
     message: "labels{at} = {labels} is not in [0, {classes}), and is not ignore_index = {ignore_index}"
     compiled: nan
+hints:
+  opt_in: {arguments: [dtype, label_smoothing]}

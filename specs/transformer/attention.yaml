@@ -93,7 +93,8 @@ hints:
     # A lower cap makes all the scores alike, which hides any fault in them.
     - softcap is None or softcap >= 0.5
   opt_in:
-    value_dim: {otherwise: value_dim == dim, implied_by: [offset, bias, softcap, sinks, lengths]}
+    arguments: [offset, bias, softcap, sinks, lengths]
+    sizes: {value_dim: value_dim == dim}
 sizes:
   gpt2: {batch: 1, q_len: 192, kv_len: 192, heads: 12, kv_heads: 12, dim: 64, value_dim: 64}
   falcon: {T: bfloat16, batch: 1, q_len: 4, kv_len: 4, heads: 71, kv_heads: 1, dim: 64, value_dim: 64}

@@ -59,7 +59,8 @@ hints:
     - softcap is None or softcap >= 0.5
   inputs: finite_where_seen
   opt_in:
-    value_dim: {otherwise: value_dim == dim, implied_by: [window, softcap, sinks]}
+    arguments: [window, softcap, sinks]
+    sizes: {value_dim: value_dim == dim}
 sizes:
   llama: {batch: 2, heads: 32, kv_heads: 8, dim: 128, value_dim: 128, pages: 32, page_size: 16, slots: 12}
 

@@ -42,7 +42,7 @@ MISTAKES = [
     ("[rows], doc", "[rows], takes_int: true, doc", "7:43", "one tensor of integers"),
     ("[picks...], doc", "[picks...], takes_int: true, doc", "8:53", "can read the values"),
     ("[picks...], doc", "[picks...], hints: {padding: ids < 0}, doc", "8:59", "one floating"),
-    ("examples:", "hints: {opt_in: {row: {otherwise: rows > 1}}}\nexamples:", "20:18", "'rows'?"),
+    ("examples:", "hints: {opt_in: {sizes: {row: rows > 1}}}\nexamples:", "20:26", "'rows'?"),
     ("format: 1", "format:\xa01", "1:8", "a no-break space"),
     ("format: 1", "```yaml\nformat: 1", "1:1", "a Markdown fence"),
     ("format: 1", "format: '1'", "1:9", "without quotes"),

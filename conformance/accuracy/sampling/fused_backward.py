@@ -155,9 +155,9 @@ class FusedBackward:
             errors.append(Absolute(deviation, deviation, 0))
         if number in self._partial_sums and isinstance(step.kind, Elementwise):
             # Rounding the stored output costs a unit of the root of the squared terms, which is
-            # about half of a partial sum.
+            # about half of a partial sum. It does so even where the terms cancel to exactly 0.
             share = math.sqrt(self._terms[number]) * self._unit + UNIFORM * half / 2
-            deviation = self._partial_sums[number] * share * (operand != 0)
+            deviation = self._partial_sums[number] * share
             errors.append(Absolute(deviation, deviation, 0))
         return errors
 

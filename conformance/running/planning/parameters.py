@@ -1,7 +1,8 @@
 """Narrows what a function declares to the calls that its parameters can take.
 
-An op may gain arguments, and a kernel need not support them all. One that has no parameter for an
-optional argument gets only the calls that leave it at its default, unless it cannot change a result.
+A mapping to another library's op has parameters for what that op can do, and gets only the calls that
+leave the others at their defaults. A user's function is so spared only the spec's `opt_in` arguments.
+If it lacks any other, that may be a slip, such as `eps` for `epsilon`, and the calls that give it fail.
 """
 
 from __future__ import annotations
@@ -48,7 +49,10 @@ def _reads(reference: Reference) -> set[str]:
 
 
 def narrowed(
-    declaration: Declaration, reference: Reference, asked: Iterable[str] = ()
+    declaration: Declaration,
+    reference: Reference,
+    asked: Iterable[str] = (),
+    only_opt_in: bool = False,
 ) -> Declaration:
     """Add the conditions that a function's parameters imply. `asked` has those of the command line.
 
@@ -57,19 +61,19 @@ def narrowed(
     op, parameters = reference.op, declaration.parameters
     if parameters is None or reference.contract.has_state:  # No condition steers a scenario.
         return declaration
-    named = _names_in(op, declaration.where)
+    named, opt_in = _names_in(op, declaration.where), op.hints.opt_in
     lacking = {
         each.name: condition
         for each in op.arguments.values()
         if not (each.required or each.name in parameters or each.name in named)
-        and each.name in _reads(reference)
+        and each.name in (opt_in.arguments if only_opt_in else _reads(reference))
         and (condition := _at_default(each))
     }
     unshown = [
-        each.otherwise.source
-        for each in op.hints.opt_in
-        if parameters.keys().isdisjoint(each.implied_by)
-        and each.name not in named | _names_in(op, asked)
+        condition.source
+        for size, condition in opt_in.sizes.items()
+        if parameters.keys().isdisjoint(opt_in.arguments)
+        and size not in named | _names_in(op, asked)
     ]
     where = (*declaration.where, *lacking.values(), *unshown)
     return replace(declaration, where=where, lacks=tuple(lacking))
@@ -83,5 +87,5 @@ def within_parameters(
     blank = Declaration(
         op.name, own.backend.name, Location(op.path), target=own.target, parameters=own.parameters
     )
-    declaration = narrowed(own.declaration or blank, reference, asked)
+    declaration = narrowed(own.declaration or blank, reference, asked, only_opt_in=True)
     return replace(own, declaration=declaration) if declaration.where else own

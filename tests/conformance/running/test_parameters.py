@@ -49,15 +49,26 @@ def test_a_kernel_that_names_the_values_size_is_tried_with_others(conform, monke
     assert result.status == 1 and "cannot reshape" in report.failures[0].message
 
 
-def test_an_argument_that_cannot_change_a_result_narrows_nothing(scratch, opspec):
-    source = """
+@pytest.mark.parametrize("parameters", ["x, ids", "x, ids, factor=1", "x, ids, *rest"])
+def test_a_function_fails_without_a_parameter_that_is_no_opt_in(scratch, opspec, parameters):
+    source = f"""
 from opspec.testing import implements
 
 @implements("pick", "numpy")
-def pick(x, ids):
+def pick({parameters}):
     return x[ids]
 """
     scratch.write("mine.py", source)
-    assert opspec("conform", "--impl=mine", "--json=report.json").status == 0
-    (scope,) = read_json(scratch.root / "report.json").scopes
-    assert (scope.where, scope.lacks) == (["scale == 1"], ["scale"])
+    result = opspec("conform", "--impl=mine", "--profile=smoke")
+    assert result.status == 1 and "unexpected keyword argument 'scale'" in result.out
+
+
+def test_a_loss_needs_neither_dtype_nor_label_smoothing(conform):
+    source = """
+import opspec.numpy as ops
+
+def loss(logits, labels, ignore_index=-100):
+    return ops.cross_entropy(logits, labels, ignore_index)
+"""
+    result, _ = conform(source, "mine:loss", "--backend=numpy", "--op=cross_entropy")
+    assert result.status == 0 and "it has no parameter for dtype, label_smoothing" in result.out

@@ -10,6 +10,8 @@ from opspec.runtimes import dtypes as _dtypes
 from opspec.runtimes.kernels import Signature as _Signature, find_kernels as _find_kernels
 from opspec_dask.support import Call, Tensor, TensorLike
 
+_FLOAT16_OR_BFLOAT16 = ("float16", "bfloat16")
+
 _kernels = _find_kernels(
     Call,
     own="opspec_dask.kernels.dask.transformer",
@@ -38,7 +40,7 @@ def rms_norm(
     x : tensor
         The rows. Shape [batch..., features]; T (any floating dtype).
     scale : tensor
-        A factor for each feature. Shape [features]; T (any floating dtype).
+        A factor for each feature. Shape [features]; T, or float32 if T is half precision.
     epsilon : float, default 1e-06
         Added to the mean square, so that a row of zeros stays zero.
     name : str, default None
@@ -53,7 +55,8 @@ def rms_norm(
     ------
     DTypeError
         x-dtype: `dtype(x) in [float16, bfloat16, float32, float64]`.
-        scale-same-dtype: `dtype(scale) == T`.
+        scale-same-dtype: `dtype(scale) == T or T in [float16, bfloat16] and dtype(scale) ==
+        float32`.
     InvalidArgumentError
         epsilon-type: `epsilon` is a static `float`.
         epsilon-valid: `epsilon >= 0 and isfinite(epsilon)`.
@@ -76,9 +79,11 @@ def rms_norm(
             _x_dtype = _call.dtype(x)
             T = _x_dtype
             _scale_dtype = _call.dtype(scale)
-            if _scale_dtype != T:
+            if not (_scale_dtype == T or T in _FLOAT16_OR_BFLOAT16 and _scale_dtype == "float32"):
                 raise _call.error(
-                    DTypeError, "scale-same-dtype", "scale has dtype {}, but x has {}", _scale_dtype, T,
+                    DTypeError, "scale-same-dtype",
+                    "scale has dtype {}, but x has {}; it must be the same, or float32 beside half "
+                    "precision", _scale_dtype, T,
                 )
             epsilon = _call.attr("epsilon", epsilon, "float")
             if not (epsilon >= 0 and _call.isfinite(epsilon)):

@@ -42,7 +42,7 @@ def breaks(old: Op, new: Op, calls: Evidence) -> list[str]:
         changes = [*(pair.expression_breaks(converts_anew) if comparable else ()), *pair.breaks()]
         found += (f"the output {first.name} {change}" for change in changes)
     found += _rules(old, new, calls, converts_anew) if comparable else ()
-    if new.autocast != old.autocast:
+    if old.autocast not in ("promote", new.autocast):  # The default is no choice of the spec's.
         found.append(f"autocast changes from {old.autocast} to {new.autocast}")
     if new.kernel_is_foreign and not old.kernel_is_foreign:
         found.append("the kernel is now foreign, so no framework can trace through it")

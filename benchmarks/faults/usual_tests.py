@@ -16,7 +16,7 @@ from benchmarks.faults.planting import KERNELS, on_torch
 #: By title, the options of `torch.testing.assert_close`.
 TOLERANCES: dict[str, dict[str, float]] = {
     "`allclose` at 1e-2": {"rtol": 1e-2, "atol": 1e-2},
-    "PyTorch's default tolerances": {},
+    "`assert_close` with its default tolerances": {},
 }
 
 

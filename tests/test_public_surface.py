@@ -90,7 +90,7 @@ COMMANDS = {
     "opspec diff": "--release",
     "opspec check": "",
     "opspec generate": "--check",
-    "opspec conform": f"{SELECTION} --profile --no-golden --shard --jobs --no-cache --json --junit --verbose --scheduler --changed",
+    "opspec conform": f"{SELECTION} --profile --no-golden --shard --jobs --no-cache --json --junit --verbose --scheduler --changed --family",
     "opspec merge": "--json --junit --verbose",
     "opspec limitations": "",
     "opspec golden": "--op",

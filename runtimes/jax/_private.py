@@ -68,7 +68,9 @@ def give_tracers(name: str, attribute: property) -> None:
 
 def extreme_size(which: str, first: Any, second: Any) -> Any:
     """Return the "min" or the "max" of two sizes, which may be symbolic."""
-    return require(f"jax.core:{which}_dim", "A query on symbolic sizes")(first, second)
+    if isinstance(first, int) and isinstance(second, int):
+        return {"min": min, "max": max}[which](first, second)
+    return require(f"jax.core:{which}_dim", "Comparing symbolic sizes")(first, second)
 
 
 def for_primitives(name: str) -> Any:

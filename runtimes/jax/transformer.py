@@ -14,6 +14,7 @@ from opspec.runtimes.jax._algorithms import attention as attending
 from opspec.runtimes.jax._algorithms.blocks import in_blocks
 from opspec.runtimes.jax._algorithms.compiling import jitted
 from opspec.runtimes.jax._algorithms.rows import accumulator
+from opspec.runtimes.jax._private import extreme_size
 
 # By default a TPU multiplies float32 matrices in bfloat16, and a GPU in TensorFloat-32.
 _einsum = functools.partial(jnp.einsum, precision=lax.Precision.HIGHEST)
@@ -202,7 +203,7 @@ def paged_attention(
         seen = _positions(slots * page_size)[None] < ends
     else:  # Only the slots that the window can touch are read.
         first = ends - (min(window, common.FAR) + 1)
-        count = jax.core.min_dim(min(window, common.FAR) // page_size + 2, slots)
+        count = extreme_size("min", min(window, common.FAR) // page_size + 2, slots)
         start = jnp.clip(first // page_size, 0, slots - count).astype(np.int32)
         page_table = jnp.take_along_axis(
             page_table, start + _positions(count)[None], 1, mode="clip"

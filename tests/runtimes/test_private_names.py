@@ -46,7 +46,7 @@ def private_torch_names(path):
                 found.add(f".{name}")
             case ast.Constant(str(text)) if re.match(r"torch[.:]", text):
                 found.add(text)
-    named_tuples = {"._replace", "._fields", "._asdict", "._make"}
+    named_tuples = {"._replace", "._fields", "._field_defaults", "._asdict", "._make"}
     return {name for name in found - named_tuples if re.search(r"[.:]_[A-Za-z]", name)}
 
 

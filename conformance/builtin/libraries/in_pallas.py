@@ -122,6 +122,7 @@ def paged_attention(
         "dtype(group_sizes) == int32",
         "m % 16 == 0",
         "1 <= m * k * n <= 4000000",
+        "max([m, k, n]) <= 2048",  # The interpreter copies whole arrays for each tile.
     ],
     modes=_MODES,
 )

@@ -21,6 +21,7 @@ from jax import Array, lax
 from opspec.runtimes.common import transformer as common
 from opspec.runtimes.common.transformer import Band, both
 from opspec.runtimes.jax._algorithms.blocks import in_blocks, resized
+from opspec.runtimes.jax._private import extreme_size
 
 
 class Scoring(NamedTuple):
@@ -117,10 +118,10 @@ def attention(
     q_len, (batch, kv_len) = query.shape[0], key.shape[:2]
     if width is None or (first := sight.band.first) is None or 0 in (batch, q_len):
         return _in_blocks(query, key, value, sight, scoring, _positions(q_len), None)
-    size = jax.core.min_dim(common.tile_length(width), q_len)
+    size = extreme_size("min", common.tile_length(width), q_len)
     count = (q_len + size - 1) // size
     size = size if jax.export.is_symbolic_dim(q_len) else -(-q_len // count)
-    if (span := jax.core.min_dim(size + width, kv_len)) == kv_len:
+    if (span := extreme_size("min", size + width, kv_len)) == kv_len:
         return _in_blocks(query, key, value, sight, scoring, _positions(q_len), None)
 
     def tile(rows: Array, i: Array) -> Array:

@@ -207,7 +207,7 @@ def in_a_window(variant: Variant) -> Contest:
         inputs = [[x[:, :length].copy() for x in whole]] * ROTATION
         candidates |= form(inputs, {f"{title}, {length:,} tokens": function})
     targets = [
-        Target(f"{title}, {long:,}", f"{title}, {short:,}", WITHIN_A_FIFTH * short / long)
+        Target(f"{title}, {long:,}", f"{title}, {short:,}", round(WITHIN_A_FIFTH * short / long, 2))
         for title in forms
     ]
     return Contest(

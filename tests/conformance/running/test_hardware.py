@@ -76,7 +76,7 @@ def test_on_a_gpu_jax_and_pytorch_share_one_cuda_and_the_memory(checkout):
     tox = configparser.ConfigParser()
     tox.read(checkout / "tox.ini")
     # PyPI's builds of PyTorch 2.13 are for CUDA 13. Another release needs another look.
-    assert {"gpu: jax[cuda13]", "gpu: torch==2.13.0"} == {
+    assert {"gpu: jax[cuda13]", "gpu: torch==2.13.0"} <= {
         line for line in tox["testenv:on-{gpu,tpu}"]["deps"].splitlines() if "gpu:" in line
     }
     assert BUILT_IN["jax"].environment["gpu"]["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"

@@ -1,7 +1,5 @@
 """The faults that are planted in the ops with most arguments, beside the right kernels. `tox -e libraries` runs every op's."""
 
-import json
-
 import pytest
 
 from opspec._base.backends import BUILT_IN
@@ -14,23 +12,15 @@ from opspec.conformance.running.session.projects import open_session
 from opspec.conformance.running.session.selection import Selection
 
 FAULTS = "benchmarks.faults.declared"
-KERNELS = """
-from benchmarks.faults.declared import attention__right as right
-from benchmarks.faults.declared import attention__scores_in_half as wrong
-"""
 
 
-def test_a_flash_attention_may_round_its_probabilities_but_not_its_scores(
-    no_project, opspec, monkeypatch, request, tmp_path
-):
-    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath), prepend=":")
-    monkeypatch.setattr("opspec.conformance.running.session.selection.SHRINK_SECONDS", 0)
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "kernels.py").write_text(KERNELS)
-    opspec("conform", "--impl=kernels", "--where=T == bfloat16", "--json=report.json")
-    rows = json.loads((tmp_path / "report.json").read_text())["rows"]
-    assert {row["backend"] for row in rows if row["passed"] > 20} >= {"torch:right"}
-    assert {row["backend"] for row in rows if row["failed"]} == {"torch:wrong"}
+def test_a_flash_attention_may_round_its_probabilities(opspec, monkeypatch, checkout):
+    """That it may not round its scores is among the faults below."""
+    monkeypatch.chdir(checkout)
+    result = opspec(
+        "conform", f"--impl={FAULTS}:attention__right", "--where=T == bfloat16", "--profile=smoke"
+    )
+    assert result.status == 0, result.out
 
 
 @pytest.fixture(scope="module")

@@ -52,10 +52,7 @@ class Checker:
         return None
 
     def session_for(self, op: str) -> Session:
-        """Return the session, once the op's functions are held to the calls that their parameters take.
-
-        The runner cannot see to that, since it takes the reference to tell which arguments matter.
-        """
+        """Return the session, once the op's functions are held to the calls that their parameters take."""
         if op not in self._narrowed:
             self._narrowed.add(op)
             session, own = self.session, reference.Reference(self.session.contracts[op])

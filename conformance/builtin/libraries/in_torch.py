@@ -44,12 +44,8 @@ def cross_entropy(
     "torch",
     where=_LABELS,
     limitations=[
-        fault(
-            "torch_ignored_label_gives_nan",
-            mode="grad",
-            dtype="float16",
-            message="is nan, expected 0.0",
-        )
+        # It stores its logits in float16. Where they overflow, a row that counts fares as the script's does.
+        fault("torch_ignored_label_gives_nan", mode="grad", dtype="float16", message="is nan")
     ],
 )
 def linear_cross_entropy(

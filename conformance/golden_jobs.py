@@ -53,7 +53,7 @@ def freeze(checker: Checker, op: str, count: int, overwrite: bool) -> Stored:
 
 def pin(checker: Checker, op: str) -> Stored:
     """Store the selected case, or the smallest form in which it fails on any backend."""
-    session, columns = checker.session_for(op), checker.session.columns(op)
+    session, columns = checker.session, checker.session.columns(op)
     if len({session.selection_of(op, column) for column in columns}) > 1:
         raise UsageError("golden pin takes one declared function: give --impl MODULE:FUNCTION")
     suite = checker.suite(op, column=columns[0])

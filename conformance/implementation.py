@@ -28,8 +28,6 @@ class Implementation:
     kernels: str = ""
     #: What a user's function says of itself, if it does.
     declaration: Declaration | None = None
-    #: Those of a user's function that declares nothing, as in `Declaration`.
-    parameters: dict[str, bool] | None = None
     #: Whether the memory around its tensors, and what it allocates, holds poison or zeros.
     poison: bool = True
 

@@ -17,12 +17,10 @@ from opspec._cli import main
 from opspec.codegen.project import built_in_project, find_project
 from opspec.conformance.columns import Column
 from opspec.conformance.contract import Contract
-from opspec.conformance.expected.reference import Reference
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.protocol import Start
 from opspec.conformance.running.execution.call_suite import CallSuite
 from opspec.conformance.running.execution.op_run import OpRun
-from opspec.conformance.running.planning.parameters import within_parameters
 from opspec.conformance.running.processes.backend_process import BackendProcess
 from opspec.conformance.running.session.projects import open_session
 from opspec.conformance.running.session.resources import cache_folder
@@ -204,12 +202,6 @@ def planted_faults(worker_of, monkeypatch):
         expected = runpy.run_path(str(path))["EXPECTED"]
         selection = Selection((op,), implementation=path.stem, golden=False, seed=seed)
         session, found = open_session(built_in_project(), replace(selection, shrink_seconds=0)), {}
-        reference = Reference(session.contracts[op])
-        narrowed = {
-            key: within_parameters(each, reference, ())
-            for key, each in session.implementations.items()
-        }
-        session = replace(session, implementations=narrowed)
         suite = CallSuite(session.contracts[op], session.selection_of(op, session.columns(op)[0]))
         for (_, column), own in session.implementations.items():
             name = own.target.partition(":")[2]

@@ -16,8 +16,8 @@ from opspec.conformance.columns import Column
 from opspec.conformance.implementation import Implementation
 from opspec.conformance.running.execution.call_suite import CallSuite
 from opspec.conformance.running.execution.checker import Checker
-from opspec.conformance.running.planning.parameters import narrowed
 from opspec.conformance.running.processes.jobs import Job
+from opspec.conformance.running.session.parameters import narrowed
 
 
 def mapped(

@@ -24,12 +24,12 @@ from opspec.conformance.reports.report import Part, Report, Row
 from opspec.conformance.running.execution.checker import Checker
 from opspec.conformance.running.execution.jobs import Task
 from opspec.conformance.running.execution.op_run import OpRun
-from opspec.conformance.running.planning.parameters import narrowed
 from opspec.conformance.running.processes.backend_process import BackendProcess
 from opspec.conformance.running.processes.checkers import Checkers, Lost
 from opspec.conformance.running.processes.jobs import Job
 from opspec.conformance.running.processes.process import START_SECONDS
 from opspec.conformance.running.session import runner
+from opspec.conformance.running.session.parameters import narrowed
 from opspec.conformance.running.session.selection import Selection
 from opspec.conformance.running.session.session import Session
 

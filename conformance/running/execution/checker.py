@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from opspec._base.bytecode import ignore_stale_bytecode
@@ -21,11 +20,9 @@ from opspec.conformance.running.cache.entries import private_folder, room_for_ea
 from opspec.conformance.running.execution.call_suite import CallSuite
 from opspec.conformance.running.execution.sequence_suite import SequenceSuite
 from opspec.conformance.running.execution.suite import Suite
-from opspec.conformance.running.planning.parameters import within_parameters
 from opspec.conformance.running.processes.backend_process import BackendProcess
 from opspec.conformance.running.processes.checkers import CheckerStart
 from opspec.conformance.running.session.selection import Selection
-from opspec.conformance.running.session.session import Session
 
 
 class Checker:
@@ -36,7 +33,6 @@ class Checker:
         #: Sends the runner something before the job ends.
         self.tell = send
         self._suites: dict[tuple[str, Selection], Suite[Any]] = {}
-        self._narrowed: set[str] = set()
         self._processes: dict[str, BackendProcess] = {}
         sys.path[:] = dict.fromkeys([*start.session.import_paths, *start.path, *sys.path])
         reference.modules.update(start.fatal_imports)
@@ -51,22 +47,9 @@ class Checker:
     def ready(self) -> None:
         return None
 
-    def session_for(self, op: str) -> Session:
-        """Return the session, once the op's functions are held to the calls that their parameters take."""
-        if op not in self._narrowed:
-            self._narrowed.add(op)
-            session, own = self.session, reference.Reference(self.session.contracts[op])
-            narrowed = {
-                key: within_parameters(each, own, session.selection.where)
-                for key, each in session.implementations.items()
-                if key[0] == op
-            }
-            self.session = replace(session, implementations={**session.implementations, **narrowed})
-        return self.session
-
     def suite(self, op: str, keep: bool = True, column: Column | None = None) -> Suite[Any]:
         """Return the op's suite, or a column's. Unless `keep`, its cases go when the caller drops it."""
-        session, contract = self.session_for(op), self.session.contracts[op]
+        session, contract = self.session, self.session.contracts[op]
         selection = session.selection_of(op, column) if column else session.selection
         kind = SequenceSuite if contract.has_state else CallSuite
         suite: Suite[Any] = self._suites.get((op, selection)) or kind(

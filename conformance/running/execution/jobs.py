@@ -41,12 +41,12 @@ def check_op(checker: Checker, task: Task) -> None:
 
 
 def _check_op(checker: Checker, task: Task) -> None:
-    op, columns = task.op, task.columns
+    session, op, columns = checker.session, task.op, task.columns
     for process in map(checker.process, columns):
         if process.compilations > _COMPILATIONS_A_PROCESS:
             process.stop()
         process.launch()  # The frameworks load while the cases are drawn.
-    session, suite = checker.session_for(op), checker.suite(op, keep=False)
+    suite = checker.suite(op, keep=False)
     is_declared = any(session.implementations[op, column].declaration for column in columns)
     if task.with_reference:
         reference = check_reference(suite)

@@ -23,9 +23,7 @@ _hints: dict[tuple[str, Column], str] = {}
 
 @functools.cache
 def _run(checker: Checker, op: str, column: Column) -> OpRun:
-    return OpRun(
-        checker.session_for(op), checker.suite(op, column=column), checker.process(column), column
-    )
+    return OpRun(checker.session, checker.suite(op, column=column), checker.process(column), column)
 
 
 @functools.cache

@@ -38,6 +38,7 @@ from opspec.conformance.running.session.hardware import (
     tpu_name,
 )
 from opspec.conformance.running.session.manifest import Sources
+from opspec.conformance.running.session.parameters import within_parameters
 from opspec.conformance.running.session.selection import Selection
 from opspec.conformance.running.session.session import Session
 
@@ -69,13 +70,15 @@ def open_session(project: Project, selection: Selection) -> Session:
         )
     elif own:
         limitations = ()
-        implementations = {
-            key: replace(each, parameters=found.parameters) for key, each in implementations.items()
-        }
+    contracts = {op.name: _contract(project, op, golden[op.name]) for op in ops}
+    implementations = {
+        (op, column): within_parameters(each, contracts[op], found.parameters, selection.where)
+        for (op, column), each in implementations.items()
+    }
     pairs = {(op, each.backend.name) for (op, _), each in implementations.items() if own}
     return Session(
         selection,
-        contracts={op.name: _contract(project, op, golden[op.name]) for op in ops},
+        contracts=contracts,
         implementations=with_shared_modes(implementations, selection),
         limitations=limitations,
         import_paths=import_paths,

@@ -8,7 +8,7 @@ If it lacks any other, that may be a slip, such as `eps` for `epsilon`, and the 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from opspec._base.declarations import Declaration
@@ -16,6 +16,7 @@ from opspec._base.diagnostics import Location
 from opspec.codegen.language.expressions import free_names
 from opspec.codegen.model import Attr, Input, Op
 from opspec.conformance.cases.steering import parse_where
+from opspec.conformance.contract import Contract
 from opspec.conformance.expected.reference import BrokenReference, Reference
 from opspec.conformance.implementation import Implementation
 
@@ -48,25 +49,22 @@ def _reads(reference: Reference) -> set[str]:
         return set()
 
 
-def narrowed(
-    declaration: Declaration,
-    reference: Reference,
-    asked: Iterable[str] = (),
-    only_opt_in: bool = False,
+def _narrowed(
+    declaration: Declaration, contract: Contract, spared: Collection[str], asked: Iterable[str]
 ) -> Declaration:
-    """Add the conditions that a function's parameters imply. `asked` has those of the command line.
+    """Hold at their defaults those of `spared` that a function lacks. `asked` has the command line's conditions.
 
     What its own conditions name is left to them. Raises UsageError if one does not fit the op.
     """
-    op, parameters = reference.op, declaration.parameters
-    if parameters is None or reference.contract.has_state:  # No condition steers a scenario.
+    op, parameters = contract.op, declaration.parameters
+    if parameters is None or contract.has_state:  # No condition steers a scenario.
         return declaration
     named, opt_in = _names_in(op, declaration.where), op.hints.opt_in
     lacking = {
         each.name: condition
         for each in op.arguments.values()
         if not (each.required or each.name in parameters or each.name in named)
-        and each.name in (opt_in.arguments if only_opt_in else _reads(reference))
+        and each.name in spared
         and (condition := _at_default(each))
     }
     unshown = [
@@ -80,12 +78,22 @@ def narrowed(
 
 
 def within_parameters(
-    own: Implementation, reference: Reference, asked: Iterable[str]
+    own: Implementation,
+    contract: Contract,
+    parameters: dict[str, bool] | None,
+    asked: Iterable[str],
 ) -> Implementation:
-    """Narrow an implementation. One that declares nothing gets a declaration if it needs one."""
-    op = reference.op
+    """Narrow a user's function. One that declares nothing has `parameters`, and gets a declaration if it needs one."""
+    op = contract.op
     blank = Declaration(
-        op.name, own.backend.name, Location(op.path), target=own.target, parameters=own.parameters
+        op.name, own.backend.name, Location(op.path), target=own.target, parameters=parameters
     )
-    declaration = narrowed(own.declaration or blank, reference, asked, only_opt_in=True)
+    declaration = _narrowed(own.declaration or blank, contract, op.hints.opt_in.arguments, asked)
     return replace(own, declaration=declaration) if declaration.where else own
+
+
+def narrowed(
+    declaration: Declaration, reference: Reference, asked: Iterable[str] = ()
+) -> Declaration:
+    """Narrow a mapping to another library's op."""
+    return _narrowed(declaration, reference.contract, _reads(reference), asked)
